@@ -1,0 +1,10 @@
+"""Stated limits, far above real use. Input past one is refused at once."""
+
+# Rules sum fourth powers of values, which must stay finite.
+MAX_MAGNITUDE = 1e60
+MAX_COLUMNS = 10_000
+MAX_LABELS = 1_000
+MAX_NAME_BYTES = 1_024
+MAX_LINE_BYTES = 1 << 20
+MAX_NESTING = 16
+MAX_PENDING = 1 << 20

@@ -1,0 +1,75 @@
+"""The contract of a store: rows of bytes at numbered positions in named streams, and a few notes."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from enum import StrEnum
+from typing import Protocol
+
+from attrs import define, field
+
+FORMAT_VERSION = 1
+LAST_POSITION = (1 << 40) - 1
+NO_POSITION = -1
+
+# A position, a small envelope and a payload of any size.
+Row = tuple[int, bytes, bytes]
+
+
+class Table(StrEnum):
+    """EVENTS is the truth. The others are caches, which can be deleted."""
+
+    EVENTS = "events"
+    SNAPSHOTS = "snapshots"
+    SUMS = "sums"
+    ID_HASHES = "id_hashes"
+
+
+@define
+class Change:
+    """What one transaction does: all of it, or none. Removals happen before puts."""
+
+    # The last position in EVENTS that the writer has seen of each stream, or NO_POSITION.
+    expected_tips: dict[str, int] = field(factory=dict)
+    # The value that the writer has seen of a (kind, key) note, or None.
+    expected_notes: dict[tuple[str, str], bytes | None] = field(factory=dict)
+    # Table, stream, first and last position.
+    removals: list[tuple[Table, str, int, int]] = field(factory=list)
+    # Table, stream, position, envelope and payload. A row at that position is replaced.
+    puts: list[tuple[Table, str, int, bytes, bytes | memoryview]] = field(factory=list)
+    # The new value of each (kind, key) note. None removes it.
+    notes: dict[tuple[str, str], bytes | None] = field(factory=dict)
+
+
+class Store(Protocol):
+    """Safe to call from several threads. A failure is a StoreError, or a DamagedLogError."""
+
+    # For messages and reports, so it never holds a password.
+    name: str
+    # Whether other writers may commit while this store is open for writing.
+    shared: bool
+
+    def streams(self) -> list[str]:
+        """The names of the streams that were ever written to, sorted by code point."""
+
+    def tips(self, streams: Sequence[str] | None = None) -> dict[str, tuple[int, bytes]]:
+        """The last position in EVENTS and its envelope, of those streams (or all) that have any."""
+
+    def read(
+        self, table: Table, stream: str, first: int, last: int, limit: int | None = None, newest: bool = False
+    ) -> list[Row]:
+        """Rows from `first` to `last` inclusive, as of one moment; in reverse order if `newest`."""
+
+    def note(self, kind: str, key: str) -> bytes | None: ...
+
+    def notes(self, kind: str | None = None) -> dict[tuple[str, str], bytes]:
+        """The notes of one kind, or all, by (kind, key)."""
+
+    def count_notes(self, kind: str) -> int: ...
+
+    def commit(self, change: Change) -> None:
+        """Make the change durable, exactly once. Raise StaleWriteError if an expectation fails."""
+
+    def frozen(self) -> AbstractContextManager[None]:
+        """Within this context, every read sees the same moment."""
+
+    def close(self) -> None: ...
