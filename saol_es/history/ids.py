@@ -1,0 +1,188 @@
+"""Finding rounds by id. Hashes only propose rounds: each is confirmed against the log."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from saol_es.events import DECIDED, KIND, ROUND, Events, Ints
+from saol_es.history.stream import StreamHistory
+from saol_es.reducer.compiling import compiled
+from saol_es.storage.chain import BLOCK_EVENTS
+from saol_es.storage.store import Table
+
+NO_ID = 0
+_MULTIPLIER = 0x1E3779B97F4A7C15
+_MASK = (1 << 63) - 1
+# The high bits of a product are the well-mixed ones.
+_SLOT_SHIFT = 30
+
+Slots = NDArray[np.uint32]
+
+
+@register_jitable
+def _hash(packed_ids: bytes, hashes: Ints, at: int) -> None:
+    value = NO_ID
+    for byte in packed_ids:
+        if byte:
+            value = (value ^ byte << 1) * _MULTIPLIER & _MASK | 1  # Odd, so never NO_ID.
+        else:
+            hashes[at] = value
+            at, value = at + 1, NO_ID
+
+
+@register_jitable
+def _enter(slots: Slots, hashes: Ints, at: int, only_if_new: bool) -> bool:
+    if hashes[at] == NO_ID:
+        return True
+    slot = hashes[at] >> _SLOT_SHIFT & len(slots) - 1
+    while slots[slot]:
+        if only_if_new and hashes[slots[slot] - 1] == hashes[at]:
+            hashes[at] = NO_ID
+            return False
+        slot = (slot + 1) & len(slots) - 1
+    slots[slot] = at + 1
+    return True
+
+
+@compiled
+def _hash_into(packed_ids: bytes, hashes: Ints) -> None:
+    _hash(packed_ids, hashes, 0)
+
+
+@compiled
+def _insert(slots: Slots, hashes: Ints, start: int, stop: int) -> None:
+    for at in range(start, stop):
+        _enter(slots, hashes, at, False)
+
+
+@compiled
+def _claim(slots: Slots, hashes: Ints, packed_id: bytes, at: int) -> bool:
+    _hash(packed_id, hashes, at)
+    return _enter(slots, hashes, at, True)
+
+
+@compiled
+def _probe(slots: Slots, hashes: Ints, wanted: Ints, rounds: Ints) -> int:
+    """Count the rounds that have a wanted hash, and note as many of them as fit."""
+    count, last_slot = 0, len(slots) - 1
+    for value in wanted:
+        slot = value >> _SLOT_SHIFT & last_slot
+        while slots[slot]:
+            if hashes[slots[slot] - 1] == value:
+                if count < len(rounds):
+                    rounds[count] = slots[slot]
+                count += 1
+            slot = (slot + 1) & last_slot
+    return count
+
+
+def id_hashes(events: Events) -> Ints:
+    hashes = np.zeros(len(events), np.int64)
+    if events.packed_ids:
+        _hash_into(events.packed_ids, hashes)
+    return hashes
+
+
+def opening_hashes(events: Events) -> Ints:
+    """The hash of the id of each round that these events open."""
+    return id_hashes(events)[events.records[:, KIND] <= DECIDED]
+
+
+def _stored_hashes(history: StreamHistory) -> Iterator[Ints]:
+    blocks = history.blocks
+    for number in range(blocks.last):
+        yield blocks.cached(
+            Table.ID_HASHES,
+            number,
+            unpack_hashes,
+            lambda number=number: pack_hashes(blocks[number].events),  # type: ignore[misc]
+        )
+    if blocks.tip.events:
+        yield from map(opening_hashes, history.events(blocks[blocks.last].header.events_before))
+
+
+def pack_hashes(events: Events) -> bytes:
+    """The count of a block's rounds, then their hashes unless none has an id."""
+    hashes = opening_hashes(events)
+    return len(hashes).to_bytes(8, "little") + (hashes.tobytes() if hashes.any() else b"")
+
+
+def unpack_hashes(packed: bytes) -> Ints:
+    count = int.from_bytes(packed[:8], "little")
+    if count > BLOCK_EVENTS or len(packed) not in (8, 8 + 8 * count):
+        raise ValueError("not the hashes of one block")
+    return np.frombuffer(packed, "<i8", offset=8) if len(packed) > 8 else np.zeros(count, np.int64)
+
+
+def round_with_id(history: StreamHistory, round_id: str) -> int | None:
+    """Look up one id, in bounded memory."""
+    wanted = np.zeros(1, np.int64)
+    _hash_into(round_id.replace("\0", "").encode() + b"\0", wanted)
+    proposed: list[int] = []
+    before = 0
+    for hashes in _stored_hashes(history) if round_id else ():
+        proposed += (before + 1 + np.flatnonzero(hashes == wanted[0])).tolist()
+        before += len(hashes)
+    events = history.events_where(ROUND, np.array(proposed, np.float64))
+    ids = events.ids()
+    return int(events.records[ids.index(round_id), ROUND]) if round_id in ids else None
+
+
+class IdIndex:
+    """A hash table from id to round, for a writer. It takes 16 to 32 bytes a round."""
+
+    __slots__ = ("_hashes", "_size", "_slots", "has_ids")
+
+    def __init__(self, history: StreamHistory | None = None) -> None:
+        self._size = 0
+        self._hashes: Ints = np.zeros(16, np.int64)
+        self._slots: Slots = np.zeros(32, np.uint32)
+        self.has_ids = False
+        if history:
+            self._reserve(history.round_count)
+            for hashes in _stored_hashes(history):
+                self.extend(hashes)
+
+    @property
+    def nbytes(self) -> int:
+        return self._hashes.nbytes + self._slots.nbytes
+
+    def _reserve(self, size: int) -> None:
+        if size > len(self._hashes):
+            hashes = np.zeros(1 << (size - 1).bit_length(), np.int64)
+            hashes[: self._size] = self._hashes[: self._size]
+            self._hashes = hashes
+            self._slots = np.zeros(2 * len(hashes), np.uint32)
+            _insert(self._slots, hashes, 0, self._size)
+
+    def extend(self, hashes: Ints) -> None:
+        """Enter the next rounds."""
+        start, stop = self._size, self._size + len(hashes)
+        self._reserve(stop)
+        self._size = stop
+        if hashes.any():
+            self._hashes[start:stop] = hashes
+            _insert(self._slots, self._hashes, start, stop)
+            self.has_ids = True
+
+    def rounds_like(self, hashes: Ints) -> Ints:
+        """Every round that may have one of the ids with these hashes."""
+        rounds = np.empty(len(hashes), np.int64)
+        count = _probe(self._slots, self._hashes, hashes, rounds)
+        if count > len(rounds):
+            rounds = np.empty(count, np.int64)
+            _probe(self._slots, self._hashes, hashes, rounds)
+        return rounds[:count]
+
+    def claim(self, packed_id: bytes) -> bool:
+        """Enter the next round if its id is certainly new, and say whether it was."""
+        at = self._size
+        if at == len(self._hashes):
+            self._reserve(at + 1)
+        if not _claim(self._slots, self._hashes, packed_id, at):
+            return False
+        self._size = at + 1
+        self.has_ids = self.has_ids or len(packed_id) > 1
+        return True

@@ -1,0 +1,51 @@
+"""Checksums for all that lies outside the chain: caches, such as snapshots, and notes."""
+
+import hashlib
+from typing import Any
+
+import msgpack
+
+from saol_es.errors import DamagedLogError
+from saol_es.storage.store import Row, Store, Table
+
+# Kinds of note. LOG holds the settings and the roles of the columns.
+LOG, CURSOR, APPENDED, PARKED, REJECTED = "log", "cursor", "appended", "parked", "rejected"
+SETTINGS = (LOG, "settings")
+ROLES = (LOG, "roles")
+
+
+def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:
+    """The hash covers the place too, so a good value in the wrong place is found."""
+    seal = hashlib.sha256(msgpack.packb(place))
+    seal.update(payload)
+    return seal.digest()
+
+
+def pack_cache(
+    table: Table, stream: str, position: int, payload: bytes
+) -> tuple[Table, str, int, bytes, bytes]:
+    return table, stream, position, _seal((table.value, stream, position), payload), payload
+
+
+def unpack_cache(table: Table, stream: str, row: Row) -> bytes | None:
+    """The row's payload, or None if it is damaged."""
+    position, seal, payload = row
+    is_whole = isinstance(payload, bytes) and seal == _seal((table.value, stream, position), payload)
+    return payload if is_whole else None
+
+
+def pack_note(name: tuple[str, str], value: object) -> bytes:
+    payload: bytes = msgpack.packb(value)
+    return _seal(name, payload) + payload
+
+
+def unpack_note(name: tuple[str, str], packed: bytes | None) -> Any:
+    if packed is None:
+        return None
+    if not isinstance(packed, bytes) or packed[:32] != _seal(name, packed[32:]):
+        raise DamagedLogError(f"the {name[0]} note {name[1]!r} is damaged. Restore the log from a backup.")
+    return msgpack.unpackb(packed[32:], use_list=False)
+
+
+def read_note(store: Store, name: tuple[str, str]) -> Any:
+    return unpack_note(name, store.note(*name))
