@@ -5,7 +5,19 @@ from typing import Self
 import pyarrow as pa
 from attrs import evolve, field, frozen
 
-from saol_es.events import Floats, Ints
+from saol_es.events import Bools, Floats, Ints
+
+# The field of Rows that holds the column of each role.
+ROLE_FIELDS = {
+    "id": "ids",
+    "stream": "streams",
+    "time": "times",
+    "outcome": "outcomes",
+    "decision": "decisions",
+    "propensity": "propensities",
+    "correction": "corrections",
+}
+_PER_ROW = ("lines", "values", *ROLE_FIELDS.values())
 
 
 @frozen(kw_only=True)
@@ -52,6 +64,8 @@ class Rows:
     # Text in `classification`, `experts` and `bandit`, and numbers elsewhere.
     decisions: Floats | pa.StringArray | None = None
     propensities: Floats | None = None
+    # Whether each record says that it revises an outcome.
+    corrections: Bools | None = None
     # The roles as they were found in the source, and the records among these that did not parse.
     roles: Roles = field(factory=Roles)
     rejects: tuple[Reject, ...] = ()
@@ -65,8 +79,7 @@ class Rows:
         return f"{self.source}, {self.unit} {self.lines[row]}" + (f', column "{column}"' if column else "")
 
     def take(self, rows: Ints) -> Self:
-        per_row = ("lines", "values", "ids", "streams", "times", "outcomes", "decisions", "propensities")
-        present = {name: column for name in per_row if (column := getattr(self, name)) is not None}
+        present = {name: column for name in _PER_ROW if (column := getattr(self, name)) is not None}
         return evolve(
             self,
             **{

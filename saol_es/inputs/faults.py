@@ -1,0 +1,39 @@
+"""What is wrong with a cell, and how messages quote it."""
+
+import json
+from collections.abc import Iterable
+
+from attrs import frozen
+
+_SHOWN_CHARACTERS = 60
+_SHOWN_NAMES = 12
+
+
+@frozen
+class Fault:
+    # The rest of a sentence that begins with the cell's value.
+    cause: str
+    # An ambiguity is a fault of the whole source: setting its records aside would lose good data.
+    is_ambiguity: bool = False
+
+
+# By row.
+Faults = dict[int, Fault]
+
+
+def quoted(value: object) -> str:
+    """A value for a message: short, on one line, and with control characters escaped."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if isinstance(value, bool | float):
+        return json.dumps(value)
+    text = str(value)
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "..."
+    return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text) + '"'
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
+    return ", ".join(map(quoted, names[:_SHOWN_NAMES])) + more
