@@ -1,0 +1,7 @@
+"""The pure reducer: a seeded fold of events into state, which knows no disk, clock or global randomness."""
+
+from saol_es.reducer.compiling import on_compile
+from saol_es.reducer.state import State, init, reduce
+from saol_es.reducer.trace import Candidate, Draw, Trace
+
+__all__ = ["Candidate", "Draw", "State", "Trace", "init", "on_compile", "reduce"]

@@ -1,0 +1,1 @@
+"""Base learners: the black boxes of which the reduction runs one instance on each interval."""

@@ -1,0 +1,1 @@
+"""Meta rules: how the instances on the active intervals are weighted."""

@@ -1,0 +1,52 @@
+"""Bernstein online aggregation (Wintenberger, 2017), with a rate for each expert that needs no range."""
+
+from saol_es.reducer.intervals import Intervals
+from saol_es.reducer.lanes import Lanes, Mask, larger, spread, sqrt, where
+from saol_es.reducer.learners.base import Weigher, normalise, reset
+from saol_es.reducer.portable import difference, exp, flushed, is_present
+from saol_es.reducer.structs import Array, array, lanes, per_column
+
+# A rate is 1 / sqrt(2.2 V), so its product with any regret so far is below 0.68.
+_CAUTION = 2.2
+
+
+class Boa(Weigher):
+    """Weights in proportion to rate * exp(rate * sum(r - rate * r^2)), over an expert's regrets r."""
+
+    penalised_regrets = array(lanes(), per_column)
+    squares = array(lanes(), per_column)
+    # 0 for an expert that has had no regret yet.
+    rates = array(lanes(), per_column)
+
+    def restart(self, intervals: Intervals, fresh: Mask) -> None:
+        reset(self.penalised_regrets, fresh, 0.0)
+        reset(self.squares, fresh, 0.0)
+        reset(self.rates, fresh, 0.0)
+
+    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
+        """An untried expert gets the mean weight of the others."""
+        top = spread(-1e300)
+        for column in range(len(values)):
+            if is_present(values[column]):
+                weights[column] = self.rates[column] * self.penalised_regrets[column]
+                top = where(self.rates[column] > 0.0, larger(weights[column], top), top)
+        sums, tried = spread(0.0), spread(0.0)
+        for column in range(len(values)):
+            if is_present(values[column]):
+                weights[column] = self.rates[column] * exp(weights[column] - top)
+                sums += weights[column]
+                tried += 1.0 * (self.rates[column] > 0.0)
+        mean = where(tried > 0.0, sums / tried, 1.0)
+        for column in range(len(values)):
+            weights[column] = where(self.rates[column] > 0.0, weights[column], mean)
+        normalise(weights, values, weights)
+
+    def learn(
+        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
+    ) -> None:
+        for column in range(len(values)):
+            if is_present(values[column]):
+                regret = slopes * flushed(difference(own, spread(values[column])))
+                squares = self.squares[column] = self.squares[column] + regret * regret
+                rate = self.rates[column] = where(squares > 0.0, 1.0 / sqrt(_CAUTION * squares), 0.0)
+                self.penalised_regrets[column] += regret - rate * (regret * regret)

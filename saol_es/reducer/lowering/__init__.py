@@ -1,0 +1,1 @@
+"""Teaches numba the lanes and structs that kernels are written in. No rule's arithmetic is here."""

@@ -1,0 +1,112 @@
+"""What all states with the same settings and shape share, worked out once."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from saol_es import plugins
+from saol_es.events import Floats
+from saol_es.reducer import growth
+from saol_es.reducer.constants import Constants
+from saol_es.reducer.engine import Engine, Kernel, engine_for, kernel_for
+from saol_es.reducer.intervals import LEVELS
+from saol_es.reducer.rules import rule_for
+from saol_es.reducer.structs import Place, Shape, lay_out, part
+from saol_es.settings import Settings
+
+# Blank states up to this many cells are kept, to be copied.
+_LARGEST_TEMPLATE = 1 << 14
+_KEY_CELL = lay_out(Constants, Shape(0, 0, 0, 0))[0]["key"]
+
+
+@frozen(eq=False)
+class Program:
+    """Settings, with the code that runs them."""
+
+    settings: Settings
+    engine: type[Engine]
+    kernel: Kernel
+
+
+@frozen(eq=False)
+class Plan:
+    """Where the parts of a state of one shape lie."""
+
+    program: Program
+    shape: Shape
+    size: int
+    # The clock and the rule; what `decide` returns; and the count of pending rounds.
+    core: slice
+    weights: slice
+    pending_count: int
+    template: Floats | None
+
+    def blank(self, key: int) -> Floats:
+        cells = growth.aligned_zeros(self.size)
+        if self.template is None:
+            _fill(self.program, cells, self.shape)
+        else:
+            cells[:] = self.template
+        cells.view(np.int64)[_KEY_CELL] = key
+        return cells
+
+    def view(self, cells: Floats) -> Engine:
+        return self.program.engine(Place(cells, 0, self.shape))
+
+
+def program_for(settings: Settings, in_python: bool = False) -> Program:
+    """Plugins are looked up each time, as one may have been registered again."""
+    if not (settings.learner_revision or settings.loss_revision):
+        return _program(settings, in_python, ())
+    named = (
+        ("learner", settings.learner, settings.learner_revision),
+        ("loss", settings.loss, settings.loss_revision),
+    )
+    return _program(settings, True, tuple(id(plugins.find(*name)) for name in named if name[2]))
+
+
+@lru_cache(maxsize=256)
+def _program(settings: Settings, in_python: bool, plugin_identities: tuple[int, ...]) -> Program:
+    rule = rule_for(settings)
+    subject = f"the {settings.problem} rule (meta {settings.meta}, learner {settings.learner})"
+    return Program(settings, engine_for(rule), kernel_for(rule, subject, not in_python))
+
+
+@lru_cache(maxsize=256)
+def plan_for(program: Program, shape: Shape) -> Plan:
+    offsets, size = lay_out(program.engine, shape)
+    fields = program.engine.fields
+    described = shape.labels if program.settings.problem == "classification" else shape.columns
+    template = None
+    if size <= _LARGEST_TEMPLATE:
+        template = np.zeros(size)
+        _fill(program, template, shape)
+    return Plan(
+        program,
+        shape,
+        size,
+        core=slice(offsets["rounds"], offsets["rule"] + fields["rule"].size(shape)),
+        weights=slice(offsets["weights"], offsets["weights"] + described + 1),
+        pending_count=offsets["pending"],
+        template=template,
+    )
+
+
+@lru_cache(maxsize=1_024)
+def levels_for(engine: type[Engine], bit_length: int) -> int:
+    """The most levels that fit in the layout which rounds of this many bits need."""
+
+    def size(levels: int) -> Any:
+        return lay_out(engine, Shape(1, 1, levels, 1))[1]
+
+    levels = max(bit_length, 1)
+    while levels < LEVELS and size(levels + 1) == size(levels):
+        levels += 1
+    return levels
+
+
+def _fill(program: Program, cells: Floats, shape: Shape) -> None:
+    growth.fill(part(program.engine), cells, shape)
+    program.engine(Place(cells, 0, shape)).settings.adopt(program.settings)

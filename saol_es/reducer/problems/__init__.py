@@ -1,0 +1,1 @@
+"""The learning scenarios: what a proposal is, how it becomes a decision, and how it is scored."""

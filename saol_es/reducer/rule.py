@@ -1,0 +1,41 @@
+"""What the engine asks of a rule."""
+
+from typing import Any, ClassVar
+
+from saol_es.reducer.records import PlainRecord, Record
+from saol_es.reducer.structs import Array, Struct
+from saol_es.reducer.trace import Candidate, Draw
+
+
+class Rule(Struct):
+    """A way to decide and to learn. Its fields are its state; the engine owns the clock and lateness.
+
+    Every cell of the state and of a memo is hashed, so none may hold a computed NaN. A label that has
+    joined but was never learned from must leave its cells as they were filled.
+    """
+
+    record_type: ClassVar[type[Record]] = PlainRecord
+    # What a decision leaves for its outcome. `learn` may read only what `decide` wrote, and changes nothing.
+    memo_type: ClassVar[type[Struct]] = Struct
+    # Scratch space, outside the state: it holds anything at the start of `decide` and of `learn`.
+    work_type: ClassVar[type[Struct]] = Struct
+
+    def decide(self, memo: Any, work: Any, record: Any, round_number: int) -> None:
+        """Write the decision into the record, without reading its outcome."""
+        raise NotImplementedError
+
+    def describe(self, memo: Any, work: Any, record: Any, weights: Array[float]) -> None:
+        """Straight after `decide`: add the effective weights, then the offset, to zeros. Change no state."""
+        raise NotImplementedError
+
+    def learn(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
+        """Learn a round's outcome when `clock` rounds have been decided. Return whether it was wild."""
+        raise NotImplementedError
+
+    def candidates(self, memo: Any, round_number: int) -> tuple[Candidate, ...]:
+        """Who took part in a decision. This runs only in Python."""
+        raise NotImplementedError
+
+    def draw(self, memo: Any, round_number: int) -> Draw | None:
+        """What was drawn for a decision. This runs only in Python."""
+        return None

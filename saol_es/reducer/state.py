@@ -1,0 +1,211 @@
+"""One stream's state, and the fold of events into it."""
+
+import hashlib
+from typing import Self
+
+import numpy as np
+from attrs import evolve
+
+from saol_es.errors import InputError
+from saol_es.events import (
+    ABSENT,
+    DECIDED,
+    DECISION,
+    FOREIGN,
+    KIND,
+    OBSERVED,
+    OUTCOME,
+    ROUND,
+    WHOLE_ROUND,
+    Events,
+    Floats,
+)
+from saol_es.limits import MAX_LABELS
+from saol_es.reducer import growth, snapshots
+from saol_es.reducer.draws import stream_key
+from saol_es.reducer.engine import MISFIT, Engine
+from saol_es.reducer.pending import NOWHERE
+from saol_es.reducer.plans import Plan, levels_for, plan_for, program_for
+from saol_es.reducer.structs import Shape, overlay, part
+from saol_es.reducer.trace import Trace
+from saol_es.settings import Settings
+
+
+class State:
+    """All that a stream has learned, in one array. Different states may be used from different threads."""
+
+    __slots__ = ("_cells", "_kernel", "_key", "_plan", "_weights")
+
+    def __init__(self, plan: Plan, key: int, cells: Floats) -> None:
+        """Use `init` or `from_bytes`."""
+        self._key = key
+        self._hold(plan, cells)
+
+    @classmethod
+    def from_bytes(cls, settings: Settings, stream: str, data: bytes) -> Self:
+        key = stream_key(settings.seed, stream)
+        plan, cells = snapshots.restore(program_for(settings), key, data)
+        return cls(plan, key, cells)
+
+    @property
+    def settings(self) -> Settings:
+        return self._plan.program.settings
+
+    @property
+    def rounds(self) -> int:
+        return int(self._cells.view(np.int64).item(self._plan.core.start))
+
+    @property
+    def columns(self) -> int:
+        return self._plan.shape.columns
+
+    @property
+    def labels(self) -> int:
+        return self._plan.shape.labels
+
+    @property
+    def nbytes(self) -> int:
+        return self._cells.nbytes
+
+    def copy(self) -> Self:
+        cells = growth.aligned_zeros(len(self._cells))
+        cells[:] = self._cells
+        return type(self)(self._plan, self._key, cells)
+
+    def to_bytes(self) -> bytes:
+        return b"".join(snapshots.pieces(self._plan, self._cells))
+
+    def digest(self) -> bytes:
+        """The SHA-256 of `to_bytes`, which depends on the settings and the events alone."""
+        digest = hashlib.sha256()
+        for piece in snapshots.pieces(self._plan, self._cells):
+            digest.update(piece)
+        return digest.digest()
+
+    def widen(self, columns: int, labels: int = 0) -> None:
+        """Grow to this many columns and labels in all. It never shrinks."""
+        old = self._plan.shape
+        if columns <= old.columns and labels <= old.labels:
+            return
+        for count, most, kind in (
+            (columns, self.settings.max_columns, "columns"),
+            (labels, MAX_LABELS, "labels"),
+        ):
+            if count > most:
+                raise InputError(f"a stream would have {count} {kind}, but this rule takes at most {most}.")
+        self._reshape(Shape(max(int(columns), old.columns), max(int(labels), old.labels), *old[2:]))
+
+    def apply(self, records: Floats, start: int = 0, stop: int | None = None) -> None:
+        """Fold in rows of valid events, writing the round and the decision into those that open a round."""
+        if stop is None:
+            stop = len(records)
+        reached = self._kernel(self._cells, records, start, stop, False)
+        if reached != stop:
+            self._grow_and_go_on(records, reached, stop, False)
+
+    def decide(self, records: Floats, row: int) -> list[float]:
+        """Apply one event that opens a round, and return its effective weights followed by its offset."""
+        reached = self._kernel(self._cells, records, row, row + 1, True)
+        if reached <= row:
+            self._grow_and_go_on(records, reached, row + 1, True)
+        return self._weights.tolist()
+
+    def explain(self, record: Floats) -> Trace:
+        """Account for the event that comes next, changing neither the state nor the record.
+
+        For an outcome, the trace has what the state still holds of its decision: no effective weights.
+        An outcome that is held back is judged wild or not as if it were learned at once.
+        """
+        trial, records = self.copy(), np.array(record, np.float64, ndmin=2)
+        kind = records[0, KIND]
+        if kind > DECIDED:
+            return trial._trace(records, kind == OBSERVED)
+        records[0, KIND] = DECIDED
+        *weights, offset = trial.decide(records, 0)
+        return evolve(trial._trace(records, kind == WHOLE_ROUND), weights=tuple(weights), offset=offset)
+
+    def _trace(self, records: Floats, has_outcome: bool) -> Trace:
+        engine, number = self._engine(), int(records[0, ROUND])
+        pending_rounds = snapshots.pending_entries(engine.pending)[:, 0]
+        trace = Trace(
+            round=number,
+            decision=float(records[0, DECISION]),
+            unlearned=tuple(pending_rounds[pending_rounds < number].tolist()),
+        )
+        position = engine.pending.find(number)
+        if position == NOWHERE:
+            return evolve(trace, expired=bool(has_outcome))
+        slot = engine.pending.slots[engine.pending.entries[position].slot]
+        with np.errstate(all="ignore"):
+            return evolve(
+                trace,
+                candidates=engine.rule.candidates(slot.memo, number),
+                draw=engine.rule.draw(slot.memo, number),
+                wild=bool(has_outcome and engine.learn(slot, overlay(slot.record, records, 0), number)),
+            )
+
+    def _engine(self) -> Engine:
+        return self._plan.view(self._cells)
+
+    def _hold(self, plan: Plan, cells: Floats) -> None:
+        self._plan, self._cells, self._kernel = plan, cells, plan.program.kernel
+        self._weights = cells[plan.weights]
+
+    def _grow_and_go_on(self, records: Floats, reached: int, stop: int, describes: bool) -> None:
+        while reached != stop or reached == MISFIT:
+            if reached == MISFIT:
+                raise InputError(
+                    f"the rows asked for are not in these records, or lack some of {self.columns} columns."
+                )
+            engine, shape = self._engine(), self._plan.shape
+            if engine.needs_levels():
+                shape = shape._replace(levels=levels_for(type(engine), (engine.rounds + 1).bit_length()))
+            if engine.needs_slots():
+                shape = shape._replace(capacity=min(2 * shape.capacity, self.settings.max_pending))
+            self._reshape(shape)
+            reached = self._kernel(self._cells, records, reached, stop, describes)
+
+    def _reshape(self, shape: Shape) -> None:
+        old, plan = self._plan, plan_for(self._plan.program, shape)
+        cells = plan.blank(self._key)
+        if self.rounds:
+            growth.move(part(plan.program.engine), self._cells, old.shape, cells, shape)
+            cells.view(np.int64)[: len(shape)] = shape
+        self._hold(plan, cells)
+
+
+def init(settings: Settings, stream: str = "", *, in_python: bool = False) -> State:
+    """The state of a stream before its first event. With `in_python` nothing is compiled: slow, but the same."""
+    program, key = program_for(settings, in_python), stream_key(settings.seed, stream)
+    plan = plan_for(program, Shape(0, 0, levels_for(program.engine, 0), 1))
+    return State(plan, key, plan.blank(key))
+
+
+def reduce(state: State, events: Events) -> tuple[State, Events]:
+    """The state after the events, and the events with their rounds and decisions. Neither input changes.
+
+    Columns and labels keep their order from one call to the next, and new ones come last. Each joins
+    at the first event that has it, so the result does not depend on how events are cut into batches.
+    """
+    state, records = state.copy(), np.array(events.records, np.float64, order="C")
+    records[np.isnan(records)] = ABSENT
+    start = 0
+    for row, columns, labels in _joins(state, records):
+        state.apply(records, start, row)
+        state.widen(columns, labels)
+        start = row
+    state.apply(records, start)
+    return state, evolve(events, records=records)
+
+
+def _joins(state: State, records: Floats) -> list[tuple[int, int, int]]:
+    """The rows at which the state must widen, with its columns and labels from there on."""
+    present = ~np.isnan(state.settings.layout.context(records))
+    widths = np.zeros((len(records), 2), np.int64)
+    widths[:, 0] = (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
+    if state.settings.problem == "classification":
+        widths[:, 1] = np.nan_to_num(np.fmax(records[:, OUTCOME], records[:, FOREIGN]) + 1)
+    widths = np.maximum.accumulate(np.vstack([[state.columns, state.labels], widths]))
+    return [
+        (int(row), *widths[row + 1].tolist()) for row in np.flatnonzero(np.diff(widths, axis=0).any(axis=1))
+    ]

@@ -1,0 +1,50 @@
+"""The reducer's account of one decision."""
+
+from typing import Literal
+
+from attrs import frozen
+
+
+@frozen
+class Candidate:
+    """One instance of a learner, as it took part in a decision."""
+
+    name: str
+    # Its interval is [first, last], of length 2 ** level. One that runs for ever has no level and no last.
+    level: int | None
+    first: int
+    last: int | None
+    weight: float
+    # A number in forecast and regression; else a number for each column or label.
+    proposal: float | tuple[float, ...]
+    # A rule of several stages weighs each stage's candidates apart.
+    stage: int = 1
+
+
+@frozen
+class Draw:
+    """A random choice: of an expert or arm, or else of one of the candidates."""
+
+    uniform: float
+    among: Literal["columns", "candidates"]
+    index: int
+    probability: float
+
+
+@frozen(kw_only=True)
+class Trace:
+    """Why a decision was what it was."""
+
+    round: int
+    # NaN where no decision was possible, and then there are no candidates.
+    decision: float
+    candidates: tuple[Candidate, ...] = ()
+    # As `State.decide` returns them.
+    weights: tuple[float, ...] = ()
+    offset: float = 0.0
+    draw: Draw | None = None
+    # Earlier rounds whose outcomes had not arrived, or were still held back.
+    unlearned: tuple[int, ...] = ()
+    # The round's outcome teaches nothing: it is far out of range, or came after the round had expired.
+    wild: bool = False
+    expired: bool = False
