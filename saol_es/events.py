@@ -5,6 +5,7 @@ outcome or a correction repeats the rest of its round, so the newest record of a
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -92,14 +93,16 @@ class Events:
         """The packed ids, with an end for every event."""
         return self.packed_ids or bytes(len(self))
 
+    def split(self, cuts: Sequence[int]) -> list[Self]:
+        """The parts between each cut and the next, which share this batch's memory."""
+        offsets = id_starts(self.packed_ids)[list(cuts)].tolist() if self.packed_ids else [0] * len(cuts)
+        return [
+            type(self)(self.records[start:stop], self.columns, self.labels, self.packed_ids[first:last])
+            for (start, stop), (first, last) in zip(pairwise(cuts), pairwise(offsets), strict=True)
+        ]
+
     def slice(self, start: int, stop: int) -> Self:
-        if start == 0 and stop >= len(self):
-            return self
-        packed = self.packed_ids
-        if packed:
-            starts = id_starts(packed)
-            packed = packed[starts[start] : starts[min(stop, len(self))]]
-        return evolve(self, records=self.records[start:stop], packed_ids=packed)
+        return self if start == 0 and stop >= len(self) else self.split([start, min(stop, len(self))])[0]
 
     def take(self, rows: Ints) -> Self:
         packed = self.packed_ids

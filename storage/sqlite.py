@@ -42,6 +42,7 @@ class SQLiteStore:
         self.name = path
         self._turn = threading.RLock()
         self._bases: dict[str, int] = {}
+        self._is_doomed = False
         with ExitStack() as cleanup:
             try:
                 self._open(cleanup, write, wait_seconds)
@@ -77,6 +78,7 @@ class SQLiteStore:
             if not path.parent.is_dir():
                 raise InputError(f"{self.name} cannot be made, because its folder does not exist.")
             self._take_writers_lock(cleanup, path, wait_seconds)
+            cleanup.callback(lambda: self._is_doomed and path.unlink())
             return path.as_uri()
         if not path.exists():
             raise InputError(f"there is no log at {self.name}.")
@@ -242,6 +244,9 @@ class SQLiteStore:
                 yield
             finally:
                 self._db.rollback()
+
+    def remove_on_close(self) -> None:
+        self._is_doomed = True
 
     def close(self) -> None:
         with self._turn:

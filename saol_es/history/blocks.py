@@ -94,14 +94,21 @@ class Blocks:
     def node(self, place: Place) -> Node:
         if place not in self._nodes:
             self._nodes[place] = self.cached(
-                Table.SUMS, place.position, Node.from_bytes, lambda: self._rebuilt(place).numbers().tobytes()
+                Table.SUMS, place.position, Node.from_bytes, lambda: self.rebuilt(place).numbers().tobytes()
             )
         return self._nodes[place]
 
-    def _rebuilt(self, place: Place) -> Node:
-        if place.level:
-            return Node.joining([self.node(child) for child in place.children()])
-        return Node.of(self.settings, self[place.number].events.records)
+    def remember(self, place: Place, node: Node) -> None:
+        """Take a node that is not committed yet."""
+        self._nodes[place] = node
+
+    def joined(self, place: Place) -> Node:
+        return Node.joining([self.node(child) for child in place.children()])
+
+    def rebuilt(self, place: Place) -> Node:
+        return (
+            self.joined(place) if place.level else Node.of(self.settings, self[place.number].events.records)
+        )
 
     def search(
         self, span: Span, last: int, wanted: Callable[[Node], bool], suffices: Callable[[Node], bool]

@@ -90,7 +90,7 @@ def opening_hashes(events: Events) -> Ints:
     return id_hashes(events)[events.records[:, KIND] <= DECIDED]
 
 
-def _stored_hashes(history: StreamHistory) -> Iterator[Ints]:
+def stored_hashes(history: StreamHistory) -> Iterator[Ints]:
     blocks = history.blocks
     for number in range(blocks.last):
         yield blocks.cached(
@@ -122,7 +122,7 @@ def round_with_id(history: StreamHistory, round_id: str) -> int | None:
     _hash_into(round_id.replace("\0", "").encode() + b"\0", wanted)
     proposed: list[int] = []
     before = 0
-    for hashes in _stored_hashes(history) if round_id else ():
+    for hashes in stored_hashes(history) if round_id else ():
         proposed += (before + 1 + np.flatnonzero(hashes == wanted[0])).tolist()
         before += len(hashes)
     events = history.events_where(ROUND, np.array(proposed, np.float64))
@@ -142,7 +142,7 @@ class IdIndex:
         self.has_ids = False
         if history:
             self._reserve(history.round_count)
-            for hashes in _stored_hashes(history):
+            for hashes in stored_hashes(history):
                 self.extend(hashes)
 
     @property

@@ -1,6 +1,6 @@
 """A log, opened for reading."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Protocol, runtime_checkable
@@ -42,11 +42,14 @@ class History:
         self._tips: dict[str, Tip] = {}
         self._has_all_tips = False
 
+    def read_tips(self, names: Sequence[str] | None = None) -> dict[str, Tip]:
+        """The ends of those streams, or of all, as they are now."""
+        return {name: chain.unpack_tip(name, *row) for name, row in self.store.tips(names).items()}
+
     def tips(self) -> dict[str, Tip]:
         """The end of every stream, in order of name."""
         if not self._has_all_tips:
-            found = {name: chain.unpack_tip(name, *row) for name, row in self.store.tips().items()}
-            self._tips, self._has_all_tips = dict(sorted((found | self._tips).items())), True
+            self._tips, self._has_all_tips = dict(sorted((self.read_tips() | self._tips).items())), True
         return self._tips
 
     def stream(self, name: str | None = None) -> StreamHistory:
@@ -58,7 +61,7 @@ class History:
                     f"{self.name} has {len(self.tips()):,} streams. Name one, as in --stream {name!r}."
                 )
         if name not in self._tips and not self._has_all_tips:
-            self._tips |= {name: chain.unpack_tip(name, *row) for row in self.store.tips([name]).values()}
+            self._tips |= self.read_tips([name])
         if name not in self._tips and (name or self.tips()):
             known = ", ".join(map(repr, list(self.tips())[:5])) or "none"
             raise InputError(f"{self.name} has no stream {name!r}. Its first streams are: {known}.")

@@ -10,7 +10,7 @@ from saol_es.history.stream import StreamHistory
 from saol_es.reducer import State, init
 from saol_es.storage.chain import stream_prefix
 from saol_es.storage.sealed import pack_cache, unpack_cache
-from saol_es.storage.store import Row, Table
+from saol_es.storage.store import LAST_POSITION, Row, Table
 
 
 def pack_snapshot(
@@ -25,13 +25,19 @@ def unpack_snapshot(history: StreamHistory, row: Row) -> State | None:
     events, payload = row[0], unpack_cache(Table.SNAPSHOTS, history.name, row)
     if payload is None or not 0 < events <= history.size:
         return None
-    block = history.blocks[history.blocks.number_with_event(events)]
-    if payload[:32] != block.head_after(events - block.header.events_before):
+    if payload[:32] != history.head_after(events):
         return None
     try:
         return State.from_bytes(history.settings, history.name, payload[32:])
     except DamagedLogError:
         return None
+
+
+def snapshot_rows(history: StreamHistory, after: int = -1) -> Iterator[Row]:
+    """Every stored snapshot past that many events, in order, whether damaged or not."""
+    while rows := history.blocks.store.read(Table.SNAPSHOTS, history.name, after + 1, LAST_POSITION, limit=8):
+        yield from rows
+        after = max(after + 1, rows[-1][0])
 
 
 def nearest_snapshot(history: StreamHistory, events: int) -> tuple[int, State]:
@@ -63,8 +69,8 @@ def _require_same_bits(stream: str, after: int, recorded: Floats, redone: Floats
     if differs.any():
         row, field = divmod(int(differs.argmax()), recorded.shape[1])
         raise DamagedLogError(
-            f"{stream_prefix(stream)}event {after + row + 1} (round {redone[row, ROUND]:.0f}) records the decision "
-            f"{float(recorded[row, field])!r}, but replaying the log gives {float(redone[row, field])!r}."
+            f"{stream_prefix(stream)}event {after + row + 1} (round {redone[row, ROUND]:.0f}) records the "
+            f"decision {float(recorded[row, field])!r}, but a replay gives {float(redone[row, field])!r}."
         )
 
 

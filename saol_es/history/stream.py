@@ -82,6 +82,11 @@ class StreamHistory:
             yield block.events.slice(after - before, through - before)
             after, number = block.tip.events, number + 1
 
+    def head_after(self, events: int) -> bytes:
+        """The stream's head as it was after that many events."""
+        block = self.blocks[self.blocks.number_with_event(events)]
+        return block.head_after(events - block.header.events_before)
+
     def _numbers(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterator[int]:
         found = self.blocks.search(span, self._last, wanted, suffices=lambda _: False)
         return (number for number in found if isinstance(number, int))

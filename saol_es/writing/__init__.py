@@ -1,0 +1,1 @@
+"""The parts of the write side, from rows of input to a committed change."""

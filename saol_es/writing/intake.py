@@ -1,0 +1,265 @@
+"""One source's way into the log: each batch is planned, reduced and committed, or its fault reported."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from attrs import define, evolve, field
+
+from saol_es.errors import ConflictError, InputError, StaleWriteError, StoreError
+from saol_es.events import FOREIGN, OUTCOME, PROPENSITY, TIME, Events
+from saol_es.inputs.rows import Reject, Rows
+from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
+from saol_es.writing.checks import Fault
+from saol_es.writing.decision import Decision
+from saol_es.writing.journal import tally
+from saol_es.writing.names import joined, offer_everyone
+from saol_es.writing.offers import Batch, Offers, prepare, row_as_json, stamp
+from saol_es.writing.planning import appended_before, plan, runs_backwards
+from saol_es.writing.plans import Place, Plan, Policy
+from saol_es.writing.receipt import Receipt
+from saol_es.writing.stream import Stream
+from saol_es.writing.writer import Work, Writer
+
+_ROLE_OF_FIELD = {TIME: "time", OUTCOME: "outcome", FOREIGN: "decision", PROPENSITY: "propensity"}
+
+
+@define
+class Staged:
+    """A batch that is reduced, but not committed."""
+
+    batch: Batch
+    receipt: Receipt
+    work: Work = field(factory=Work)
+    earlier_places: dict[str, Place | None] = field(factory=dict)
+    rejects: list[Reject] = field(factory=list)
+    # What ends the source, once the rows before it are committed.
+    error: InputError | None = None
+
+
+class Intake:
+    def __init__(
+        self, writer: Writer, policy: Policy, on_batch: Callable[[Receipt], None] | None = None
+    ) -> None:
+        self._writer, self._settings, self._policy = writer, writer.log.settings, policy
+        self._on_batch = on_batch
+        self._places: dict[str, Place] = {}
+        self.receipt = Receipt()
+        # Notes to commit with the next batch, and the values that they must replace.
+        self.notes: dict[tuple[str, str], bytes | None] = {}
+        self.expected_notes: dict[tuple[str, str], bytes | None] = {}
+        # For a live call: the time of rounds that have none, and a place for the new decisions.
+        self.stamp: float | None = None
+        self.decisions: dict[int, Decision] | None = None
+
+    def take(self, batch: Batch) -> Receipt:
+        """Commit one batch before returning."""
+
+        def attempt() -> Staged:
+            self._require_expected_notes()
+            staged = self._stage(batch)
+            try:
+                self._writer.commit(staged.work)
+            except BaseException:
+                self._undo(staged)
+                raise
+            return staged
+
+        with self._writer.turn:
+            self._writer.wait()
+            staged = self._writer.retrying(attempt)
+        return self._confirm(staged)
+
+    def _require_expected_notes(self) -> None:
+        for name, value in self.expected_notes.items():
+            if self._writer.store.note(*name) != value:
+                raise StoreError(f"another process is following {name[1]} into this log. One at a time may.")
+
+    def take_all(self, batches: Iterable[Batch | None]) -> None:
+        """Reduce each batch while the one before is committed. None means that the next is not ready."""
+        behind: Staged | None = None
+        source = iter(batches)
+        while True:
+            try:
+                batch = next(source)
+            except BaseException as ending:
+                self._advance(behind, None)
+                if isinstance(ending, StopIteration):
+                    return
+                raise
+            behind = self._advance(behind, batch)
+            if behind and behind.error:
+                self._advance(behind, None)
+
+    def _advance(self, behind: Staged | None, batch: Batch | None) -> Staged | None:
+        """Stage `batch`, see the commit of `behind` to its end, then start the commit of `batch`."""
+        writer, ahead, failure = self._writer, None, None
+        with writer.turn:
+            if not behind or writer.in_flight is not behind.work:
+                writer.wait()
+            try:
+                ahead = self._stage(batch) if batch else None
+            except BaseException as error:
+                failure = error
+            writer.wait()
+            if behind and behind.work.ending and (lost := behind.work.ending.exception()):
+                for staged in filter(None, (ahead, behind)):
+                    self._undo(staged)
+                if not isinstance(lost, StaleWriteError):
+                    raise lost
+                self.take(behind.batch)
+                return self._advance(None, batch)
+            if ahead:
+                writer.start_commit(ahead.work)
+        if behind:
+            self._confirm(behind)
+        if failure:
+            raise failure
+        return ahead
+
+    def _confirm(self, staged: Staged) -> Receipt:
+        self.receipt += staged.receipt
+        if self._on_batch:
+            self._on_batch(staged.receipt)
+        if staged.error:
+            raise staged.error
+        return staged.receipt
+
+    def _undo(self, staged: Staged) -> None:
+        self._writer.forget(staged.work.touched)
+        for name, place in staged.earlier_places.items():
+            if place is None:
+                del self._places[name]
+            else:
+                self._places[name] = place
+
+    def _stage(self, batch: Batch) -> Staged:
+        """Reduce the batch, or as much of it as comes before its first fault."""
+        rows, policy, faults = batch.rows, self._policy, list(batch.faults)
+        self._writer.clear_desks()
+        if self.decisions:
+            self.decisions.clear()  # Those of an attempt that lost a race were never issued.
+        size = len(rows) + len(rows.rejects)
+        staged = Staged(batch, Receipt(size, roles=rows.roles, columns=rows.names, progress=rows.progress))
+        try:
+            self._stage_streams(staged, faults)
+        except BaseException:
+            self._undo(staged)
+            raise
+        if policy.rejects or not (faults or rows.rejects):
+            self._finish(staged, [*rows.rejects, *(_as_reject(rows, fault) for fault in faults)])
+            return staged
+        self._undo(staged)
+        line, error = first_error(rows, faults)
+        if policy.atomic:
+            raise error
+        staged = self._stage(
+            prepare(self._settings, evolve(rows.take(np.flatnonzero(rows.lines < line)), rejects=()))
+        )
+        staged.batch, staged.error = batch, staged.error or error
+        return staged
+
+    def _stage_streams(self, staged: Staged, faults: list[Fault]) -> None:
+        for stream in self._writer.streams(list(staged.batch.offers)):
+            offers = staged.batch.offers[stream.name]
+            made = self._plan(stream, offers)
+            if made.faults:
+                self._refuse_newest_first(staged.batch.rows, offers, made.faults)
+                faults += made.faults
+            if self._policy.rejects or not (faults or staged.batch.rows.rejects):
+                self._apply(staged, stream, made)
+
+    def _plan(self, stream: Stream, offers: Offers) -> Plan:
+        settings, writer, policy = self._settings, self._writer, self._policy
+        place = self._places.get(stream.name)
+        if place or not policy.append:
+            return plan(settings, stream, offers, place or Place(), policy, writer.refresh)
+        writer.settle()
+        place = appended_before(settings, writer.store, stream.name, offers)
+        made = plan(settings, stream, offers, place, policy, writer.refresh)
+        if place.runs and any(fault.is_conflict for fault in made.faults):
+            # Another source, which only begins like one that was appended before.
+            made = plan(settings, stream, offers, Place(note=place.note), policy, writer.refresh)
+        return made
+
+    def _refuse_newest_first(self, rows: Rows, offers: Offers, faults: list[Fault]) -> None:
+        """Its first row would be the newest round, and bar all the others even once they are sorted."""
+        backwards = [fault for fault in faults if fault.column == TIME]
+        if backwards and runs_backwards(offers):
+            raise InputError(
+                f"{rows.place(backwards[0].row, rows.roles.time)}: the rows run newest first, so each would be "
+                "decided with knowledge of its future. Sort them oldest first, or pass --arrival-order."
+            )
+
+    def _apply(self, staged: Staged, stream: Stream, made: Plan) -> None:
+        name, receipt, change, place = stream.name, staged.receipt, staged.work.change, made.place
+        receipt.repeats += made.repeats
+        if made.asked:
+            receipt.asked[name] = made.asked
+        if made.events or made.parked is not None:
+            staged.work.touched.append(name)
+        if made.parked is not None or (self._writer.store.shared and self._policy.live):
+            change.expected_notes[PARKED, name] = stream.parked_note
+        if made.parked is not None:
+            stream.parked_note = pack_note((PARKED, name), made.parked) if made.parked else None
+            change.notes[PARKED, name] = stream.parked_note
+            change.expected_tips[name] = stream.journal.tip.position
+            receipt.parked += made.newly_parked
+        staged.rejects += (Reject(0, f"{staged.batch.rows.source}: {reason}") for reason in made.given_up)
+        if made.events:
+            rounds_before = stream.state.rounds
+            self._reduce(staged, stream, made.events)
+            if place.note and stream.state.rounds > rounds_before:
+                place = place.with_rounds(rounds_before + 1, stream.state.rounds - rounds_before)
+                change.notes[APPENDED, place.note] = pack_note((APPENDED, place.note), place.runs)
+        staged.earlier_places[name] = self._places.get(name)
+        if not self._policy.live:
+            self._places[name] = place
+
+    def _reduce(self, staged: Staged, stream: Stream, events: Events) -> None:
+        events, joins = joined(self._settings, events, stream.columns, stream.labels)
+        records, receipt = events.records, staged.receipt
+        offer_everyone(self._settings, records, joins)
+        if self.stamp is not None:
+            stamp(records, self.stamp)
+        staged.work.entries[stream.name] = stream.extend(events, joins, self.decisions)
+        opened, _, undecided, corrections, _ = tally(records)
+        receipt.added += opened
+        receipt.undecided += undecided
+        receipt.settled += len(records) - opened - corrections
+        receipt.corrected += corrections
+        if desk := self._writer.desks.get(stream.name):
+            desk.follow(events)
+
+    def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
+        staged.rejects += rejects
+        change, now = staged.work.change, time.time_ns() // 1000
+        if staged.batch.offers or self._policy.live:
+            change.notes |= self.notes
+        change.expected_notes |= self.expected_notes
+        staged.receipt.rejected = len(staged.rejects)
+        for reject in staged.rejects:
+            # Named by its content, so that a source that comes again is not counted twice.
+            name = REJECTED, hashlib.sha256(repr((reject.reason, reject.text)).encode()).hexdigest()
+            change.notes[name] = pack_note(name, (now, reject.line, reject.reason, reject.text))
+
+
+def _as_reject(rows: Rows, fault: Fault) -> Reject:
+    column = (
+        getattr(rows.roles, _ROLE_OF_FIELD[fault.column]) if isinstance(fault.column, int) else fault.column
+    )
+    return Reject(
+        int(rows.lines[fault.row]),
+        f"{rows.place(fault.row, column)}: {fault.cause}",
+        row_as_json(rows, fault.row),
+    )
+
+
+def first_error(rows: Rows, faults: list[Fault]) -> tuple[int, InputError]:
+    fault = min(faults, key=lambda fault: fault.row, default=None)
+    first = min(
+        (*rows.rejects, *([_as_reject(rows, fault)] if fault else [])), key=lambda reject: reject.line
+    )
+    is_conflict = fault and fault.is_conflict and rows.lines[fault.row] == first.line
+    return first.line, (ConflictError if is_conflict else InputError)(first.reason)

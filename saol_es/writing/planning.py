@@ -1,0 +1,108 @@
+"""From one stream's offers to a plan, by the quickest way that is certain."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from saol_es.events import DECIDED, KIND, TIME, Events
+from saol_es.limits import MAX_LABELS
+from saol_es.settings import Settings
+from saol_es.storage.sealed import APPENDED, read_note
+from saol_es.storage.store import Store
+from saol_es.writing.checks import Fault
+from saol_es.writing.matching import match
+from saol_es.writing.names import adopted, joined
+from saol_es.writing.offers import Offers
+from saol_es.writing.plans import Place, Plan, Policy
+from saol_es.writing.shortcuts import all_new, leading_repeats
+from saol_es.writing.stream import Stream
+
+# Fewer offers than this are matched one by one at once.
+_WORTH_A_SHORTCUT = 64
+
+
+def plan(
+    settings: Settings,
+    stream: Stream,
+    offers: Offers,
+    place: Place,
+    policy: Policy,
+    refresh: Callable[[Stream], None],
+) -> Plan:
+    """`refresh` makes the log ready to be read for the stream."""
+    if offers.events.packed_ids and not stream.has_index:
+        refresh(stream)
+    fitting, faults = fitted(settings, stream, offers)
+    if not faults and (made := all_new(stream, fitting, place, policy)):
+        return made
+    refresh(stream)
+    offers, faults = fitted(settings, stream, offers)
+    skipped = Plan(place)
+    if len(offers.rows) >= _WORTH_A_SHORTCUT:
+        skipped = leading_repeats(settings, stream, offers, place, policy)
+        offers = offers.take(np.arange(skipped.repeats, len(offers.rows)))
+    made = Plan(skipped.place)
+    if len(offers.rows):
+        made = all_new(stream, offers, skipped.place, policy) or match(
+            settings, stream, offers, skipped.place, policy
+        )
+    made.repeats += skipped.repeats
+    made.asked[:0] = skipped.asked
+    made.faults += faults
+    return made
+
+
+def fitted(settings: Settings, stream: Stream, offers: Offers) -> tuple[Offers, list[Fault]]:
+    """The offers under the stream's columns, less those that the stream has no room for."""
+    events = adopted(settings, offers.events, stream.columns, stream.labels)
+    offers = offers if events is offers.events else offers._replace(events=events)
+    faults: list[Fault] = []
+    while len(offers.rows) and (misfits := _misfits(settings, stream, offers.events)):
+        faults += (Fault(int(offers.rows[row]), *why) for row, why in misfits.items())
+        offers = offers.take(np.delete(np.arange(len(offers.rows)), list(misfits)))
+    return offers, faults
+
+
+def _misfits(settings: Settings, stream: Stream, events: Events) -> dict[int, tuple[str, str | None]]:
+    if len(events.columns) > settings.max_columns or len(events.labels) > MAX_LABELS:
+        cause = f"a stream takes at most {settings.max_columns:,} columns and {MAX_LABELS:,} labels, and this is one more."
+        _, joins = joined(settings, events, stream.columns, stream.labels)
+        if past := [
+            row for row, columns, labels in joins if columns > settings.max_columns or labels > MAX_LABELS
+        ]:
+            return dict.fromkeys(past, (cause, None))
+    return _wrong_coordinates(settings, stream, events) if settings.problem == "convex" else {}
+
+
+def _wrong_coordinates(
+    settings: Settings, stream: Stream, events: Events
+) -> dict[int, tuple[str, str | None]]:
+    layout, records = settings.layout, events.records
+    given = ~np.isnan(
+        np.where(records[:, KIND, None] == DECIDED, layout.context(records), layout.feedback(records))
+    )
+    fixed = (
+        np.arange(len(events.columns)) < len(stream.columns)
+        if stream.columns
+        else given[given.any(axis=1).argmax()]
+    )
+    cause = "every round needs a value for each coordinate of the first round, and for no other."
+    rows = np.flatnonzero(given.any(axis=1) & (given != fixed).any(axis=1))
+    return {row: (cause, events.columns[int((given[row] != fixed).argmax())]) for row in rows.tolist()}
+
+
+def appended_before(settings: Settings, store: Store, stream: str, offers: Offers) -> Place:
+    """Under `append`, a source is known by its first row, so that running it again resumes it."""
+    first, layout = offers.events.records[0], settings.layout
+    values = (layout.feedback(first) if layout.stride == 2 else layout.context(first)).tolist()
+    present = [
+        (name, value) for name, value in zip(offers.events.columns, values, strict=True) if value == value
+    ]
+    note = hashlib.sha256(repr((stream, present)).encode()).hexdigest()
+    return Place(note=note, runs=read_note(store, (APPENDED, note)) or ())
+
+
+def runs_backwards(offers: Offers) -> bool:
+    steps = np.diff(offers.events.records[:, TIME])
+    return bool((steps < 0).sum() > (steps > 0).sum())

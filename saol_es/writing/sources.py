@@ -1,0 +1,152 @@
+"""Files, frames, feeds and other logs' events, each taken through an intake."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import asdict, evolve, fields_dict
+
+from saol_es.errors import InputError
+from saol_es.events import ABSENT, Events
+from saol_es.history.ids import id_hashes
+from saol_es.inputs import Dialect, Roles, Rows, read, tail
+from saol_es.storage.sealed import CURSOR, ROLES, pack_note, read_note, unpack_note
+from saol_es.writing.checks import value_faults
+from saol_es.writing.intake import Intake
+from saol_es.writing.offers import Batch, Offers, prepare
+from saol_es.writing.plans import DIRECT_CALL, Policy
+from saol_es.writing.prefetch import prefetched
+from saol_es.writing.receipt import Receipt
+from saol_es.writing.writer import Writer
+
+Listener = Callable[[Receipt], None] | None
+
+
+def _reading(writer: Writer, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that every reader takes, from a user's options and the roles stored in the log."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"columns", "ignore"}:
+        names = given[name].split(",") if isinstance(given[name], str) else given[name]
+        given[name] = tuple(str(column).strip() for column in names)
+    roles, dialect = (
+        {name: given.pop(name) for name in fields_dict(kind) if name in given} for kind in (Roles, Dialect)
+    )
+    # Settings belong to `open`, but one that agrees with the log does no harm here.
+    writer.log.settings.require(**given)
+    stored = read_note(writer.store, ROLES)
+    return {
+        "problem": writer.log.settings.problem,
+        "roles": Roles(**roles),
+        "stored": Roles(**stored) if stored else None,
+        "dialect": Dialect(**dialect),
+    }
+
+
+def _with_roles(intake: Intake, batch: Batch, stored: Roles | None) -> Roles | None:
+    """Have the next commit store any role that this batch brings. Return the roles as they will then be."""
+    found = evolve(
+        stored or Roles(),
+        **{role: name for role, name in asdict(batch.rows.roles, recurse=False).items() if name},
+    )
+    if found == stored or not batch.offers:
+        return stored
+    intake.notes[ROLES] = pack_note(ROLES, asdict(found))
+    return found
+
+
+def _require_outcome_column(rows: Rows, problem: str, reading: Mapping[str, Any]) -> None:
+    """A log's first table with an outcome under another name would have it taken as an expert."""
+    is_named = rows.roles.outcome or reading["roles"].outcome or reading["stored"]
+    if (
+        problem in ("forecast", "regression", "classification")
+        and not is_named
+        and getattr(rows, "bare", None) is None
+        and len(rows)
+    ):
+        raise InputError(
+            f"{rows.source}: no column is called y, so the outcome is not known. Name it with --outcome; the columns are "
+            f"{', '.join(rows.names[:12])}{', ...' * (len(rows.names) > 12)}. If outcomes are yet to come, pass --outcome y."
+        )
+
+
+def ingest(
+    writer: Writer, source: Any, policy: Policy, options: Mapping[str, Any], on_batch: Listener
+) -> Receipt:
+    settings, reading = writer.log.settings, _reading(writer, options)
+    intake = Intake(writer, policy, on_batch)
+
+    def batches() -> Iterator[Batch | None]:
+        roles = reading["stored"]
+        for batch in prefetched(read(source, **reading), partial(prepare, settings)):
+            if batch:
+                _require_outcome_column(batch.rows, settings.problem, reading)
+                roles = _with_roles(intake, batch, roles)
+            yield batch
+
+    try:
+        with closing(batches()) as ready:
+            intake.take_all(ready)
+    except InputError as error:
+        raise type(error)(f"{error}\n{_aftermath(writer, intake.receipt)}") from None
+    return intake.receipt
+
+
+def _aftermath(writer: Writer, receipt: Receipt) -> str:
+    if not receipt.rows:
+        return "Nothing was written."
+    with writer.level():
+        rounds = sum(tip.rounds for tip in writer.log.read_tips().values())
+    rows = "The 1 row before that is" if receipt.rows == 1 else f"The {receipt.rows:,} rows before that are"
+    return f"{rows} in the log, which now holds {rounds:,} round{'s' * (rounds != 1)}. Put it right, and run the same command again."
+
+
+def follow(
+    writer: Writer,
+    source: str,
+    policy: Policy,
+    options: Mapping[str, Any],
+    on_batch: Listener,
+    stop: threading.Event,
+    until_idle: bool,
+) -> Receipt:
+    """A feed's position is committed with its events, and the feed resumes only after that commit."""
+    name, feed = _feed(source)
+    reading, intake, note = _reading(writer, options), Intake(writer, policy, on_batch), (CURSOR, name)
+    saved, roles = writer.store.note(*note), reading["stored"]
+    with closing(feed(unpack_note(note, saved), stop=stop, until_idle=until_idle, **reading)) as batches:
+        for rows, cursor in batches:
+            batch = prepare(writer.log.settings, rows)
+            intake.expected_notes[note], saved = saved, pack_note(note, cursor)
+            intake.notes = {note: saved}
+            roles = _with_roles(intake, batch, roles)
+            intake.take(batch)
+    return intake.receipt
+
+
+def _feed(source: str) -> tuple[str, Callable[..., Any]]:
+    """The name under which a feed's position is saved, and what reads it from there."""
+    if "://" not in source:
+        return str(Path(source).absolute()), partial(tail, source)
+    from saol_es.inputs import jetstream  # An optional extra.
+
+    return jetstream.feed_name(source), partial(jetstream.consume, source)
+
+
+def append(writer: Writer, stream: str, events: Events) -> Receipt:
+    settings, size = writer.log.settings, len(events)
+    events = evolve(events, records=np.array(events.records, np.float64, order="C"))
+    events.records[np.isnan(events.records)] = ABSENT
+    rows = Rows(
+        source="append", unit="event", lines=np.arange(1, size + 1), names=(), values=np.empty((size, 0))
+    )
+    hashes = id_hashes(events)
+    offers = Offers(
+        events, np.arange(size), hashes, len(np.unique(hashes[hashes != 0])) == np.count_nonzero(hashes)
+    )
+    return Intake(writer, DIRECT_CALL).take(
+        Batch(rows, {stream: offers} if size else {}, value_faults(settings, events))
+    )

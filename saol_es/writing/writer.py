@@ -1,0 +1,228 @@
+"""The streams that are open for writing, and the commits that keep the store level with them.
+
+A stream in memory runs ahead of the store until its commit ends. If that fails, the stream is simply
+dropped, and read again from the log when next needed, so there is nothing to roll back.
+"""
+
+import random
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+from attrs import define, field
+
+from saol_es.errors import StaleWriteError
+from saol_es.history import History
+from saol_es.storage import MEMORY
+from saol_es.storage.sealed import PARKED
+from saol_es.storage.store import Change
+from saol_es.writing.desk import Desk
+from saol_es.writing.journal import Entry, Piece
+from saol_es.writing.stream import Stream
+
+Result = TypeVar("Result")
+
+_SECONDS_OF_RETRIES = 120
+
+
+@define
+class Work:
+    """One commit in the making."""
+
+    change: Change = field(factory=Change)
+    entries: dict[str, Entry] = field(factory=dict)
+    # Every stream that differs from the store until the commit ends.
+    touched: list[str] = field(factory=list)
+    ending: Future[None] | None = None
+
+
+class Writer:
+    """Callers hold `turn`."""
+
+    def __init__(self, log: History, cache_bytes: int) -> None:
+        self.log, self.store, self.turn = log, log.store, threading.RLock()
+        self.desks: dict[str, Desk] = {}
+        self._busy_desks: list[Desk] = []
+        self._is_volatile = log.name == MEMORY
+        self._streams: OrderedDict[str, Stream] = OrderedDict()
+        self._spare_bytes = cache_bytes
+        self._repairs = Change()
+        self._committer = ThreadPoolExecutor(1, "saol-commit")
+        self.in_flight: Work | None = None
+
+    def streams(self, names: Sequence[str]) -> Iterator[Stream]:
+        """Open each stream in turn. One may be dropped from memory once the next is asked for."""
+        tips, parked, asked = {}, {}, set()
+        for at, name in enumerate(names):
+            stream = self._streams.get(name)
+            if stream is None:
+                if name not in asked:
+                    self.settle()
+                    asked = set(names[at:])
+                    tips, parked = self.log.read_tips(names[at:]), self.store.notes(PARKED)
+                stream = self._streams[name] = Stream(self.log, name, tips.get(name), self._repairs)
+                stream.parked_note = parked.get((PARKED, name))
+            self._streams.move_to_end(name)
+            yield stream
+            self._account_for(stream)
+
+    def _account_for(self, stream: Stream) -> None:
+        if stream.name in self._streams:
+            size = stream.measure()
+            self._spare_bytes -= size - stream.cached_bytes
+            stream.cached_bytes = size
+        while self._spare_bytes < 0 and len(self._streams) > 1:
+            self.clear_desks()
+            self.forget([next(iter(self._streams))])
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.desks.pop(name, None)
+            if stream := self._streams.pop(name, None):
+                self._spare_bytes += stream.cached_bytes
+
+    def refresh(self, stream: Stream) -> None:
+        """Make the store ready to be read for this stream, and the stream level with other writers."""
+        self.settle()
+        if not self.store.shared:
+            return
+        try:
+            if stream.catch_up():
+                self.desks.pop(stream.name, None)
+        except BaseException:
+            self.forget([stream.name])
+            raise
+
+    def _desk(self, name: str) -> Desk:
+        self.clear_desks()
+        for stream in self.streams([name]):
+            self.refresh(stream)
+            desk = self.desks[name] = self.desks.get(name) or Desk(self.log.settings, stream)
+        return desk
+
+    def clear_desks(self) -> None:
+        """Commit what is staged."""
+        if not self._busy_desks:
+            return
+        work, desks, self._busy_desks = Work(), self._busy_desks, []
+        for desk in desks:
+            name = desk.stream.name
+            work.touched.append(name)
+            work.entries[name] = desk.hand_over(grow=self._is_volatile)
+            if self.store.shared:
+                work.change.expected_notes[PARKED, name] = desk.stream.parked_note
+        self.commit(work)
+
+    def at_desk(
+        self, name: Any, call: Callable[..., Result], first: Any, second: Any, third: Any
+    ) -> Result | None:
+        """Try one call the short way. None means that it was declined, and nothing changed."""
+        with self.turn:
+            if self.in_flight:
+                self.wait()
+            desk = self.desks.get(name)
+            if desk is None or self.store.shared:
+                if not (desk or self._streams.get(name)):
+                    return None
+                desk = self._desk(name)
+            try:
+                result = call(desk, first, second, third)
+                # In memory, a commit can wait for a reader or a full buffer. Elsewhere there is room for one.
+                if result and len(desk.staged) == 1:
+                    self._busy_desks.append(desk)
+                if len(desk.staged) == desk.room:
+                    self.clear_desks()
+            except StaleWriteError:
+                return None
+            except BaseException:
+                self._salvage(desk)
+                raise
+            return result
+
+    def _salvage(self, desk: Desk) -> None:
+        """After an interrupted call the state is in doubt, so keep only the events already acknowledged."""
+        name = desk.stream.name
+        if desk in self._busy_desks:
+            self._busy_desks.remove(desk)
+            entry = desk.hand_over(grow=False)
+            pieces = [Piece(piece.events) for piece in entry.pieces]
+            self.commit(Work(entries={name: Entry(entry.journal, pieces, b"")}))
+        self.forget([name])
+
+    @contextmanager
+    def level(self) -> Iterator[Self]:
+        """Take the turn, with the store level with memory."""
+        with self.turn:
+            self.wait()
+            self.clear_desks()
+            yield self
+
+    def commit(self, work: Work) -> None:
+        try:
+            self._write(self._with_repairs(work))
+        except BaseException:
+            self.forget(work.touched)
+            raise
+
+    def start_commit(self, work: Work) -> None:
+        """Hash and write on another thread, while the caller reduces the next batch."""
+        self.settle()
+        work.ending = self._committer.submit(self._write, self._with_repairs(work))
+        self.in_flight = work
+
+    def _with_repairs(self, work: Work) -> Work:
+        if self._repairs.puts or self._repairs.removals:
+            work.change.puts += self._repairs.puts
+            work.change.removals += self._repairs.removals
+            self._repairs = Change()
+        return work
+
+    def _write(self, work: Work) -> None:
+        change, now = work.change, time.time_ns() // 1000
+        for journal, pieces, state_digest in work.entries.values():
+            journal.record(change, pieces, state_digest, now)
+        work.entries = {}
+        if change.puts or change.notes or change.removals:
+            self.store.commit(change)
+        change.puts = []
+
+    def wait(self) -> BaseException | None:
+        """Let the commit in flight end, and return its failure, which is for its starter to raise."""
+        work = self.in_flight
+        if not (work and work.ending):
+            return None
+        wait([work.ending])
+        self.in_flight = None
+        if failure := work.ending.exception():
+            self.forget(work.touched)
+        return failure
+
+    def settle(self) -> None:
+        if failure := self.wait():
+            raise failure
+
+    def retrying(self, attempt: Callable[[], Result]) -> Result:
+        """Try again for as long as another writer gets there first."""
+        deadline, pause = time.monotonic() + _SECONDS_OF_RETRIES, 0.001
+        while True:
+            try:
+                return attempt()
+            except StaleWriteError:
+                if not self.store.shared or time.monotonic() > deadline:
+                    raise
+            time.sleep(random.random() * pause)
+            pause = min(2 * pause, 0.1)
+
+    def tidy(self, force_snapshots: bool = False) -> None:
+        """Store whatever makes the next opening quicker."""
+        entries = {name: stream.tidying(force_snapshots) for name, stream in self._streams.items()}
+        due = {name: entry for name, entry in entries.items() if entry}
+        self.commit(Work(entries=due, touched=list(due)))
+
+    def close(self) -> None:
+        self._committer.shutdown()
+        self.forget(list(self._streams))
