@@ -1,0 +1,1 @@
+"""Reading a log back: verify, audit, explain, compare, export and report."""

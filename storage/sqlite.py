@@ -39,7 +39,7 @@ class SQLiteStore:
     shared = False
 
     def __init__(self, path: str, *, write: bool, wait_seconds: float = 10.0) -> None:
-        self.name = path
+        self.name, self.location = path, str(Path(path).absolute())
         self._turn = threading.RLock()
         self._bases: dict[str, int] = {}
         self._is_doomed = False

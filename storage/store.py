@@ -45,6 +45,8 @@ class Store(Protocol):
 
     # For messages and reports, so it never holds a password.
     name: str
+    # What opens this store from another process. It may hold a password.
+    location: str
     # Whether other writers may commit while this store is open for writing.
     shared: bool
 

@@ -1,0 +1,44 @@
+"""The `saol` command. Each command parses, calls the API and prints.
+
+Commands import the API inside their bodies, so that one command does not pay to load another's.
+"""
+
+import sys
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from saol_es.cli.output import say, show_warning
+from saol_es.errors import SaolError
+
+_COMMANDS = (
+    *("demo", "ingest", "follow", "status", "verify", "audit", "explain", "replay", "report"),
+    *("export", "import_", "backup", "repair", "rejects"),
+)
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(
+        help="Strongly adaptive online learning, with a log that can prove what was decided and why.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name in _COMMANDS:
+        if find_spec(f"{__name__}.{name}"):
+            app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").run)
+    return app
+
+
+def main() -> None:
+    warnings.showwarning = show_warning
+    try:
+        _application()()
+    except SaolError as error:
+        say(f"error: {error}")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        say(f"error: {error}")
+        sys.exit(SaolError.exit_status)

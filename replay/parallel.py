@@ -1,0 +1,78 @@
+"""Read-only tasks on a log, run on any executor, with the same results in the same order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import chain, islice
+from typing import TypeVar
+
+from saol_es import plugins
+from saol_es.history import History, reading
+from saol_es.storage import MEMORY
+from saol_es.storage.chain import Tip
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Enough to keep a large cluster busy, without holding every result at once.
+_MOST_IN_FLIGHT = 256
+# A task should outweigh the cost of sending it, and of opening the log again.
+EVENTS_PER_TASK = 1 << 17
+_EVENTS_PER_STREAM = 256
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def stream_groups(tips: dict[str, Tip]) -> Iterator[dict[str, Tip]]:
+    """The streams in order, gathered so that each group is worth a task."""
+    group, size = {}, 0
+    for name, tip in tips.items():
+        group[name], size = tip, size + tip.events + _EVENTS_PER_STREAM
+        if size >= EVENTS_PER_TASK:
+            yield group
+            group, size = {}, 0
+    if group:
+        yield group
+
+
+def run_tasks(
+    history: History,
+    work: Callable[[History, Task], Result],
+    tasks: Iterable[Task],
+    executor: Executor | None,
+) -> Iterator[Result]:
+    """Yield `work(history, task)` for each task. With no executor, use this machine's cores.
+
+    A worker opens the log anew, so `work` is a module's function, and a task carries the tips that it
+    is to see. Threads will do for local cores: kernels, hashing and reading all release the GIL.
+    """
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if history.name == MEMORY or (executor is None and len(first) < 2):
+        yield from (work(history, task) for task in chain(first, tasks))
+        return
+    waiting: deque[Future[Result]] = deque()
+    with ExitStack() as cleanup:
+        executor = executor or cleanup.enter_context(ThreadPoolExecutor(local_cores()))
+        cleanup.callback(lambda: [future.cancel() for future in waiting])
+        for task in chain(first, tasks):
+            waiting.append(
+                executor.submit(_open_and_work, history.store.location, plugins.registered(), work, task)
+            )
+            if len(waiting) >= _MOST_IN_FLIGHT:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _open_and_work(
+    location: str, needed: tuple[plugins.Plugin, ...], work: Callable[[History, Task], Result], task: Task
+) -> Result:
+    for plugin in needed:
+        plugins.register(plugin)
+    with reading(location) as history:
+        return work(history, task)

@@ -1,0 +1,108 @@
+"""The arguments and options that several commands share."""
+
+import inspect
+import runpy
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from saol_es.errors import InputError
+
+Log = Annotated[str, Argument(metavar="LOG", help="A log's file path, or a postgresql:// URL.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Stream = Annotated[str | None, Option(help="The stream, in a log that has several.")]
+Wait = Annotated[float, Option(min=0, help="Seconds to wait for another writer to leave the file.")]
+Corrections = Annotated[bool, Option("--corrections", help="Take a revised outcome as a correction.")]
+
+
+def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
+    for path in paths or ():
+        if not path.is_file():
+            raise InputError(f"--plugin {path}: there is no such file.")
+        runpy.run_path(str(path))
+    return paths
+
+
+# Groups of options. A command takes one as a dict of those that were given, by naming a parameter after it.
+_GROUPS: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
+    "settings": (
+        "Settings, fixed by a log's first write",
+        {
+            "problem": (str, "forecast (default), experts, regression, classification, convex or bandit."),
+            "loss": (str, "square (default), absolute, pinball, percentage, log, linear or quadratic."),
+            "meta": (str, "coin-betting (default), saol (the paper's rule) or none."),
+            "learner": (str, "The base learner, such as mw, mlpol, boa, fixed-share, ridge or average."),
+            "seed": (int, "The seed of every draw."),
+            "together": (int, "Decide this many rounds before learning from any of them."),
+            "delay": (str, "Learn this late: a number of rounds, or a span like 3d."),
+            "max_pending": (int, "The most rounds that can await an outcome and still be learned from."),
+            "bounds": (str, "The least and the greatest loss, like 0,100."),
+            "quantile": (float, "The level of the pinball loss."),
+            "offset": (bool, "Whether the default forecast may correct its convex mix."),
+            "draw": (bool, "Under --meta saol, follow one drawn interval, not their average."),
+            "domain": (str, "For convex: ball (default), box or simplex."),
+            "radius": (float, "The ball's radius."),
+            "box": (str, "The box's range, like -1,1."),
+            "switches": (int, "The switches that fixed-share and exp3s tune for."),
+            "share": (float, "The share of fixed-share or exp3s, in place of tuning."),
+            "rate": (float, "Their learning rate, in place of tuning."),
+        },
+    ),
+    "roles": (
+        "Columns, remembered by the log",
+        {
+            "outcome": (str, "The outcome's column (default: y)."),
+            "time": (str, "The time's column (default: time, date or timestamp)."),
+            "id": (str, "The column that identifies a round (default: id)."),
+            "stream": (str, "The column that names independent streams (default: stream)."),
+            "columns": (str, "The experts or features, like A,B (default: all other columns)."),
+            "ignore": (str, "Columns to leave out, like A,B."),
+            "decision": (str, "The column of decisions that another system issued."),
+            "propensity": (str, "For bandit: the column of those decisions' probabilities."),
+        },
+    ),
+    "dialect": (
+        "How the source is written",
+        {
+            "format": (str, "csv, jsonl or parquet."),
+            "encoding": (str, "The text's encoding (default: UTF-8)."),
+            "delimiter": (str, "The separator of cells, such as ; or tab."),
+            "decimal": (str, "The decimal mark: . or ,"),
+            "skip_rows": (int, "The number of lines above the header."),
+            "date_order": (str, "dmy, mdy or ymd, for dates like 01/02/2024."),
+            "date_format": (str, "A strptime format, with %q for a quarter."),
+            "time_unit": (str, "For times that are numbers: s, ms, us, ns or excel."),
+            "timezone": (str, "The zone of times that name none (default: UTC)."),
+        },
+    ),
+}
+
+
+def command(run: Callable[..., None]) -> Callable[..., None]:
+    """Spread each group that `run` names into its options, and add --plugin."""
+    own = inspect.signature(run).parameters
+    groups = [name for name in own if name in _GROUPS]
+    plugin = Option(help="A Python file that registers your own learner or loss.", callback=_load_plugins)
+    added = {"plugin": Annotated[list[Path] | None, plugin]}
+    for panel, options in map(_GROUPS.__getitem__, groups):
+        for name, (kind, text) in options.items():
+            added[name] = Annotated[kind | None, Option(help=text, rich_help_panel=panel, show_default=False)]
+
+    @wraps(run)
+    def spread(plugin: object, **arguments: Any) -> None:
+        for group in groups:
+            values = {name: arguments.pop(name) for name in _GROUPS[group][1]}
+            arguments[group] = {name: value for name, value in values.items() if value is not None}
+        run(**arguments)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [own[name].replace(kind=keyword) for name in own if name not in groups]
+    parameters += [
+        inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()
+    ]
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread
