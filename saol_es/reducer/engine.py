@@ -144,7 +144,16 @@ def kernel_for(rule: type[Rule], subject: str, is_compiled: bool) -> Kernel:
     def apply(cells: Floats, records: Floats, start: int, stop: int, describes: bool) -> int:
         return attach(cells).apply(records, start, stop, describes)
 
+    def apply_in_python(cells: Floats, records: Floats, start: int, stop: int, describes: bool) -> int:
+        before = cells.copy()
+        try:
+            with np.errstate(all="ignore"):
+                return apply(cells, records, start, stop, describes)
+        except BaseException:  # A plugin can fail, or be interrupted, halfway through an event.
+            cells[:] = before
+            raise
+
     if not is_compiled or compiling.is_disabled():
-        return np.errstate(all="ignore")(apply)
+        return apply_in_python
     register_attach(attach, engine)
     return compiling.compile_kernel(apply, subject, engine.title + compiling.source_hash(rule), _nrt=False)

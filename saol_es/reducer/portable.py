@@ -56,10 +56,10 @@ def flushed(values: Either) -> Either:
 
 
 @step
-def difference(first: Lanes | float, second: Lanes) -> Lanes:
+def difference(first: Either | float, second: Either) -> Either:
     """`first - second`, or 0 where that is only rounding, which a scale-free rule would blow up."""
     gap = first - second
-    return where(abs(gap) > _ROUNDING * abs(second), gap, 0.0)
+    return where(abs(gap) <= _ROUNDING * abs(second), 0.0, gap)
 
 
 @step

@@ -1,17 +1,26 @@
 """From settings to the rule that they name."""
 
+from saol_es import plugins
+from saol_es.reducer.black_box import own_learner, own_scoring
 from saol_es.reducer.intervals import LEVELS, Intervals
-from saol_es.reducer.learners.base import Average, Weigher
+from saol_es.reducer.learners.base import Average, Learner, Weigher
 from saol_es.reducer.learners.boa import Boa
+from saol_es.reducer.learners.gradient_descent import GradientDescent, InheritingDescent
 from saol_es.reducer.learners.mlpol import Mlpol
 from saol_es.reducer.learners.multiplicative import Exp3S, FixedShare, MultiplicativeWeights, Tracker
 from saol_es.reducer.meta.base import Alone, Meta
 from saol_es.reducer.meta.coin_betting import CoinBetting
 from saol_es.reducer.meta.saol import Saol
+from saol_es.reducer.problems.base import Problem
+from saol_es.reducer.problems.classification import Classification
+from saol_es.reducer.problems.convex import Convex
 from saol_es.reducer.problems.experts import Bandit, Experts
 from saol_es.reducer.problems.forecast import BoundedForecasts, Forecasts
+from saol_es.reducer.problems.regression import Regression, RidgeForecasts
 from saol_es.reducer.reduction import reduction
 from saol_es.reducer.rule import Rule
+from saol_es.reducer.scoring import Scoring
+from saol_es.reducer.structs import part
 from saol_es.settings import Settings
 
 _METAS: dict[str, tuple[type[Meta], type[Intervals]]] = {
@@ -19,6 +28,8 @@ _METAS: dict[str, tuple[type[Meta], type[Intervals]]] = {
     "coin-betting": (CoinBetting, Intervals.having(everlasting=1)),
     "none": (Alone, Intervals.having(everlasting=1, first_level=LEVELS)),
 }
+# Ridge is dear, and neighbouring levels fit much the same line, so its default takes every other one.
+_ALTERNATE_LEVELS = Intervals.having(everlasting=1, level_step=2)
 _WEIGHERS: dict[str, type[Weigher]] = {
     "mw": MultiplicativeWeights,
     "fixed-share": FixedShare,
@@ -31,10 +42,44 @@ _WEIGHERS: dict[str, type[Weigher]] = {
 
 def rule_for(settings: Settings) -> type[Rule]:
     meta, intervals = _METAS[settings.meta]
-    if settings.problem == "forecast":
-        learner = _WEIGHERS.get(settings.learner, Mlpol)
-        problem = BoundedForecasts if learner.needs_unit_losses else Forecasts
-    else:
-        learner = _WEIGHERS.get(settings.learner, Tracker)
-        problem = Bandit if settings.problem == "bandit" else Experts
+    is_default = (settings.meta, settings.learner) == ("coin-betting", "default")
+    if is_default and settings.problem == "forecast":
+        return _default_forecast(_scoring(settings))
+    if is_default and settings.problem in ("regression", "classification"):
+        intervals = _ALTERNATE_LEVELS
+    problem, learner = _problem_and_learner(settings)
+    if settings.loss_revision:
+        problem = problem.having(scoring=part(_scoring(settings)))
     return reduction(problem, meta, learner, intervals, settings.learner)
+
+
+def _default_forecast(scoring: type[Scoring]) -> type[Rule]:
+    meta, intervals = _METAS["coin-betting"]
+    return reduction(Forecasts.having(scoring=part(scoring)), meta, Mlpol, intervals, "mlpol")
+
+
+def _scoring(settings: Settings) -> type[Scoring]:
+    if settings.loss_revision:
+        return own_scoring(plugins.find("loss", settings.loss, settings.loss_revision))
+    return Scoring
+
+
+def _problem_and_learner(settings: Settings) -> tuple[type[Problem], type[Learner]]:
+    if settings.learner_revision:
+        plugin = plugins.find("learner", settings.learner, settings.learner_revision)
+        return own_learner(settings.problem, plugin)
+    match settings.problem, settings.learner:
+        case "forecast", "ridge":
+            return RidgeForecasts, RidgeForecasts.learner_type
+        case "forecast", name:
+            weigher = _WEIGHERS.get(name, Mlpol)
+            return BoundedForecasts if weigher.needs_unit_losses else Forecasts, weigher
+        case "regression", _:
+            return Regression, Regression.learner_type
+        case "classification", _:
+            return Classification, Classification.learner_type
+        case "convex", name:
+            return Convex, GradientDescent if name == "ogd" else InheritingDescent
+        case "bandit", _:
+            return Bandit, Exp3S
+    return Experts, _WEIGHERS.get(settings.learner, Tracker)

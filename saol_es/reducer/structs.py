@@ -145,7 +145,7 @@ class Repeated(Field["Array[T]"], Generic[T]):
         self.element, self.length, self.is_aligned = element, length, element.is_aligned
 
     def __repr__(self) -> str:
-        probes = (Shape(1009, 2003, 4001, 8009), Shape(3, 2, 17, 1))
+        probes = (Shape(5, 19, 43, 7), Shape(3, 2, 17, 1))
         return f"{self.element!r}{[self.segments(shape) for shape in probes]}"
 
     def segments(self, shape: Shape) -> tuple[int, ...]:

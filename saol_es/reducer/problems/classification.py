@@ -1,0 +1,124 @@
+"""Predicting a label from raw features, by ridge regression on each label's indicator."""
+
+from typing import Any
+
+from saol_es.events import ABSENT
+from saol_es.reducer.lanes import Lanes, Mask, larger, spread, where
+from saol_es.reducer.learners.base import weighted_sum
+from saol_es.reducer.learners.ridge import Example, Ridge
+from saol_es.reducer.portable import FLOOR, clip, flushed, is_present
+from saol_es.reducer.problems.base import Problem
+from saol_es.reducer.problems.regression import Scales
+from saol_es.reducer.records import PlainRecord
+from saol_es.reducer.structs import Array, Shape, Struct, array, least, number, part
+
+# The last label is a feature, by an indicator for each of this many labels but the first.
+_LAGGED_LABELS = 16
+
+
+def _features(shape: Shape) -> tuple[int, int]:
+    return 1 + shape.columns, least(shape.labels, _LAGGED_LABELS) - least(shape.labels, 1)
+
+
+def _per_label(shape: Shape) -> int:
+    return shape.labels
+
+
+class Memo(Struct):
+    last_label = number()
+
+
+class Work(Example):
+    # The gradient of the Brier score at the mixture.
+    slopes = array(number(), _per_label)
+
+
+class Classification(Problem):
+    """A proposal is a probability for each label. An instance that knows nothing repeats the last label.
+
+    A label that was never learned has targets of 0 only, so it gets no probability.
+    """
+
+    learner_type = Ridge.sized(_features, _per_label)
+    memo_type = Memo
+    work_type = Work.sized(_features, _per_label)
+    describes_probabilities = True
+    strength = 0.05
+
+    scales = part(Scales.sized(_features))
+    last_label = number(ABSENT)
+
+    @staticmethod
+    def width(shape: Shape) -> int:
+        return shape.labels
+
+    def prepare(self, memo: Memo, work: Work, record: PlainRecord) -> bool:
+        memo.last_label = self.last_label
+        self.read_features(memo, work, record)
+        return is_present(self.last_label)
+
+    def read_features(self, memo: Memo, work: Work, record: PlainRecord) -> None:
+        columns = len(record.context)
+        for column in range(columns):
+            work.features[1 + column] = flushed(record.context[column])
+        for label in range(1, len(work.features) - columns):
+            indicator = where(memo.last_label == label, 1.0, 0.0)
+            work.features[columns + label] = where(is_present(memo.last_label), indicator, ABSENT)
+
+    def propose(
+        self, block: Any, offer: int, work: Work, record: PlainRecord, proposal: Array[Lanes]
+    ) -> None:
+        block.learner.predict(work, proposal)
+        self.to_probabilities(proposal)
+
+    def to_probabilities(self, scores: Array[Lanes]) -> None:
+        sums = spread(0.0)
+        for label in range(len(scores)):
+            scores[label] = clip(scores[label], 0.0, 1.0 / FLOOR)
+            sums += scores[label]
+        for label in range(len(scores)):
+            scores[label] = where(
+                sums > FLOOR, scores[label] / sums, where(self.last_label == label, 1.0, 0.0)
+            )
+        if self.settings.draw:
+            self.commit(scores)
+
+    def commit(self, probabilities: Array[Lanes]) -> None:
+        """The paper's instances each name one label."""
+        best, top = spread(0.0), spread(0.0)
+        for label in range(len(probabilities)):
+            best = where(probabilities[label] > top, label, best)
+            top = larger(probabilities[label], top)
+        for label in range(len(probabilities)):
+            probabilities[label] = 1.0 * (best == label)
+
+    def issue(
+        self, memo: Memo, work: Work, mixture: Array[float], record: PlainRecord, round_number: int
+    ) -> None:
+        best = 0
+        for label in range(1, len(mixture)):
+            if mixture[label] > mixture[best]:
+                best = label
+        record.decision = best
+
+    def review(self, memo: Memo, work: Work, mixture: Array[float], record: PlainRecord) -> bool:
+        if not is_present(record.outcome):
+            return False
+        for label in range(len(work.targets)):
+            work.targets[label] = where(record.outcome == label, 1.0, 0.0)
+            work.slopes[label] = mixture[label] - work.targets[label]
+        self.read_features(memo, work, record)
+        self.scales.set_penalties(work, self.strength)
+        self.last_label = record.outcome
+        return True
+
+    def losses(self, work: Work, record: PlainRecord, proposal: Array[Lanes], is_linearised: bool) -> Lanes:
+        """The chance of a wrong label; or, as that has no useful tangent, the Brier score's."""
+        if is_linearised:
+            return weighted_sum(proposal, work.slopes)
+        return 1.0 - weighted_sum(proposal, work.targets)
+
+    def teach(
+        self, block: Any, work: Work, record: PlainRecord, proposal: Array[Lanes], taught: Mask
+    ) -> None:
+        block.learner.learn(work, taught)
