@@ -10,12 +10,41 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A step's code, which is optimised and made machine code only as part of a kernel.
+
+    numba would do both again at every depth of call, which takes three times as long in all.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # It keeps a copy for the callers.
+        self._finalized = False
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _StepCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, context: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing_context, context, _LinkOnlyLibrary(context.codegen(), "step"), *rest)
+
+
 # Steps allocate nothing, so they count no references; and they divide as numpy does, with no checks.
-STEP_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+STEP_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _StepCompiler,
+}
 
 _REDUCER = Path(__file__).parent
 _listeners: list[Callable[[str], object]] = []
