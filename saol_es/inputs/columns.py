@@ -9,7 +9,7 @@ from attrs import frozen
 from saol_es.errors import InputError
 from saol_es.inputs.date_spellings import CLOCK, readings
 from saol_es.inputs.dialect import Dialect
-from saol_es.inputs.faults import listed, quoted
+from saol_es.inputs.faults import RecordError, listed, quoted
 from saol_es.inputs.rows import Roles
 from saol_es.inputs.texts import name_fault
 from saol_es.limits import MAX_COLUMNS
@@ -95,10 +95,6 @@ class Plan:
         return sorted({*self.assigned.values(), *self.values, *self.nameless})
 
 
-class HeaderError(InputError):
-    """Names that cannot be used. The message lacks the place, which the caller knows."""
-
-
 def make_plan(
     header: Sequence[str],
     request: Request,
@@ -175,27 +171,30 @@ def _find(choices: Iterable[str], free: dict[int, str], keys: list[str]) -> int 
         alike = [at for at in free if keys[at] == key]
         exact = [at for at in alike if free[at] == choice.strip()]
         if len(exact or alike) > 1 and choice != INDEX:
-            raise HeaderError(f"more than one column is called {quoted(choice)}. Rename all but one.")
+            raise RecordError(f"more than one column is called {quoted(choice)}. Rename all but one.")
         if alike:
             return (exact or alike)[0]
     return None
 
 
 def _holds_times(cells: Iterable[object], dialect: Dialect) -> bool:
+    if dialect.date_format or dialect.time_unit:
+        return True
     texts = [str(cell).strip() for cell in cells]
-    return bool(dialect.date_format or dialect.time_unit) or any(
-        not text.isdigit() and readings(text) for text in texts
-    )
+    # Some row numbers spell a date, such as 10000101.
+    if all(text.isdigit() for text in texts):
+        return bool(texts) and all(text.startswith(("19", "20")) and readings(text) for text in texts)
+    return any(map(readings, texts))
 
 
 def _check_names(names: list[str], value_count: int) -> None:
     if value_count > MAX_COLUMNS:
-        raise HeaderError(f"{value_count:,} columns are more than the limit of {MAX_COLUMNS:,}.")
+        raise RecordError(f"{value_count:,} columns are more than the limit of {MAX_COLUMNS:,}.")
     for name, count in Counter(names).items():
         if fault := name_fault(name):
-            raise HeaderError(f"the name {quoted(name)} {fault.cause}")
+            raise RecordError(f"the name {quoted(name)} {fault.cause}")
         if count > 1:
-            raise HeaderError(f"more than one column is called {quoted(name)}. Rename all but one.")
+            raise RecordError(f"more than one column is called {quoted(name)}. Rename all but one.")
 
 
 def plan_table(
@@ -208,7 +207,7 @@ def plan_table(
     """The plan for a source that gives all its names at the start."""
     try:
         plan = make_plan(header, request, nested=nested, first_cells=first_cells)
-    except HeaderError as error:
+    except RecordError as error:
         raise InputError(f"{request.source}: {error}") from None
     is_settling = "outcome" in plan.assigned and not plan.values
     optional = ("columns", "ignore", "decision", "propensity") if is_settling else ()

@@ -27,6 +27,10 @@ _BARE_NUMBER = Fault(
     is_ambiguity=True,
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
+_DAY_AND_CLOCK = (
+    r"^(?P<day>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}) "
+    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?$"
+)
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _SECONDS_A_DAY = 86_400
 _EXCEL_DAYS_TO_1970 = 25_569
@@ -63,8 +67,20 @@ class TimeReader:
             if np.array_equal(np.isnan(times), np.isnan(counts)):
                 return times, np.full(len(times), self._dialect.time_unit == "excel"), {}
         texts, _ = read_texts(array)
-        if not self._dialect.date_format and (timestamps := _iso_timestamps(texts)) is not None:
+        if self._dialect.date_format:
+            return self._from_distinct(texts)
+        if (timestamps := _iso_timestamps(texts)) is not None:
             return _from_timestamps(timestamps)
+        # Far fewer days than times are distinct, and only the day needs Python.
+        parts = pc.extract_regex(texts, _DAY_AND_CLOCK)
+        if parts.null_count > texts.null_count:
+            return self._from_distinct(texts)
+        day, hour, minute, second = (read_texts(part)[0] for part in parts.flatten())
+        times, is_local, faults = self._from_distinct(day)
+        seconds = 3600 * to_floats(hour) + 60 * to_floats(minute) + np.nan_to_num(to_floats(second))
+        return times + seconds * 1e6, is_local, faults
+
+    def _from_distinct(self, texts: pa.StringArray) -> Times:
         encoded = texts.dictionary_encode(null_encoding="encode")
         times, is_local, faults = self._from_texts(
             [(text or "").strip() for text in encoded.dictionary.to_pylist()]

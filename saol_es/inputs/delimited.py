@@ -15,6 +15,7 @@ from attrs import evolve
 from saol_es.inputs.cells import Cells, batch_rows
 from saol_es.inputs.columns import Request, plan_table
 from saol_es.inputs.conversion import is_numeric
+from saol_es.inputs.faults import RecordError
 from saol_es.inputs.header import Header, find_header
 from saol_es.inputs.lines import TOO_LONG, Lines
 from saol_es.inputs.numbers import MISSING, NumberReader
@@ -23,11 +24,7 @@ from saol_es.limits import MAX_LINE_BYTES
 _NULLS = sorted({spelling for word in MISSING for spelling in (word, word.upper(), word.title())})
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 _UNCLOSED = "a quote is opened and never closed."
-_ROWS_CHECKED_FOR_TOTALS = 4
-
-
-class _RowError(Exception):
-    pass
+_LAST_ROWS = 4
 
 
 class _OpenQuoteError(Exception):
@@ -35,14 +32,15 @@ class _OpenQuoteError(Exception):
 
 
 def read_delimited(blocks: Iterator[Lines], request: Request, numbers: NumberReader) -> Iterator[Cells]:
-    header, waiting = find_header(blocks, request)
+    header, first = find_header(blocks, request)
     parser = _Parser(header, request, numbers)
     most_rows = batch_rows(len(header.names))
-    if not len(waiting):
-        yield parser.parse(waiting, is_last=False)[0]
+    waiting = first.slice(0, 0)
+    if not len(first):
+        yield parser.parse(first, is_last=False)[0]
     # The end is marked by None, after which a quote that is still open will never close.
-    for block in chain([waiting.slice(0, 0)], blocks, [None]):
-        lines = waiting.followed_by(block) if block else waiting
+    for block in chain([first], blocks, [None]):
+        lines = waiting if block is None else waiting.followed_by(block)
         waiting = lines.slice(0, 0)
         # Equal parts, so that a block does not end in a tiny batch.
         size = -(-len(lines) // -(-len(lines) // most_rows)) if len(lines) else 1
@@ -50,7 +48,7 @@ def read_delimited(blocks: Iterator[Lines], request: Request, numbers: NumberRea
             part = waiting.followed_by(lines.slice(start, start + size))
             cells, done = parser.parse(part, is_last=block is None and start + size >= len(lines))
             waiting = part.slice(done)
-            yield evolve(cells, progress=lines.progress)
+            yield evolve(cells, progress=part.progress)
 
 
 class _Parser:
@@ -81,13 +79,13 @@ class _Parser:
 
     def _is_regular(self, lines: Lines) -> bool:
         """Whether Arrow will either read these lines as Python would, or fail."""
-        if not len(lines) or lines.may_be_too_long() or self._header.delimiter == " ":
+        if not len(lines) or lines.longest() > MAX_LINE_BYTES or self._header.delimiter == " ":
             return False
         if b'"' in lines and (self._header.is_padded or lines[len(lines) - 1].count(b'"') % 2):
             return False
-        last_rows = range(len(lines))[-_ROWS_CHECKED_FOR_TOTALS:]
         return not any(
-            self._is_total(lines.text(row).split(self._header.delimiter, 1)[0]) for row in last_rows
+            self._is_total(lines.text(row).split(self._header.delimiter), lines, row)
+            for row in range(len(lines))[-_LAST_ROWS:]
         )
 
     def _parse_regular(self, lines: Lines, decimal_mark: str | None) -> Cells:
@@ -99,7 +97,8 @@ class _Parser:
         table = pyarrow.csv.read_csv(
             lines.for_arrow(),
             pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(len(self._header.names))], block_size=2 * MAX_LINE_BYTES
+                column_names=[str(at) for at in range(len(self._header.names))],
+                block_size=lines.arrow_block_size(),
             ),
             pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -126,13 +125,15 @@ class _Parser:
             try:
                 cells, stop = self._split(lines, start)
                 if any(map(str.strip, cells)) and not cells[0].startswith("```"):
+                    if self._is_total(cells, lines, start):
+                        raise RecordError("this is a row of totals, not a round. Remove it.")
                     rows.append(self._fitted(cells, is_unended=lines.is_unended and stop == len(lines)))
                     spans.append(range(start, stop))
             except _OpenQuoteError:
                 if not is_last:
                     break
                 rejects.append(lines.reject(start, self._request, _UNCLOSED))
-            except _RowError as error:
+            except RecordError as error:
                 rejects.append(lines.reject(start, self._request, str(error)))
             start = stop
         columns = {at: pa.array([row[at] for row in rows], pa.string()) for at in self._plan.used}
@@ -146,7 +147,7 @@ class _Parser:
         """The cells of the row that begins at a line, and the line after it."""
         line = lines[start]
         if len(line) > MAX_LINE_BYTES:
-            raise _RowError(TOO_LONG)
+            raise RecordError(TOO_LONG)
         delimiter, is_padded = self._header.delimiter, self._header.is_padded
         if b'"' not in line:
             cells, stop = line.decode().split(None if delimiter == " " else delimiter), start + 1
@@ -166,30 +167,33 @@ class _Parser:
                         csv.reader(onward(), delimiter=delimiter, skipinitialspace=skips_spaces, strict=True)
                     )
             except csv.Error:
-                raise _RowError(_UNCLOSED) from None
+                raise RecordError(_UNCLOSED) from None
         return [cell.strip() for cell in cells] if is_padded else cells, stop
 
     def _fitted(self, cells: list[str], *, is_unended: bool) -> list[str]:
         """A row at the header's width. Spreadsheets leave out empty cells at the end, or add some."""
         width = len(self._header.names)
-        if self._is_total(cells[0]):
-            raise _RowError("this is a row of totals, not a round. Remove it.")
         if len(cells) < width:
             if len(cells) == 1 or (is_unended and not self._has_short_rows):
-                raise _RowError(
+                raise RecordError(
                     f"it has only {len(cells)} of the header's {width} cells, so it may be cut off."
                 )
             self._has_short_rows = True
             return cells + [""] * (width - len(cells))
         if any(map(str.strip, cells[width:])):
-            raise _RowError(
+            raise RecordError(
                 f"it has {len(cells)} cells, but the header has {width}. Quote any cell that holds the "
                 "separator, or see --delimiter and --skip-rows."
             )
         return cells
 
-    def _is_total(self, first_cell: str) -> bool:
-        # Among streams and labels, a total may well be one.
-        may_be_data = 0 in (self._plan.assigned.get(role) for role in ("stream", "outcome", "decision"))
-        is_timed = self._plan.assigned.get("time", 0) != 0
-        return not (may_be_data or is_timed) and bool(_TOTAL.fullmatch(first_cell.strip('" ')))
+    def _is_total(self, cells: list[str], lines: Lines, row: int) -> bool:
+        """Whether a row sums up the table: it is at the end, says so, and has nothing to identify it."""
+        if lines.progress != 1 or row < len(lines) - _LAST_ROWS or not _TOTAL.fullmatch(cells[0].strip('" ')):
+            return False
+        assigned = self._plan.assigned
+        keys = [at for role in ("time", "id") if (at := assigned.get(role))]
+        if keys:
+            return not any(cells[at].strip('" ') for at in keys if at < len(cells))
+        # A stream or a label may well be called "total".
+        return 0 not in (assigned.get(role) for role in ("stream", "outcome", "decision"))

@@ -1,4 +1,4 @@
-"""What is wrong with a cell, and how messages quote it."""
+"""What is wrong with a record or a cell, and how messages quote it."""
 
 import json
 from collections.abc import Iterable
@@ -7,6 +7,10 @@ from attrs import frozen
 
 _SHOWN_CHARACTERS = 60
 _SHOWN_NAMES = 12
+
+
+class RecordError(ValueError):
+    """A record or header that cannot be used. The message lacks the place, which the caller knows."""
 
 
 @frozen

@@ -109,7 +109,7 @@ def _search(lines: Lines, request: Request) -> tuple[str, list[_Row], int, bool]
 
 
 def _sample(lines: Lines, request: Request) -> list[str]:
-    texts = []
+    texts: list[str] = []
     for row in range(min(len(lines), _SAMPLE_LINES)):
         if len(lines[row]) > MAX_LINE_BYTES:
             if not any(text.strip() for text in texts):

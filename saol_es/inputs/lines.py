@@ -26,6 +26,9 @@ TOO_LONG = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes."
 _PIPE_WAIT_SECONDS = 0.1
 _PIPE_READ_BYTES = 1 << 16
 _KEPT_OF_LONG_LINE = 1_000
+_NEARLY_DONE = 0.99
+_STRIP_BYTES = 1 << 19
+_ARROW_BLOCK_BYTES = 1 << 19
 _LF, _CR = b"\n\r"
 _GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
@@ -41,14 +44,21 @@ class Lines:
     # Where each line starts in `data`, and where the last ends.
     bounds: Ints
     numbers: Ints
+    # This is 1 only for the last lines of the source.
     progress: float | None = None
     # Whether the source stopped without ending the last of these.
     is_unended: bool = False
 
     @classmethod
     def split(cls, data: bytes, first_number: int, stop: int | None = None) -> Self:
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8)[:stop] == _LF) + 1
-        return cls(data, np.concatenate([[0], ends]), first_number + np.arange(len(ends)))
+        codes = np.frombuffer(data, np.uint8)[:stop]
+        # In strips that stay in the processor's cache.
+        ends = [
+            np.flatnonzero(codes[start : start + _STRIP_BYTES] == _LF) + (start + 1)
+            for start in range(0, len(codes), _STRIP_BYTES)
+        ]
+        bounds = np.concatenate([[0], *ends])
+        return cls(data, bounds, first_number + np.arange(len(bounds) - 1))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -66,6 +76,9 @@ class Lines:
             bounds=self.bounds[start : stop + 1],
             numbers=self.numbers[start:stop],
             is_unended=self.is_unended and stop == len(self),
+            progress=self.progress
+            if stop == len(self) or self.progress is None
+            else min(self.progress, _NEARLY_DONE),
         )
 
     def followed_by(self, later: Self) -> Self:
@@ -83,8 +96,12 @@ class Lines:
         np.frombuffer(buffer, np.uint8)[:] = np.frombuffer(self.view(), np.uint8)
         return pa.BufferReader(buffer)
 
-    def may_be_too_long(self) -> bool:
-        return bool(np.diff(self.bounds).max(initial=0) > MAX_LINE_BYTES)
+    def longest(self) -> int:
+        return int(np.diff(self.bounds).max(initial=0))
+
+    def arrow_block_size(self) -> int:
+        """Small enough to share out among Arrow's threads, and large enough for any line."""
+        return max(_ARROW_BLOCK_BYTES, 64 * self.longest())
 
     def text(self, row: int) -> str:
         line = self[row]
@@ -106,7 +123,7 @@ def read_lines(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
     number, unended = 1, b""
     is_skipping = False
     try:
-        for block, is_last in _with_line_feeds(_decoded(_blocks(file), request.dialect.codec)):
+        for block, is_last in _with_line_feeds(_decoded(_blocks(file, size), request.dialect.codec)):
             if is_skipping:
                 _, line_feed, block = block.partition(b"\n")
                 is_skipping = not line_feed
@@ -119,7 +136,7 @@ def read_lines(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
             if stop:
                 lines = Lines.split(data, number, stop)
                 number += len(lines)
-                progress = 1.0 if is_last else min(file.tell() / size, 0.99) if size else None
+                progress = 1.0 if is_last else min(file.tell() / size, _NEARLY_DONE) if size else None
                 yield evolve(lines, progress=progress, is_unended=is_unended)
     except UnicodeError:
         raise InputError(f"{request.place(number)}: {undecodable(request)}") from None
@@ -135,27 +152,44 @@ def _size(file: io.BufferedReader) -> int:
     return size
 
 
-def _blocks(file: io.BufferedReader) -> Iterator[_Block]:
-    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+def _blocks(file: io.BufferedReader, size: int) -> Iterator[_Block]:
+    if file.peek(2).startswith(b"\x1f\x8b"):
+        return _gathered(gzip.GzipFile(fileobj=file), file)
+    return _file_blocks(file) if size else _gathered(file, file)
+
+
+def _file_blocks(file: io.BufferedReader) -> Iterator[_Block]:
+    """Blocks that end with a line where they can, which saves joining them afterwards."""
+    is_last = False
+    while not is_last:
+        start = file.tell()
+        file.seek(start + BLOCK_BYTES)
+        size = BLOCK_BYTES + len(file.readline(MAX_LINE_BYTES))
+        file.seek(start)
+        block = file.read(size)
+        is_last = not file.peek(1)
+        yield block, is_last
+
+
+def _gathered(stream: io.BufferedIOBase, file: io.BufferedReader) -> Iterator[_Block]:
+    """Small reads gathered into blocks. A pipe's block waits only a moment to be filled."""
     is_pipe = not file.seekable()
-    is_at_end = False
-    while not is_at_end:
+    is_last = False
+    while not is_last:
         pieces: list[bytes] = []
         size, deadline = 0, None
         try:
-            while size < BLOCK_BYTES and not is_at_end:
-                pieces.append(
-                    stream.read1(BLOCK_BYTES if stream is file and not is_pipe else _PIPE_READ_BYTES)
-                )
+            while size < BLOCK_BYTES and not is_last:
+                pieces.append(stream.read1(_PIPE_READ_BYTES))
                 size += len(pieces[-1])
-                is_at_end = not pieces[-1]
+                is_last = not pieces[-1]
                 deadline = deadline or time.monotonic() + _PIPE_WAIT_SECONDS
                 if is_pipe and not _has_more_by(file, deadline):
                     break
         except _GZIP_ERRORS:
             yield b"".join(pieces), False
             raise
-        yield b"".join(filter(None, pieces)), is_at_end
+        yield b"".join(pieces), is_last
 
 
 def _has_more_by(pipe: io.BufferedReader, deadline: float) -> bool:

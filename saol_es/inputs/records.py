@@ -1,7 +1,5 @@
 """JSON records. Arrow parses a batch whose records fit one schema, and Python parses any other."""
 
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -15,23 +13,19 @@ from attrs import evolve
 from saol_es.events import Ints
 from saol_es.inputs.arrays import Column, plain, to_floats
 from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.columns import HeaderError, Plan, Request, folded, make_plan
+from saol_es.inputs.columns import Plan, Request, folded, make_plan
 from saol_es.inputs.conversion import text_readers
-from saol_es.inputs.faults import quoted
-from saol_es.inputs.lines import TOO_LONG, Lines, undecodable
+from saol_es.inputs.faults import RecordError, quoted
+from saol_es.inputs.lines import Lines
 from saol_es.inputs.rows import Reject, Roles
+from saol_es.inputs.strict_json import load_record
 from saol_es.inputs.texts import EXACT_INTEGERS
-from saol_es.limits import MAX_LINE_BYTES, MAX_NESTING
+from saol_es.limits import MAX_LINE_BYTES
 
-_SAMPLED_RECORDS = 32
-_STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_SAMPLED_RECORDS = 16
 _SCALAR_TYPES = {bool: pa.bool_(), int: pa.float64(), float: pa.float64(), str: pa.string()}
 
 Record = Mapping[Any, Any]
-
-
-class _RecordError(ValueError):
-    pass
 
 
 class RecordParser:
@@ -54,7 +48,7 @@ class RecordParser:
         while done < len(lines):
             cells, count = self.parse_some(lines.slice(done))
             done += count
-            yield evolve(cells, progress=lines.progress), done
+            yield evolve(cells, progress=lines.slice(0, done).progress), done
 
     def parse_some(self, lines: Lines) -> tuple[Cells, int]:
         """One batch of cells, and how many lines it took."""
@@ -76,7 +70,8 @@ class RecordParser:
         """The plan and the values of a record, with those of its nested objects last."""
         if not any(isinstance(value, dict) for value in record.values()):
             return self._plan(tuple(map(str, record)), 0), list(record.values())
-        outer, inner = [], []
+        outer: list[tuple[Any, Any]] = []
+        inner: list[tuple[Any, Any]] = []
         for name, value in record.items():
             # An object in a role is a fault of that role.
             if isinstance(value, dict) and self._is_container(str(name)):
@@ -94,9 +89,9 @@ class RecordParser:
             return None
         with suppress(ValueError, pa.ArrowException):
             rows = np.linspace(0, len(lines) - 1, _SAMPLED_RECORDS).astype(int)
-            example = _merged([*(self._load(lines[row]) for row in rows), self._known])
+            example = _merged([*(load_record(lines[row], self._request) for row in rows), self._known])
             plan, _ = self._flattened(example)
-            if self._has_rival_roles(example, plan):
+            if plan.nameless or self._has_rival_roles(example, plan):
                 return None
             lines = lines.slice(0, self._most_rows(len(plan.names)))
             in_text_roles = {
@@ -113,7 +108,7 @@ class RecordParser:
             )
             table = pyarrow.json.read_json(
                 lines.for_arrow(),
-                pyarrow.json.ReadOptions(block_size=2 * MAX_LINE_BYTES),
+                pyarrow.json.ReadOptions(block_size=lines.arrow_block_size()),
                 pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             if len(table) == len(lines) and (cells := self._from_table(table.combine_chunks(), lines)):
@@ -127,7 +122,7 @@ class RecordParser:
         last -= codes[last] == ord("\r")
         is_braced = (codes[lines.bounds[:-1]] == ord("{")).all() and (codes[last] == ord("}")).all()
         is_utf8 = self._request.dialect.codec == "utf-8-sig" or lines.data.isascii()
-        return bool(is_braced) and is_utf8 and not lines.may_be_too_long()
+        return bool(is_braced) and is_utf8 and lines.longest() <= MAX_LINE_BYTES
 
     def _has_rival_roles(self, example: Record, plan: Plan) -> bool:
         """Whether a key would have a role in a record that lacks the key which has it here."""
@@ -163,8 +158,8 @@ class RecordParser:
                 if self._request.unit == "line" and (not line.strip() or line.startswith(b"```")):
                     continue
                 try:
-                    records.append(self._load(line))
-                except _RecordError as error:
+                    records.append(load_record(line, self._request))
+                except RecordError as error:
                     rejects.append(lines.reject(row, self._request, str(error)))
                 else:
                     yield row, records[-1]
@@ -189,11 +184,11 @@ class RecordParser:
         for row, record in records:
             try:
                 if not isinstance(record, Mapping):
-                    raise HeaderError(f"it is {quoted(record)}, not a record of names and values.")
+                    raise RecordError(f"it is {quoted(record)}, not a record of names and values.")
                 plan, values = self._flattened(record)
                 if plan.nameless:
-                    raise HeaderError("a key is empty.")
-            except HeaderError as error:
+                    raise RecordError("a key is empty.")
+            except RecordError as error:
                 rejects.append(
                     Reject(int(numbers[row]), f"{self._request.place(numbers[row])}: {error}", raw(row))
                 )
@@ -221,54 +216,9 @@ class RecordParser:
         )
         return cells, stop
 
-    def _load(self, line: bytes) -> Record:
-        if len(line) > MAX_LINE_BYTES:
-            raise _RecordError(TOO_LONG)
-        try:
-            text = line.decode(self._request.dialect.codec)
-        except UnicodeError:
-            raise _RecordError(undecodable(self._request)) from None
-        if text.count("{") + text.count("[") > MAX_NESTING and _depth(text) > MAX_NESTING:
-            raise _RecordError(f"it is nested deeper than the limit of {MAX_NESTING} levels.")
-        try:
-            record = _DECODER.decode(text)
-        except json.JSONDecodeError as error:
-            raise _RecordError(
-                f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1}). "
-                "Write each record as one object on one line."
-            ) from None
-        if not isinstance(record, dict):
-            raise _RecordError(
-                f"it is {quoted(record)}, not a JSON object. Write each record as one object on one line."
-            )
-        return record
-
 
 def _column(records: list[dict[str, Any]], key: str) -> Column:
     return [record.get(key) for record in records]
-
-
-def _depth(text: str) -> int:
-    codes = np.frombuffer(_STRINGS.sub("", text).encode(errors="replace"), np.uint8)
-    steps = np.isin(codes, list(b"{[")).astype(int) - np.isin(codes, list(b"}]"))
-    return int(np.cumsum(steps).max(initial=0))
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        seen: set[str] = set()
-        twice = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
-        raise _RecordError(f"it has the key {quoted(twice)} twice.")
-    return record
-
-
-def _integer(digits: str) -> int | float | str:
-    # As Arrow does, keep the sign of zero. Python refuses to convert very long integers.
-    return -0.0 if digits == "-0" else int(digits) if len(digits) < 20 else digits
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_int=_integer)
 
 
 def _merged(records: Iterable[Record]) -> dict[str, Any]:

@@ -122,7 +122,8 @@ def _cells(batches: Iterable[Batch], request: Request, total_rows: int | None) -
 
 def _flattened(batch: Batch, request: Request) -> tuple[list[str], list[Column], int]:
     """The names and columns, with the fields of structs last, and how many those are."""
-    outer, inner = [], []
+    outer: Batch = []
+    inner: Batch = []
     for name, column in batch:
         if isinstance(column, pa.StructArray) and name not in request.ignored():
             inner.extend(zip((field.name for field in column.type), column.flatten(), strict=True))

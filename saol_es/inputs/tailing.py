@@ -88,7 +88,7 @@ def tail(
     dialect: Dialect,
     until_idle: bool = False,
 ) -> Iterator[tuple[Rows, bytes]]:
-    """Yield the records that follow a cursor, each batch with the cursor after it, until told to stop."""
+    """Yield the records after a cursor, each batch with its own cursor, until told to stop."""
     request = Request(
         source=os.fspath(path),
         unit="line",
@@ -194,8 +194,8 @@ def _reopen(path: Path, position: _Position) -> tuple[BinaryIO | None, _Position
     if file is None:
         return None, position
     warnings.warn(
-        f"{path} was truncated or replaced after line {position.lines_read}, and no rotated copy is beside it. "
-        "It is being read from its start.",
+        f"{path} was truncated or replaced after line {position.lines_read}, and no rotated copy "
+        "is beside it. It is being read from its start.",
         stacklevel=1,
     )
     return file, _Position()

@@ -1,0 +1,94 @@
+"""Which column is which."""
+
+from saol_es.inputs import Roles
+
+
+def test_a_mistyped_name_is_refused_with_the_header(attempt):
+    for option in (
+        {"outcome": "actaul"},
+        {"id": "actaul"},
+        {"columns": ("actaul",)},
+        {"ignore": ("actaul",)},
+    ):
+        for text, name in (("actual,a\n1,2\n", "in.csv"), ('{"actual": 1, "a": 2}\n', "in.jsonl")):
+            if "ignore" not in option or name == "in.csv":
+                result = attempt(text, name, **option)
+                assert ('Its columns are "actual", "a".' in result.error, result.records) == (True, [])
+
+
+def test_an_outcome_under_another_name_is_reported_as_missing(load):
+    assert load("actual,a\n1,2\n").roles.outcome is None
+
+
+def test_a_known_outcome_may_be_absent(load):
+    assert load("id,a\nr1,2\n", outcome="y").batches[0].outcomes is None
+    assert load("id,a\nr1,2\n", outcome="actual", stored=Roles(outcome="actual")).records == [
+        {"id": "r1", "a": 2}
+    ]
+
+
+def test_a_file_of_outcomes_needs_none_of_the_chosen_columns(load):
+    assert load("id,y\nr1,2\n", columns=("a", "b"), ignore=("note",)).records == [{"id": "r1", "outcome": 2}]
+
+
+def test_stored_roles_apply_where_their_columns_exist(load):
+    stored = Roles(outcome="actual", id="time", stream="shop", ignore=("note",))
+    result = load("time,Actual,y,note\n17,1,2,late\n", stored=stored)
+    assert result.records == [{"id": "17", "outcome": 1, "y": 2}]
+    assert result.roles == Roles(outcome="Actual", id="time", ignore=("note",))
+
+
+def test_what_the_user_names_overrides_what_is_stored(load):
+    stored = Roles(outcome="a", ignore=("b",), columns=("c",))
+    assert load("a,b,c,d\n1,2,3,4\n", stored=stored).records == [{"outcome": 1, "c": 3}]
+    assert load("a,b,c,d\n1,2,3,4\n", stored=stored, outcome="d", columns=("b",)).records == [
+        {"outcome": 4, "b": 2}
+    ]
+
+
+def test_y_is_an_ordinary_column_in_a_problem_with_no_outcome(load, attempt):
+    assert load("x,y\n1,2\n", problem="convex").records == [{"x": 1, "y": 2}]
+    assert "--outcome does not apply" in attempt("x,y\n1,2\n", problem="experts", outcome="y").error
+
+
+def test_a_decision_is_a_number_or_a_name_by_problem(load):
+    text = "made,propensity,a\n1,0.5,0\n"
+    (rows,) = load(text, decision="made").batches
+    assert (rows.decisions.tolist(), rows.names) == ([1], ("propensity", "a"))
+    (rows,) = load(text, problem="bandit", decision="made").batches
+    assert (rows.decisions.to_pylist(), rows.propensities.tolist(), rows.names) == (["1"], [0.5], ("a",))
+
+
+def test_a_text_column_is_refused_until_it_is_left_out(attempt, load):
+    text = "y,team,a,referee\n1,Leeds,2,Dean\n3,Hull,4,Moss\n"
+    assert 'Leave out "team", "referee" with --ignore' in attempt(text).error
+    assert (
+        load(text, ignore=("Team", "referee")).column("a") == load(text, columns=("a",)).column("a") == [2, 4]
+    )
+    assert "--problem classification" in attempt("y,a\nup,1\ndown,2\n").error
+
+
+def test_a_column_may_have_its_first_value_late(load, block_bytes):
+    block_bytes(100)
+    assert load("y,a\n" + "1,\n" * 200 + "1,2.5\n").column("a")[-2:] == [None, 2.5]
+
+
+def test_a_counter_is_refused_until_it_is_assigned(attempt, load):
+    text = "day,y,a\n" + "".join(f"{736389 + n},1,2\n" for n in range(60))
+    assert 'column "day" counts up from 736389 to 736448' in attempt(text).error
+    assert load(text, id="day").column("id")[0] == "736389"
+    assert (
+        load(text, columns=("day", "a")).column("day")[0] == load(text, live=True).column("day")[0] == 736389
+    )
+    assert len(load(text.replace("736400", "736399")).records) == 60
+
+
+def test_ids_stay_as_written(load):
+    assert load("id,y\n007,1\n1.0,1\nNA,1\n,1\n").column("id") == ["007", "1.0", "NA", None]
+
+
+def test_labels_that_mean_the_same_agree(load):
+    labels = load("y,a\n1,0\n1.0,0\n 1 ,0\nTRUE,0\nNA,0\nnone,0\n01,0\n", problem="classification").column(
+        "outcome"
+    )
+    assert labels == ["1", "1", "1", "true", None, "none", "01"]

@@ -1,0 +1,198 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import gzip
+import io
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from saol_es.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_NAME_BYTES
+
+HEADER, FIRST, SECOND = "time,y,gam,gbm", "2024-01-30,1.5,2.25,", "2024-01-31,-3,4,5.5"
+CLEAN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
+RECORDS = [
+    {"time": "2024-01-30T00:00:00Z", "outcome": 1.5, "gam": 2.25},
+    {"time": "2024-01-31T00:00:00Z", "outcome": -3, "gam": 4, "gbm": 5.5},
+]
+SAVED = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": f'{HEADER}\n2024-01-30,"1,5","2,25",\n2024-01-31,-3,4,"5,5"\n',
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "titles": "Load, by day, in MW\n\nDate,2024-02-01\nRows,2\n" + CLEAN,
+    "padded title": "Load,,,\n,,,\n" + CLEAN,
+    "group names": ",,models,\n" + CLEAN,
+    "comment header": "# " + CLEAN,
+    "blank rows": f"\n{HEADER}\n\n{FIRST}\n  \n,,,\n{SECOND}\n,,,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "short rows": f"{HEADER}\n{FIRST[:-1]}\n{SECOND}\n",
+    "header case": CLEAN.replace(HEADER, " Time ,Y, gam ,gbm"),
+    "NA": CLEAN.replace("25,", "25,NA"),
+    "#N/A": CLEAN.replace("25,", "25, #N/A "),
+    "pandas index": f",{HEADER}\n0,{FIRST}\n7,{SECOND}\n",
+    "pandas index saved twice": f",Unnamed: 0,{HEADER}\n0,0,{FIRST}\n1,1,{SECOND}\n",
+    "pandas time index": CLEAN.removeprefix("time"),
+    "R write.csv": f'"",{HEADER}\n"1",{FIRST}\n"2",{SECOND}\n',
+    "R write.table": f'{HEADER}\n"1",{FIRST}\n"2",{SECOND}\n',
+    "code fence": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_saved_file_gives_the_clean_result(load, way):
+    assert load(SAVED[way]).records == RECORDS
+
+
+def test_titles_are_skipped_without_a_known_name_to_go_by(load):
+    assert load("Losses\n\na,b\n0,1\n", problem="experts").records == [{"a": 0, "b": 1}]
+
+
+def test_names_may_be_numbers(load, attempt):
+    assert load("y,0.1,0.9\n1,2,3\n").batches[0].names == ("0.1", "0.9")
+    assert "line 1: there is no header" in attempt("0.1,0.9\n1,0\n", problem="experts").error
+    assert load("0.1,0.9\n1,0\n", problem="experts", skip_rows=0).records == [{"0.1": 1, "0.9": 0}]
+
+
+def test_skipped_rows_still_count_as_lines(load):
+    assert load("y,old\n1,2\ny,new\n3,4\n", skip_rows=2).lines == [4]
+
+
+def test_a_header_alone_gives_its_roles_and_no_rows(load):
+    result = load(HEADER)
+    assert (result.records, result.roles.outcome, result.batches[0].names) == ([], "y", ("gam", "gbm"))
+
+
+@pytest.mark.parametrize("size", [1, 20, 1 << 20])
+def test_a_reject_has_its_physical_line_and_reading_goes_on(attempt, block_bytes, size):
+    block_bytes(size)
+    result = attempt('Prices\n\nid,y,gbm\n"two\nlines",1,2\n\nb,3,1.2.3\nc,4,5\n', "prices.csv")
+    (reject,) = result.rejects
+    assert reject.reason == 'prices.csv, line 7, column "gbm": "1.2.3" is not a number.'
+    assert (reject.line, reject.text) == (7, "b,3,1.2.3")
+    assert (result.lines, result.column("id")) == ([4, 8], ["two\nlines", "c"])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("b,1,2,3", "4 cells, but the header has 3"),
+        ("Source: the grid", "only 1 of the header's 3 cells"),
+        ('"b,1,2', "never closed"),
+        ("b,1,#DIV/0!", '"#DIV/0!" is not a number'),
+        ("b\0,1,2", "NUL"),
+        ("b" * (MAX_NAME_BYTES + 1) + ",1,2", "limit of 1,024 bytes"),
+        ("b,1," + "2" * 3 * MAX_LINE_BYTES, "limit of 1,048,576 bytes"),
+    ],
+    ids=lambda value: value[:20],
+)
+@pytest.mark.parametrize("size", [1 << 16, 1 << 23])
+def test_a_bad_row_costs_only_itself(attempt, block_bytes, line, cause, size):
+    block_bytes(size)
+    result = attempt(f'id,y,a\na,1,2\n{line}\nc,1,2\n"d",1,2\n')
+    assert [(reject.line, cause in reject.reason) for reject in result.rejects] == [(3, True)]
+    assert (result.lines, result.column("id")) == ([2, 4, 5], ["a", "c", "d"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,y,a\nr1,1,2\nr2,1", "cut off"),
+        ('id,y,a\nr1,1,2\nr2,1,"2\n', "never closed"),
+        ("id,y,a\nr1,1,2\nTotal,1,2\n", "totals"),
+        ("stream,date,y,a\nnorth,2024-01-01,1,2\nTotal,,1,2\n", "totals"),
+        ("y,a,\n1,2,\n1,2,3\n", "column with no name"),
+    ],
+)
+def test_a_last_row_that_is_no_round_is_rejected(attempt, text, cause):
+    result = attempt(text)
+    assert (result.lines, [cause in reject.reason for reject in result.rejects]) == ([2], [True])
+
+
+def test_a_stream_may_be_called_total(load):
+    assert load("stream,date,y\nnorth,2024-01-01,1\nTotal,2024-01-01,1\n").column("stream") == [
+        "north",
+        "Total",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf\n \n", "is empty"),
+        ("y,a,a \n1,2,3\n", 'more than one column is called "a"'),
+        (CLEAN.encode("utf-16"), "--encoding"),
+        (b"PK\x03\x04\x14\x00", "Save its table as CSV"),
+        (b"PAR1\x15\x04 and no more", "cut off, damaged or not Parquet"),
+        ("y" * 2 * MAX_LINE_BYTES, "line 1: it is longer than the limit"),
+        (",".join(f"e{n}" for n in range(MAX_COLUMNS + 1)), "limit of 10,000"),
+        ('[{"y": 1}]', "one JSON array"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_a_fault_of_the_whole_file_is_named(attempt, contents, cause):
+    assert cause in attempt(contents).error
+
+
+def test_a_path_that_is_not_a_file_is_named(attempt, tmp_path):
+    assert "nothing.csv cannot be read" in attempt(tmp_path / "nothing.csv").error
+    assert "cannot be read" in attempt(tmp_path).error
+
+
+def test_undecodable_bytes_stop_after_the_lines_before_them(attempt, load):
+    contents = "stream,y\nBonn,1\nKöln,2\n".encode("cp1252")
+    result = attempt(contents)
+    assert (result.lines, "line 3" in result.error, "--encoding" in result.error) == ([2], True, True)
+    assert load(contents, encoding="cp1252").column("stream") == ["Bonn", "Köln"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 1 << 20])
+def test_characters_and_line_ends_may_straddle_blocks(load, block_bytes, size):
+    block_bytes(size)
+    result = load("stream,y\r\nKöln,1\r\n\r\n東京,2\r\n".encode("utf-16"), encoding="utf-16")
+    assert (result.lines, result.column("stream")) == ([2, 4], ["Köln", "東京"])
+
+
+def test_a_cut_gzip_file_gives_only_whole_rows_and_then_an_error(attempt):
+    ids = [os.urandom(8).hex() for _ in range(2_000)]
+    packed = gzip.compress(("y,id\n" + "".join(f"1,{id}\n" for id in ids)).encode())
+    result = attempt(packed[: len(packed) // 2])
+    assert "gzip data is cut off" in result.error
+    assert len(result.lines) > 500
+    assert result.column("id") == ids[: len(result.lines)]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"encoding": "klingon"}, {"timezone": "Mars/Olympus"}, {"delimiter": "ab"}, {"date_order": "x"}],
+)
+def test_a_bad_option_is_named(attempt, option):
+    assert attempt(CLEAN, **option).error.startswith("--" + next(iter(option)).replace("_", "-"))
+
+
+@given(
+    st.lists(st.tuples(st.text('ab,;"\n é', min_size=1), st.floats(allow_nan=False)), min_size=1, max_size=8),
+    st.sampled_from(",;\t"),
+    st.integers(1, 200),
+)
+def test_what_the_csv_module_writes_is_read_back_in_blocks_of_any_size(
+    load, block_bytes, rows, delimiter, size
+):
+    block_bytes(size)
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("id", "y"), *rows])
+    result = load(text.getvalue(), decimal=".")
+    assert result.records == [{"id": id, "outcome": outcome} for id, outcome in rows]

@@ -1,0 +1,177 @@
+"""Numbers and times: each is read rightly, or refused with the option that settles it."""
+
+import numpy as np
+import pytest
+
+from saol_es.events import ABSENT
+
+
+def column_of(name, *cells, delimiter=","):
+    return f"{name}{delimiter}a\n" + "".join(f'"{cell}"{delimiter}1\n' for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("1e-3", 0.001),
+        ("+.5", 0.5),
+        ("\u22122.5", -2.5),
+        ("(2.5)", -2.5),
+        ("1,234.5", 1234.5),
+        ("1.234,5", 1234.5),
+        ("1\u00a0234,5", 1234.5),
+        ("1'234.5", 1234.5),
+        ("1,234,567", 1234567),
+        ("-$2.50", -2.5),
+        ("2,50 €", 2.5),
+        ("0,125", 0.125),
+        ("TRUE", 1),
+    ],
+)
+def test_a_number_is_read_as_written(load, cell, value):
+    assert load(column_of("y", cell)).column("outcome") == [value]
+
+
+@pytest.mark.parametrize(
+    "cell", ["1.2.3", "12%", "-", "1 2", "1,23,4", "0x10", "1_000", "10²", "(-1)", "12,5"]
+)
+def test_a_typo_is_rejected(attempt, cell):
+    result = attempt(column_of("y", "1.5", cell, "2.5"))
+    assert (result.column("outcome"), [reject.line for reject in result.rejects]) == ([1.5, 2.5], [3])
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "values"), [(";", "1.234", (1.234, 1234)), (",", "1,234", (1234, 1.234))]
+)
+def test_a_mark_that_could_group_thousands_needs_the_option(attempt, load, delimiter, cell, values):
+    text = column_of("y", "7", cell, delimiter=delimiter)
+    result = attempt(text)
+    assert (result.lines, "line 3" in result.error, "--decimal" in result.error) == ([2], True, True)
+    assert tuple(load(text, decimal=mark).column("outcome")[1] for mark in ".,") == values
+
+
+def test_other_numbers_settle_the_mark(load):
+    assert load("y;a\n1,234;0,5\n").column("outcome") == [1.234]
+    assert load("y;a\n1.234;0.5\n").column("outcome") == [1.234]
+    assert load("y;a\n1.234;2.000,5\n").column("outcome") == [1234]
+
+
+def test_points_that_another_day_would_be_decimal_are_never_taken_as_thousands(attempt, load):
+    assert load("y\ta\n1.234\t2\n").column("outcome") == [1.234]
+    assert "--decimal" in attempt("y\ta\n1.234\t2.000,5\n").error
+
+
+def test_the_mark_never_changes_within_a_source(attempt, block_bytes):
+    block_bytes(1)
+    result = attempt("y\ta\n1.5\t2\n2,5\t3,5\n")
+    assert (result.lines, [reject.line for reject in result.rejects]) == ([2], [3])
+
+
+def test_every_missing_number_has_the_same_bits(load):
+    (rows,) = load("id,time,y,a,b\nr1,,-nan,-NaN,\n").batches
+    absent = np.concatenate([rows.times, rows.outcomes, rows.values[0]])
+    assert absent.tobytes() == np.full(4, ABSENT).tobytes()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-01-31T14:00:00.000000000Z",
+        "2024-01-31 15:00+01:00",
+        "2024-01-31 14:00:00 UTC",
+        "2024/01/31 14:00",
+        "31/01/2024 14:00",
+        "31.01.2024, 14:00:00",
+        "1/31/24 2:00 PM",
+        "31-Jan-24 14:00",
+        "January 31st, 2024 2:00pm",
+        "Wed, 31 Jan 2024 09:00:00 -0500",
+        "Wed Jan 31 14:00:00 2024",
+        "20240131T1400",
+        "202401311400",
+        "1706709600",
+        "1706709600000",
+    ],
+)
+def test_a_time_is_read_as_written(load, cell):
+    assert load(column_of("time", cell)).column("time") == ["2024-01-31T14:00:00Z"]
+
+
+@pytest.mark.parametrize("cell", ["20240401", "2024-04", "2024Q2", "Apr 2024", "2024M04", "2024-03-31 24:00"])
+def test_a_period_is_its_first_moment(load, cell):
+    assert load(column_of("date", cell)).column("time") == ["2024-04-01T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    "cell", ["2024-02-30", "31 Jan", "14:00", "2024-01-31 14:00 EST", "2024-01-31 25:00", "soon"]
+)
+def test_a_bad_time_is_rejected(attempt, cell):
+    result = attempt(column_of("time", "2024-01-01", cell))
+    assert (result.lines, ["is not a time" in reject.reason for reject in result.rejects]) == ([2], [True])
+
+
+@pytest.mark.parametrize(
+    ("cell", "option", "day"),
+    [
+        ("01/02/2024", {"date_order": "dmy"}, "2024-02-01"),
+        ("01/02/2024 00:00", {"date_order": "mdy"}, "2024-01-02"),
+        ("17/08/02", {"date_order": "ymd"}, "2017-08-02"),
+        ("1968:04", {"date_format": "%Y:%q"}, "1968-10-01"),
+        ("1968", {"date_format": "%Y"}, "1968-01-01"),
+        ("2024013100", {"date_format": "%Y%m%d%H"}, "2024-01-31"),
+        ("45322", {"time_unit": "excel"}, "2024-01-31"),
+        ("86400", {"time_unit": "s"}, "1970-01-02"),
+    ],
+)
+def test_an_ambiguous_time_names_the_option_that_settles_it(attempt, load, cell, option, day):
+    text = column_of("time", cell)
+    assert "--" + next(iter(option)).replace("_", "-") in attempt(text).error
+    assert load(text, **option).column("time") == [f"{day}T00:00:00Z"]
+
+
+def test_other_dates_settle_the_order(load):
+    assert load(column_of("date", "01/02/2024", "13/02/2024")).column("time")[0].startswith("2024-02-01")
+    assert load(column_of("date", "01/02/2024", "01/13/2024")).column("time")[0].startswith("2024-01-02")
+    assert load(",y\n1968:04,1\n1969:01,2").column("time")[0].startswith("1968-10-01")
+    assert load(",y\n1968:04,1\n1968:05,2").column("time")[0].startswith("1968-04-01")
+
+
+def test_the_order_never_changes_within_a_source(attempt, block_bytes):
+    block_bytes(1)
+    result = attempt(column_of("date", "13/01/2024", "01/02/2024", "02/13/2024"))
+    assert [time[:10] for time in result.column("time")] == ["2024-01-13", "2024-02-01"]
+    assert "is not a date in the order dmy" in result.rejects[0].reason
+
+
+def test_an_unnamed_column_of_digits_is_the_time_only_if_it_spells_dates(load):
+    assert load(",y\n20240131,1\n").column("time") == ["2024-01-31T00:00:00Z"]
+    assert load(",y\n10000131,1\n").records == [{"outcome": 1}]
+
+
+def test_a_date_and_a_time_of_day_are_joined(load):
+    assert load("Date,Time,y\n31/01/2024,14:30,1\n").records == [
+        {"time": "2024-01-31T14:30:00Z", "outcome": 1}
+    ]
+
+
+def test_a_zone_applies_only_to_times_without_one(load):
+    text = column_of("time", "2024-01-31 14:00", "2024-07-31 14:00", "2024-07-31 14:00Z")
+    assert [time[11:16] for time in load(text, timezone="Europe/Berlin").column("time")] == [
+        "13:00",
+        "12:00",
+        "14:00",
+    ]
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+def test_the_order_within_each_stream_settles_a_repeated_hour(load, block_bytes, size):
+    block_bytes(size)
+    rows = [f"{stream},2024-10-27 0{hour}:00,1\n" for hour in (1, 2, 2, 3) for stream in "ab"]
+    times = load("stream,time,y\n" + "".join(rows), timezone="Europe/Berlin").column("time")
+    assert [time[11:13] for time in times] == ["23", "23", "00", "00", "01", "01", "02", "02"]
+
+
+def test_a_lone_repeated_hour_and_a_skipped_hour_are_explained(attempt):
+    result = attempt(column_of("time", "2024-03-31 02:30", "2024-10-27 02:30"), timezone="Europe/Berlin")
+    assert "the clock skips that hour" in result.rejects[0].reason
+    assert 'line 3, column "time": "2024-10-27 02:30" happens twice' in result.error
