@@ -4,6 +4,8 @@ Arrow's own `to_numpy` imports pandas wherever it is installed, which takes long
 files, so clean input goes through the buffers instead.
 """
 
+import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime
@@ -94,6 +96,8 @@ def _typed(value: object) -> tuple[pa.DataType | None, object]:
         return pa.float64(), float(value)
     if isinstance(value, int | np.integer) and abs(int(value)) < 2**63:
         return pa.int64(), int(value)
+    if isinstance(value, int) and value.bit_length() > sys.float_info.max_exp:
+        return pa.float64(), math.inf if value > 0 else -math.inf
     if isinstance(value, list | tuple | set | dict | np.ndarray):
         return None, value
     if type(value).__name__ in ("NAType", "NaTType"):

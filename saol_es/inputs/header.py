@@ -12,7 +12,7 @@ from attrs import frozen
 from saol_es.errors import InputError
 from saol_es.inputs.columns import Request, folded
 from saol_es.inputs.faults import listed
-from saol_es.inputs.lines import TOO_LONG, Lines
+from saol_es.inputs.lines import TOO_LONG, Lines, undecodable
 from saol_es.inputs.numbers import MISSING
 from saol_es.limits import MAX_LINE_BYTES
 
@@ -65,6 +65,8 @@ def find_header(blocks: Iterator[Lines], request: Request) -> tuple[Header, Line
     if not rows:
         raise InputError(f"{request.source} has no header, and no rows that can be split into cells.")
     header = rows[at]
+    if "\0" in header.filled[0][:2]:
+        raise InputError(f"{request.place(lines.numbers[header.end - 1])}: {undecodable(request)}")
     if request.dialect.skip_rows is None and _is_data(header):
         number = int(lines.numbers[header.end - 1])
         raise InputError(
@@ -104,7 +106,8 @@ def _search(lines: Lines, request: Request) -> tuple[str, list[_Row], int, bool]
     attempts = [attempt(delimiter) for delimiter in delimiters]
     # Spaces also occur within names, times and numbers, so they are the last resort.
     if len(delimiters) > 1 and all(width < 2 for (_, _, width), _ in attempts):
-        attempts.append(attempt(" "))
+        (is_named, data_count, _), _ = spaced = attempt(" ")
+        attempts += [spaced] if is_named or data_count else []
     return max(attempts, key=lambda scored: scored[0])[1]
 
 

@@ -46,6 +46,9 @@ def read_parquet(file: io.BufferedReader, request: Request) -> Iterator[Cells]:
 
 def read_frame(frame: Any, request: Request) -> Iterator[Cells]:
     """Read a pandas frame, or anything that converts to Arrow."""
+    # A series has to_frame, and a frame of pandas might have a column of that name.
+    if hasattr(type(frame), "to_frame"):
+        frame = frame.to_frame()
     if hasattr(frame, "iloc"):
         return _cells(_from_pandas(frame), request, len(frame))
     if hasattr(frame, "to_arrow"):
@@ -78,8 +81,6 @@ def _from_arrow(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterato
 
 
 def _from_pandas(frame: Any) -> Iterator[Batch]:
-    if frame.ndim == 1:
-        frame = frame.to_frame()
     size = batch_rows(frame.shape[1])
     for start in range(0, max(len(frame), 1), size):
         part = frame.iloc[start : start + size]

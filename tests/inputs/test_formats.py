@@ -83,6 +83,10 @@ def test_other_types_are_converted_exactly(load):
     assert load(table).records == [{"time": "2024-01-31T00:00:00Z", "outcome": 1, "a": 0.3, "b": 0.5}]
 
 
+def test_a_series_is_a_table_of_one_column(load):
+    assert load(pd.Series([1], name="y")).records == load(pl.Series("y", [1])).records == [{"outcome": 1}]
+
+
 def test_an_index_that_parquet_holds_only_as_a_range_is_read(load):
     frame = pd.DataFrame({"y": [1.0, 2.0]}, pd.RangeIndex(10, 14, 2, name="id"))
     assert load(frame.to_parquet(), "in.parquet").column("id") == ["10", "12"]

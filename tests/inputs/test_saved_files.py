@@ -135,6 +135,8 @@ def test_a_stream_may_be_called_total(load):
         (b"\xef\xbb\xbf\n \n", "is empty"),
         ("y,a,a \n1,2,3\n", 'more than one column is called "a"'),
         (CLEAN.encode("utf-16"), "--encoding"),
+        ("y,a\n1,2\n".encode("utf-16-le"), "--encoding"),
+        ("Dear all\nthe file is late\nmore soon\n", "nor is the rest of the column"),
         (b"PK\x03\x04\x14\x00", "Save its table as CSV"),
         (b"PAR1\x15\x04 and no more", "cut off, damaged or not Parquet"),
         ("y" * 2 * MAX_LINE_BYTES, "line 1: it is longer than the limit"),
