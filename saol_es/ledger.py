@@ -192,6 +192,7 @@ class Ledger:
                 try:
                     # Tidying only saves time, and all that was acknowledged is already durable.
                     with suppress(StoreError), writer.level():
+                        writer.mark_length()
                         writer.tidy()
                 finally:
                     writer.close()

@@ -98,7 +98,7 @@ def _mean_of_present(values: Floats) -> Floats:
     if np.isnan(totals).any():
         totals, counts = np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0)
     with np.errstate(invalid="ignore"):
-        return totals / counts
+        return np.divide(totals, counts, out=totals)
 
 
 @frozen(eq=False)
@@ -126,6 +126,9 @@ class Sums:
         losses = np.stack([scores.issued, scores.own, scores.expected, scores.average])
         totals = [*map(np.count_nonzero, counted), *losses.sum(axis=1, where=scored & ~np.isnan(losses))]
         return cls(np.array(totals, np.float64), _per_expert(scores, scored))
+
+    def numbers(self) -> Floats:
+        return np.concatenate([self.totals, self.experts.ravel()])
 
     def __add__(self, other: Self) -> Self:
         wider, narrower = sorted((self.experts, other.experts), key=lambda experts: -experts.shape[1])

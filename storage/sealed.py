@@ -8,10 +8,12 @@ import msgpack
 from saol_es.errors import DamagedLogError
 from saol_es.storage.store import Row, Store, Table
 
-# Kinds of note. LOG holds the settings and the roles of the columns.
+# Kinds of note. LOG holds those that concern the whole log.
 LOG, CURSOR, APPENDED, PARKED, REJECTED = "log", "cursor", "appended", "parked", "rejected"
 SETTINGS = (LOG, "settings")
 ROLES = (LOG, "roles")
+# How many events the log held when a writer last closed it.
+LEAST_EVENTS = (LOG, "least events")
 
 
 def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:

@@ -78,6 +78,14 @@ def cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(_plain(value)).replace("\n", "\\n")
 
 
+def listed(choices: Mapping[str, Any]) -> str:
+    spelled = {
+        name: ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+        for name, value in choices.items()
+    }
+    return "  ".join(f"{name}={value}" for name, value in spelled.items())
+
+
 def show_facts(facts: Mapping[str, object]) -> None:
     width = max(map(len, facts), default=0)
     for name, value in facts.items():

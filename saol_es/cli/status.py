@@ -1,10 +1,7 @@
-from collections.abc import Mapping
-from typing import Any
-
 from attrs import asdict
 
 from saol_es.cli.options import Json, Log, command
-from saol_es.cli.output import show_facts, show_json
+from saol_es.cli.output import listed, show_facts, show_json
 
 _ALWAYS_SHOWN = ("problem", "loss", "meta", "learner", "seed")
 
@@ -26,11 +23,3 @@ def run(log: Log, json: Json = False) -> None:
     }
     facts = asdict(found, recurse=False) | {"settings": listed(chosen), "roles": listed(found.roles) or None}
     return show_facts({name.replace("_", " "): value for name, value in facts.items()})
-
-
-def listed(choices: Mapping[str, Any]) -> str:
-    spelled = {
-        name: ",".join(map(str, value)) if isinstance(value, list | tuple) else value
-        for name, value in choices.items()
-    }
-    return "  ".join(f"{name}={value}" for name, value in spelled.items())

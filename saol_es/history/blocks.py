@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from saol_es.errors import DamagedCacheWarning
@@ -26,6 +27,7 @@ class Blocks:
         self.last = tip.position // BLOCK_EVENTS
         # Caches that were found damaged and made anew, for a writer to store.
         self.repairs = Change()
+        self.warn: Callable[[str], None] = partial(warnings.warn, category=DamagedCacheWarning)
         self._kept: dict[int, Block] = {}
         self._nodes: dict[Place, Node] = {}
 
@@ -80,16 +82,14 @@ class Blocks:
                     return decode(payload)
                 except ValueError:
                     break
-        self.warn(f"some of the {table.replace('_', ' ')} are damaged or missing")
+        self.report(f"some of the {table.replace('_', ' ')} are damaged or missing")
         payload = rebuild()
         self.repairs.puts.append(pack_cache(table, self.name, position, payload))
         return decode(payload)
 
-    def warn(self, fault: str) -> None:
-        message = (
-            f"{chain.stream_prefix(self.name)}{fault}. The events were used instead, which only costs time."
-        )
-        warnings.warn(message, DamagedCacheWarning, stacklevel=2)
+    def report(self, fault: str) -> None:
+        way_out = "The events were used instead, which only costs time; `saol repair` mends it."
+        self.warn(f"{chain.stream_prefix(self.name)}{fault}. {way_out}")
 
     def node(self, place: Place) -> Node:
         if place not in self._nodes:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from saol_es.events import DECIDED, KIND, ROUND, Events, Ints
+from saol_es.history.blocks import Blocks
 from saol_es.history.stream import StreamHistory
-from saol_es.reducer.compiling import compiled
+from saol_es.reducer.compiling import compiled, step
 from saol_es.storage.chain import BLOCK_EVENTS
 from saol_es.storage.store import Table
 
@@ -21,7 +21,7 @@ _SLOT_SHIFT = 30
 Slots = NDArray[np.uint32]
 
 
-@register_jitable
+@step
 def _hash(packed_ids: bytes, hashes: Ints, at: int) -> None:
     value = NO_ID
     for byte in packed_ids:
@@ -32,7 +32,7 @@ def _hash(packed_ids: bytes, hashes: Ints, at: int) -> None:
             at, value = at + 1, NO_ID
 
 
-@register_jitable
+@step
 def _enter(slots: Slots, hashes: Ints, at: int, only_if_new: bool) -> bool:
     if hashes[at] == NO_ID:
         return True
@@ -90,15 +90,14 @@ def opening_hashes(events: Events) -> Ints:
     return id_hashes(events)[events.records[:, KIND] <= DECIDED]
 
 
-def stored_hashes(history: StreamHistory) -> Iterator[Ints]:
+def stored_hashes_of(blocks: Blocks, number: int) -> Ints:
+    return blocks.cached(Table.ID_HASHES, number, _unpack_hashes, lambda: pack_hashes(blocks[number].events))
+
+
+def _stored_hashes(history: StreamHistory) -> Iterator[Ints]:
     blocks = history.blocks
     for number in range(blocks.last):
-        yield blocks.cached(
-            Table.ID_HASHES,
-            number,
-            unpack_hashes,
-            lambda number=number: pack_hashes(blocks[number].events),  # type: ignore[misc]
-        )
+        yield stored_hashes_of(blocks, number)
     if blocks.tip.events:
         yield from map(opening_hashes, history.events(blocks[blocks.last].header.events_before))
 
@@ -109,7 +108,7 @@ def pack_hashes(events: Events) -> bytes:
     return len(hashes).to_bytes(8, "little") + (hashes.tobytes() if hashes.any() else b"")
 
 
-def unpack_hashes(packed: bytes) -> Ints:
+def _unpack_hashes(packed: bytes) -> Ints:
     count = int.from_bytes(packed[:8], "little")
     if count > BLOCK_EVENTS or len(packed) not in (8, 8 + 8 * count):
         raise ValueError("not the hashes of one block")
@@ -122,7 +121,7 @@ def round_with_id(history: StreamHistory, round_id: str) -> int | None:
     _hash_into(round_id.replace("\0", "").encode() + b"\0", wanted)
     proposed: list[int] = []
     before = 0
-    for hashes in stored_hashes(history) if round_id else ():
+    for hashes in _stored_hashes(history) if round_id else ():
         proposed += (before + 1 + np.flatnonzero(hashes == wanted[0])).tolist()
         before += len(hashes)
     events = history.events_where(ROUND, np.array(proposed, np.float64))
@@ -142,7 +141,7 @@ class IdIndex:
         self.has_ids = False
         if history:
             self._reserve(history.round_count)
-            for hashes in stored_hashes(history):
+            for hashes in _stored_hashes(history):
                 self.extend(hashes)
 
     @property

@@ -13,7 +13,7 @@ from saol_es.history.stream import StreamHistory
 from saol_es.settings import Settings
 from saol_es.storage import Location, chain, open_store
 from saol_es.storage.chain import Tip
-from saol_es.storage.sealed import PARKED, REJECTED, SETTINGS, read_note, unpack_note
+from saol_es.storage.sealed import LEAST_EVENTS, PARKED, REJECTED, SETTINGS, read_note, unpack_note
 from saol_es.storage.store import Store
 from saol_es.times import to_datetime
 
@@ -49,7 +49,13 @@ class History:
     def tips(self) -> dict[str, Tip]:
         """The end of every stream, in order of name."""
         if not self._has_all_tips:
-            self._tips, self._has_all_tips = dict(sorted((self.read_tips() | self._tips).items())), True
+            least, found = read_note(self.store, LEAST_EVENTS) or 0, self.read_tips()
+            if (events := sum(tip.events for tip in found.values())) < least:
+                raise DamagedLogError(
+                    f"{self.name} held {least:,} events when a writer last closed it, and now holds {events:,}: "
+                    "the end of a stream was cut off. Restore it from a backup."
+                )
+            self._tips, self._has_all_tips = dict(sorted((found | self._tips).items())), True
         return self._tips
 
     def stream(self, name: str | None = None) -> StreamHistory:

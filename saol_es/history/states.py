@@ -47,7 +47,7 @@ def nearest_snapshot(history: StreamHistory, events: int) -> tuple[int, State]:
         covered = min(rows[0][0], events)
         if (state := unpack_snapshot(history, rows[0])) is not None:
             return covered, state
-        blocks.warn(f"the snapshot after event {covered} is damaged")
+        blocks.report(f"the snapshot after event {covered} is damaged")
         blocks.repairs.removals.append((Table.SNAPSHOTS, history.name, covered, covered))
         events = covered - 1
     return 0, init(history.settings, history.name)

@@ -69,7 +69,7 @@ class Node:
         return cls(extent, reduce(operator.add, (child.sums for child in children)))
 
     def numbers(self) -> Floats:
-        return np.concatenate([astuple(self.extent), self.sums.totals, self.sums.experts.ravel()])
+        return np.concatenate([astuple(self.extent), self.sums.numbers()])
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:

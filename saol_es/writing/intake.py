@@ -9,11 +9,11 @@ from attrs import define, evolve, field
 
 from saol_es.errors import ConflictError, InputError, StaleWriteError, StoreError
 from saol_es.events import FOREIGN, OUTCOME, PROPENSITY, TIME, Events
+from saol_es.history.tally import tally
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing.checks import Fault
 from saol_es.writing.decision import Decision
-from saol_es.writing.journal import tally
 from saol_es.writing.names import joined, offer_everyone
 from saol_es.writing.offers import Batch, Offers, prepare, row_as_json, stamp
 from saol_es.writing.planning import appended_before, plan, runs_backwards

@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from saol_es.errors import StaleWriteError
-from saol_es.events import CORRECTED, DECIDED, DECISION, KIND, TIME, Events, Floats, concatenate
+from saol_es.events import Events, concatenate
 from saol_es.history import History
 from saol_es.history.blocks import Blocks
 from saol_es.history.ids import pack_hashes
 from saol_es.history.states import pack_snapshot
+from saol_es.history.tally import advanced
 from saol_es.history.tree import Node, completed_by
-from saol_es.reducer.compiling import compiled
 from saol_es.storage import chain
 from saol_es.storage.chain import BLOCK_EVENTS, Block, Hasher, Header, Tip
 from saol_es.storage.sealed import pack_cache
@@ -35,22 +33,6 @@ class Entry(NamedTuple):
     journal: "Journal"
     pieces: list[Piece]
     state_digest: bytes
-
-
-@compiled
-def tally(records: Floats) -> tuple[int, int, int, int, float]:
-    """Rounds opened, settled and left with no decision; corrections; and the latest time."""
-    opened = settled = undecided = corrections = 0
-    latest = -np.inf
-    for row in range(len(records)):
-        kind = records[row, KIND]
-        opened += 1 if kind <= DECIDED else 0
-        settled += 1 if kind != DECIDED and kind != CORRECTED else 0
-        undecided += 1 if kind <= DECIDED and np.isnan(records[row, DECISION]) else 0
-        corrections += 1 if kind == CORRECTED else 0
-        if records[row, TIME] > latest:
-            latest = float(records[row, TIME])
-    return opened, settled, undecided, corrections, latest
 
 
 class Journal:
@@ -120,19 +102,8 @@ class Journal:
                 self._name, number, tip.events, tip.rounds, events.columns, events.labels, previous
             )
             self._hasher, self._chunks = Hasher(self._header), 0
-        opened, settled, undecided, corrections, latest = tally(events.records)
-        self.tip = Tip(
-            position=self._header.number * BLOCK_EVENTS + self._size + len(events) - 1,
-            head=self._hasher.add(events),
-            events=tip.events + len(events),
-            rounds=tip.rounds + opened,
-            settled=tip.settled + settled,
-            undecided=tip.undecided + undecided,
-            corrections=tip.corrections + corrections,
-            latest_time=max(tip.latest_time, latest),
-            committed=now,
-            state=digest,
-        )
+        position = self._header.number * BLOCK_EVENTS + self._size + len(events) - 1
+        self.tip = advanced(tip, events.records, position, self._hasher.add(events), now, digest)
         self._fresh.append(events)
 
     def _finish(self, change: Change) -> tuple[int, Events]:

@@ -1,10 +1,7 @@
 """Finding every damaged cache of a log, and what to store in its place."""
 
-import warnings
-
-from saol_es.errors import DamagedCacheWarning
 from saol_es.history import History, StreamHistory
-from saol_es.history.ids import stored_hashes
+from saol_es.history.ids import stored_hashes_of
 from saol_es.history.states import pack_snapshot, snapshot_rows, state_at, unpack_snapshot
 from saol_es.history.tree import completed_by
 from saol_es.storage.store import Change
@@ -12,16 +9,15 @@ from saol_es.storage.store import Change
 
 def repairs(log: History) -> Change:
     change = Change()
-    with warnings.catch_warnings(action="ignore", category=DamagedCacheWarning):
-        for name in log.tips():
-            history = log.stream(name)
-            for number in range(history.blocks.last):
-                for place in completed_by(number):
-                    history.blocks.node(place)
-            for _ in stored_hashes(history):
-                pass
-            change.puts += history.blocks.repairs.puts
-            _mend_snapshots(history, change)
+    for name in log.tips():
+        history = log.stream(name)
+        history.blocks.warn = lambda _: None
+        for number in range(history.blocks.last):
+            stored_hashes_of(history.blocks, number)
+            for place in completed_by(number):
+                history.blocks.node(place)
+        change.puts += history.blocks.repairs.puts
+        _mend_snapshots(history, change)
     return change
 
 

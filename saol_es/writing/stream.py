@@ -6,13 +6,14 @@ from saol_es.events import DECIDED, DECISION, KIND, ROUND, Events, Floats, Ints
 from saol_es.history import History, StreamHistory
 from saol_es.history.ids import IdIndex, opening_hashes
 from saol_es.history.states import nearest_snapshot, replay
+from saol_es.history.tally import tally
 from saol_es.history.tree import roots
 from saol_es.reducer import init
 from saol_es.storage.chain import Tip
 from saol_es.storage.sealed import PARKED, unpack_note
 from saol_es.storage.store import Change
 from saol_es.writing.decision import Decision, decide_each
-from saol_es.writing.journal import Entry, Journal, Piece, tally
+from saol_es.writing.journal import Entry, Journal, Piece
 from saol_es.writing.names import Join, Names
 
 # A snapshot is due once the events since the last weigh this much, and several times the state.

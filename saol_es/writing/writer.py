@@ -18,7 +18,7 @@ from attrs import define, field
 from saol_es.errors import StaleWriteError
 from saol_es.history import History
 from saol_es.storage import MEMORY
-from saol_es.storage.sealed import PARKED
+from saol_es.storage.sealed import LEAST_EVENTS, PARKED, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.desk import Desk
 from saol_es.writing.journal import Entry, Piece
@@ -50,7 +50,7 @@ class Writer:
         self._is_volatile = log.name == MEMORY
         self._streams: OrderedDict[str, Stream] = OrderedDict()
         self._spare_bytes = cache_bytes
-        self._repairs = Change()
+        self._repairs, self._has_written = Change(), False
         self._committer = ThreadPoolExecutor(1, "saol-commit")
         self.in_flight: Work | None = None
 
@@ -188,6 +188,7 @@ class Writer:
         work.entries = {}
         if change.puts or change.notes or change.removals:
             self.store.commit(change)
+            self._has_written = True
         change.puts = []
 
     def wait(self) -> BaseException | None:
@@ -222,6 +223,12 @@ class Writer:
         entries = {name: stream.tidying(force_snapshots) for name, stream in self._streams.items()}
         due = {name: entry for name, entry in entries.items() if entry}
         self.commit(Work(entries=due, touched=list(due)))
+
+    def mark_length(self) -> None:
+        """Note how long the log is, since a chain cannot show that its own end is missing."""
+        if self._has_written:
+            events = sum(tip.events for tip in History(self.store).tips().values())
+            self.store.commit(Change(notes={LEAST_EVENTS: pack_note(LEAST_EVENTS, events)}))
 
     def close(self) -> None:
         self._committer.shutdown()

@@ -1,0 +1,22 @@
+from typing import Annotated
+
+from typer import Argument
+
+from saol_es.cli.options import Json, Log, command
+from saol_es.cli.output import progress, show_facts, show_json
+
+
+@command
+def run(
+    log: Log,
+    out: Annotated[str, Argument(metavar="OUT", help="A new file, or a postgresql:// URL.")],
+    json: Json = False,
+) -> None:
+    """Copy a log, with the same head, even while it is being written."""
+    from saol_es.replay.backup import backup
+
+    with progress("Copying") as advance:
+        copy = backup(log, out, on_progress=advance)
+    if json:
+        return show_json(copy)
+    return show_facts({"rounds": copy.rounds, "streams": copy.streams, "head": copy.head})

@@ -1,0 +1,33 @@
+import signal
+import threading
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from saol_es.cli.options import Corrections, Json, Log, Wait, command
+from saol_es.cli.receipts import Decisions, listening, open_ledger, show_receipt
+
+
+@command
+def run(
+    log: Log,
+    source: Annotated[str, Argument(metavar="SOURCE", help="A growing JSON Lines file, or a nats:// URL.")],
+    *,
+    decisions: Decisions = None,
+    corrections: Corrections = False,
+    until_idle: Annotated[bool, Option("--until-idle", help="Stop once nothing more is waiting.")] = False,
+    wait: Wait = 10,
+    json: Json = False,
+    settings: dict[str, Any],
+    roles: dict[str, Any],
+    dialect: dict[str, Any],
+) -> None:
+    """Take in a live feed from where it was left, until stopped. Bad records are set aside."""
+    stop = threading.Event()
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: stop.set())
+    options = {"stop": stop, "until_idle": until_idle, "corrections": corrections} | roles | dialect
+    with open_ledger(log, wait, settings) as ledger:
+        with listening(ledger, source, decisions) as on_batch:
+            receipt = ledger.follow(source, on_batch=on_batch, **options)
+        show_receipt(ledger, receipt, json, decisions)
