@@ -59,12 +59,12 @@ def replay(history: StreamHistory, state: State, after: int, through: int | None
         redone = events.records.copy()
         state.widen(len(events.columns), len(events.labels))
         state.apply(redone)
-        _require_same_bits(history.name, after, events.records, redone)
+        require_same_bits(history.name, after, events.records, redone)
         after += len(events)
         yield events
 
 
-def _require_same_bits(stream: str, after: int, recorded: Floats, redone: Floats) -> None:
+def require_same_bits(stream: str, after: int, recorded: Floats, redone: Floats) -> None:
     differs = recorded.view(np.int64) != redone.view(np.int64)
     if differs.any():
         row, field = divmod(int(differs.argmax()), recorded.shape[1])
