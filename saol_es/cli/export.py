@@ -1,0 +1,54 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from saol_es.cli.options import Json, Log, command
+from saol_es.cli.output import announce_compiling, progress, show, show_json
+
+First = Annotated[str | None, Option("--from", metavar="R", help="The first round: a number, date or time.")]
+Last = Annotated[str | None, Option("--to", metavar="R", help="The last round, likewise.")]
+Zone = Annotated[str | None, Option("--timezone", help="The zone of dates and times given (default: UTC).")]
+OneStream = Annotated[str | None, Option(help="Only this stream (default: all).")]
+
+
+@command
+def run(
+    log: Log,
+    out: Annotated[str, Argument(metavar="OUT", help="A .csv, .jsonl or .parquet file, or -.")],
+    first: First = None,
+    last: Last = None,
+    stream: OneStream = None,
+    zone: Zone = None,
+    context: Annotated[bool, Option("--context", help="Add each expert's or feature's value.")] = False,
+    weights: Annotated[bool, Option("--weights", help="Add the weights behind each decision.")] = False,
+    events: Annotated[bool, Option("--events", help="Write the events, for `saol import`.")] = False,
+    format: Annotated[str | None, Option(help="csv, jsonl or parquet, whatever OUT is called.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1 or 007.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Write each round's decision, outcome and loss, in order."""
+    from saol_es.replay.export import export
+
+    if weights:
+        announce_compiling()
+    with progress("Exporting") as advance:
+        written = export(
+            *(log, out, first, last),
+            stream=stream,
+            zone=zone,
+            context=context,
+            weights=weights,
+            events=events,
+            format=format,
+            verbatim=verbatim,
+            on_progress=advance,
+        )
+    if out == "-":
+        return None
+    if json:
+        return show_json(written)
+    return show(
+        f"Wrote {written.rows:,} {'event' if events else 'round'}{'s' * (written.rows != 1)} to {out}."
+    )
