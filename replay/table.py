@@ -26,6 +26,10 @@ class Table:
         columns = list(zip(*rows, strict=True)) or [()] * len(names)
         return cls(dict(zip(names, columns, strict=True)))
 
+    @classmethod
+    def from_dicts(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
+        return cls({name: [row[name] for row in rows] for name in (rows[0] if rows else ())})
+
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._columns)

@@ -1,0 +1,80 @@
+from math import isnan
+from typing import Annotated
+
+from typer import Exit, Option
+
+from saol_es.cli.options import Json, Log, Stream, command
+from saol_es.cli.output import say, show, show_facts, show_json, show_table
+from saol_es.cli.workers import Cluster, Workers, executor_for
+from saol_es.errors import InputError
+
+First = Annotated[str | None, Option("--from", metavar="R", help="The first round, date or time.")]
+Last = Annotated[str | None, Option("--to", metavar="R", help="The last round, date (all of it) or time.")]
+Timezone = Annotated[str | None, Option(help="The zone of dates, like Europe/Berlin (default: UTC).")]
+AsKnownAt = Annotated[str | None, Option(metavar="TIME", help="Leave out what was committed after this.")]
+Corrected = Annotated[bool, Option(help="Score corrected outcomes, or else each round's first.")]
+
+_BREACHES_SHOWN = 10
+
+
+@command
+def run(
+    log: Log,
+    first: First = None,
+    last: Last = None,
+    stream: Stream = None,
+    timezone: Timezone = None,
+    as_known_at: AsKnownAt = None,
+    corrections: Corrected = True,
+    by: Annotated[str | None, Option(help="Add a row for each day, week, month or year.")] = None,
+    mix: Annotated[bool, Option("--mix", help="Add the best convex mix in hindsight.")] = False,
+    switches: Annotated[int | None, Option(help="Add the best sequence with this many switches.")] = None,
+    worst: Annotated[bool, Option("--worst", help="Add the worst interval of any length.")] = False,
+    window: Annotated[list[int] | None, Option(help="Add the worst interval of this many rounds.")] = None,
+    expected: Annotated[bool, Option("--expected", help="Seek those by expected regret.")] = False,
+    max_regret: Annotated[float | None, Option(help="Exit with 1 if a regret is above this.")] = None,
+    top: Annotated[int, Option(min=1, help="How many experts and streams to print.")] = 20,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Compare the decisions as they were issued with the best in hindsight, on any interval."""
+    from saol_es.replay.audit import audit
+
+    if max_regret is not None and isnan(max_regret):
+        raise InputError("--max-regret must be a number.")
+    with executor_for(workers, cluster) as executor:
+        found = audit(
+            log,
+            first,
+            last,
+            stream=stream,
+            timezone=timezone,
+            as_known_at=as_known_at,
+            corrections=corrections,
+            by=by,
+            mix=mix,
+            switches=switches,
+            worst=worst,
+            window=window or (),
+            expected=expected,
+            executor=executor,
+        )
+    if json:
+        show_json(found)
+    else:
+        show_facts(found.facts())
+        for title, table in found.tables().items():
+            rows = table.rows[:top] if table in (found.experts, found.streams) else table.rows
+            show(f"\n{title}")
+            show_table([name.replace("_", " ") for name in table.names], rows)
+            if len(rows) < len(table):
+                show(f"and {len(table) - len(rows):,} more, which --top or --json will show")
+    if found.regret is None:
+        say("warning: no round could be scored, so there is no regret.")
+    if max_regret is not None and (breaches := found.breaches(max_regret)):
+        for breach in breaches[:_BREACHES_SHOWN]:
+            say(f"failed: {breach}.")
+        if len(breaches) > _BREACHES_SHOWN:
+            say(f"and {len(breaches) - _BREACHES_SHOWN:,} more.")
+        raise Exit(1)
