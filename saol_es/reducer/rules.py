@@ -2,6 +2,7 @@
 
 from saol_es import plugins
 from saol_es.reducer.black_box import own_learner, own_scoring
+from saol_es.reducer.default_forecast import default_forecast
 from saol_es.reducer.intervals import LEVELS, Intervals
 from saol_es.reducer.learners.base import Average, Learner, Weigher
 from saol_es.reducer.learners.boa import Boa
@@ -44,18 +45,13 @@ def rule_for(settings: Settings) -> type[Rule]:
     meta, intervals = _METAS[settings.meta]
     is_default = (settings.meta, settings.learner) == ("coin-betting", "default")
     if is_default and settings.problem == "forecast":
-        return _default_forecast(_scoring(settings))
+        return default_forecast(_scoring(settings))
     if is_default and settings.problem in ("regression", "classification"):
         intervals = _ALTERNATE_LEVELS
     problem, learner = _problem_and_learner(settings)
     if settings.loss_revision:
         problem = problem.having(scoring=part(_scoring(settings)))
     return reduction(problem, meta, learner, intervals, settings.learner)
-
-
-def _default_forecast(scoring: type[Scoring]) -> type[Rule]:
-    meta, intervals = _METAS["coin-betting"]
-    return reduction(Forecasts.having(scoring=part(scoring)), meta, Mlpol, intervals, "mlpol")
 
 
 def _scoring(settings: Settings) -> type[Scoring]:

@@ -1,0 +1,172 @@
+"""Stage 2: the same reduction again, over regressions that predict the error of stage 1's mix."""
+
+import math
+
+from saol_es.reducer.constants import LOG, SQUARE, Constants
+from saol_es.reducer.default_forecast.betting import CorrectorPanel
+from saol_es.reducer.default_forecast.combining import Combination
+from saol_es.reducer.default_forecast.guard import Forecasts, Guard, gap
+from saol_es.reducer.default_forecast.leaning import Leaning
+from saol_es.reducer.default_forecast.lineup import EVERLASTING, UNCORRECTED
+from saol_es.reducer.default_forecast.recent import FEATURES, TYPICAL_ERROR, Recent
+from saol_es.reducer.default_forecast.ridges import Factors, Ridges
+from saol_es.reducer.default_forecast.seasons import Seasons
+from saol_es.reducer.lanes import (
+    Lanes,
+    any_lane,
+    lane,
+    lane_numbers,
+    larger,
+    largest,
+    smaller,
+    spread,
+    sqrt,
+    total,
+    where,
+)
+from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip
+from saol_es.reducer.scoring import Scoring
+from saol_es.reducer.structs import Struct, array, integer, lanes, number, part, shared
+
+# A ridge on a new interval starts with this part of the last one's evidence: with none, it is all noise.
+_INHERITED = 1 / 4
+# Under the log loss, a correction leaves either outcome at least this part of its probability.
+_LEAST_ODDS = 1 / 8
+# A tilt's steps shrink with the root of the rounds, counted from the first number up to the second.
+_FIRST_TILTS, _MOST_TILTS = 16.0, 1024.0
+# The rounds over which the typical error is first measured, and over which the unit follows it.
+_SETTLING, _UNIT_RATE = 16, 1 / 1024
+# A typical error that is this many times the unit, or this many times smaller, is the new unit.
+_NEW_UNIT = 6.0
+
+
+class Correction(Struct):
+    """What stage 2 proposed, and on what grounds."""
+
+    fits = lanes()
+    proposals = lanes()
+    shares = lanes()
+    seasonal_features = lanes()
+    features = array(number(), FEATURES)
+    decision = number()
+
+
+class Corrector(Struct):
+    settings = shared(Constants)
+    panel = part(CorrectorPanel)
+    ridges = part(Ridges)
+    recent = part(Recent)
+    # For losses that the mean does not minimise: each candidate's shift, in typical errors.
+    tilts = lanes()
+    seasons = part(Seasons)
+    leaning = part(Leaning)
+    slopes = part(RecentMaximum)
+    scoring = part(Scoring)
+    # The number of rounds learned from, and the clock at the last break.
+    rounds = integer()
+    broken_at = integer()
+    # The typical error that the regressions' evidence was gathered at.
+    unit = number()
+    # The range of all values learned from.
+    lowest = number(math.inf)
+    highest = number(-math.inf)
+
+    def advance(self, round_number: int, factors: Factors) -> None:
+        fresh = self.panel.starting(round_number)
+        if any_lane(fresh):
+            self.panel.restart(fresh)
+            self.ridges.discount(where(fresh, _INHERITED, 1.0))
+        if self.ridges.staleness >= 1.0:
+            self.ridges.solve(factors)
+
+    def look_back(
+        self, forecasts: Forecasts, combination: Combination, correction: Correction, guard: Guard, age: float
+    ) -> None:
+        """Fix the round's features. They are 0 while the newest outcome is unknown or wild."""
+        if self.recent.count and not guard.is_alarmed:
+            lean = self.leaning.predict(forecasts.deviations)
+            self.recent.write_features(forecasts, combination, age, lean, correction.features)
+            correction.seasonal_features = self.recent.seasonal_features(
+                forecasts, combination.mix, guard.last_average
+            )
+        else:
+            correction.seasonal_features = spread(0.0)
+            for feature in range(FEATURES):
+                correction.features[feature] = 0.0
+
+    def correct(
+        self,
+        forecasts: Forecasts,
+        combination: Combination,
+        correction: Correction,
+        reach: float,
+        round_number: int,
+    ) -> None:
+        mix = combination.mix
+        fits = correction.fits = clip(self.ridges.predict(correction.features), -reach, reach)
+        effects = self.seasons.predict(correction.seasonal_features, round_number)
+        tilts = self.tilts * correction.features[TYPICAL_ERROR]
+        proposals = mix + clip(fits + (effects + tilts), -reach, reach)
+        if self.settings.loss == LOG:
+            proposals = clip(proposals, _LEAST_ODDS * mix, 1.0 - _LEAST_ODDS * (1.0 - mix))
+        proposals = where(lane_numbers() == UNCORRECTED, lane(combination.proposals, EVERLASTING), proposals)
+        # Within the range of what has been seen, a probability or a rainfall stays possible.
+        lowest, highest = smaller(self.lowest, forecasts.lowest), larger(self.highest, forecasts.highest)
+        proposals = correction.proposals = clip(proposals, lowest, highest)
+        shares = correction.shares = self.panel.shares(round_number)
+        correction.decision = clip(mix + total(shares * (proposals - mix)), lowest, highest)
+
+    def may_learn(self, round_number: int) -> bool:
+        """Not from features that predate a break, nor until the size of errors after it is known."""
+        return not self.broken_at or (round_number > self.broken_at and self.recent.count >= _SETTLING)
+
+    def follow_unit(self) -> bool:
+        """Restate the evidence where errors have changed much in size. Return whether they shrank."""
+        typical_error = self.recent.typical_error()
+        if self.recent.count < _SETTLING or typical_error == 0.0:
+            return False
+        ratio = typical_error / self.unit if self.unit > 0.0 else 1.0
+        has_changed = ratio > _NEW_UNIT or _NEW_UNIT * ratio < 1.0
+        if has_changed:
+            self.ridges.rescale(ratio * ratio)
+            self.seasons.rescale(ratio * ratio)
+            self.leaning.power = typical_error * typical_error
+        rate = 1.0 if has_changed or self.unit == 0.0 else larger(1.0 / (self.rounds + 1), _UNIT_RATE)
+        self.unit = (1.0 - rate) * self.unit + rate * typical_error
+        return _NEW_UNIT * ratio < 1.0
+
+    def learn(
+        self,
+        forecasts: Forecasts,
+        correction: Correction,
+        outcome: float,
+        error: float,
+        age: float,
+        round_number: int,
+        clock: int,
+    ) -> None:
+        self.rounds += 1
+        # The uncorrected candidate has no tilt, so its lane is free to find the slope at the decision.
+        points = where(lane_numbers() == UNCORRECTED, correction.decision, correction.proposals)
+        slopes = where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
+        slope = lane(slopes, UNCORRECTED)
+        regrets = -slope * gap(correction.proposals, correction.decision)
+        scored = self.panel.still_in(round_number, clock)
+        self.panel.settle(regrets, abs(slope) * forecasts.miss(outcome), age, scored)
+        if self.settings.loss != SQUARE and self.settings.loss != LOG:
+            self.tilt(slopes, age)
+        weights = self.ridges.learn(correction.features, error, age)
+        left = error - correction.fits
+        self.seasons.learn(correction.seasonal_features, error, left, weights, round_number, self.rounds)
+        self.leaning.learn(forecasts.deviations, error, self.rounds)
+
+    def tilt(self, slopes: Lanes, age: float) -> None:
+        """A step of gradient descent, which carries a fitted mean towards the loss's own quantile."""
+        steepest = larger(self.slopes.include(largest(abs(slopes))), NEGLIGIBLE)
+        steps = smaller(float(self.rounds), _MOST_TILTS) + _FIRST_TILTS
+        self.tilts -= slopes / (steepest * sqrt(steps * age))
+
+    def take_in(self, forecasts: Forecasts, outcome: float, mix: float, is_newest: bool) -> None:
+        self.recent.take_in(outcome, mix, is_newest)
+        self.lowest = smaller(smaller(outcome, forecasts.lowest), self.lowest)
+        self.highest = larger(larger(outcome, forecasts.highest), self.highest)

@@ -1,0 +1,61 @@
+"""The candidates of the two stages, one to a lane."""
+
+import math
+from collections.abc import Iterable
+
+from attrs import frozen
+
+
+@frozen
+class Seat:
+    name: str
+    # It starts afresh at every multiple of 2 ** level, or with no level runs for ever.
+    level: int | None = None
+
+    def interval(self, round_number: int) -> tuple[int | None, int, int | None]:
+        """Its level, and the first and last round of its interval, for traces."""
+        if self.level is None:
+            return None, 1, None
+        first = round_number >> self.level << self.level
+        return self.level, max(first, 1), first + (1 << self.level) - 1
+
+
+@frozen(kw_only=True)
+class RidgeSeat(Seat):
+    """Ridges that differ make errors that differ, and their mix gains from that."""
+
+    # How many of the features it uses, counting from the first.
+    features: int
+    # The penalty, worth about this many rounds that show no effect.
+    penalty: float = 4.0
+    # How much it holds back where the features are unlike those that it has learned from.
+    wariness: float = 1.0
+    # A round counts for at most this many typical ones.
+    tolerance: float = 16.0
+
+
+COMBINERS = (
+    Seat("average"),
+    Seat("mlpol"),
+    *(Seat("mlpol", level) for level in (2, 4, 6, 8, 11)),
+    Seat("mlpol over carried forecasts"),
+)
+# The last is no candidate: stage 2 takes its forecast as a feature.
+AVERAGE, EVERLASTING, CARRIED = 0, 1, 7
+
+CORRECTORS = (
+    RidgeSeat("mlpol", features=0),
+    RidgeSeat("small ridge", features=3, penalty=1.0, wariness=0.25),
+    RidgeSeat("ridge", 5, features=8, penalty=1.0),
+    RidgeSeat("ridge", 6, features=8, penalty=2.0, wariness=0.25),
+    RidgeSeat("ridge", 10, features=13, tolerance=4.0),
+    RidgeSeat("ridge with a season of 7", features=13, tolerance=64.0),
+    RidgeSeat("ridge with a season of 24", features=13, tolerance=4.0),
+    RidgeSeat("ridge with a season of 168", features=13, penalty=1.0),
+)
+# The first stands for stage 1's everlasting MLpol, so that no correction at all is always on offer.
+UNCORRECTED, DAYS_OF_WEEK, HOURS_OF_DAY, HOURS_OF_WEEK = 0, 5, 6, 7
+
+
+def lengths(seats: Iterable[Seat]) -> tuple[float, ...]:
+    return tuple(math.inf if seat.level is None else float(1 << seat.level) for seat in seats)

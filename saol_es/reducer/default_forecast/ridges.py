@@ -1,0 +1,145 @@
+"""Eight ridge regressions of the error on the same features, solved from their moments now and then.
+
+`learners.ridge` keeps its solution exact after every row, which costs several times as much.
+"""
+
+import math
+
+from saol_es.reducer.compiling import step
+from saol_es.reducer.default_forecast.lineup import CORRECTORS, HOURS_OF_WEEK
+from saol_es.reducer.default_forecast.packing import packed
+from saol_es.reducer.default_forecast.recent import FEATURES
+from saol_es.reducer.lanes import Lanes, lane, larger, spread, where
+from saol_es.reducer.portable import clip
+from saol_es.reducer.structs import Array, Struct, array, lanes, number
+
+# A row is the features followed by the error. Symmetric matrices keep their lower triangle.
+_ROW = FEATURES + 1
+_TRIANGLE = _ROW * (_ROW + 1) // 2
+
+_SIZES = tuple(float(seat.features) for seat in CORRECTORS)
+_PENALTIES = tuple(seat.penalty for seat in CORRECTORS)
+_WARINESS = tuple(seat.wariness for seat in CORRECTORS)
+_TOLERANCES = tuple(seat.tolerance for seat in CORRECTORS)
+
+# A feature is penalised as if it were at least this part of the error in mean square.
+_LEAST_PENALISED = 1 / 4
+# Even the strangest round counts for something, or a lasting change could never become typical.
+_LEAST_WEIGHT = 1 / 256
+# Solve again when the rounds since the last solve make up this part of the evidence, or are this many.
+_NEWS, _PATIENCE = 1 / 32, 16
+# Limits that no real data comes near, and that keep every product finite and normal.
+LEAST_SQUARE, _LARGEST_SQUARE = math.ldexp(1.0, -500), math.ldexp(1.0, 500)
+_LARGEST_COEFFICIENT = math.ldexp(1.0, 64)
+
+
+@step
+def rescaled(squares: Lanes, factor: Lanes | float) -> Lanes:
+    scaled = clip(squares * factor, -_LARGEST_SQUARE, _LARGEST_SQUARE)
+    return where(abs(scaled) < LEAST_SQUARE, 0.0, scaled)
+
+
+@step
+def _start(row: int) -> int:
+    return row * (row + 1) >> 1
+
+
+class Factors(Struct):
+    """Room for L D L'. The diagonal holds the inverse of D, or 0 for a feature that is left out."""
+
+    lower = array(lanes(), _TRIANGLE)
+    row_times_pivots = array(lanes(), _ROW)
+
+
+class Ridges(Struct):
+    moments = array(lanes(), _TRIANGLE)
+    rounds = lanes()
+    # Rounds decided together have much the same features and errors, so each is only part of a sample.
+    samples = lanes()
+    # As of the last solve: the solution, the inverse penalised diagonal, and the error's unexplained part.
+    coefficients = array(lanes(), FEATURES)
+    precisions = array(lanes(), _ROW)
+    unexplained = lanes()
+    # Reaches 1 when a solve is due.
+    staleness = number()
+
+    def predict(self, features: Array[float]) -> Lanes:
+        """The corrections, shrunk by the features' leverage."""
+        fit = spread(0.0)
+        for feature in range(FEATURES):
+            fit = fit + self.coefficients[feature] * features[feature]
+        return fit / (1.0 + packed(_WARINESS) * self.unexplained * self.leverage(features))
+
+    def leverage(self, features: Array[float]) -> Lanes:
+        leverage = spread(0.0)
+        for feature in range(FEATURES):
+            leverage = leverage + self.precisions[feature] * (features[feature] * features[feature])
+        return leverage
+
+    def learn(self, features: Array[float], error: float, age: float) -> Lanes:
+        """Add a round, and return its weights, which are below 1 where it would have undue influence."""
+        influence = (self.leverage(features) + self.precisions[FEATURES] * (error * error)) / (
+            packed(_SIZES) + 1.0
+        )
+        weights = larger(
+            packed(_TOLERANCES) / larger(influence * self.rounds, packed(_TOLERANCES)), _LEAST_WEIGHT
+        )
+        for first in range(FEATURES):
+            weighted = weights * features[first]
+            for second in range(first + 1):
+                self.moments[_start(first) + second] += weighted * features[second]
+            self.moments[_start(FEATURES) + first] += weighted * error
+        self.moments[_TRIANGLE - 1] += weights * error * error
+        self.rounds += 1.0
+        self.samples += 1.0 / age
+        news = larger(lane(influence, HOURS_OF_WEEK), 1.0 / lane(self.rounds, HOURS_OF_WEEK))
+        self.staleness += larger(news * (1.0 / _NEWS), 1.0 / _PATIENCE)
+        return weights
+
+    def discount(self, kept: Lanes) -> None:
+        """Keep only a part of the evidence."""
+        for entry in range(_TRIANGLE):
+            self.moments[entry] = rescaled(self.moments[entry], kept)
+        self.rounds, self.samples = rescaled(self.rounds, kept), rescaled(self.samples, kept)
+
+    def rescale(self, factor: float) -> None:
+        """Restate the evidence in other units. The factor is for squares."""
+        for entry in range(_TRIANGLE):
+            self.moments[entry] = rescaled(self.moments[entry], factor)
+        for index in range(_ROW):
+            self.precisions[index] = rescaled(self.precisions[index], 1.0 / factor)
+
+    def solve(self, factors: Factors) -> None:
+        self.staleness = 0.0
+        penalties = packed(_PENALTIES) / larger(self.samples, _LEAST_WEIGHT)
+        least = _LEAST_PENALISED * self.moments[_TRIANGLE - 1]
+        pivot = spread(0.0)
+        for index in range(_ROW):
+            is_used = packed(_SIZES) > (index if index < FEATURES else -1)
+            square = self.moments[_start(index) + index]
+            diagonal = square + penalties * (square + least)
+            pivot = self.eliminate(factors, index, diagonal)
+            self.precisions[index] = where(is_used & (diagonal > LEAST_SQUARE), 1.0 / diagonal, 0.0)
+            factors.lower[_start(index) + index] = where(is_used & (pivot > LEAST_SQUARE), 1.0 / pivot, 0.0)
+        self.unexplained = clip(pivot * self.precisions[FEATURES], 0.0, 1.0)
+        self.substitute(factors.lower)
+
+    def eliminate(self, factors: Factors, index: int, diagonal: Lanes) -> Lanes:
+        """Work out one row of L, and return its pivot."""
+        lower, scaled, pivot = factors.lower, factors.row_times_pivots, diagonal
+        for column in range(index):
+            entry = self.moments[_start(index) + column]
+            for earlier in range(column):
+                entry = entry - scaled[earlier] * lower[_start(column) + earlier]
+            scaled[column] = entry
+            multiplier = lower[_start(index) + column] = entry * lower[_start(column) + column]
+            pivot = pivot - entry * multiplier
+        return pivot
+
+    def substitute(self, lower: Array[Lanes]) -> None:
+        """Solve L' b = the error's row of L."""
+        for feature in range(FEATURES - 1, -1, -1):
+            coefficient = lower[_start(FEATURES) + feature]
+            for later in range(FEATURES - 1, feature, -1):
+                coefficient = coefficient - lower[_start(later) + feature] * self.coefficients[later]
+            self.coefficients[feature] = clip(coefficient, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT)
