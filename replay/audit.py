@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from datetime import date
-from math import inf
 from numbers import Integral
 
 from saol_es.errors import InputError
@@ -13,7 +12,7 @@ from saol_es.replay.auditing.question import Question
 from saol_es.replay.auditing.results import Audit
 from saol_es.replay.auditing.standing import WITH_EXPERTS, Standing
 from saol_es.replay.auditing.streams import audit_streams
-from saol_es.replay.ranges import End, Zone, parse_moment, parse_span, parse_zone
+from saol_es.replay.ranges import End, Zone
 from saol_es.replay.table import text_of
 
 __all__ = ["Audit", "audit"]
@@ -48,10 +47,11 @@ def audit(
     if by not in (None, *PERIODS):
         raise InputError(f"by must be {' or '.join(PERIODS)}, not {by!r}.")
     sizes = [_whole("window", size, 1) for size in (window if isinstance(window, Iterable) else [window])]
-    question = Question(
-        span=parse_span(first, last, timezone),
-        zone=parse_zone(timezone),
-        known_at=inf if as_known_at is None else parse_moment(as_known_at, timezone),
+    question = Question.parse(
+        first,
+        last,
+        timezone,
+        as_known_at,
         corrections=corrections,
         by=by,
         mix=mix,

@@ -54,6 +54,9 @@ class Table:
     def __repr__(self) -> str:
         return f"Table({len(self):,} rows: {', '.join(self.names)})"
 
+    def without_blank_columns(self) -> Self:
+        return type(self)({name: cells for name, cells in self._columns.items() if set(cells) - {None, ""}})
+
     def as_json(self) -> list[dict[str, Any]]:
         return list(self)
 
@@ -83,14 +86,17 @@ class Table:
 
 def result_html(title: str, facts: Mapping[str, object], tables: Mapping[str, Table | None] = {}) -> str:
     """A result's notebook display: its facts, then each table that has rows. None is left out."""
+    parts = [f"<h5>{escape(name)}</h5>{table.html()}" for name, table in tables.items() if table]
+    return f"<div><h4>{escape(title)}</h4>{facts_html(facts)}{''.join(parts)}</div>"
+
+
+def facts_html(facts: Mapping[str, object]) -> str:
     lines = [
         f"<tr><th>{escape(name.replace('_', ' '))}</th><td>{escape(text_of(value))}</td></tr>"
         for name, value in facts.items()
         if value is not None
     ]
-    parts = [f"<h4>{escape(title)}</h4><table>{''.join(lines)}</table>"]
-    parts += [f"<h5>{escape(name)}</h5>{table.html()}" for name, table in tables.items() if table]
-    return f"<div>{''.join(parts)}</div>"
+    return f"<table>{''.join(lines)}</table>"
 
 
 def text_of(value: object) -> str:

@@ -11,14 +11,14 @@ from saol_es.replay.auditing.selection import Selection
 from saol_es.scores import OUR_EXPECTED_LOSS, OUR_LOSS, SHARED_ROUNDS, THEIR_LOSS
 
 # Tasks are cut by the rounds alone, so sums do not depend on the number of workers.
-_CELLS_PER_STRETCH = 1 << 23
+CELLS_PER_TASK = 1 << 23
 _CELLS_PER_WINDOW_TASK = 1 << 21
 
 
 def worst_interval(selection: Selection, expected: bool) -> tuple[int, int]:
     """Its first and last round. The selection must share a round with some expert."""
-    parts = selection.cut(_CELLS_PER_STRETCH)
-    _, first, last = scans.greatest_across(
+    parts = selection.cut(CELLS_PER_TASK)
+    _, first, last, _ = scans.greatest_across(
         np.concatenate([*selection.map(partial(_stretch, expected), parts)])
     )
     return int(first), int(last)

@@ -80,4 +80,4 @@ def _constrained_medians(settings: Settings, ordered: Floats) -> Floats:
             point, least = trial, slack
         else:
             most = slack
-    return point
+    return np.asarray(point)

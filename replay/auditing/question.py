@@ -1,9 +1,9 @@
 """What an audit is asked, and its answer for one stream."""
 
 from concurrent.futures import Executor
-from datetime import tzinfo
+from datetime import date, tzinfo
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 from attrs import evolve, field, frozen
 
@@ -13,6 +13,7 @@ from saol_es.replay.auditing.periods import standings_by_period
 from saol_es.replay.auditing.results import Audit, Interval, Mix, Tracking
 from saol_es.replay.auditing.selection import Selection
 from saol_es.replay.auditing.standing import Standing, local
+from saol_es.replay.ranges import End, Zone, parse_moment, parse_span, parse_zone
 from saol_es.replay.table import Table
 from saol_es.settings import Settings
 
@@ -40,6 +41,11 @@ class Question:
     switches: int | None = None
     lengths: tuple[int | None, ...] = ()
     expected: bool = False
+
+    @classmethod
+    def parse(cls, first: End, last: End, zone: Zone, as_known_at: str | date | None, **more: Any) -> Self:
+        known_at = inf if as_known_at is None else parse_moment(as_known_at, zone)
+        return cls(span=parse_span(first, last, zone), zone=parse_zone(zone), known_at=known_at, **more)
 
     def select(
         self, stream: StreamHistory, history: History | None = None, executor: Executor | None = None
@@ -80,9 +86,8 @@ class Question:
         else:
             first, last = worst_window(selection, length, self.expected)
         standing = Standing.of(part := selection.between(first, last))
-        figures = (
-            {"expected_regret": None} | standing.headline(selection.settings) | standing.times(self.zone)
-        )
+        figures = standing.headline(selection.settings) | standing.times(self.zone)
+        figures.setdefault("expected_regret")
         del figures["pending"]
         bound = guarantee(part, standing).bound(standing.rounds)
         return Interval(stream=selection.stream.name, first=first, last=last, bound=bound, **figures)

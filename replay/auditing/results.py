@@ -123,8 +123,8 @@ class Audit:
         """The worst interval of any length, then of each length asked for."""
         found = [("any", self.worst)] if self.worst else []
         found += [(f"{window.last - window.first + 1:,}", window) for window in self.windows]
-        table = Table.from_dicts([{"length": length} | asdict(interval) for length, interval in found])
-        return Table({name: table[name] for name in table.names if set(table[name]) - {None, ""}})
+        rows = [{"length": length} | asdict(interval) for length, interval in found]
+        return Table.from_dicts(rows).without_blank_columns()
 
     def breaches(self, max_regret: float) -> list[str]:
         """Describe each regret above the limit: overall, and of any stream, period or worst interval."""

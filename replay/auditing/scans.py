@@ -46,17 +46,17 @@ def extend_stretches(stretches: Floats, regrets: Floats, rounds: Floats, cuts: I
 
 
 @compiled
-def greatest_across(stretches: Floats) -> tuple[float, float, float]:
-    """The greatest regret on any interval of consecutive stretches, with its first and last round."""
-    best = (NONE, 0.0, 0.0)
+def greatest_across(stretches: Floats) -> tuple[float, float, float, int]:
+    """The greatest regret within consecutive stretches, its first and last round, and rival."""
+    best = (NONE, 0.0, 0.0, 0)
     for rival in range(stretches.shape[1]):
         tail, tail_first = NONE, 0.0
         for index in range(len(stretches)):
             held = stretches[index, rival]
             if held[BEST] > best[0]:
-                best = (held[BEST], held[BEST_FIRST], held[BEST_LAST])
+                best = (held[BEST], held[BEST_FIRST], held[BEST_LAST], rival)
             if tail + held[HEAD] > best[0]:
-                best = (tail + held[HEAD], tail_first, held[HEAD_LAST])
+                best = (tail + held[HEAD], tail_first, held[HEAD_LAST], rival)
             tail += held[TOTAL]
             if held[TAIL] >= tail:
                 tail, tail_first = held[TAIL], held[TAIL_FIRST]

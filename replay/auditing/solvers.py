@@ -15,7 +15,7 @@ def triangular_factor(batches: Iterable[Floats]) -> Floats:
     for batch in batches:
         held.append(batch)
         if sum(map(len, held)) >= 4 * batch.shape[1]:
-            held = [np.linalg.qr(np.vstack(held), mode="r")]
+            held = [np.asarray(np.linalg.qr(np.vstack(held), mode="r"))]
     return np.asarray(np.linalg.qr(np.vstack(held), mode="r"))
 
 

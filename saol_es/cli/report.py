@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from saol_es.cli.audit import AsKnownAt, Corrected, First, Last, Timezone
+from saol_es.cli.options import Json, Log, Stream, command
+from saol_es.cli.output import progress, show_facts, show_json
+from saol_es.cli.workers import Cluster, Workers, executor_for
+
+
+@command
+def run(
+    log: Log,
+    out: Annotated[Path, Argument(metavar="OUT.html", help="The page to write.")],
+    first: First = None,
+    last: Last = None,
+    stream: Stream = None,
+    timezone: Timezone = None,
+    as_known_at: AsKnownAt = None,
+    corrections: Corrected = True,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Draw the audit as one web page that needs no network."""
+    from saol_es.replay.report import report
+
+    with executor_for(workers, cluster) as executor, progress("Drawing"):
+        found = report(
+            log,
+            out,
+            first,
+            last,
+            stream=stream,
+            timezone=timezone,
+            as_known_at=as_known_at,
+            corrections=corrections,
+            executor=executor,
+        )
+    if str(out) == "-":  # The page itself went to standard output.
+        return None
+    facts = {
+        "report": str(out),
+        "stream": found.stream or None,
+        "rounds": found.rounds,
+        "regret": found.regret,
+    }
+    return (
+        show_json(facts)
+        if json
+        else show_facts({name: fact for name, fact in facts.items() if fact is not None})
+    )
