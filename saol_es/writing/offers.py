@@ -91,7 +91,7 @@ def sorted_by_stream(settings: Settings, rows: Rows, events: Events) -> Batch:
         events = Events(events.records.take(order, axis=0), events.columns, events.labels)
     if rows.ids is not None and rows.ids.null_count < len(rows):
         ids = rows.ids.take(order) if faults or len(names) > 1 else rows.ids
-        events = Events(events.records, events.columns, events.labels, _packed(ids))
+        events = Events(events.records, events.columns, events.labels, packed_ids(ids))
     hashes = id_hashes(events)
     are_distinct = not events.packed_ids or _are_distinct(hashes, codes)
     offers = {
@@ -102,7 +102,7 @@ def sorted_by_stream(settings: Settings, rows: Rows, events: Events) -> Batch:
     return Batch(rows, offers, faults)
 
 
-def _packed(ids: pa.StringArray) -> bytes:
+def packed_ids(ids: pa.StringArray) -> bytes:
     ended = pc.binary_join_element_wise(ids.fill_null("").cast(pa.string()), "", "\0")
     return bytes(ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]) if len(ids) else b""
 
