@@ -5,6 +5,8 @@ same plugin first, and a plugin whose arithmetic changes must take a new revisio
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from attrs import frozen
@@ -111,6 +113,21 @@ def register(plugin: _P) -> _P:
         raise InputError(f"the revision of {kind} {name} must be a whole number from 1, not {revision!r}.")
     _registry[kind, name, revision] = plugin
     return plugin
+
+
+@contextmanager
+def registered_for_now(plugin: Plugin) -> Iterator[None]:
+    """Register a plugin for the length of a `with` block, and then put back what it replaced."""
+    key = _kind(plugin), plugin.name, plugin.revision
+    replaced = _registry.get(key)
+    register(plugin)
+    try:
+        yield
+    finally:
+        if replaced is None:
+            del _registry[key]
+        else:
+            _registry[key] = replaced
 
 
 def registered() -> tuple[Plugin, ...]:

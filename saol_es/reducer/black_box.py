@@ -13,7 +13,7 @@ from saol_es.limits import MAX_MAGNITUDE
 from saol_es.plugins import Task
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import WIDTH, Lanes, Mask
-from saol_es.reducer.learners.base import Learner, count_present, normalise, present_sum, reset
+from saol_es.reducer.learners.base import Learner, count_present, reset
 from saol_es.reducer.learners.gradient_descent import Domain
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.problems.base import Problem
@@ -37,7 +37,7 @@ class _Held:
 
     def _state_shape(self, columns: int, labels: int) -> tuple[int, ...]:
         labels = max(labels, 1) if self.problem == "classification" else 0
-        return np.shape(self.plugin.init(Task(self.problem, max(columns, 1), labels, 1)))
+        return tuple(np.shape(self.plugin.init(Task(self.problem, max(columns, 1), labels, 1))))
 
     def state_size(self, shape: Shape) -> int:
         return int(np.prod(self.state_shape(shape.columns, shape.labels)))
@@ -87,7 +87,7 @@ class OwnLearner(Learner):
     instances = array(part(Instance), WIDTH)
 
     def restart(self, intervals: Intervals, fresh: Mask) -> None:
-        for index in np.flatnonzero(fresh):
+        for index in np.flatnonzero(fresh).tolist():
             self.instances[index].is_started = False
 
     def states(self, intervals: Intervals, chosen: Mask, labels: int) -> Iterator[tuple[int, Floats]]:
@@ -199,13 +199,13 @@ class OwnClassification(_Own, Classification):
 
 class OwnExperts(_Own, Experts):
     def outcome(self, work: Any, record: Any) -> Floats:
-        return np.array(list(work.values))
+        return np.where(list(work.advice.is_present), list(work.advice.values), ABSENT)
 
     def tidy(self, work: Any, proposal: Array[Lanes]) -> None:
         for column, weights in enumerate(proposal):
             proposal[column] = np.where(weights > 1 / MAX_MAGNITUDE, weights, 0.0)
-        reset(proposal, present_sum(proposal, work.values) == 0.0, 1.0)
-        normalise(proposal, work.values, proposal)
+        reset(proposal, work.advice.sum_of(proposal) == 0.0, 1.0)
+        work.advice.normalise(proposal, work.advice.sum_of(proposal), proposal)
 
 
 class OwnBandit(OwnExperts, Bandit):

@@ -1,7 +1,6 @@
 """The fold over events: the clock, and when each outcome is learned. The rule does the rest."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from saol_es.reducer.structs import (
     outlined,
     overlay,
     part,
+    remembered,
     size_of,
 )
 
@@ -73,6 +73,8 @@ class Engine(Struct):
         must_wait = defers != 0 or record.kind != WHOLE_ROUND
         if must_wait:
             clear(slot)  # What an earlier round left here must not reach the digest.
+        elif not describes and self.rule.play(slot.memo, self.work, record, self.rounds):
+            return
         self.rule.decide(slot.memo, self.work, record, self.rounds)
         if describes:
             for index in range(len(self.weights)):
@@ -83,7 +85,7 @@ class Engine(Struct):
             slot.record.keep(record)
             pending.add(self.rounds, record.time)
         else:
-            self.learn(slot, record, self.rounds)
+            self.rule.learn(slot.memo, self.work, record, self.rounds, self.rounds)
 
     def settle(self, record: Record) -> None:
         """Take a late outcome. One whose round has expired teaches nothing."""
@@ -126,14 +128,14 @@ class Engine(Struct):
         return self.rule.learn(slot.memo, self.work, record, round_number, self.rounds)
 
 
-@cache
+@remembered
 def engine_for(rule: type[Rule]) -> type[Engine]:
     slot = Slot.having(record=part(rule.record_type), memo=part(rule.memo_type))
     pending = Pending.having(slots=array(part(slot), lambda shape: shape.capacity))
     return Engine.having(rule=part(rule), work=part(rule.work_type), pending=part(pending))
 
 
-@cache
+@remembered
 def kernel_for(rule: type[Rule], subject: str, is_compiled: bool) -> Kernel:
     """`Engine.apply` for a rule: machine code, or the same source run by Python."""
     engine = engine_for(rule)

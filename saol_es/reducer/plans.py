@@ -1,7 +1,6 @@
 """What all states with the same settings and shape share, worked out once."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -13,7 +12,7 @@ from saol_es.reducer.constants import Constants
 from saol_es.reducer.engine import Engine, Kernel, engine_for, kernel_for
 from saol_es.reducer.intervals import LEVELS
 from saol_es.reducer.rules import rule_for
-from saol_es.reducer.structs import Place, Shape, lay_out, part
+from saol_es.reducer.structs import Place, Shape, lay_out, part, remembered
 from saol_es.settings import Settings
 
 # Blank states up to this many cells are kept, to be copied.
@@ -94,11 +93,11 @@ def plan_for(program: Program, shape: Shape) -> Plan:
     )
 
 
-@lru_cache(maxsize=1_024)
+@remembered
 def levels_for(engine: type[Engine], bit_length: int) -> int:
     """The most levels that fit in the layout which rounds of this many bits need."""
 
-    def size(levels: int) -> Any:
+    def size(levels: int) -> int:
         return lay_out(engine, Shape(1, 1, levels, 1))[1]
 
     levels = max(bit_length, 1)

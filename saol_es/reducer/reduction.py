@@ -28,16 +28,17 @@ class Memo(Struct):
 
     is_decided = integer()
     drawn = integer()
-    problem = part(Struct)
+    problem: Any = part(Struct)
     mixture = array(number(), 0)
     weights = array(lanes(), 0)
     proposals = array(array(lanes(), 0), 0)
 
 
 class Work(Struct):
-    problem = part(Struct)
+    problem: Any = part(Struct)
     # When deciding, the weights that the decision follows; when learning, the gains.
     per_group = array(lanes(), 0)
+    sums = array(lanes(), 0)
 
 
 class Reduction(Rule):
@@ -55,23 +56,24 @@ class Reduction(Rule):
         if not memo.is_decided:
             record.decision = ABSENT
             return
+        self.meta.weigh(memo.weights)
         for group in range(len(memo.proposals)):
             block = self.blocks[group // self.offers]
             self.problem.propose(block, group % self.offers, work.problem, record, memo.proposals[group])
-        self.meta.weigh(memo.weights)
         if self.settings.draw:
             self.draw_candidate(memo, work.per_group, round_number)
-        self.mix(memo, work.per_group if self.settings.draw else memo.weights, memo.mixture)
+        self.mix(memo, work.per_group if self.settings.draw else memo.weights, work.sums)
         self.problem.issue(memo.problem, work.problem, memo.mixture, record, round_number)
 
     def advance(self, round_number: int) -> None:
         for index in range(len(self.blocks)):
             block = self.blocks[index]
             fresh = block.intervals.advance(index, round_number)
-            if index == 0 or any_lane(fresh):
-                block.learner.restart(block.intervals, fresh)
-                for offer in range(self.offers):
-                    self.meta.advance(index * self.offers + offer, block.intervals, fresh)
+            if index > 0 and not any_lane(fresh):
+                return  # A level starts afresh only when all below it do.
+            block.learner.restart(block.intervals, fresh)
+            for offer in range(self.offers):
+                self.meta.advance(index * self.offers + offer, block.intervals, fresh)
 
     def draw_candidate(self, memo: Memo, followed: Array[Lanes], round_number: int) -> None:
         """Put all the weight on one candidate, chosen with its probability (Algorithm 1)."""
@@ -85,12 +87,16 @@ class Reduction(Rule):
         for group in range(len(followed)):
             followed[group] = 1.0 * (lane_numbers() == memo.drawn - group * WIDTH)
 
-    def mix(self, memo: Memo, weights: Array[Lanes], mixture: Array[float]) -> None:
-        for index in range(len(memo.mixture)):
-            sums = spread(0.0)
-            for group in range(len(weights)):
-                sums += weights[group] * memo.proposals[group][index]
-            mixture[index] = total(sums)
+    def mix(self, memo: Memo, weights: Array[Lanes], sums: Array[Lanes]) -> None:
+        for group in range(len(weights)):
+            shares, proposal = weights[group], memo.proposals[group]
+            for index in range(len(sums)):
+                sums[index] = sums[index] + shares * proposal[index] if group else shares * proposal[index]
+        self.sum_lanes(sums, memo.mixture)
+
+    def sum_lanes(self, sums: Array[Lanes], mixture: Array[float]) -> None:
+        for index in range(len(sums)):
+            mixture[index] = total(sums[index]) + 0.0  # never -0.0
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         if not memo.is_decided:
@@ -154,7 +160,12 @@ class Reduction(Rule):
 
 
 def reduction(
-    problem: type[Problem], meta: type[Meta], learner: type[Learner], intervals: type[Intervals], name: str
+    problem: type[Problem],
+    meta: type[Meta],
+    learner: type[Learner],
+    intervals: type[Intervals],
+    name: str,
+    base: type[Reduction] = Reduction,
 ) -> type[Rule]:
     """Put a rule together."""
     offers = len(learner.offer_names) if meta.is_linearised else 1
@@ -169,12 +180,16 @@ def reduction(
         proposals=array(array(lanes(), problem.width), groups),
     )
     block = Block.having(intervals=part(intervals), learner=part(learner))
-    return Reduction.having(
+    return base.having(
         learner_name=name,
         offers=offers,
         record_type=problem.record_type,
         memo_type=memo,
-        work_type=Work.having(problem=part(problem.work_type), per_group=array(lanes(), groups)),
+        work_type=Work.having(
+            problem=part(problem.work_type),
+            per_group=array(lanes(), groups),
+            sums=array(lanes(), problem.width),
+        ),
         problem=part(problem),
         meta=part(meta.over(groups)),
         blocks=array(part(block), intervals.blocks),

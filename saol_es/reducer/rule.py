@@ -32,6 +32,10 @@ class Rule(Struct):
         """Learn a round's outcome when `clock` rounds have been decided. Return whether it was wild."""
         raise NotImplementedError
 
+    def play(self, memo: Any, work: Any, record: Any, round_number: int) -> bool:
+        """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""
+        return False
+
     def candidates(self, memo: Any, round_number: int) -> tuple[Candidate, ...]:
         """Who took part in a decision. This runs only in Python."""
         raise NotImplementedError

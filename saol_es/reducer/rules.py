@@ -12,13 +12,14 @@ from saol_es.reducer.learners.multiplicative import Exp3S, FixedShare, Multiplic
 from saol_es.reducer.meta.base import Alone, Meta
 from saol_es.reducer.meta.coin_betting import CoinBetting
 from saol_es.reducer.meta.saol import Saol
+from saol_es.reducer.papers_rule import PapersRule
 from saol_es.reducer.problems.base import Problem
 from saol_es.reducer.problems.classification import Classification
 from saol_es.reducer.problems.convex import Convex
 from saol_es.reducer.problems.experts import Bandit, Experts
 from saol_es.reducer.problems.forecast import BoundedForecasts, Forecasts
 from saol_es.reducer.problems.regression import Regression, RidgeForecasts
-from saol_es.reducer.reduction import reduction
+from saol_es.reducer.reduction import Reduction, reduction
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.scoring import Scoring
 from saol_es.reducer.structs import part
@@ -51,7 +52,8 @@ def rule_for(settings: Settings) -> type[Rule]:
     problem, learner = _problem_and_learner(settings)
     if settings.loss_revision:
         problem = problem.having(scoring=part(_scoring(settings)))
-    return reduction(problem, meta, learner, intervals, settings.learner)
+    base = PapersRule if (problem, meta, learner) == (Experts, Saol, MultiplicativeWeights) else Reduction
+    return reduction(problem, meta, learner, intervals, settings.learner, base)
 
 
 def _scoring(settings: Settings) -> type[Scoring]:

@@ -23,6 +23,12 @@ def sign(values: Either) -> Either:
     return where(values > 0.0, 1.0, where(values < 0.0, -1.0, 0.0))
 
 
+@step
+def unit(loss: float, least: float, scale: float) -> float:
+    """A loss brought into [0, 1]."""
+    return flushed(clip((loss - least) * scale, 0.0, 1.0))
+
+
 class Scoring(Struct):
     """The loss that the settings name. It has no state."""
 

@@ -42,9 +42,9 @@ class State:
         self._hold(plan, cells)
 
     @classmethod
-    def from_bytes(cls, settings: Settings, stream: str, data: bytes) -> Self:
+    def from_bytes(cls, settings: Settings, stream: str, data: bytes, *, in_python: bool = False) -> Self:
         key = stream_key(settings.seed, stream)
-        plan, cells = snapshots.restore(program_for(settings), key, data)
+        plan, cells = snapshots.restore(program_for(settings, in_python), key, data)
         return cls(plan, key, cells)
 
     @property
@@ -108,7 +108,8 @@ class State:
         reached = self._kernel(self._cells, records, row, row + 1, True)
         if reached <= row:
             self._grow_and_go_on(records, reached, row + 1, True)
-        return self._weights.tolist()
+        weights: list[float] = self._weights.tolist()
+        return weights
 
     def explain(self, record: Floats) -> Trace:
         """Account for the event that comes next, changing neither the state nor the record.
@@ -175,7 +176,7 @@ class State:
 
 
 def init(settings: Settings, stream: str = "", *, in_python: bool = False) -> State:
-    """The state of a stream before its first event. With `in_python` nothing is compiled: slow, but the same."""
+    """The state of a stream before its first event. `in_python` compiles nothing: slow, but the same."""
     program, key = program_for(settings, in_python), stream_key(settings.seed, stream)
     plan = plan_for(program, Shape(0, 0, levels_for(program.engine, 0), 1))
     return State(plan, key, plan.blank(key))
@@ -198,7 +199,7 @@ def reduce(state: State, events: Events) -> tuple[State, Events]:
     return state, evolve(events, records=records)
 
 
-def _joins(state: State, records: Floats) -> list[tuple[int, int, int]]:
+def _joins(state: State, records: Floats) -> list[tuple[int, ...]]:
     """The rows at which the state must widen, with its columns and labels from there on."""
     present = ~np.isnan(state.settings.layout.context(records))
     widths = np.zeros((len(records), 2), np.int64)

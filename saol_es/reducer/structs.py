@@ -42,6 +42,11 @@ class Shape(NamedTuple):
 Length = Callable[[Shape], int | tuple[int, ...]]
 
 
+def remembered(function: T) -> T:
+    """`lru_cache`, keeping the function's signature, as type checkers do not know that classes hash."""
+    return lru_cache(4_096)(function)  # type: ignore[arg-type, return-value]
+
+
 def least(first: Any, second: int) -> Any:
     return min(first, second) if isinstance(first, int) else first.least(second)
 
@@ -237,7 +242,7 @@ def _layout(struct: type[Struct], shape: Shape, up_to: str) -> tuple[dict[str, i
     return offsets, _next_line(end) if any_aligned and not is_on_line else end
 
 
-_remembered_layout = lru_cache(maxsize=4_096)(_layout)
+_remembered_layout = remembered(_layout)
 
 
 def _next_line(cell: int) -> int:

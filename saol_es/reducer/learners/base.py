@@ -7,7 +7,50 @@ from saol_es.reducer.constants import Constants
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, spread, where
 from saol_es.reducer.portable import is_present
-from saol_es.reducer.structs import Array, Struct, shared
+from saol_es.reducer.structs import Array, Struct, array, integer, number, per_column, shared
+
+
+class Advice(Struct):
+    """A forecast or a loss for each present column. Testing an integer is cheaper than testing for NaN."""
+
+    count = number()
+    is_present = array(integer(), per_column)
+    # 0 where absent.
+    values = array(number(), per_column)
+
+    def put(self, column: int, is_there: bool, value: float) -> bool:
+        self.is_present[column], self.values[column] = is_there, where(is_there, value, 0.0)
+        return is_there
+
+    def read(self, values: Array[float]) -> None:
+        """Take values that are NaN where absent."""
+        count = 0
+        for column in range(len(values)):
+            count += self.put(column, is_present(values[column]), values[column])
+        self.count = count
+
+    def sum_of(self, weights: Array[Lanes]) -> Lanes:
+        """The total weight of the present columns."""
+        sums = spread(0.0)
+        for column in range(len(weights)):
+            if self.is_present[column]:
+                sums += weights[column]
+        return sums
+
+    def sums_of(self, weights: Array[Lanes]) -> tuple[Lanes, Lanes]:
+        """That, and the sum of weights times values, in one pass."""
+        sums, products = spread(0.0), spread(0.0)
+        for column in range(len(weights)):
+            if self.is_present[column]:
+                sums += weights[column]
+                products += weights[column] * self.values[column]
+        return sums, products
+
+    def normalise(self, scores: Array[Lanes], sums: Lanes, weights: Array[Lanes]) -> None:
+        """Make weights from scores, which may be the same array, given their sum over the present columns."""
+        scale = 1.0 / sums
+        for column in range(len(weights)):
+            weights[column] = scores[column] * scale if self.is_present[column] else spread(0.0)
 
 
 class Learner(Struct):
@@ -21,36 +64,24 @@ class Learner(Struct):
 
 
 class Weigher(Learner):
-    """A learner of weights over the columns. In `values`, an absent column is NaN, and is left alone."""
+    """A learner of weights over the columns, which leaves an absent column's standing as it is."""
 
     # Whether it learns from losses in [0, 1], instead of from regrets of any size.
     needs_unit_losses = False
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
         """Write a distribution over the present columns, of which there is at least one."""
         raise NotImplementedError
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
-        """The regret to a column is `slopes * (own - values[column])`, which is 0 unless `taught`."""
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
+        """The regret to a present column is `slopes * (own - value)`, which is 0 unless `taught`."""
 
 
 @step
 def weighted_sum(weights: Array[Lanes], values: Array[float]) -> Lanes:
     sums = spread(0.0)
-    for column in range(len(values)):
-        if is_present(values[column]):
-            sums += weights[column] * values[column]
-    return sums
-
-
-@step
-def present_sum(weights: Array[Lanes], values: Array[float]) -> Lanes:
-    sums = spread(0.0)
-    for column in range(len(values)):
-        if is_present(values[column]):
-            sums += weights[column]
+    for index in range(len(values)):
+        sums += weights[index] * values[index]
     return sums
 
 
@@ -63,14 +94,6 @@ def count_present(values: Array[float]) -> float:
 
 
 @step
-def normalise(scores: Array[Lanes], values: Array[float], weights: Array[Lanes]) -> None:
-    """Make weights in proportion to the present columns' scores, which may be the same array."""
-    scale = 1.0 / present_sum(scores, values)
-    for column in range(len(values)):
-        weights[column] = scores[column] * scale if is_present(values[column]) else spread(0.0)
-
-
-@step
 def reset(rows: Array[Lanes], fresh: Mask, value: float) -> None:
     for index in range(len(rows)):
         rows[index] = where(fresh, value, rows[index])
@@ -79,7 +102,6 @@ def reset(rows: Array[Lanes], fresh: Mask, value: float) -> None:
 class Average(Weigher):
     """Equal weights, for ever."""
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
-        share = 1.0 / count_present(values)
-        for column in range(len(values)):
-            weights[column] = spread(where(is_present(values[column]), share, 0.0))
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
+        for column in range(len(weights)):
+            weights[column] = spread(advice.is_present[column] / advice.count)

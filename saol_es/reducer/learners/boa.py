@@ -2,8 +2,8 @@
 
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, larger, spread, sqrt, where
-from saol_es.reducer.learners.base import Weigher, normalise, reset
-from saol_es.reducer.portable import difference, exp, flushed, is_present
+from saol_es.reducer.learners.base import Advice, Weigher, reset
+from saol_es.reducer.portable import difference, exp, flushed
 from saol_es.reducer.structs import Array, array, lanes, per_column
 
 # A rate is 1 / sqrt(2.2 V), so its product with any regret so far is below 0.68.
@@ -23,30 +23,25 @@ class Boa(Weigher):
         reset(self.squares, fresh, 0.0)
         reset(self.rates, fresh, 0.0)
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
         """An untried expert gets the mean weight of the others."""
-        top = spread(-1e300)
-        for column in range(len(values)):
-            if is_present(values[column]):
-                weights[column] = self.rates[column] * self.penalised_regrets[column]
-                top = where(self.rates[column] > 0.0, larger(weights[column], top), top)
-        sums, tried = spread(0.0), spread(0.0)
-        for column in range(len(values)):
-            if is_present(values[column]):
-                weights[column] = self.rates[column] * exp(weights[column] - top)
-                sums += weights[column]
-                tried += 1.0 * (self.rates[column] > 0.0)
-        mean = where(tried > 0.0, sums / tried, 1.0)
-        for column in range(len(values)):
+        top, tried = spread(-1e300), spread(0.0)
+        for column in range(len(weights)):
+            is_tried = self.rates[column] * advice.is_present[column] > 0.0
+            weights[column] = self.rates[column] * self.penalised_regrets[column]
+            top = where(is_tried, larger(weights[column], top), top)
+            tried += 1.0 * is_tried
+        for column in range(len(weights)):
+            weights[column] = self.rates[column] * exp(weights[column] - top)
+        mean = where(tried > 0.0, advice.sum_of(weights) / tried, 1.0)
+        for column in range(len(weights)):
             weights[column] = where(self.rates[column] > 0.0, weights[column], mean)
-        normalise(weights, values, weights)
+        advice.normalise(weights, mean * advice.count, weights)
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
-        for column in range(len(values)):
-            if is_present(values[column]):
-                regret = slopes * flushed(difference(own, spread(values[column])))
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
+        for column in range(len(self.rates)):
+            if advice.is_present[column]:
+                regret = slopes * flushed(difference(own, spread(advice.values[column])))
                 squares = self.squares[column] = self.squares[column] + regret * regret
                 rate = self.rates[column] = where(squares > 0.0, 1.0 / sqrt(_CAUTION * squares), 0.0)
                 self.penalised_regrets[column] += regret - rate * (regret * regret)

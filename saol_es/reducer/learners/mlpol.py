@@ -2,8 +2,8 @@
 
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, any_lane, larger, spread, where
-from saol_es.reducer.learners.base import Weigher, normalise, reset
-from saol_es.reducer.portable import TINY, flushed, is_present
+from saol_es.reducer.learners.base import Advice, Weigher, reset
+from saol_es.reducer.portable import TINY, flushed
 from saol_es.reducer.structs import Array, array, lanes, per_column
 
 
@@ -23,24 +23,22 @@ class Mlpol(Weigher):
         reset(self.squares, fresh, 0.0)
         self.largest_square = where(fresh, 0.0, self.largest_square)
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
         floor, sums = larger(self.largest_square * self.caution, TINY), spread(0.0)
-        for column in range(len(values)):
-            if is_present(values[column]):
+        for column in range(len(weights)):
+            if advice.is_present[column]:
                 weights[column] = larger(self.regrets[column], 0.0) / (self.squares[column] + floor)
                 sums += weights[column]
         undecided = sums < TINY
         if any_lane(undecided):
             reset(weights, undecided, 1.0)
-        normalise(weights, values, weights)
+        advice.normalise(weights, where(undecided, advice.count, sums), weights)
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
         largest = self.largest_square
-        for column in range(len(values)):
-            if is_present(values[column]):
-                regret = slopes * flushed(own - values[column])
+        for column in range(len(self.regrets)):
+            if advice.is_present[column]:
+                regret = slopes * flushed(own - advice.values[column])
                 self.regrets[column] += regret
                 self.squares[column] += regret * regret
                 largest = larger(regret * regret, largest)

@@ -6,7 +6,7 @@ absent expert keeps its standing, and a newcomer enters as if it had been absent
 
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, binary_exponent, larger, smaller, spread, sqrt, where
-from saol_es.reducer.learners.base import Weigher, count_present, normalise, present_sum, reset, weighted_sum
+from saol_es.reducer.learners.base import Advice, Weigher, reset
 from saol_es.reducer.portable import FLOOR, exp, is_present, log, log_of
 from saol_es.reducer.structs import Array, array, lanes, number, per_column
 
@@ -19,20 +19,16 @@ class Multiplicative(Weigher):
     def restart(self, intervals: Intervals, fresh: Mask) -> None:
         reset(self.weights, fresh, 1.0)
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
-        normalise(self.weights, values, weights)
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
+        advice.normalise(self.weights, advice.sum_of(self.weights), weights)
 
-    def mean_loss(self, losses: Array[float]) -> Lanes:
-        """By the weights of now, which are not those of the decision if its outcome came late."""
-        return weighted_sum(self.weights, losses) / present_sum(self.weights, losses)
-
-    def restore(self, losses: Array[float], earlier_sum: Lanes, shares: Lanes, taught: Mask) -> None:
+    def restore(self, advice: Advice, earlier_sums: Lanes, shares: Lanes, taught: Mask) -> None:
         """Bring the present weights back to their earlier sum, then move each a share of the way to 1."""
-        kept = (1.0 - shares) * earlier_sum / present_sum(self.weights, losses)
-        kept, shares = where(taught, kept, 1.0), where(taught, shares, 0.0)
-        for column in range(len(losses)):
-            if is_present(losses[column]):
-                self.weights[column] = larger(self.weights[column] * kept + shares, FLOOR)
+        kept = where(taught, (1.0 - shares) * earlier_sums / advice.sum_of(self.weights), 1.0)
+        given = where(taught, shares, 0.0)
+        for column in range(len(self.weights)):
+            if advice.is_present[column]:
+                self.weights[column] = larger(self.weights[column] * kept + given, FLOOR)
 
 
 class MultiplicativeWeights(Multiplicative):
@@ -42,19 +38,24 @@ class MultiplicativeWeights(Multiplicative):
     experts = number()
     root_log_experts = number()
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
-        experts = count_present(values)
-        if experts != self.experts:
-            self.experts, self.root_log_experts = experts, sqrt(log_of(experts))
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
+        # The mean loss is by the weights of now, which are not the decision's if its outcome came late.
+        inverse, mean_losses = 1.0 / advice.sum_of(self.weights), spread(0.0)
+        for column in range(len(self.weights)):
+            mean_losses += self.weights[column] * inverse * advice.values[column]
+        self.multiply(intervals, advice, mean_losses, slopes)
+
+    def multiply(self, intervals: Intervals, advice: Advice, mean_losses: Lanes, slopes: Lanes) -> None:
+        if advice.count != self.experts:
+            self.experts, self.root_log_experts = advice.count, sqrt(log_of(advice.count))
         rates = slopes * smaller(self.root_log_experts * intervals.inverse_roots, 0.5)
-        sums = present_sum(self.weights, values)
-        scale = sums / (sums - rates * weighted_sum(self.weights, values))
-        cost = rates * scale
-        for column in range(len(values)):
-            if is_present(values[column]):
-                self.weights[column] = larger(self.weights[column] * (scale - cost * values[column]), FLOOR)
+        # Dividing every factor by their mean keeps the sum.
+        scale = 1.0 / (1.0 - rates * mean_losses)
+        cost, is_everyone = rates * scale, advice.count == len(self.weights)
+        for column in range(len(self.weights)):
+            if is_everyone or advice.is_present[column]:
+                factor = scale - cost * advice.values[column]
+                self.weights[column] = larger(self.weights[column] * factor, FLOOR)
 
 
 class FixedShare(Multiplicative):
@@ -79,15 +80,12 @@ class FixedShare(Multiplicative):
             return spread(self.settings.share)
         return self.settings.switches / (intervals.at_least_one() + self.settings.switches)
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
-        rates = slopes * self.rates(intervals, count_present(values))
-        earlier_sum = present_sum(self.weights, values)
-        for column in range(len(values)):
-            if is_present(values[column]):
-                self.weights[column] *= exp(-rates * values[column])
-        self.restore(values, earlier_sum, self.shares(intervals), taught)
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
+        rates, earlier_sums = slopes * self.rates(intervals, advice.count), advice.sum_of(self.weights)
+        for column in range(len(self.weights)):
+            if advice.values[column]:
+                self.weights[column] *= exp(-rates * advice.values[column])
+        self.restore(advice, earlier_sums, self.shares(intervals), taught)
 
 
 class Exp3S(FixedShare):
@@ -97,13 +95,11 @@ class Exp3S(FixedShare):
         """An estimate's second moment is up to N, where a full loss's is up to 1/4."""
         return sqrt(2.0 * self.complexity(lengths, experts) / (experts * lengths))
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
-        arms = count_present(values)
-        exploration = smaller(0.5 * arms * self.rates(intervals, arms), 0.5)
-        normalise(self.weights, values, weights)
-        for column in range(len(values)):
-            if is_present(values[column]):
-                weights[column] = (1.0 - exploration) * weights[column] + exploration / arms
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
+        exploration = smaller(0.5 * advice.count * self.rates(intervals, advice.count), 0.5)
+        exploited, explored = (1.0 - exploration) / advice.sum_of(self.weights), exploration / advice.count
+        for column in range(len(weights)):
+            weights[column] = (self.weights[column] * exploited + explored) * advice.is_present[column]
 
 
 class Tracker(Multiplicative):
@@ -119,23 +115,23 @@ class Tracker(Multiplicative):
     def restart(self, intervals: Intervals, fresh: Mask) -> None:
         """Keep the weights."""
 
-    def weigh(self, intervals: Intervals, offer: int, values: Array[float], weights: Array[Lanes]) -> None:
-        for column in range(len(values)):
+    def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
+        for column in range(len(weights)):
             squares = self.weights[column] * self.weights[column]
             weights[column] = squares * squares if offer else self.weights[column]
-        normalise(weights, values, weights)
+        advice.normalise(weights, advice.sum_of(weights), weights)
 
-    def learn(
-        self, intervals: Intervals, values: Array[float], own: Lanes, slopes: Lanes, taught: Mask
-    ) -> None:
+    def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
         lengths = intervals.at_least_one()
         # ceil(log2 N) + floor(log2 n)
-        bits = binary_exponent(spread(2.0 * count_present(values) - 1.0)) + binary_exponent(lengths)
+        bits = binary_exponent(spread(2.0 * advice.count - 1.0)) + binary_exponent(lengths)
         rates = slopes * self.boldness * sqrt(bits) * intervals.inverse_roots
-        earlier_sum, mean_loss = present_sum(self.weights, values), self.mean_loss(values)
-        for column in range(len(values)):
-            if is_present(values[column]):
+        # The mean loss is by the weights of now, which are not the decision's if its outcome came late.
+        earlier_sums, losses = advice.sums_of(self.weights)
+        mean_losses = losses / earlier_sums
+        for column in range(len(self.weights)):
+            if advice.is_present[column]:
                 # x + sqrt(1 + x^2) is exp(x) to second order, but grows only linearly.
-                gain = rates * (mean_loss - values[column])
+                gain = rates * (mean_losses - advice.values[column])
                 self.weights[column] *= gain + sqrt(1.0 + gain * gain)
-        self.restore(values, earlier_sum, 1.0 / (lengths + 1.0), taught)
+        self.restore(advice, earlier_sums, 1.0 / (lengths + 1.0), taught)

@@ -66,7 +66,7 @@ class Ridge(Learner):
             reset(self.fits[target], fresh, 0.0)
 
     def is_empty(self) -> Mask:
-        return self.pivots[0] == 0.0
+        return self.pivots[0] <= 0.0
 
     def predict(self, example: Example, predictions: Array[Lanes]) -> None:
         """Solve L p = x, and weigh p by each target's fit."""
@@ -104,7 +104,7 @@ class Ridge(Learner):
                 row[0] = where(taught & (self.seen[feature] == 0.0), value, row[0])
                 self.seen[feature] = where(taught, 1.0, self.seen[feature])
             example.residuals[feature] = spread(value) if is_present(value) else row[0]
-        self.add_row(example, 1.0 * taught, 1.0)
+        self.add_row(example, where(taught, 1.0, 0.0), 1.0)
 
     def raise_penalties(self, example: Example) -> None:
         """Keep each penalty near its feature's scale. More penalty is a row with that feature alone."""

@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from inspect import isfunction
 from typing import Any
 
@@ -86,7 +86,7 @@ def _fingerprint(title: str) -> str:
     return hashlib.sha256(title.encode()).hexdigest()[:16]
 
 
-@cache
+@structs.remembered
 def _struct_type(struct: type[Struct]) -> Any:
     """A numba type for the struct. Its name reaches every symbol, so cached kernels cannot be confused."""
     type_class = type(f"{struct.__name__}Type", (_StructType,), {"struct": struct})

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from saol_es.events import ABSENT
 from saol_es.reducer.lanes import Lanes, Mask, lane, larger, smaller, spread, total, where
-from saol_es.reducer.learners.base import weighted_sum
-from saol_es.reducer.portable import RecentMaximum, clip, flushed, is_present
+from saol_es.reducer.learners.base import Advice, weighted_sum
+from saol_es.reducer.portable import RecentMaximum, clip, is_present
 from saol_es.reducer.problems.base import Problem
 from saol_es.reducer.records import PlainRecord
-from saol_es.reducer.scoring import Scoring
+from saol_es.reducer.scoring import Scoring, unit
 from saol_es.reducer.structs import Array, Shape, Struct, array, lanes, number, part, per_column
 
 _INFINITY = float("inf")
@@ -36,8 +35,8 @@ class Work(Struct):
     lowest = number()
     highest = number()
     slope = number()
-    forecasts = array(number(), per_column)
-    unit_losses = array(number(), per_column)
+    forecasts = part(Advice)
+    unit_losses = part(Advice)
     weights = array(lanes(), per_column)
 
 
@@ -49,9 +48,10 @@ class Forecasts(Scalar):
     def prepare(self, memo: Struct, work: Work, record: PlainRecord) -> bool:
         lowest, highest = _INFINITY, -_INFINITY
         for column in range(len(record.context)):
-            forecast = work.forecasts[column] = record.context[column]
+            forecast = record.context[column]
             lowest, highest = smaller(forecast, lowest), larger(forecast, highest)
         work.lowest, work.highest = lowest, highest
+        work.forecasts.read(record.context)
         return lowest <= highest
 
     def propose(
@@ -59,7 +59,7 @@ class Forecasts(Scalar):
     ) -> None:
         block.learner.weigh(block.intervals, offer, work.forecasts, work.weights)
         # Rounding must not carry a mean outside its values: a lone forecast is passed on exactly.
-        proposal[0] = clip(weighted_sum(work.weights, work.forecasts), work.lowest, work.highest)
+        proposal[0] = clip(weighted_sum(work.weights, work.forecasts.values), work.lowest, work.highest)
 
     def issue(
         self, memo: Struct, work: Work, mixture: Array[float], record: PlainRecord, round_number: int
@@ -99,19 +99,17 @@ class BoundedForecasts(Forecasts):
     excess = part(RecentMaximum)
 
     def score_experts(self, work: Work, outcome: float) -> None:
-        losses, best, worst = work.unit_losses, _INFINITY, -_INFINITY
-        for column in range(len(losses)):
-            losses[column] = ABSENT
-            if is_present(work.forecasts[column]):
-                losses[column] = lane(self.scoring.value(spread(work.forecasts[column]), outcome), 0)
-                best, worst = smaller(losses[column], best), larger(losses[column], worst)
-        least, scale = self.settings.least_loss, self.settings.loss_scale
+        forecasts, losses, best, worst = work.forecasts, work.unit_losses, _INFINITY, -_INFINITY
+        for column in range(len(losses.values)):
+            loss = lane(self.scoring.value(spread(forecasts.values[column]), outcome), 0)
+            if losses.put(column, forecasts.is_present[column] != 0, loss):
+                best, worst = smaller(loss, best), larger(loss, worst)
+        losses.count, least, scale = forecasts.count, self.settings.least_loss, self.settings.loss_scale
         if scale == 0.0:
             span = self.excess.include(worst - best)
             least, scale = best, where(span > 0.0, 1.0 / span, 0.0)
-        for column in range(len(losses)):
-            if is_present(losses[column]):
-                losses[column] = flushed(clip((losses[column] - least) * scale, 0.0, 1.0))
+        for column in range(len(losses.values)):
+            losses.values[column] = losses.is_present[column] * unit(losses.values[column], least, scale)
 
     def teach(
         self, block: Any, work: Work, record: PlainRecord, proposal: Array[Lanes], taught: Mask

@@ -19,7 +19,7 @@ class Scale(Struct):
 
 
 class Scales(Struct):
-    """Each feature's scale: its largest recent step. Penalties follow it, so units and origins do not matter."""
+    """Each feature's largest recent step. Penalties follow it, so units and origins do not matter."""
 
     features = array(part(Scale), 0)
 
@@ -126,7 +126,7 @@ class Regression(Scalar):
 
 
 class RidgeForecasts(Regression):
-    """Regress the plain average's error on each forecast's distance from it. Weights sum to 1, with any sign."""
+    """Regress the average's error on each forecast's distance from it. Weights sum to 1, with any sign."""
 
     learner_type = Ridge.sized(_without_lags, Scalar.width)
     work_type = Example.sized(_without_lags, Scalar.width)
