@@ -9,7 +9,6 @@ from saol_es.events import Events, Floats, id_starts
 from saol_es.inputs.arrays import only_where
 
 MOMENT = pa.timestamp("us", "UTC")
-BY_NAME = pa.map_(pa.string(), pa.float64())
 
 
 def numbers(values: Floats) -> pa.Array:
@@ -45,3 +44,9 @@ def by_name(values: Floats, names: Sequence[str]) -> pa.Array:
     is_empty = np.append(np.diff(offsets) == 0, False)
     keys = pa.array(names, pa.string()).take(places)
     return pa.MapArray.from_arrays(pa.array(offsets, mask=is_empty), keys, pa.array(values[rows, places]))
+
+
+def listed(values: Floats) -> pa.Array:
+    """Each row as a list."""
+    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    return pa.ListArray.from_arrays(pa.array(offsets), numbers(values.ravel()))

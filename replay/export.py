@@ -46,7 +46,7 @@ def export(
     last: End = None,
     *,
     stream: str | None = None,
-    zone: Zone = None,
+    timezone: Zone = None,
     context: bool = False,
     weights: bool = False,
     events: bool = False,
@@ -59,11 +59,11 @@ def export(
     With `events`, write the settings and the events instead, for `import_events`. With `verbatim`, text
     in a CSV goes without the apostrophe that keeps a spreadsheet from running or converting it.
     """
-    span = parse_span(first, last, zone)
+    span = parse_span(first, last, timezone)
     with reading(log) as history, opened(out, [history.store.location]) as file:
         format = format_of(out, format, piped="jsonl" if events else "csv")
         if events:
-            from saol_es.replay.event_files import SCHEMA, write_events
+            from saol_es.replay.event_format import SCHEMA, write_events
 
             if span != EVERYTHING or context or weights:
                 raise InputError("--events writes whole streams, so it takes no range, context or weights.")
@@ -83,13 +83,13 @@ def export_table(
     last: End = None,
     *,
     stream: str | None = None,
-    zone: Zone = None,
+    timezone: Zone = None,
     context: bool = False,
     weights: bool = False,
 ) -> Any:
     """What `export` writes, as a pyarrow Table: call its `to_pandas`, or pass it to `polars.from_arrow`."""
     with reading(log) as history:
-        schema, batches = _rounds(history, parse_span(first, last, zone), stream, context, weights, None)
+        schema, batches = _rounds(history, parse_span(first, last, timezone), stream, context, weights, None)
         return pa.Table.from_batches(gathered(batches), schema)
 
 

@@ -1,7 +1,7 @@
 """Recorded rounds as Arrow tables, in the user's own terms."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -87,6 +87,13 @@ class RoundTable:
     def of(self, stream: StreamHistory, rounds: Events, weigher: Weigher | None) -> pa.RecordBatch:
         return self._table(stream.name, rounds, weigher.weigh(stream, rounds) if weigher else None)
 
+    def rows(self, stream: str, events: Events) -> list[dict[str, Any]]:
+        """A few events as Python values, without what takes a replay."""
+        return [
+            {name: dict(value) if isinstance(value, list) else value for name, value in row.items()}
+            for row in self._table(stream, events, None).to_pylist()
+        ]
+
     def _table(self, stream: str, rounds: Events, replayed: Floats | None) -> pa.RecordBatch:
         settings, layout, records = self.settings, self.settings.layout, rounds.records
         scores, is_foreign = score(settings, records), ~np.isnan(records[:, FOREIGN])
@@ -113,7 +120,7 @@ class RoundTable:
         table["loss"] = numbers(scores.issued)
         if settings.problem == "experts":
             table["expected_loss"] = numbers(scores.expected)
-        if is_choice or self._shows_label_probability:
+        if is_choice or (self._shows_label_probability and replayed is not None):
             logged = records[:, PROPENSITY] if is_choice else ABSENT
             table["probability"] = numbers(
                 np.where(is_foreign, logged, at_places(weights, records[:, DECISION]))

@@ -47,7 +47,7 @@ def csv_lines(table: pa.RecordBatch, verbatim: bool) -> memoryview:
 
 def json_lines(table: pa.RecordBatch, with_nulls: bool = True) -> memoryview:
     """Without nulls, the first column must have none."""
-    members = []
+    members: list[pa.Array] = []
     for name, column in zip(table.schema.names, table.columns, strict=True):
         key = ("," if members else "{") + json.dumps(name, ensure_ascii=False) + ":"
         members.append(_joined(key, _json(column).fill_null("null") if with_nulls else _json(column)))

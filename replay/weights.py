@@ -7,7 +7,7 @@ from saol_es.history import StreamHistory
 from saol_es.settings import Settings
 
 # Over a gap of more events than this, a snapshot is likely to be nearer.
-_WORTH_A_SNAPSHOT = 1 << 15
+WORTH_A_SNAPSHOT = 1 << 15
 
 
 def weight_names(settings: Settings, columns: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ class Weigher:
         settings, wanted = history.settings, np.ascontiguousarray(rounds.records[:, ROUND])
         before, last = history.event_opening(int(wanted[0])) - 1, history.event_opening(int(wanted[-1]))
         state, self._state = self._state, None  # A failure must not leave a state that is halfway.
-        if state is None or not 0 <= before - self._applied <= _WORTH_A_SNAPSHOT:
+        if state is None or not 0 <= before - self._applied <= WORTH_A_SNAPSHOT:
             state, self._applied = state_at(history, before), before
         for _ in replay(history, state, self._applied, before):
             pass

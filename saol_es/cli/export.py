@@ -2,12 +2,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from saol_es.cli.audit import First, Last, Timezone
 from saol_es.cli.options import Json, Log, command
 from saol_es.cli.output import announce_compiling, progress, show, show_json
 
-First = Annotated[str | None, Option("--from", metavar="R", help="The first round: a number, date or time.")]
-Last = Annotated[str | None, Option("--to", metavar="R", help="The last round, likewise.")]
-Zone = Annotated[str | None, Option("--timezone", help="The zone of dates and times given (default: UTC).")]
 OneStream = Annotated[str | None, Option(help="Only this stream (default: all).")]
 
 
@@ -18,7 +16,7 @@ def run(
     first: First = None,
     last: Last = None,
     stream: OneStream = None,
-    zone: Zone = None,
+    timezone: Timezone = None,
     context: Annotated[bool, Option("--context", help="Add each expert's or feature's value.")] = False,
     weights: Annotated[bool, Option("--weights", help="Add the weights behind each decision.")] = False,
     events: Annotated[bool, Option("--events", help="Write the events, for `saol import`.")] = False,
@@ -37,7 +35,7 @@ def run(
         written = export(
             *(log, out, first, last),
             stream=stream,
-            zone=zone,
+            timezone=timezone,
             context=context,
             weights=weights,
             events=events,

@@ -1,0 +1,70 @@
+from typing import Annotated, Any
+
+from typer import Option
+
+from saol_es.cli.audit import First, Last, Timezone
+from saol_es.cli.explain import show_parts
+from saol_es.cli.export import OneStream
+from saol_es.cli.options import Json, Log, command
+from saol_es.cli.output import announce_compiling, progress, show, show_json
+from saol_es.cli.workers import Cluster, Workers, executor_for
+from saol_es.errors import InputError
+
+_STREAMS_SHOWN = 20
+
+
+@command
+def run(
+    log: Log,
+    *,
+    at: Annotated[
+        str | None, Option(metavar="R", help="Only show the state after this round or time.")
+    ] = None,
+    first: First = None,
+    last: Last = None,
+    stream: OneStream = None,
+    timezone: Timezone = None,
+    columns: Annotated[str | None, Option(help="Use only these experts or features, like A,B.")] = None,
+    ignore: Annotated[str | None, Option(help="Leave these out, like A,B.")] = None,
+    save: Annotated[str | None, Option(metavar="NEW", help="Save the run as a new log.")] = None,
+    keep_issued: Annotated[
+        bool, Option("--keep-issued", help="In the new log, keep the issued decisions and shadow them.")
+    ] = False,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Decide every round again, as recorded or with other settings, beside what was issued."""
+    from saol_es.replay.past_state import state_at
+    from saol_es.replay.table import Table
+    from saol_es.replay.what_if import what_if
+
+    announce_compiling()
+    if at is not None:
+        if settings or any((first, last, columns, ignore, save, keep_issued)):
+            raise InputError("--at shows the recorded state. To stop a what-if run at a round, use --to.")
+        past = state_at(log, at, stream, timezone=timezone)
+        return show_json(past) if json else show_parts(past.facts(), past.tables().values())
+    with executor_for(workers, cluster) as executor, progress("Replaying") as advance:
+        found = what_if(
+            *(log, first, last),
+            stream=stream,
+            timezone=timezone,
+            columns=columns,
+            ignore=ignore,
+            save=save,
+            keep_issued=keep_issued,
+            executor=executor,
+            on_progress=advance,
+            **settings,
+        )
+    if json:
+        return show_json(found)
+    widest = sorted(found.streams.rows, key=lambda row: -abs(row[-1]))[:_STREAMS_SHOWN]
+    show_parts(found.facts(), [found.periods or Table.from_rows(found.streams.names, widest)])
+    if len(widest) < len(found.streams):
+        show(f"and {len(found.streams) - len(widest):,} streams that differ less, which --json lists.")
+    for note in found.notes:
+        show(f"\n{note}")
+    return None
