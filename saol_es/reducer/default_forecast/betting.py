@@ -71,8 +71,8 @@ class Panel(Struct):
             self.wealth = clip(self.wealth * (1.0 + _RISKED * self.bets * gains), FLOOR, _MAX_WEALTH)
             self.gains = larger(self.gains + gains, 0.0)
             self.squared_gains += gains * gains
-            # The bet is a / sqrt(1 + a^2), for a = gains / (squared gains + 1).
-            caution = self.squared_gains + 1.0
+            # The bet is a / sqrt(1 + a^2), for a = gains / (squared gains + 1/2).
+            caution = self.squared_gains + 0.5
             self.bets = self.gains / sqrt(caution * caution + self.gains * self.gains)
 
 

@@ -1,8 +1,11 @@
 """Stage 1: a convex mix of the experts, by coin betting over their average and MLpol on intervals."""
 
+import math
+
+from saol_es.reducer.compiling import step
 from saol_es.reducer.default_forecast.betting import CombinerPanel
 from saol_es.reducer.default_forecast.guard import Forecasts, gap
-from saol_es.reducer.default_forecast.lineup import AVERAGE, CARRIED
+from saol_es.reducer.default_forecast.lineup import AVERAGE, CARRIED, INHERITED
 from saol_es.reducer.lanes import Lanes, Mask, any_lane, lane, lane_numbers, larger, spread, total, where
 from saol_es.reducer.portable import TINY, clip, is_present
 from saol_es.reducer.scoring import Scoring
@@ -10,6 +13,13 @@ from saol_es.reducer.structs import Array, Struct, array, lanes, number, part, p
 
 # Opera's MLpol adds all of the largest squared regret to each expert's own; a part of it adapts sooner.
 _CAUTION = 1 / 8
+_LEAST_REGRET = math.sqrt(TINY)
+
+
+@step
+def _faded(values: Lanes, least: float) -> Lanes:
+    """An absent expert's sums shrink for ever, and must reach 0 before they are subnormal."""
+    return where(abs(values) < least, 0.0, values)
 
 
 class Combination(Struct):
@@ -47,14 +57,15 @@ class Combiner(Struct):
         fresh = self.panel.starting(round_number)
         if any_lane(fresh):
             self.panel.restart(fresh)
-            self.forget(fresh)
+            self.discount(where(fresh, INHERITED, 1.0))
 
-    def forget(self, fresh: Mask) -> None:
-        self.largest_square = where(fresh, 0.0, self.largest_square)
+    def discount(self, kept: Lanes) -> None:
+        """Keep only a part of the evidence."""
+        self.largest_square = _faded(self.largest_square * kept, TINY)
         for column in range(len(self.accounts)):
             account = self.accounts[column]
-            account.regrets = where(fresh, 0.0, account.regrets)
-            account.squares = where(fresh, 0.0, account.squares)
+            account.regrets = _faded(account.regrets * kept, _LEAST_REGRET)
+            account.squares = _faded(account.squares * kept, TINY)
 
     def floor(self) -> Lanes:
         return larger(_CAUTION * self.largest_square, TINY)

@@ -7,9 +7,9 @@ from saol_es.reducer.default_forecast.betting import CorrectorPanel
 from saol_es.reducer.default_forecast.combining import Combination
 from saol_es.reducer.default_forecast.guard import Forecasts, Guard, gap
 from saol_es.reducer.default_forecast.leaning import Leaning
-from saol_es.reducer.default_forecast.lineup import EVERLASTING, UNCORRECTED
+from saol_es.reducer.default_forecast.lineup import EVERLASTING, INHERITED, UNCORRECTED
 from saol_es.reducer.default_forecast.recent import FEATURES, TYPICAL_ERROR, Recent
-from saol_es.reducer.default_forecast.ridges import Factors, Ridges
+from saol_es.reducer.default_forecast.ridges import LEAST_WEIGHT, Factors, Ridges
 from saol_es.reducer.default_forecast.seasons import Seasons
 from saol_es.reducer.lanes import (
     Lanes,
@@ -28,8 +28,6 @@ from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip
 from saol_es.reducer.scoring import Scoring
 from saol_es.reducer.structs import Struct, array, integer, lanes, number, part, shared
 
-# A ridge on a new interval starts with this part of the last one's evidence: with none, it is all noise.
-_INHERITED = 1 / 4
 # Under the log loss, a correction leaves either outcome at least this part of its probability.
 _LEAST_ODDS = 1 / 8
 # A tilt's steps shrink with the root of the rounds, counted from the first number up to the second.
@@ -75,7 +73,7 @@ class Corrector(Struct):
         fresh = self.panel.starting(round_number)
         if any_lane(fresh):
             self.panel.restart(fresh)
-            self.ridges.discount(where(fresh, _INHERITED, 1.0))
+            self.ridges.discount(where(fresh, INHERITED, 1.0))
         if self.ridges.staleness >= 1.0:
             self.ridges.solve(factors)
 
@@ -153,18 +151,20 @@ class Corrector(Struct):
         regrets = -slope * gap(correction.proposals, correction.decision)
         scored = self.panel.still_in(round_number, clock)
         self.panel.settle(regrets, abs(slope) * forecasts.miss(outcome), age, scored)
+        emphasis = spread(1.0)
         if self.settings.loss != SQUARE and self.settings.loss != LOG:
-            self.tilt(slopes, age)
-        weights = self.ridges.learn(correction.features, error, age)
+            emphasis = self.follow_slopes(slopes, age)
+        weights = self.ridges.learn(correction.features, error, emphasis, age)
         left = error - correction.fits
         self.seasons.learn(correction.seasonal_features, error, left, weights, round_number, self.rounds)
         self.leaning.learn(forecasts.deviations, error, self.rounds)
 
-    def tilt(self, slopes: Lanes, age: float) -> None:
-        """A step of gradient descent, which carries a fitted mean towards the loss's own quantile."""
+    def follow_slopes(self, slopes: Lanes, age: float) -> Lanes:
+        """Tilt each fit towards the loss's own quantile, and return how much the round should count in it."""
         steepest = larger(self.slopes.include(largest(abs(slopes))), NEGLIGIBLE)
         steps = smaller(float(self.rounds), _MOST_TILTS) + _FIRST_TILTS
         self.tilts -= slopes / (steepest * sqrt(steps * age))
+        return larger(abs(slopes) / steepest, LEAST_WEIGHT)
 
     def take_in(self, forecasts: Forecasts, outcome: float, mix: float, is_newest: bool) -> None:
         self.recent.take_in(outcome, mix, is_newest)

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
+# A learner on a new interval starts with this part of the last one's evidence: with none, it is all noise.
+INHERITED = 1 / 8
+
 
 @frozen
 class Seat:
@@ -32,6 +35,8 @@ class RidgeSeat(Seat):
     wariness: float = 1.0
     # A round counts for at most this many typical ones.
     tolerance: float = 16.0
+    # It corrects nothing until it explains more than this part of what chance alone would.
+    doubt: float = 0.25
 
 
 COMBINERS = (
@@ -45,10 +50,10 @@ AVERAGE, EVERLASTING, CARRIED = 0, 1, 7
 
 CORRECTORS = (
     RidgeSeat("mlpol", features=0),
-    RidgeSeat("small ridge", features=3, penalty=1.0, wariness=0.25),
-    RidgeSeat("ridge", 5, features=8, penalty=1.0),
-    RidgeSeat("ridge", 6, features=8, penalty=2.0, wariness=0.25),
-    RidgeSeat("ridge", 10, features=13, tolerance=4.0),
+    RidgeSeat("small ridge", features=3, penalty=1.0, wariness=0.25, doubt=0.0),
+    RidgeSeat("ridge", 5, features=8, penalty=1.0, wariness=0.25, doubt=0.0),
+    RidgeSeat("ridge", 6, features=10, penalty=1.0),
+    RidgeSeat("ridge", 10, features=13, tolerance=4.0, doubt=0.5),
     RidgeSeat("ridge with a season of 7", features=13, tolerance=64.0),
     RidgeSeat("ridge with a season of 24", features=13, tolerance=4.0),
     RidgeSeat("ridge with a season of 168", features=13, penalty=1.0),

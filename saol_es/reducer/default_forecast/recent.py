@@ -19,6 +19,8 @@ _ERROR, _SLOW_ERROR, _ERROR_SIZE, _QUICK_LEVEL, _LEVEL, _SLOW_LEVEL = range(6)
 _RATES = (1 / 16, 1 / 64, 1 / 64, 1 / 8, 1 / 16, 1 / 128, 0.0, 0.0)
 # An outcome moves the levels only as if it had been within this many typical errors of the mix.
 _SPIKE = 2.0
+# The signed square of a pull grows only linearly beyond this many typical errors.
+_FAR = 16.0
 # Longer than a night without sun, in hours.
 _LONGEST_LULL = 32
 
@@ -74,7 +76,7 @@ class Recent(Struct):
         features[4] = gap(forecasts.average, mix)
         # Three shapes of one pull let a ridge treat forecasts far above or below the recent level apart.
         features[5] = abs(pull)
-        features[6] = pull * abs(pull) / larger(abs(pull) + 4.0 * typical_error, NEGLIGIBLE)
+        features[6] = pull * abs(pull) / larger(abs(pull) + _FAR * typical_error, NEGLIGIBLE)
         features[TYPICAL_ERROR] = typical_error
         features[8] = lane(pulls, _QUICK_LEVEL)
         features[9] = forecasts.spread

@@ -21,13 +21,14 @@ _SIZES = tuple(float(seat.features) for seat in CORRECTORS)
 _PENALTIES = tuple(seat.penalty for seat in CORRECTORS)
 _WARINESS = tuple(seat.wariness for seat in CORRECTORS)
 _TOLERANCES = tuple(seat.tolerance for seat in CORRECTORS)
+_DOUBTS = tuple(seat.doubt for seat in CORRECTORS)
 
 # A feature is penalised as if it were at least this part of the error in mean square.
 _LEAST_PENALISED = 1 / 4
 # Even the strangest round counts for something, or a lasting change could never become typical.
-_LEAST_WEIGHT = 1 / 256
+LEAST_WEIGHT = 1 / 256
 # Solve again when the rounds since the last solve make up this part of the evidence, or are this many.
-_NEWS, _PATIENCE = 1 / 32, 16
+_NEWS, _PATIENCE = 1 / 64, 16
 # Limits that no real data comes near, and that keep every product finite and normal.
 LEAST_SQUARE, _LARGEST_SQUARE = math.ldexp(1.0, -500), math.ldexp(1.0, 500)
 _LARGEST_COEFFICIENT = math.ldexp(1.0, 64)
@@ -76,13 +77,13 @@ class Ridges(Struct):
             leverage = leverage + self.precisions[feature] * (features[feature] * features[feature])
         return leverage
 
-    def learn(self, features: Array[float], error: float, age: float) -> Lanes:
+    def learn(self, features: Array[float], error: float, emphasis: Lanes, age: float) -> Lanes:
         """Add a round, and return its weights, which are below 1 where it would have undue influence."""
         influence = (self.leverage(features) + self.precisions[FEATURES] * (error * error)) / (
             packed(_SIZES) + 1.0
         )
-        weights = larger(
-            packed(_TOLERANCES) / larger(influence * self.rounds, packed(_TOLERANCES)), _LEAST_WEIGHT
+        weights = emphasis * larger(
+            packed(_TOLERANCES) / larger(influence * self.rounds, packed(_TOLERANCES)), LEAST_WEIGHT
         )
         for first in range(FEATURES):
             weighted = weights * features[first]
@@ -90,7 +91,7 @@ class Ridges(Struct):
                 self.moments[_start(first) + second] += weighted * features[second]
             self.moments[_start(FEATURES) + first] += weighted * error
         self.moments[_TRIANGLE - 1] += weights * error * error
-        self.rounds += 1.0
+        self.rounds += emphasis
         self.samples += 1.0 / age
         news = larger(lane(influence, HOURS_OF_WEEK), 1.0 / lane(self.rounds, HOURS_OF_WEEK))
         self.staleness += larger(news * (1.0 / _NEWS), 1.0 / _PATIENCE)
@@ -111,9 +112,9 @@ class Ridges(Struct):
 
     def solve(self, factors: Factors) -> None:
         self.staleness = 0.0
-        penalties = packed(_PENALTIES) / larger(self.samples, _LEAST_WEIGHT)
+        penalties = packed(_PENALTIES) / larger(self.samples, LEAST_WEIGHT)
         least = _LEAST_PENALISED * self.moments[_TRIANGLE - 1]
-        pivot = spread(0.0)
+        diagonal = pivot = spread(0.0)
         for index in range(_ROW):
             is_used = packed(_SIZES) > (index if index < FEATURES else -1)
             square = self.moments[_start(index) + index]
@@ -123,6 +124,7 @@ class Ridges(Struct):
             factors.lower[_start(index) + index] = where(is_used & (pivot > LEAST_SQUARE), 1.0 / pivot, 0.0)
         self.unexplained = clip(pivot * self.precisions[FEATURES], 0.0, 1.0)
         self.substitute(factors.lower)
+        self.shrink(larger(diagonal - pivot, 0.0))
 
     def eliminate(self, factors: Factors, index: int, diagonal: Lanes) -> Lanes:
         """Work out one row of L, and return its pivot."""
@@ -143,3 +145,10 @@ class Ridges(Struct):
             for later in range(FEATURES - 1, feature, -1):
                 coefficient = coefficient - lower[_start(later) + feature] * self.coefficients[later]
             self.coefficients[feature] = clip(coefficient, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT)
+
+    def shrink(self, explained: Lanes) -> None:
+        """Shrink in the manner of James and Stein: by chance, each feature explains a sample's worth."""
+        by_chance = larger(self.moments[_TRIANGLE - 1] - explained, 0.0) * packed(_SIZES)
+        trust = clip(1.0 - packed(_DOUBTS) * by_chance / (explained * self.samples), 0.0, 1.0)
+        for feature in range(FEATURES):
+            self.coefficients[feature] *= trust

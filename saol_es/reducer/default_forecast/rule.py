@@ -9,7 +9,7 @@ from saol_es.reducer.default_forecast.correcting import Correction, Corrector
 from saol_es.reducer.default_forecast.guard import Forecasts, Guard, gap
 from saol_es.reducer.default_forecast.lineup import CARRIED, COMBINERS, CORRECTORS
 from saol_es.reducer.default_forecast.ridges import Factors
-from saol_es.reducer.lanes import lane_numbers
+from saol_es.reducer.lanes import spread
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.scoring import Scoring
@@ -79,7 +79,7 @@ class DefaultForecast(Rule):
         is_break = corrector.recent.is_break(forecasts, outcome)
         if corrector.follow_unit():
             # Regrets summed in much larger units would never move again.
-            self.combiner.forget(lane_numbers() >= 0.0)
+            self.combiner.discount(spread(0.0))
         if is_break:
             corrector.recent.count, corrector.broken_at = 0, clock
         if corrector.may_learn(round_number):
