@@ -147,7 +147,7 @@ class Standing:
             "is_estimate": problem == "bandit",
             "expected_loss": totals[scores.EXPECTED_LOSS] if best and problem == "experts" else None,
             "average_loss": totals[scores.AVERAGE_LOSS] if best and problem in WITH_EXPERTS else None,
-            "shadow_loss": totals[scores.OWN_LOSS] if foreign else None,
+            "shadow_loss": totals[scores.OWN_LOSS] if foreign and best else None,
             "shadow_standard_error": sqrt(self.shadow_variance) if foreign and problem == "bandit" else None,
             "live": self.rounds - backtested - foreign,
             "backtested": backtested,

@@ -63,7 +63,7 @@ def series_of(selection: Selection, standing: Standing) -> Series:
     most_steps = _MOST_NUMBERS // (len(rivals) + _SUMS + _TIMES)
     step = -((selection.first - selection.last - 1) // most_steps)
     rows = standing.columns_in(selection)
-    work = partial(_summed, step, len(rivals), rows, standing.fit and standing.fit.losses)
+    work = partial(_summed, step, len(rivals), rows, standing.fit.losses if standing.fit else None)
     sums, times, stretches = zip(*selection.map(work, selection.cut(CELLS_PER_TASK, step)), strict=True)
     joined = np.hstack(sums), np.hstack(times), np.concatenate(stretches)
     return Series(selection.first, selection.last, step, rivals, *joined)
