@@ -14,6 +14,9 @@ from saol_es.reducer.structs import Array, Struct, array, lanes, number, part, p
 # Opera's MLpol adds all of the largest squared regret to each expert's own; a part of it adapts sooner.
 _CAUTION = 1 / 8
 _LEAST_REGRET = math.sqrt(TINY)
+# Misses that have shrunk this many times are in other units, not just in a calm season.
+_COLLAPSE = 64.0
+_LEAST_RATIO = math.ldexp(1.0, -100)
 
 
 @step
@@ -51,21 +54,31 @@ class Combiner(Struct):
     last_deviations = array(number(), per_column)
     # The outcome minus the average, in that same round.
     last_miss = number()
+    widest_reach = number()
     scoring = part(Scoring)
 
     def advance(self, round_number: int) -> None:
         fresh = self.panel.starting(round_number)
         if any_lane(fresh):
             self.panel.restart(fresh)
-            self.discount(where(fresh, INHERITED, 1.0))
+            kept = where(fresh, INHERITED, 1.0)
+            self.discount(kept, kept)
 
-    def discount(self, kept: Lanes) -> None:
-        """Keep only a part of the evidence."""
-        self.largest_square = _faded(self.largest_square * kept, TINY)
+    def follow_reach(self, reach: float) -> None:
+        """Restate regrets that were summed in far larger units, or they would never move again."""
+        if 0.0 < _COLLAPSE * reach < self.widest_reach:
+            ratio = larger(reach / self.widest_reach, _LEAST_RATIO)
+            kept = spread(ratio * ratio)
+            self.discount(kept, kept * kept)
+            self.widest_reach = reach
+        self.widest_reach = larger(reach, self.widest_reach)
+
+    def discount(self, of_regrets: Lanes, of_squares: Lanes) -> None:
+        self.largest_square = _faded(self.largest_square * of_squares, TINY)
         for column in range(len(self.accounts)):
             account = self.accounts[column]
-            account.regrets = _faded(account.regrets * kept, _LEAST_REGRET)
-            account.squares = _faded(account.squares * kept, TINY)
+            account.regrets = _faded(account.regrets * of_regrets, _LEAST_REGRET)
+            account.squares = _faded(account.squares * of_squares, TINY)
 
     def floor(self) -> Lanes:
         return larger(_CAUTION * self.largest_square, TINY)

@@ -118,20 +118,21 @@ class Corrector(Struct):
         """Not from features that predate a break, nor until the size of errors after it is known."""
         return not self.broken_at or (round_number > self.broken_at and self.recent.count >= _SETTLING)
 
-    def follow_unit(self) -> bool:
-        """Restate the evidence where errors have changed much in size. Return whether they shrank."""
+    def follow_unit(self, reach: float) -> None:
+        """Restate the evidence where errors have changed much in size."""
         typical_error = self.recent.typical_error()
         if self.recent.count < _SETTLING or typical_error == 0.0:
-            return False
+            return
         ratio = typical_error / self.unit if self.unit > 0.0 else 1.0
-        has_changed = ratio > _NEW_UNIT or _NEW_UNIT * ratio < 1.0
+        # A dry spell also has small errors, but the reach still remembers the rain.
+        has_shrunk = _NEW_UNIT * ratio < 1.0 and reach < _NEW_UNIT * self.unit
+        has_changed = has_shrunk or ratio > _NEW_UNIT
         if has_changed:
             self.ridges.rescale(ratio * ratio)
             self.seasons.rescale(ratio * ratio)
             self.leaning.power = typical_error * typical_error
         rate = 1.0 if has_changed or self.unit == 0.0 else larger(1.0 / (self.rounds + 1), _UNIT_RATE)
         self.unit = (1.0 - rate) * self.unit + rate * typical_error
-        return _NEW_UNIT * ratio < 1.0
 
     def learn(
         self,

@@ -9,7 +9,6 @@ from saol_es.reducer.default_forecast.correcting import Correction, Corrector
 from saol_es.reducer.default_forecast.guard import Forecasts, Guard, gap
 from saol_es.reducer.default_forecast.lineup import CARRIED, COMBINERS, CORRECTORS
 from saol_es.reducer.default_forecast.ridges import Factors
-from saol_es.reducer.lanes import spread
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.scoring import Scoring
@@ -65,6 +64,7 @@ class DefaultForecast(Rule):
             return False
         if self.guard.is_wild(forecasts, outcome):
             return True
+        self.combiner.follow_reach(self.guard.reach())
         taught = self.combiner.panel.still_in(round_number, clock)
         self.combiner.learn(forecasts, memo.combination, outcome, memo.age, taught)
         if self.settings.offset:
@@ -77,9 +77,7 @@ class DefaultForecast(Rule):
     def learn_to_correct(self, memo: Memo, outcome: float, round_number: int, clock: int) -> None:
         corrector, forecasts, mix = self.corrector, memo.forecasts, memo.combination.mix
         is_break = corrector.recent.is_break(forecasts, outcome)
-        if corrector.follow_unit():
-            # Regrets summed in much larger units would never move again.
-            self.combiner.discount(spread(0.0))
+        corrector.follow_unit(self.guard.reach())
         if is_break:
             corrector.recent.count, corrector.broken_at = 0, clock
         if corrector.may_learn(round_number):
