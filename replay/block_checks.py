@@ -56,7 +56,7 @@ def _judged(history: StreamHistory, events: Events) -> Ints:
     layout, verdicts = history.settings.layout, np.empty(len(events), np.int64)
     fields = np.arange(events.records.shape[1])
     repeated = np.concatenate(
-        [fields[ROUND:OUTCOME], fields[OUTCOME + 1 : layout.header], layout.context(fields)]
+        [fields[ROUND:OUTCOME], fields[OUTCOME + 1 : layout.header], fields[layout.header :: layout.stride]]
     )
     _judge(events.records, repeated, id_hashes(events), verdicts)
     return verdicts

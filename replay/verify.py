@@ -97,7 +97,7 @@ def verify(
 
 def _tasks(history: History) -> Iterator[list[_Stretch]]:
     for group in stream_groups(history.tips()):
-        stretches = []
+        stretches: list[_Stretch] = []
         for name, tip in group.items():
             after = 0
             while tip.events - after > EVENTS_PER_TASK:
@@ -151,7 +151,8 @@ def _check_snapshot(history: StreamHistory, state: State, row: Row) -> bool:
         history.blocks.report(f"the snapshot after event {row[0]} is damaged")
     elif stored.digest() != state.digest():
         raise DamagedLogError(
-            f"{stream_prefix(history.name)}the snapshot after event {row[0]} (round {state.rounds}) passes its "
+            f"{stream_prefix(history.name)}the snapshot after event {row[0]} (round {state.rounds}) "
+            "passes its "
             "checksum, but is not the state that a replay gives."
         )
     return stored is not None

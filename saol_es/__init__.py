@@ -3,23 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from saol_es.errors import (
-    ConflictError,
-    DamagedCacheWarning,
-    DamagedLogError,
-    InputError,
-    SaolError,
-    StoreError,
-)
+from saol_es.errors import ConflictError as ConflictError
+from saol_es.errors import DamagedCacheWarning as DamagedCacheWarning
+from saol_es.errors import DamagedLogError as DamagedLogError
+from saol_es.errors import InputError as InputError
+from saol_es.errors import SaolError as SaolError
+from saol_es.errors import StoreError as StoreError
 
 if TYPE_CHECKING:
-    from saol_es.events import Events
-    from saol_es.ledger import Ledger, open
-    from saol_es.plugins import register
-    from saol_es.reducer import check_learner, init, reduce
-    from saol_es.settings import Settings
-    from saol_es.writing.decision import Decision
-    from saol_es.writing.receipt import Receipt
+    from saol_es.events import Events as Events
+    from saol_es.ledger import Ledger as Ledger
+    from saol_es.ledger import open as open
+    from saol_es.plugins import register as register
+    from saol_es.reducer import check_learner as check_learner
+    from saol_es.reducer import init as init
+    from saol_es.reducer import reduce as reduce
+    from saol_es.replay.audit import audit as audit
+    from saol_es.replay.backup import backup as backup
+    from saol_es.replay.event_files import import_events as import_events
+    from saol_es.replay.explain import explain as explain
+    from saol_es.replay.export import export as export
+    from saol_es.replay.export import export_table as export_table
+    from saol_es.replay.past_state import state_at as state_at
+    from saol_es.replay.report import report as report
+    from saol_es.replay.status import status as status
+    from saol_es.replay.verify import verify as verify
+    from saol_es.replay.what_if import what_if as what_if
+    from saol_es.settings import Settings as Settings
+    from saol_es.writing.decision import Decision as Decision
+    from saol_es.writing.receipt import Receipt as Receipt
 
 # Each name is imported when first used, since numba takes longer to load than an audit takes to run.
 _HOMES = {
@@ -52,3 +64,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -172,7 +172,7 @@ class Ledger:
     def snapshot(self) -> None:
         """Snapshot the streams in use now. That also happens by itself, and changes no result."""
         with self._writer.level() as writer:
-            writer.tidy(force_snapshots=True)
+            writer.snapshot()
 
     def repair(self) -> int:
         """Rebuild damaged or missing caches from the events, and return how many."""

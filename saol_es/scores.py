@@ -98,7 +98,8 @@ def _mean_of_present(values: Floats) -> Floats:
     if np.isnan(totals).any():
         totals, counts = np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0)
     with np.errstate(invalid="ignore"):
-        return np.divide(totals, counts, out=totals)
+        totals /= counts
+    return totals
 
 
 @frozen(eq=False)

@@ -12,8 +12,8 @@ from saol_es.storage.store import Row, Store, Table
 LOG, CURSOR, APPENDED, PARKED, REJECTED = "log", "cursor", "appended", "parked", "rejected"
 SETTINGS = (LOG, "settings")
 ROLES = (LOG, "roles")
-# How many events the log held when a writer last closed it.
-LEAST_EVENTS = (LOG, "least events")
+# How many events and streams the log held when a writer last closed it.
+LEAST_SIZE = (LOG, "size")
 
 
 def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:

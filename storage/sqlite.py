@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ class SQLiteStore:
             if not path.parent.is_dir():
                 raise InputError(f"{self.name} cannot be made, because its folder does not exist.")
             self._take_writers_lock(cleanup, path, wait_seconds)
-            cleanup.callback(lambda: self._is_doomed and path.unlink())
+            cleanup.callback(lambda: path.unlink() if self._is_doomed else None)
             return path.as_uri()
         if not path.exists():
             raise InputError(f"there is no log at {self.name}.")
@@ -148,7 +148,7 @@ class SQLiteStore:
             if not found and not create:
                 return None
             add = "INSERT INTO streams (name) VALUES (?)"
-            number = found[0][0] if found else self._db.execute(add, (stream,)).lastrowid
+            number = found[0][0] if found else self._db.execute(add, (stream,)).lastrowid or 0
             self._bases[stream] = number << _POSITION_BITS
         return self._bases[stream]
 
@@ -234,6 +234,9 @@ class SQLiteStore:
                 self._db.execute("DELETE FROM notes WHERE kind = ? AND key = ?", (kind, key))
             else:
                 self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (kind, key, value))
+
+    def precedence(self, streams: Iterable[str]) -> AbstractContextManager[None]:
+        return nullcontext()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

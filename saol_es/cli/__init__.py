@@ -3,10 +3,10 @@
 Commands import the API inside their bodies, so that one command does not pay to load another's.
 """
 
+import io
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -27,13 +27,14 @@ def _application() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in _COMMANDS:
-        if find_spec(f"{__name__}.{name}"):
-            app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").run)
+        app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").run)
     return app
 
 
 def main() -> None:
     warnings.showwarning = show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _application()()
     except SaolError as error:

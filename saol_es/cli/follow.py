@@ -26,7 +26,9 @@ def run(
     stop = threading.Event()
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda *_: stop.set())
-    options = {"stop": stop, "until_idle": until_idle, "corrections": corrections} | roles | dialect
+    options: dict[str, Any] = (
+        {"stop": stop, "until_idle": until_idle, "corrections": corrections} | roles | dialect
+    )
     with open_ledger(log, wait, settings) as ledger:
         with listening(ledger, source, decisions) as on_batch:
             receipt = ledger.follow(source, on_batch=on_batch, **options)

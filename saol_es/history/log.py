@@ -13,9 +13,11 @@ from saol_es.history.stream import StreamHistory
 from saol_es.settings import Settings
 from saol_es.storage import Location, chain, open_store
 from saol_es.storage.chain import Tip
-from saol_es.storage.sealed import LEAST_EVENTS, PARKED, REJECTED, SETTINGS, read_note, unpack_note
+from saol_es.storage.sealed import LEAST_SIZE, PARKED, REJECTED, SETTINGS, read_note, unpack_note
 from saol_es.storage.store import Store
 from saol_es.times import to_datetime
+
+_MOST_STREAMS_CHECKED = 1_000
 
 
 @frozen
@@ -44,19 +46,35 @@ class History:
 
     def read_tips(self, names: Sequence[str] | None = None) -> dict[str, Tip]:
         """The ends of those streams, or of all, as they are now."""
-        return {name: chain.unpack_tip(name, *row) for name, row in self.store.tips(names).items()}
+        tips = {name: chain.unpack_tip(name, *row) for name, row in self.store.tips(names).items()}
+        for name in self._tips.keys() & (names or ()):
+            if tips.get(name, Tip()).events < self._tips[name].events:
+                raise chain.damaged(
+                    name, self._tips[name].position // chain.BLOCK_EVENTS, "it cannot be found again"
+                )
+        return tips
 
     def tips(self) -> dict[str, Tip]:
         """The end of every stream, in order of name."""
         if not self._has_all_tips:
-            least, found = read_note(self.store, LEAST_EVENTS) or 0, self.read_tips()
+            (least, _), found = self._marked_size(), self.read_tips()
             if (events := sum(tip.events for tip in found.values())) < least:
                 raise DamagedLogError(
-                    f"{self.name} held {least:,} events when a writer last closed it, and now holds {events:,}: "
+                    f"{self.name} held {least:,} events when a writer last closed it, and now holds "
+                    f"{events:,}: "
                     "the end of a stream was cut off. Restore it from a backup."
                 )
             self._tips, self._has_all_tips = dict(sorted((found | self._tips).items())), True
         return self._tips
+
+    def _marked_size(self) -> tuple[int, int]:
+        """The events and streams that the log had when a writer last closed it."""
+        return read_note(self.store, LEAST_SIZE) or (0, 0)
+
+    def check_length(self) -> None:
+        """Find a cut-off end before using just one stream, unless there are too many to do so quickly."""
+        if not self._has_all_tips and self._marked_size()[1] <= _MOST_STREAMS_CHECKED:
+            self.tips()
 
     def stream(self, name: str | None = None) -> StreamHistory:
         """The named stream, or the only one."""
@@ -66,6 +84,7 @@ class History:
                 raise InputError(
                     f"{self.name} has {len(self.tips()):,} streams. Name one, as in --stream {name!r}."
                 )
+        self.check_length()
         if name not in self._tips and not self._has_all_tips:
             self._tips |= self.read_tips([name])
         if name not in self._tips and (name or self.tips()):

@@ -32,6 +32,8 @@ class Cells:
     raw: Callable[[int], str]
     rejects: Sequence[Reject] = ()
     progress: float | None = None
+    # False for records, each of which brings its own names.
+    has_header: bool = True
 
     @classmethod
     def by_plan(

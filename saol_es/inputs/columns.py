@@ -1,6 +1,7 @@
 """Deciding which column of a source is which."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -28,7 +29,7 @@ _USUAL_NAMES = {
 
 
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 @frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """Giving cells their types, and setting aside the rows in which one has none."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC
 from functools import partial
@@ -85,11 +86,15 @@ class Draft:
         return evolve(rows, rejects=tuple(sorted(earlier, key=lambda reject: reject.line)))
 
 
+def _is_given(column: Any) -> Bools:
+    return is_present(column) if isinstance(column, pa.Array) else ~np.isnan(column)
+
+
 def _is_filled(rows: Rows) -> Bools:
     filled = np.zeros(len(rows), np.bool_)
     for column in (rows.times, rows.outcomes, rows.ids, rows.streams, rows.decisions, rows.propensities):
         if column is not None:
-            filled |= is_present(column) if isinstance(column, pa.Array) else ~np.isnan(column)
+            filled |= _is_given(column)
     return filled if filled.all() else filled | ~np.isnan(rows.values).all(axis=1)
 
 
@@ -132,11 +137,24 @@ class Converter:
             lines=cells.lines,
             names=tuple(cells.values),
             values=_canonical(by_column).T,
+            bare=None if cells.has_header else self._bare(cells, by_column, fields.get("outcomes")),
             roles=cells.roles,
             progress=cells.progress,
             **fields,
         )
         return draft
+
+    def _bare(self, cells: Cells, by_column: Floats, outcomes: Any) -> Bools:
+        """Which records are only an outcome, as against a round whose forecasts are all null."""
+        bare: Bools = np.asarray(np.isnan(by_column).all(axis=0))
+        if self._learns:
+            if cells.values and bare.any():
+                any_name = re.compile(f"[\"'] *(?:{'|'.join(map(re.escape, cells.values))}) *[\"'] *:")
+                bare[bare] = [not any_name.search(cells.raw(row)) for row in np.flatnonzero(bare).tolist()]
+        elif self.request.problem in ("forecast", "regression", "classification"):
+            # A feed with a fixed schema sends its outcomes with null forecasts, and may send them early.
+            bare &= False if outcomes is None else _is_given(outcomes)
+        return bare
 
     def _convert_role(self, draft: Draft, role: str) -> Any:
         name, column = draft.cells.assigned[role]

@@ -54,7 +54,7 @@ class RecordParser:
         """One batch of cells, and how many lines it took."""
         lines = lines.slice(0, self._most_rows(0))
         cells, count = self._parse_in_bulk(lines) or self._parse_singly(lines)
-        return evolve(cells, unit=self._request.unit), count
+        return evolve(cells, unit=self._request.unit, has_header=False), count
 
     def from_dicts(self, records: Sequence[object], numbers: Ints) -> tuple[Cells, int]:
         """One batch of cells, and how many records it took."""
@@ -213,6 +213,7 @@ class RecordParser:
             roles=evolve(self._plan((), 0).roles, **found),  # type: ignore[arg-type]
             raw=lambda row: raw(rows[row]),
             rejects=rejects,
+            has_header=False,
         )
         return cells, stop
 

@@ -17,7 +17,7 @@ ROLE_FIELDS = {
     "propensity": "propensities",
     "correction": "corrections",
 }
-_PER_ROW = ("lines", "values", *ROLE_FIELDS.values())
+PER_ROW = ("lines", "values", "bare", *ROLE_FIELDS.values())
 
 
 @frozen(kw_only=True)
@@ -66,6 +66,8 @@ class Rows:
     propensities: Floats | None = None
     # Whether each record says that it revises an outcome.
     corrections: Bools | None = None
+    # For records, which have no header: whether each names no expert or feature at all.
+    bare: Bools | None = None
     # The roles as they were found in the source, and the records among these that did not parse.
     roles: Roles = field(factory=Roles)
     rejects: tuple[Reject, ...] = ()
@@ -79,7 +81,7 @@ class Rows:
         return f"{self.source}, {self.unit} {self.lines[row]}" + (f', column "{column}"' if column else "")
 
     def take(self, rows: Ints) -> Self:
-        present = {name: column for name in _PER_ROW if (column := getattr(self, name)) is not None}
+        present = {name: column for name in PER_ROW if (column := getattr(self, name)) is not None}
         return evolve(
             self,
             **{

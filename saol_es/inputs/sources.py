@@ -5,10 +5,9 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -50,7 +49,7 @@ def read_cells(source: Any, request: Request, numbers: NumberReader) -> Iterator
 def _read_file(source: str | os.PathLike[str], request: Request, numbers: NumberReader) -> Iterator[Cells]:
     path = Path(source)
     try:
-        with nullcontext(_standard_input()) if source == "-" else path.open("rb") as file:
+        with _standard_input() if source == "-" else path.open("rb") as file:
             start = file.peek(4)
             chosen = request.dialect.format or _FORMATS.get(
                 Path(path.name.lower().removesuffix(".gz")).suffix
@@ -70,8 +69,8 @@ def _read_file(source: str | os.PathLike[str], request: Request, numbers: Number
 def _standard_input() -> io.BufferedReader:
     if sys.stdin is None:
         raise InputError("standard input is closed.")
-    stream = sys.stdin.buffer
-    return stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(cast(io.RawIOBase, stream))
+    # A reader of our own: Python aborts at exit if a thread is still waiting on sys.stdin's.
+    return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
 
 
 def _read_text(

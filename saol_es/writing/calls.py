@@ -153,7 +153,8 @@ def outcomes(
         missing = np.isnan(column) if isinstance(column, np.ndarray) else np.asarray(column.is_null())
     if missing.any():
         raise InputError(
-            f"{call}: the outcome of {keys[missing.argmax()]!r} is empty. Until it is known, leave it pending."
+            f"{call}: the outcome of {keys[missing.argmax()]!r} is empty. Until it is known, leave it "
+            "pending."
         )
     numbers, ids, times = zip(*(_identity(call, key, has_ids) for key in keys), strict=True)
     return _calls(

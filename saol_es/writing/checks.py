@@ -80,7 +80,10 @@ def _choice_faults(settings: Settings, records: Floats) -> Iterator[Fault]:
     foreign = ~np.isnan(records[:, FOREIGN])
     if settings.problem == "bandit":
         chances = records[:, PROPENSITY, None]
-        cause = "a logged decision needs its probability, in (0, 1], and this is {}. Name its column with --propensity."
+        cause = (
+            "a logged decision needs its probability, in (0, 1], and this is {}. Name its column "
+            "with --propensity."
+        )
         is_usable = (chances >= 1 / MAX_MAGNITUDE) & (chances <= 1)
         yield from _where(foreign[:, None] & ~is_usable, chances, (PROPENSITY,), cause)
     rows = np.flatnonzero(foreign)

@@ -27,6 +27,7 @@ def establish(store: Store, options: Mapping[str, Any], is_blank: bool) -> Histo
             )
     log = History(store)
     log.settings.require(**options)
+    log.check_length()
     init(log.settings)
     return log
 

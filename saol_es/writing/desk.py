@@ -63,7 +63,7 @@ class Desk:
             packed_id = b"\0"
             if time is not None and time <= stream.latest_time:
                 return None
-        elif type(round_id) is str and "\0" not in round_id and 0 < len(round_id) <= MAX_NAME_BYTES // 4:
+        elif type(round_id) is str and round_id.isprintable() and 0 < len(round_id) <= MAX_NAME_BYTES // 4:
             packed_id = (round_id + "\0").encode()
         else:
             return None
@@ -135,7 +135,7 @@ class Desk:
                 and _are_in_range(outcome.values())
             ):
                 return False
-            record[layout.header + 1 :: 2] = map(outcome.get, self._columns)
+            record[layout.header + 1 :: 2] = [outcome[name] for name in self._columns]
         elif _are_in_range([outcome]):
             record[OUTCOME] = outcome
         else:

@@ -13,7 +13,10 @@ from saol_es.writing.plans import Place, Policy
 
 
 class Refusal(Exception):  # noqa: N818
-    """An offer that cannot be taken: the cause, and the column if there is one."""
+    """An offer that cannot be taken."""
+
+    def __init__(self, cause: str, column: str | int | None = None) -> None:
+        self.cause, self.column = cause, column
 
 
 @define(eq=False)
@@ -116,7 +119,8 @@ class Rounds:
             self.tie_time = ABSENT
             if len(tied) > 1 and pool.outcomes[row] is not None:
                 raise Refusal(
-                    f"{len(tied)} rounds have the time {to_text(time)}. To settle one, give its forecasts too, or use ids."
+                    f"{len(tied)} rounds have the time {to_text(time)}. To settle one, give its "
+                    "forecasts too, or use ids."
                 )
             return tied[0] if tied else None
         if self._policy.live or time != self.tie_time:

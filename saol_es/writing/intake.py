@@ -68,7 +68,7 @@ class Intake:
 
         with self._writer.turn:
             self._writer.wait()
-            staged = self._writer.retrying(attempt)
+            staged = self._writer.retrying(attempt, batch.offers)
         return self._confirm(staged)
 
     def _require_expected_notes(self) -> None:
@@ -114,7 +114,9 @@ class Intake:
                 writer.start_commit(ahead.work)
         if behind:
             self._confirm(behind)
-        if failure:
+        if batch and isinstance(failure, StaleWriteError):
+            self.take(batch)
+        elif failure:
             raise failure
         return ahead
 
@@ -130,7 +132,7 @@ class Intake:
         self._writer.forget(staged.work.touched)
         for name, place in staged.earlier_places.items():
             if place is None:
-                del self._places[name]
+                self._places.pop(name, None)
             else:
                 self._places[name] = place
 
@@ -173,14 +175,20 @@ class Intake:
     def _plan(self, stream: Stream, offers: Offers) -> Plan:
         settings, writer, policy = self._settings, self._writer, self._policy
         place = self._places.get(stream.name)
-        if place or not policy.append:
+        if not policy.append or (place and not writer.store.shared):
             return plan(settings, stream, offers, place or Place(), policy, writer.refresh)
         writer.settle()
-        place = appended_before(settings, writer.store, stream.name, offers)
-        made = plan(settings, stream, offers, place, policy, writer.refresh)
-        if place.runs and any(fault.is_conflict for fault in made.faults):
+        found = appended_before(settings, writer.store, stream.name, offers, place)
+
+        def refresh(stream: Stream) -> None:
+            writer.refresh(stream)
+            if appended_before(settings, writer.store, stream.name, offers, found).runs != found.runs:
+                raise StaleWriteError(f"{writer.log.name}: another writer is appending the same source.")
+
+        made = plan(settings, stream, offers, found, policy, refresh)
+        if not place and found.runs and any(fault.is_conflict for fault in made.faults):
             # Another source, which only begins like one that was appended before.
-            made = plan(settings, stream, offers, Place(note=place.note), policy, writer.refresh)
+            made = plan(settings, stream, offers, Place(note=found.note), policy, refresh)
         return made
 
     def _refuse_newest_first(self, rows: Rows, offers: Offers, faults: list[Fault]) -> None:
@@ -188,7 +196,8 @@ class Intake:
         backwards = [fault for fault in faults if fault.column == TIME]
         if backwards and runs_backwards(offers):
             raise InputError(
-                f"{rows.place(backwards[0].row, rows.roles.time)}: the rows run newest first, so each would be "
+                f"{rows.place(backwards[0].row, rows.roles.time)}: the rows run newest first, so each "
+                "would be "
                 "decided with knowledge of its future. Sort them oldest first, or pass --arrival-order."
             )
 
@@ -209,6 +218,9 @@ class Intake:
         staged.rejects += (Reject(0, f"{staged.batch.rows.source}: {reason}") for reason in made.given_up)
         if made.events:
             rounds_before = stream.state.rounds
+            if self._writer.store.shared:
+                # Reducing numbers the records in place, and the offers are planned again if this commit loses.
+                made.events = evolve(made.events, records=made.events.records.copy())
             self._reduce(staged, stream, made.events)
             if place.note and stream.state.rounds > rounds_before:
                 place = place.with_rounds(rounds_before + 1, stream.state.rounds - rounds_before)

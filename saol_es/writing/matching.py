@@ -53,7 +53,7 @@ def _stored_events(stream: Stream, offers: Offers, by_position: Floats) -> Event
         ],
         stream.index().rounds_like(offers.id_hashes) if offers.events.packed_ids else (),
     ]
-    wanted = np.concatenate(numbers)
+    wanted = np.concatenate(numbers, dtype=np.float64)
     return history.events_where(ROUND, wanted[wanted <= stream.state.rounds])
 
 
@@ -103,8 +103,9 @@ class _Matcher:
                     self._take_unknown(row)
             except Refusal as refusal:
                 source_row = int(self._offers.rows[row - self._first])
-                cause, column = (*refusal.args, None)[:2]
-                plan.faults.append(Fault(source_row, cause, column, isinstance(refusal, Conflict)))
+                plan.faults.append(
+                    Fault(source_row, refusal.cause, refusal.column, isinstance(refusal, Conflict))
+                )
                 if not self._policy.rejects:
                     break
         passed = plan.place.rows + len(self._offers.rows)
@@ -136,7 +137,8 @@ class _Matcher:
         time, has_outcome = pool.times[row], pool.outcomes[row] is not None
         if time < self._latest_time and not self._policy.arrival_order:
             raise Refusal(
-                f"{to_text(time)} is earlier than {to_text(self._latest_time)}, a round before it, so it would be "
+                f"{to_text(time)} is earlier than {to_text(self._latest_time)}, a round before it, so "
+                "it would be "
                 "decided with knowledge of its future. Sort the rows oldest first, or pass --arrival-order.",
                 TIME,
             )
@@ -153,7 +155,7 @@ class _Matcher:
             try:
                 self._settle(early, known)
             except Refusal as refusal:
-                self._plan.given_up.append(f"a parked outcome: {refusal.args[0]}")
+                self._plan.given_up.append(f"a parked outcome: {refusal.cause}")
 
     def _park(self, row: int, key: str | float) -> None:
         pool, waiting = self._pool, self._parked[key]
@@ -165,7 +167,8 @@ class _Matcher:
         if len(self._parked) > self._settings.max_pending:
             for oldest in self._parked.pop(next(iter(self._parked))):
                 self._plan.given_up.append(
-                    f"a parked outcome, {self._outcome_text(oldest)}, waited too long for {pool.name(oldest)}."
+                    f"a parked outcome, {self._outcome_text(oldest)}, waited too long for "
+                    f"{pool.name(oldest)}."
                 )
 
     def _still_parked(self) -> list[Parked]:
@@ -202,7 +205,10 @@ class _Matcher:
         if self._pool.ids[row]:
             return "What a decision was made from cannot change."
         if self._pool.times[row] == self._pool.times[row]:
-            return "What a decision was made from cannot change. If it is another round of the same time, give ids."
+            return (
+                "What a decision was made from cannot change. If it is another round of the same "
+                "time, give ids."
+            )
         return "Rows with no id or time are matched by position. If they are all new, pass --append."
 
     def _difference(

@@ -45,7 +45,6 @@ class Calls(Rows):
 
     rounds: Floats | None = None
     present: Bools | None = None
-    bare: Bools | None = None
 
     def place(self, row: int, column: str | None = None) -> str:
         item = f", item {row + 1}" if len(self) > 1 else ""
@@ -60,9 +59,12 @@ class Offers(NamedTuple):
     id_hashes: Ints
     # False where an id may come twice.
     are_distinct: bool
+    has_header: bool = False
 
     def take(self, kept: Ints) -> "Offers":
-        return Offers(self.events.take(kept), self.rows[kept], self.id_hashes[kept], self.are_distinct)
+        return self._replace(
+            events=self.events.take(kept), rows=self.rows[kept], id_hashes=self.id_hashes[kept]
+        )
 
 
 class Batch(NamedTuple):
@@ -72,10 +74,7 @@ class Batch(NamedTuple):
 
 
 def prepare(settings: Settings, rows: Rows) -> Batch:
-    return sorted_by_stream(settings, rows, _as_events(settings, rows))
-
-
-def sorted_by_stream(settings: Settings, rows: Rows, events: Events) -> Batch:
+    events = _as_events(settings, rows)
     faults = value_faults(settings, events)
     order = np.delete(np.arange(len(rows)), [fault.row for fault in faults])
     names, cuts, codes = [""], [0, len(order)], np.zeros(len(order), np.uint16)
@@ -95,7 +94,7 @@ def sorted_by_stream(settings: Settings, rows: Rows, events: Events) -> Batch:
     hashes = id_hashes(events)
     are_distinct = not events.packed_ids or _are_distinct(hashes, codes)
     offers = {
-        name: Offers(part, order[start:stop], hashes[start:stop], are_distinct)
+        name: Offers(part, order[start:stop], hashes[start:stop], are_distinct, rows.bare is None)
         for name, part, (start, stop) in zip(names, events.split(cuts), pairwise(cuts), strict=True)
         if stop > start
     }
@@ -135,7 +134,7 @@ def _as_events(settings: Settings, rows: Rows) -> Events:
     for field, given in fields.items():
         if given is not None:
             records[:, field] = _as_numbers(given, columns if is_choice else labels)
-    bare = rows.bare if getattr(rows, "bare", None) is not None else np.full(len(rows), not rows.names)
+    bare = np.full(len(rows), not rows.names) if rows.bare is None else rows.bare
     if layout.stride == 2:
         _mark_choices(settings, rows, records, [places[name] for name in rows.names], bare)
     else:

@@ -4,15 +4,17 @@ import hashlib
 from collections.abc import Callable
 
 import numpy as np
+from attrs import evolve
 
 from saol_es.events import DECIDED, KIND, TIME, Events
+from saol_es.inputs.columns import folded
 from saol_es.limits import MAX_LABELS
 from saol_es.settings import Settings
 from saol_es.storage.sealed import APPENDED, read_note
 from saol_es.storage.store import Store
 from saol_es.writing.checks import Fault
 from saol_es.writing.matching import match
-from saol_es.writing.names import adopted, joined
+from saol_es.writing.names import Names, adopted, joined
 from saol_es.writing.offers import Offers
 from saol_es.writing.plans import Place, Plan, Policy
 from saol_es.writing.shortcuts import all_new, leading_repeats
@@ -55,7 +57,8 @@ def plan(
 
 def fitted(settings: Settings, stream: Stream, offers: Offers) -> tuple[Offers, list[Fault]]:
     """The offers under the stream's columns, less those that the stream has no room for."""
-    events = adopted(settings, offers.events, stream.columns, stream.labels)
+    events = _respelled(offers.events, stream.columns) if offers.has_header else offers.events
+    events = adopted(settings, events, stream.columns, stream.labels)
     offers = offers if events is offers.events else offers._replace(events=events)
     faults: list[Fault] = []
     while len(offers.rows) and (misfits := _misfits(settings, stream, offers.events)):
@@ -64,9 +67,21 @@ def fitted(settings: Settings, stream: Stream, offers: Offers) -> tuple[Offers, 
     return offers, faults
 
 
+def _respelled(events: Events, known: Names) -> Events:
+    """A header that spells a known column in another case means that column, and not a newcomer."""
+    if not known or events.columns == known or not (strangers := set(events.columns).difference(known)):
+        return events
+    missing = {folded(name): name for name in sorted(set(known).difference(events.columns))}
+    columns = tuple(missing.pop(folded(name), name) if name in strangers else name for name in events.columns)
+    return evolve(events, columns=columns)
+
+
 def _misfits(settings: Settings, stream: Stream, events: Events) -> dict[int, tuple[str, str | None]]:
     if len(events.columns) > settings.max_columns or len(events.labels) > MAX_LABELS:
-        cause = f"a stream takes at most {settings.max_columns:,} columns and {MAX_LABELS:,} labels, and this is one more."
+        cause = (
+            f"a stream takes at most {settings.max_columns:,} columns and {MAX_LABELS:,} labels, and "
+            "this is one more."
+        )
         _, joins = joined(settings, events, stream.columns, stream.labels)
         if past := [
             row for row, columns, labels in joins if columns > settings.max_columns or labels > MAX_LABELS
@@ -92,8 +107,12 @@ def _wrong_coordinates(
     return {row: (cause, events.columns[int((given[row] != fixed).argmax())]) for row in rows.tolist()}
 
 
-def appended_before(settings: Settings, store: Store, stream: str, offers: Offers) -> Place:
+def appended_before(
+    settings: Settings, store: Store, stream: str, offers: Offers, place: Place | None
+) -> Place:
     """Under `append`, a source is known by its first row, so that running it again resumes it."""
+    if place:  # Another writer may have taken the same source further.
+        return place._replace(runs=read_note(store, (APPENDED, place.note)) or ())
     first, layout = offers.events.records[0], settings.layout
     values = (layout.feedback(first) if layout.stride == 2 else layout.context(first)).tolist()
     present = [

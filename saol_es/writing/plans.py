@@ -47,9 +47,9 @@ class Place(NamedTuple):
 
     def rounds_by_position(self, count: int, policy: Policy) -> Floats:
         """The round that each of the next rows would be by its position. A new one is infinite."""
-        positions = np.arange(self.rows, self.rows + count)
+        positions = np.arange(self.rows, self.rows + count, dtype=np.float64)
         if not (policy.live or policy.append):
-            return positions + 1.0
+            return positions + 1
         firsts, counts = np.array([*self.runs, (np.inf, np.inf)]).T
         starts = np.concatenate([[0], np.cumsum(counts[:-1])])
         run = starts.searchsorted(positions, "right") - 1

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, Full, Queue
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
-from saol_es.inputs.rows import ROLE_FIELDS, Rows
+from saol_es.inputs.rows import PER_ROW, Rows
 from saol_es.writing.offers import Batch
 
-_PER_ROW = ("lines", "values", *ROLE_FIELDS.values())
 _PATIENCE_SECONDS = 0.05
 # Visiting a stream costs about as much as this many rounds, so interleaved streams need larger batches.
 _ROWS_PER_VISIT = 256
@@ -80,7 +80,7 @@ def _gathered(source: Iterable[Rows]) -> Iterator[Rows]:
 
 
 def _shape(rows: Rows) -> object:
-    return rows.names, rows.roles, [getattr(rows, name) is None for name in _PER_ROW]
+    return rows.names, rows.roles, [getattr(rows, name) is None for name in PER_ROW]
 
 
 def _joined(held: list[Rows]) -> Rows:
@@ -88,8 +88,8 @@ def _joined(held: list[Rows]) -> Rows:
     batches, held[:] = held[:], []
     if len(batches) == 1:
         return batches[0]
-    columns = {name: [getattr(rows, name) for rows in batches] for name in _PER_ROW}
-    whole = {
+    columns = {name: [getattr(rows, name) for rows in batches] for name in PER_ROW}
+    whole: dict[str, Any] = {
         name: pa.concat_arrays(parts) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
         for name, parts in columns.items()
         if parts[0] is not None

@@ -141,7 +141,8 @@ def _same_rounds(settings: Settings, stored: Events, offers: Offers) -> Bools:
     if layout.stride == 1:
         same &= layout.context(equal).all(axis=1)
     if not offered.packed_ids:
-        return same & (equal[:, TIME] | np.isnan(new[:, TIME]))
+        same &= equal[:, TIME] | np.isnan(new[:, TIME])
+        return same
     same &= id_hashes(stored) == offers.id_hashes[: len(stored)]
     count = len(same) if same.all() else int(same.argmin())
     return same & (stored.slice(0, count).id_bytes() == offered.slice(0, count).id_bytes())

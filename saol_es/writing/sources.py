@@ -1,7 +1,7 @@
 """Files, frames, feeds and other logs' events, each taken through an intake."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,11 @@ from attrs import asdict, evolve, fields_dict
 
 from saol_es.errors import InputError
 from saol_es.events import ABSENT, Events
+from saol_es.history import History
 from saol_es.history.ids import id_hashes
 from saol_es.inputs import Dialect, Roles, Rows, read, tail
+from saol_es.inputs.columns import folded
+from saol_es.inputs.faults import listed
 from saol_es.storage.sealed import CURSOR, ROLES, pack_note, read_note, unpack_note
 from saol_es.writing.checks import value_faults
 from saol_es.writing.intake import Intake
@@ -38,6 +41,9 @@ def _reading(writer: Writer, options: Mapping[str, Any]) -> dict[str, Any]:
     # Settings belong to `open`, but one that agrees with the log does no harm here.
     writer.log.settings.require(**given)
     stored = read_note(writer.store, ROLES)
+    # A source that lacks the stored outcome falls back on a column called y, which must not be a feature.
+    if stored and folded(stored["outcome"] or "y") != "y" and _has_feature_y(writer):
+        roles.setdefault("outcome", stored["outcome"])
     return {
         "problem": writer.log.settings.problem,
         "roles": Roles(**roles),
@@ -46,30 +52,36 @@ def _reading(writer: Writer, options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _with_roles(intake: Intake, batch: Batch, stored: Roles | None) -> Roles | None:
-    """Have the next commit store any role that this batch brings. Return the roles as they will then be."""
-    found = evolve(
-        stored or Roles(),
-        **{role: name for role, name in asdict(batch.rows.roles, recurse=False).items() if name},
+def _has_feature_y(writer: Writer) -> bool:
+    with writer.level():
+        log = History(writer.store)
+        return any("y" in map(folded, log.stream(name).columns) for name in list(log.tips())[:1])
+
+
+def _with_roles(intake: Intake, batch: Batch, given: Roles, stored: Roles | None) -> Roles | None:
+    """Have the next commit store the roles that are new, or that the user reassigned. Return them all."""
+    kept = stored or Roles()
+    found = asdict(batch.rows.roles, recurse=False).items()
+    roles = evolve(
+        kept,
+        **{role: name for role, name in found if name and (getattr(given, role) or not getattr(kept, role))},
     )
-    if found == stored or not batch.offers:
+    if roles == stored or not batch.offers:
         return stored
-    intake.notes[ROLES] = pack_note(ROLES, asdict(found))
-    return found
+    intake.notes[ROLES] = pack_note(ROLES, asdict(roles))
+    return roles
 
 
-def _require_outcome_column(rows: Rows, problem: str, reading: Mapping[str, Any]) -> None:
+def _require_outcome_column(rows: Rows, source: object, reading: Mapping[str, Any]) -> None:
     """A log's first table with an outcome under another name would have it taken as an expert."""
-    is_named = rows.roles.outcome or reading["roles"].outcome or reading["stored"]
-    if (
-        problem in ("forecast", "regression", "classification")
-        and not is_named
-        and getattr(rows, "bare", None) is None
-        and len(rows)
-    ):
+    if rows.roles.outcome or reading["roles"].outcome or reading["stored"] or not len(rows):
+        return
+    # A pipe's first records may well be decisions.
+    is_piped_records = rows.bare is not None and isinstance(source, str) and source == "-"
+    if reading["problem"] in ("forecast", "regression", "classification") and not is_piped_records:
         raise InputError(
-            f"{rows.source}: no column is called y, so the outcome is not known. Name it with --outcome; the columns are "
-            f"{', '.join(rows.names[:12])}{', ...' * (len(rows.names) > 12)}. If outcomes are yet to come, pass --outcome y."
+            f"{rows.source}: no column is called y, so the outcome is not known. Name one of "
+            f"{listed(rows.names)} with --outcome. If the outcomes are yet to come, pass --outcome y."
         )
 
 
@@ -79,12 +91,12 @@ def ingest(
     settings, reading = writer.log.settings, _reading(writer, options)
     intake = Intake(writer, policy, on_batch)
 
-    def batches() -> Iterator[Batch | None]:
+    def batches() -> Generator[Batch | None, None, None]:
         roles = reading["stored"]
         for batch in prefetched(read(source, **reading), partial(prepare, settings)):
             if batch:
-                _require_outcome_column(batch.rows, settings.problem, reading)
-                roles = _with_roles(intake, batch, roles)
+                _require_outcome_column(batch.rows, source, reading)
+                roles = _with_roles(intake, batch, reading["roles"], roles)
             yield batch
 
     try:
@@ -101,7 +113,10 @@ def _aftermath(writer: Writer, receipt: Receipt) -> str:
     with writer.level():
         rounds = sum(tip.rounds for tip in writer.log.read_tips().values())
     rows = "The 1 row before that is" if receipt.rows == 1 else f"The {receipt.rows:,} rows before that are"
-    return f"{rows} in the log, which now holds {rounds:,} round{'s' * (rounds != 1)}. Put it right, and run the same command again."
+    return (
+        f"{rows} in the log, which now holds {rounds:,} round{'s' * (rounds != 1)}. Put it right, and "
+        "run the same command again."
+    )
 
 
 def follow(
@@ -122,7 +137,7 @@ def follow(
             batch = prepare(writer.log.settings, rows)
             intake.expected_notes[note], saved = saved, pack_note(note, cursor)
             intake.notes = {note: saved}
-            roles = _with_roles(intake, batch, roles)
+            roles = _with_roles(intake, batch, reading["roles"], roles)
             intake.take(batch)
     return intake.receipt
 

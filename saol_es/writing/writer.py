@@ -4,13 +4,12 @@ A stream in memory runs ahead of the store until its commit ends. If that fails,
 dropped, and read again from the log when next needed, so there is nothing to roll back.
 """
 
-import random
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self, TypeVar
 
 from attrs import define, field
@@ -18,7 +17,7 @@ from attrs import define, field
 from saol_es.errors import StaleWriteError
 from saol_es.history import History
 from saol_es.storage import MEMORY
-from saol_es.storage.sealed import LEAST_EVENTS, PARKED, pack_note
+from saol_es.storage.sealed import LEAST_SIZE, PARKED, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.desk import Desk
 from saol_es.writing.journal import Entry, Piece
@@ -27,6 +26,7 @@ from saol_es.writing.stream import Stream
 Result = TypeVar("Result")
 
 _SECONDS_OF_RETRIES = 120
+_LOSSES_BEFORE_PRECEDENCE = 2
 
 
 @define
@@ -51,6 +51,8 @@ class Writer:
         self._streams: OrderedDict[str, Stream] = OrderedDict()
         self._spare_bytes = cache_bytes
         self._repairs, self._has_written = Change(), False
+        # Until a commit loses to another writer's, a live call does not ask the store what is new.
+        self._has_rivals = False
         self._committer = ThreadPoolExecutor(1, "saol-commit")
         self.in_flight: Work | None = None
 
@@ -125,7 +127,7 @@ class Writer:
             if self.in_flight:
                 self.wait()
             desk = self.desks.get(name)
-            if desk is None or self.store.shared:
+            if desk is None or self._has_rivals:
                 if not (desk or self._streams.get(name)):
                     return None
                 desk = self._desk(name)
@@ -137,6 +139,7 @@ class Writer:
                 if len(desk.staged) == desk.room:
                     self.clear_desks()
             except StaleWriteError:
+                self._has_rivals = True
                 return None
             except BaseException:
                 self._salvage(desk)
@@ -206,17 +209,30 @@ class Writer:
         if failure := self.wait():
             raise failure
 
-    def retrying(self, attempt: Callable[[], Result]) -> Result:
-        """Try again for as long as another writer gets there first."""
-        deadline, pause = time.monotonic() + _SECONDS_OF_RETRIES, 0.001
-        while True:
-            try:
-                return attempt()
-            except StaleWriteError:
-                if not self.store.shared or time.monotonic() > deadline:
-                    raise
-            time.sleep(random.random() * pause)
-            pause = min(2 * pause, 0.1)
+    def retrying(self, attempt: Callable[[], Result], names: Iterable[str]) -> Result:
+        """Try again for as long as another writer gets to those streams first."""
+        deadline, losses = time.monotonic() + _SECONDS_OF_RETRIES, 0
+        with ExitStack() as held:
+            while True:
+                try:
+                    return attempt()
+                except StaleWriteError:
+                    self._has_rivals, losses = True, losses + 1
+                    if not self.store.shared or time.monotonic() > deadline:
+                        raise
+                if losses == _LOSSES_BEFORE_PRECEDENCE:
+                    # Catching up takes longer than a rival's next commit, so it could lose for ever.
+                    held.enter_context(self.store.precedence(names))
+
+    def snapshot(self) -> None:
+        names = list(self._streams)
+
+        def attempt() -> None:
+            for stream in self.streams(names):
+                self.refresh(stream)
+            self.tidy(force_snapshots=True)
+
+        self.retrying(attempt, names)
 
     def tidy(self, force_snapshots: bool = False) -> None:
         """Store whatever makes the next opening quicker."""
@@ -227,8 +243,9 @@ class Writer:
     def mark_length(self) -> None:
         """Note how long the log is, since a chain cannot show that its own end is missing."""
         if self._has_written:
-            events = sum(tip.events for tip in History(self.store).tips().values())
-            self.store.commit(Change(notes={LEAST_EVENTS: pack_note(LEAST_EVENTS, events)}))
+            tips = History(self.store).tips().values()
+            size = sum(tip.events for tip in tips), len(tips)
+            self.store.commit(Change(notes={LEAST_SIZE: pack_note(LEAST_SIZE, size)}))
 
     def close(self) -> None:
         self._committer.shutdown()

@@ -1,0 +1,79 @@
+"""What is particular to a log in a file."""
+
+import shutil
+import subprocess
+import threading
+
+import pytest
+from workbench import SAOL, forecasts, hashes, hashes_of, make_log, saol, sql
+
+import saol_es
+from saol_es import InputError, StoreError
+
+
+def test_a_closed_log_is_one_whole_file_that_reads_in_a_read_only_folder(tmp_path):
+    log = make_log(tmp_path / "odd ?#% name.saol", forecasts(50))
+    saol_es.verify(log)
+    assert [path.name for path in tmp_path.iterdir() if path.stat().st_size] == [log.name]
+    (folder := tmp_path / "archive").mkdir()
+    copy = shutil.copy(log, folder / "copy")
+    copy.chmod(0o444)
+    folder.chmod(0o555)
+    assert saol_es.verify(copy).head == hashes(log)[0]
+    assert list(folder.iterdir()) == [copy]
+
+
+def test_a_reader_keeps_its_view_while_the_writer_goes_on_and_merges(tmp_path):
+    table = forecasts(5000)
+    with saol_es.open(tmp_path / "log") as ledger:
+        ledger.ingest(table.slice(0, 10))
+        with saol_es.history.reading(tmp_path / "log") as history:
+            history.tips()
+            ledger.ingest(table)
+            assert saol_es.verify(history).head == hashes_of(table.slice(0, 10))[0]
+
+
+def test_a_second_writer_waits_its_turn_or_is_told_why_not(tmp_path):
+    first = saol_es.open(tmp_path / "log")
+    (tmp_path / "alias").symlink_to(tmp_path / "log")
+    with pytest.raises(StoreError, match="open in another writer"):
+        saol_es.open(tmp_path / "alias", wait=0.05)
+    threading.Timer(0.2, first.close).start()
+    saol_es.open(tmp_path / "log").close()
+
+
+def test_two_processes_append_and_each_event_lands_once(tmp_path):
+    for name in "pq":
+        (tmp_path / name).write_text(
+            "id,y,a\n" + "".join(f"{name}{row},1,2\nboth{row},1,2\n" for row in range(50))
+        )
+    writers = [
+        subprocess.Popen([*SAOL, "ingest", "log", name, "--wait", "200"], cwd=tmp_path) for name in "pq"
+    ]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert saol_es.verify(tmp_path / "log").rounds == 150
+
+
+def test_a_newer_format_is_refused_by_name_and_untouched(tmp_path):
+    log = make_log(tmp_path / "log", forecasts(5))
+    sql(log, "PRAGMA user_version = 2")
+    before = log.read_bytes()
+    for use in (saol_es.open, saol_es.status):
+        with pytest.raises(InputError, match="format 2, and this release reads format 1"):
+            use(log)
+    assert log.read_bytes() == before
+
+
+def test_a_file_that_is_not_a_log_is_untouched(tmp_path):
+    (table := tmp_path / "data.csv").write_text("y,a\n" + "1,2\n" * 100)
+    sql(database := tmp_path / "other.db", "CREATE TABLE mine (x)")
+    for path in (table, database):
+        before = path.read_bytes()
+        assert "untouched" in saol("ingest", path, table, status=2).stderr
+        assert path.read_bytes() == before
+
+
+def test_reading_never_makes_a_log(tmp_path):
+    with pytest.raises(InputError, match="no log at"):
+        saol_es.status(tmp_path / "missing")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,237 @@
+"""Delivery is at least once, so a repeat must change nothing."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from workbench import forecasts, hashes, hashes_of, rounds_of
+
+import saol_es
+from saol_es import ConflictError, InputError
+from saol_es.events import OUTCOME
+
+IDENTITIES = [{"ids": True}, {"times": True}, {}, {"ids": True, "times": True}]
+
+
+@pytest.fixture
+def ledger():
+    with saol_es.open(":memory:") as opened:
+        yield opened
+
+
+@pytest.fixture
+def ingest(ledger, tmp_path):
+    def take(*lines, **options):
+        (tmp_path / "in.csv").write_text("\n".join(lines) + "\n")
+        return ledger.ingest(tmp_path / "in.csv", **options)
+
+    return take
+
+
+@pytest.mark.parametrize("identity", IDENTITIES)
+@pytest.mark.parametrize("size", [20, 5000])
+@pytest.mark.parametrize("streams", [0, 3])
+def test_a_batch_delivered_twice_around_a_restart_changes_nothing(tmp_path, identity, size, streams):
+    table = forecasts(size, streams=streams, absent=0.1, **identity)
+    for repeats in (0, size):
+        with saol_es.open(tmp_path / "log") as ledger:
+            receipt = ledger.ingest(table)
+        assert (receipt.added, receipt.repeats) == (size - repeats, repeats)
+        assert hashes(tmp_path / "log") == hashes_of(table)
+
+
+@pytest.mark.parametrize("identity", IDENTITIES)
+@pytest.mark.parametrize("size", [20, 500])
+def test_a_file_that_has_grown_adds_only_its_new_rows(ledger, identity, size):
+    table = forecasts(size, **identity)
+    ledger.ingest(table.slice(0, size // 2))
+    assert ledger.ingest(table).added == size // 2
+    assert hashes(ledger) == hashes_of(table)
+
+
+@pytest.mark.parametrize("identity", IDENTITIES[:2])
+def test_overlapping_exports_add_only_what_is_new(identity):
+    table = forecasts(900, **identity)
+    assert hashes_of(table.slice(0, 400), table.slice(200, 400), table.slice(590)) == hashes_of(table)
+
+
+def test_columns_are_matched_by_name(ledger):
+    table = forecasts(40, times=True)
+    assert hashes_of(
+        table.slice(0, 20), table.slice(10).select(["e2", "time", "e0", "y", "e1"])
+    ) == hashes_of(table)
+
+
+def test_the_interleaving_of_streams_does_not_change_the_head():
+    table = forecasts(300, streams=4, times=True)
+    assert hashes_of(table) == hashes_of(table.sort_by([("stream", "descending"), ("time", "ascending")]))
+
+
+def test_another_source_with_no_ids_is_refused_unless_appended(ledger):
+    first, second, third = (forecasts(30, seed=seed) for seed in range(3))
+    ledger.ingest(first)
+    with pytest.raises(ConflictError, match=r"round 1 is in the log with .*--append"):
+        ledger.ingest(second)
+    # A crash after part of it, another source, and then each of them again.
+    added = [
+        ledger.ingest(part, append=True).added for part in (second.slice(0, 9), third, second, third, second)
+    ]
+    assert added == [9, 30, 21, 0, 0]
+
+
+def test_an_appended_source_that_only_begins_like_an_earlier_one_is_all_new(ingest):
+    ingest("y,a", "1,2", "3,4", append=True)
+    assert ingest("y,a", "1,2", "5,6", append=True).added == 2
+
+
+def test_a_daily_file_settles_yesterday_and_decides_today(ledger, ingest):
+    ingest("time,y,a,b", "2024-01-01,,1,2")
+    receipt = ingest("time,y,a,b", "2024-01-01,1.5,1,2", "2024-01-02,,3,4")
+    assert (receipt.settled, receipt.added, saol_es.status(ledger).pending) == (1, 1, 1)
+    assert ingest("time,y", "2024-01-02,3.5", "2024-01-03,").settled == 1
+    assert rounds_of(ledger).records[:, OUTCOME].tolist() == [1.5, 3.5]
+
+
+def test_a_revised_outcome_is_a_conflict_unless_corrections_are_asked_for(ledger, ingest):
+    ingest("id,y,a", "r1,5,1")
+    assert ingest("id,y", "r1,5").repeats == 1
+    with pytest.raises(
+        ConflictError, match=r"""line 2, column "y": round 1 \('r1'\) already has the outcome 5, not 7"""
+    ):
+        ingest("id,y", "r1,7")
+    assert ingest("id,y", "r1,7", corrections=True).corrected == 1
+    # The old file again is a repeat, and does not undo the correction.
+    assert ingest("id,y,a", "r1,5,1", corrections=True).repeats == 1
+    assert rounds_of(ledger).records[0, OUTCOME] == 7
+
+
+def test_a_revised_forecast_is_refused_by_name(ingest):
+    ingest("time,y,a,b", "2024-01-01,1,2,3")
+    with pytest.raises(
+        ConflictError, match=r'column "b": round 1 \(at 2024-01-01T00:00:00Z\) is in the log with 3'
+    ):
+        ingest("time,y,a,b", "2024-01-01,1,2,4", corrections=True)
+
+
+def test_absent_equals_missing(ingest):
+    ingest("id,y,a,b", "r1,1,2,")
+    assert ingest("id,y,a", "r1,1,2").repeats == 1
+
+
+def test_an_outcome_before_its_decision_is_refused_by_name(ingest):
+    ingest("id,y,a", "r1,,1")
+    with pytest.raises(InputError, match="there is no round 'r9'"):
+        ingest("id,y", "r9,5")
+
+
+def test_an_id_that_comes_twice_in_one_file_is_one_round(ingest):
+    receipt = ingest("id,y,a", "r1,,1", "r2,4,2", "r1,3,1", "r2,4,2")
+    assert (receipt.added, receipt.settled, receipt.repeats) == (2, 1, 1)
+
+
+def test_ids_whose_hashes_collide_are_still_told_apart(ledger, monkeypatch):
+    monkeypatch.setattr("saol_es.history.ids._hash_into", lambda _, into: into.fill(7))
+    table = forecasts(100, ids=True)
+    receipts = [ledger.ingest(part) for part in (table.slice(0, 70), table.slice(70), table)]
+    assert [receipt.added for receipt in receipts] == [70, 30, 0]
+
+
+TIED = ["2024-01-01,1,0.1", "2024-01-01,0,0.2", "2024-01-01,1,0.3", "2024-01-01,0,0.4", "2024-01-02,1,0.5"]
+
+
+@pytest.mark.parametrize("cut", range(1, 5))
+def test_tied_times_survive_any_cut_and_any_repeat(ledger, ingest, cut):
+    added = [ingest("time,y,a", *lines).added for lines in (TIED[:cut], TIED[cut:], TIED[cut:], TIED)]
+    assert added == [cut, 5 - cut, 0, 0]
+    assert rounds_of(ledger).records[:, -1].tolist() == [0.1, 0.2, 0.3, 0.4, 0.5]
+
+
+def test_identical_tied_rows_are_separate_rounds(ingest):
+    lines = ["time,y,a", *["2024-01-01,1,0.5"] * 3]
+    assert [ingest(*lines).added for _ in range(2)] == [3, 0]
+
+
+def test_settling_a_tied_round_needs_its_context(ledger, ingest):
+    ingest("time,y,a", "2024-01-01,,0.1", "2024-01-01,,0.2")
+    with pytest.raises(InputError, match="2 rounds have the time"):
+        ingest("time,y", "2024-01-01,1")
+    assert ingest("time,y,a", "2024-01-01,1,0.2").settled == 1
+    assert np.array_equal(rounds_of(ledger).records[:, OUTCOME], [np.nan, 1], equal_nan=True)
+
+
+def test_a_revised_row_in_a_tied_group_is_a_conflict(ingest):
+    ingest("time,y,a", *TIED[:3])
+    with pytest.raises(ConflictError):
+        ingest("time,y,a", "2024-01-01,1,0.9", *TIED[1:3])
+
+
+def test_a_clock_change_makes_two_rounds(ingest):
+    assert ingest("time,y,a", "2024-10-27T02:00+02:00,1,2", "2024-10-27T02:00+01:00,1,2").added == 2
+
+
+def test_a_newest_first_file_is_refused_whole_so_that_the_sorted_one_can_follow(ledger):
+    table = forecasts(10, times=True)
+    backwards = table.sort_by([("time", "descending")])
+    for options in ({}, {"rejects": True}):
+        with pytest.raises(InputError, match=r"newest first(.|\n)*Nothing was written"):
+            ledger.ingest(backwards, **options)
+    ledger.ingest(table)
+    assert hashes(ledger) == hashes_of(table)
+
+
+def test_rows_out_of_time_order_are_taken_only_when_asked(ingest):
+    lines = ["time,y,a", "2024-01-01,1,2", "2024-01-03,1,2", "2024-01-04,1,2", "2024-01-02,1,2"]
+    with pytest.raises(InputError, match=r"line 5.*--arrival-order"):
+        ingest(*lines)
+    assert ingest(*lines, arrival_order=True).added == 1
+
+
+messages = st.tuples(st.integers(0, 7), st.sampled_from(["decision", "outcome", "round"]), st.integers(1, 2))
+
+
+@given(st.lists(messages, min_size=1, max_size=30), st.data(), st.sampled_from(["id", "time"]))
+def test_a_feed_gives_the_same_log_however_it_is_cut(tmp_path_factory, sent, data, identity):
+    lines = []
+    for number, kind, outcome in sent:
+        fields = [f'"id": "r{number}"' if identity == "id" else f'"time": "2024-01-0{number + 1}"']
+        fields += [f'"e{number % 3}": {number}.5'] * (kind != "outcome") + [f'"y": {outcome}'] * (
+            kind != "decision"
+        )
+        lines.append("{" + ", ".join(fields) + "}\n")
+    results = []
+    for cuts in ([], sorted(data.draw(st.sets(st.integers(1, len(lines)))))):
+        feed = tmp_path_factory.mktemp("feed") / "feed.jsonl"
+        with saol_es.open(":memory:") as ledger:
+            for cut in [*cuts, len(lines)]:
+                with feed.open("a") as file:
+                    file.write("".join(lines[:cut])[file.tell() :])
+                ledger.follow(feed, until_idle=True)
+            saol_es.verify(ledger)
+            results.append((*hashes(ledger), saol_es.status(ledger).parked))
+    assert results[0] == results[1]
+
+
+def test_a_header_in_another_case_names_the_same_experts(ledger, ingest):
+    ingest("time,y,gam,Zürich", "2024-01-01,1,2,3")
+    assert ingest("Time,Y,GAM,ZU\u0308RICH", "2024-01-01,1,2,3", "2024-01-02,1,2,3").added == 1
+    assert rounds_of(ledger).columns == ("Zürich", "gam")
+
+
+def test_a_feature_called_y_never_becomes_the_outcome(ledger, ingest):
+    ingest("id,target,x,y", "r1,1,2,3", outcome="target")
+    ingest("id,x,y", "r2,2,3")
+    assert saol_es.status(ledger).pending == 1
+
+
+def test_a_file_of_outcomes_does_not_change_the_stored_roles(ledger, ingest):
+    ingest("id,actual,a", "r1,,3", outcome="actual")
+    ingest("id,y", "r1,2")
+    ingest("id,actual,a", "r2,1,3")
+    assert (rounds_of(ledger).columns, saol_es.status(ledger).pending) == (("a",), 0)
+
+
+def test_a_record_of_null_forecasts_is_a_round_but_one_with_none_is_an_outcome(ledger):
+    first = {"id": "r1", "y": 1, "a": 2}
+    assert ledger.ingest([first, {"id": "r2", "y": 1, "a": None}]).undecided == 1
+    with pytest.raises(InputError, match="no round 'r3'"):
+        ledger.ingest([first, {"id": "r3", "y": 1}])
