@@ -32,10 +32,10 @@ from saol_es.reducer.structs import Struct, array, integer, lanes, number, part,
 _LEAST_ODDS = 1 / 8
 # A tilt's steps shrink with the root of the rounds, counted from the first number up to the second.
 _FIRST_TILTS, _MOST_TILTS = 16.0, 1024.0
-# The rounds over which the typical error is first measured, and over which the unit follows it.
-_SETTLING, _UNIT_RATE = 16, 1 / 1024
-# A typical error that is this many times the unit, or this many times smaller, is the new unit.
-_NEW_UNIT = 6.0
+# The rounds that it takes to measure the typical error.
+_SETTLING = 16
+# Errors this many times larger or smaller than those of the evidence are taken to be in other units.
+_NEW_UNIT = 8.0
 
 
 class Correction(Struct):
@@ -63,8 +63,6 @@ class Corrector(Struct):
     # The number of rounds learned from, and the clock at the last break.
     rounds = integer()
     broken_at = integer()
-    # The typical error that the regressions' evidence was gathered at.
-    unit = number()
     # The range of all values learned from.
     lowest = number(math.inf)
     highest = number(-math.inf)
@@ -120,19 +118,16 @@ class Corrector(Struct):
 
     def follow_unit(self, reach: float) -> None:
         """Restate the evidence where errors have changed much in size."""
-        typical_error = self.recent.typical_error()
-        if self.recent.count < _SETTLING or typical_error == 0.0:
-            return
-        ratio = typical_error / self.unit if self.unit > 0.0 else 1.0
+        # Twice the mean size stands for the root mean square, generously: too large costs less than too small.
+        now, unit = 2.0 * self.recent.typical_error(), self.ridges.error_size()
         # A dry spell also has small errors, but the reach still remembers the rain.
-        has_shrunk = _NEW_UNIT * ratio < 1.0 and reach < _NEW_UNIT * self.unit
-        has_changed = has_shrunk or ratio > _NEW_UNIT
-        if has_changed:
+        has_shrunk = _NEW_UNIT * now < unit and reach < _NEW_UNIT * unit
+        has_changed = has_shrunk or now > _NEW_UNIT * unit
+        if has_changed and self.recent.count >= _SETTLING and now > 0.0 and unit > 0.0:
+            ratio = now / unit
             self.ridges.rescale(ratio * ratio)
             self.seasons.rescale(ratio * ratio)
-            self.leaning.power = typical_error * typical_error
-        rate = 1.0 if has_changed or self.unit == 0.0 else larger(1.0 / (self.rounds + 1), _UNIT_RATE)
-        self.unit = (1.0 - rate) * self.unit + rate * typical_error
+            self.leaning.power = now * now
 
     def learn(
         self,

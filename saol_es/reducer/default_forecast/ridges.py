@@ -9,7 +9,7 @@ from saol_es.reducer.compiling import step
 from saol_es.reducer.default_forecast.lineup import CORRECTORS, HOURS_OF_WEEK
 from saol_es.reducer.default_forecast.packing import packed
 from saol_es.reducer.default_forecast.recent import FEATURES
-from saol_es.reducer.lanes import Lanes, lane, larger, spread, where
+from saol_es.reducer.lanes import Lanes, lane, larger, spread, sqrt, where
 from saol_es.reducer.portable import clip
 from saol_es.reducer.structs import Array, Struct, array, lanes, number
 
@@ -63,6 +63,11 @@ class Ridges(Struct):
     unexplained = lanes()
     # Reaches 1 when a solve is due.
     staleness = number()
+
+    def error_size(self) -> float:
+        """The root mean square of the errors learned from."""
+        squares, rounds = lane(self.moments[_TRIANGLE - 1], HOURS_OF_WEEK), lane(self.rounds, HOURS_OF_WEEK)
+        return sqrt(squares / larger(rounds, LEAST_WEIGHT))
 
     def predict(self, features: Array[float]) -> Lanes:
         """The corrections, shrunk by the features' leverage."""
