@@ -1,7 +1,6 @@
 // All charts show one period. Dragging over any of them chooses another.
 
 const element = (id) => document.getElementById(id);
-const drawn = {};
 
 function roundAxis(view, clock, width) {
   const [first, last] = [firstOf(view.start), lastBefore(view.stop)];
@@ -9,14 +8,21 @@ function roundAxis(view, clock, width) {
   const unit = 10 ** Math.floor(Math.log10(least));
   const spacing = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= least);
   const tickvals = [];
-  for (let round = Math.ceil(first / spacing) * spacing; round <= last; round += spacing) tickvals.push(round);
+  for (let round = Math.ceil(first / spacing) * spacing; round <= last; round += spacing)
+    tickvals.push(round);
   const ticktext = tickvals.map((round) => `${counted(round)}<br>${clock.text(earliest[stepOf(round)])}`);
-  const looks = { ticks: "outside", tickcolor: "#b9c1cc", tickangle: 0, hoverformat: ",.0f", zeroline: false };
+  const looks = {
+    ticks: "outside",
+    tickcolor: "#b9c1cc",
+    tickangle: 0,
+    hoverformat: ",.0f",
+    zeroline: false,
+  };
   return { range: [first - 0.5, last + 0.5], tickvals, ticktext, ...looks };
 }
 
 async function draw(id, view, clock) {
-  const [section, chart] = [element(id), (drawn[id] = CHARTS[id](view))];
+  const [section, chart] = [element(id), CHARTS[id](view)];
   section.hidden = !chart;
   if (!chart) return;
   section.querySelector(".note").textContent = chart.note;
@@ -24,14 +30,19 @@ async function draw(id, view, clock) {
   const holder = section.querySelector(".chart");
   const layout = {
     font: { family: "system-ui, sans-serif", size: 12, color: INK },
-    margin: { l: 76, r: 190, t: 6, b: 42, autoexpand: false },
+    margin: { l: 84, r: 190, t: 6, b: 42, autoexpand: false },
     showlegend: chart.traces[0]?.type !== "heatmap",
     hovermode: "x unified",
     ...chart.layout,
     xaxis: roundAxis(view, clock, holder.clientWidth),
     yaxis: { fixedrange: true, exponentformat: "SI", ...chart.layout?.yaxis },
   };
-  await Plotly.react(holder, chart.traces, layout, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
+  await Plotly.react(holder, chart.traces, layout, {
+    displayModeBar: false,
+    responsive: true,
+    doubleClick: false,
+    showTips: false,
+  });
 }
 
 function describe(view, clock, asked) {
@@ -41,10 +52,13 @@ function describe(view, clock, asked) {
   const notes = [clock.from && `${clock.from} to ${clock.to} (${data.zone}).`];
   if (isAll) notes.push("Drag over a chart to see a period's regret.");
   if (asked[0] > first || asked[1] < last) {
-    notes.push(`Widened from rounds ${counted(asked[0])} to ${counted(asked[1])}: this page holds sums of ${counted(data.step)} rounds.`);
+    notes.push(
+      `Widened from rounds ${counted(asked[0])} to ${counted(asked[1])}: this page holds sums of ${counted(data.step)} rounds.`,
+    );
   }
   if (data.isEstimate) notes.push("The regret is an estimate; the command gives its standard error.");
-  else if (data.isFitted && !isAll) notes.push("The rival is that of the whole range; the command fits it to this period.");
+  else if (data.isFitted && !isAll)
+    notes.push("The rival is that of the whole range; the command fits it to this period.");
   const texts = {
     regret: shown(best?.regret ?? NaN),
     rival: best ? data.rivals[best.rival] : "-",
@@ -59,7 +73,9 @@ function describe(view, clock, asked) {
 }
 
 async function showRounds(from, to) {
-  const asked = [from, to].map((round) => clamp(round, data.first, data.last)).sort((left, right) => left - right);
+  const asked = [from, to]
+    .map((round) => clamp(round, data.first, data.last))
+    .sort((left, right) => left - right);
   const view = { start: stepOf(asked[0]), stop: stepOf(asked[1]) + 1 };
   const clock = clockOf(view);
   document.body.dataset.state = "drawing";
@@ -71,13 +87,12 @@ async function showRounds(from, to) {
 const showAll = () => showRounds(data.first, data.last);
 
 function listen() {
-  for (const id of Object.keys(CHARTS).filter((id) => drawn[id])) {
-    const holder = element(id).querySelector(".chart");
+  for (const holder of document.querySelectorAll("section:not([hidden]) > .chart")) {
     holder.on("plotly_relayout", ({ "xaxis.range[0]": from, "xaxis.range[1]": to }) => {
       if (from !== undefined || to !== undefined) showRounds(...holder.layout.xaxis.range.map(Math.round));
     });
     holder.on("plotly_click", ({ points }) => {
-      const interval = drawn[id].intervalAt?.(points[0].pointIndex);
+      const interval = points[0].customdata;
       if (interval) showRounds(interval.first, interval.last);
     });
   }

@@ -92,6 +92,8 @@ def _worst_section(contents: Contents) -> str:
     if contents.worst is None:
         return ""
     note = "The first is the worst of all intervals, found exactly. Each next one is the worst that is left."
+    if contents.audit.comparator:
+        note += " The rival is that of the whole range, and is not fitted anew."
     if contents.series.step > 1:
         note += f" They share no step of {contents.series.step:,} rounds."
     body = f'<p class="note">{note} Click one to see it.</p>{_listed(contents.worst)}'

@@ -23,7 +23,7 @@ def sentences(audit: Audit, worst: Table | None) -> Iterator[str]:
         when = f", from {_day(row['earliest'])}" if row.get("earliest") else ""
         yield (
             f"The worst stretch was rounds {row['first']:,} to {row['last']:,}{when}, when "
-            f"{row['against']} lost {text_of(row['regret'])} less."
+            f"{'the ' if audit.comparator else ''}{row['against']} lost {text_of(row['regret'])} less."
         )
     if audit.backtested:
         share = "All the" if audit.backtested == audit.rounds else f"{audit.backtested:,} of the"

@@ -84,7 +84,7 @@ def test_dragging_and_clicking_show_what_an_audit_of_that_period_gives(opened, t
     assert (first, last) == approx((300, 600), abs=3)
     assert regret == approx(audit(log, first, last).regret, rel=1e-5)
     assert "Widened" not in page.inner_text("#period-note")
-    worst_of_16 = 4 * max(value for value in traces(page, "heat", "z")[0][4] if value is not None)
+    worst_of_16 = max(cell["regret"] for cell in traces(page, "heat", "customdata")[0][4] if cell)
     assert worst_of_16 == approx(audit(log, first, last, window=16).windows[0].regret)
 
     page.locator(".worst td").first.click()
