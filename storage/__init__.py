@@ -12,7 +12,8 @@ MEMORY = ":memory:"
 
 
 def is_server(location: Location) -> bool:
-    return os.fspath(location).startswith(("postgresql://", "postgres://"))
+    """Also a URL that has lost a slash, as in a Path. Taken for a file, its password would be shown."""
+    return os.fspath(location).startswith(("postgresql:/", "postgres:/"))
 
 
 def open_store(location: Location, *, write: bool = False, wait_seconds: float = 10.0) -> Store:

@@ -1,8 +1,8 @@
 """A store in one schema of a PostgreSQL database: any number of writers and readers."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
 from uuid import uuid4
@@ -11,7 +11,7 @@ import msgpack
 
 from saol_es.errors import DamagedLogError, InputError, StaleWriteError, StoreError
 from saol_es.storage.postgres_connection import Connection, Session
-from saol_es.storage.postgres_schema import ARRAYS, CREATION
+from saol_es.storage.postgres_schema import ARRAYS, CREATION, LANES
 from saol_es.storage.postgres_values import Packed, packed_array
 from saol_es.storage.store import FORMAT_VERSION, Change, Row, Table
 
@@ -20,6 +20,11 @@ _TIPS = """
         SELECT position, envelope FROM events WHERE stream = id ORDER BY position DESC LIMIT 1) AS tip
 """
 _COMMIT = f"SELECT uuid_send(commit_change(%b, %b{', %b' * sum(map(len, ARRAYS.values()))}))"
+# Should this writer hang with the lanes closed, the server ends its session, and they open.
+_CLOSE_LANES = f"""
+    SELECT set_config('idle_session_timeout', '30s', false), pg_advisory_lock(hashtext(current_schema), lane)
+    FROM ({LANES.format(streams="%b::uuid[]")}) AS lanes
+"""
 _IN_DOUBT = " The last write is either whole or absent, and is safe to repeat."
 # PostgreSQL takes no message of 1 GiB.
 _MOST_CHANGE_BYTES = 1000 << 20
@@ -118,11 +123,20 @@ class PostgresStore:
             names |= {_key(kind, key): f"the {kind} note {key!r}" for kind, key in change.expected_notes}
             raise StaleWriteError(f"{self.name}: {names[stale]} changed under this writer.")
 
+    @contextmanager
+    def precedence(self, streams: Iterable[str]) -> Iterator[None]:
+        try:
+            self._server.query(_CLOSE_LANES, packed_array("uuid", list(map(_key, streams))))
+            yield
+        finally:
+            self._server.try_once("SELECT pg_advisory_unlock_all(); SET idle_session_timeout = DEFAULT")
+
     def frozen(self) -> AbstractContextManager[None]:
         return self._server.frozen()
 
     def close(self) -> None:
-        if self._serial:
+        # After a cut, an old copy of a commit may still be on its way, and must find the record of it.
+        if self._serial and not self._server.was_cut:
             own = f"WHERE id = '{self._writer}'"
             self._server.try_once(f"DELETE FROM locks {own}; DELETE FROM writers {own}")
         self._server.close()

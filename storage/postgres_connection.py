@@ -72,7 +72,9 @@ class Connection:
         self._parameters: dict[str, Any] = _DEFAULTS | address | login | options | {"client_encoding": "utf8"}
         self.turn = threading.RLock()
         self._session: Session | None = None
-        self._is_frozen = self._is_closed = False
+        self._is_frozen = self._is_closed = self.was_cut = False
+        # One outage is waited for once, however many calls meet it.
+        self._deadline: float | None = None
 
     def _connect(self) -> Session:
         session = psycopg.connect(autocommit=True, **self._parameters)
@@ -90,13 +92,16 @@ class Connection:
         with self.turn:
             if self._is_closed:
                 raise StoreError(f"{self.name} is closed.")
-            deadline, pause = None, 0.02
+            pause = 0.02
             while True:
                 try:
                     self._session = self._session or self._connect()
-                    return action(self._session)
+                    result = action(self._session)
+                    self._deadline = None
+                    return result
                 except psycopg.Error as error:
                     if not self._may_pass(error):
+                        self._deadline = None
                         raise self._explained(error) from None
                     cause = _cause(error)
                 except BaseException:
@@ -108,8 +113,8 @@ class Connection:
                         f"{self.name}: the connection was lost ({cause}). Run the command again."
                     )
                 self._drop()
-                deadline = deadline or time.monotonic() + self._patience
-                if time.monotonic() >= deadline:
+                self.was_cut, self._deadline = True, self._deadline or time.monotonic() + self._patience
+                if time.monotonic() >= self._deadline:
                     raise StoreError(
                         f"{self.name} did not come back within {self._patience:g} s: {cause}. "
                         f"All that was acknowledged before is in the log.{doubt}"

@@ -21,6 +21,9 @@ ARRAYS = {
     "notes": {"note_ids": "uuid", "note_kinds": "text", "note_keys": "bytea", "note_values": "bytea"},
 }
 
+# A writer that keeps losing closes the lanes of its streams to the others. Few, as each takes a lock.
+LANES = "SELECT DISTINCT get_byte(uuid_send(unnest({streams})), 0) & 63 AS lane ORDER BY 1"
+
 _ROWS = """
     CREATE TABLE {table} (
         stream uuid, position bigint, envelope bytea NOT NULL, payload bytea NOT NULL,
@@ -68,6 +71,9 @@ CREATION = f"""
     DECLARE
         changed uuid;
     BEGIN
+        PERFORM pg_advisory_xact_lock_shared(hashtext(current_schema), lane)
+        FROM ({LANES.format(streams="tip_streams")}) AS lanes;
+
         -- All writers lock in one order, so none deadlock. Later statements see earlier holders' work.
         INSERT INTO locks
         SELECT DISTINCT unnest(writer || tip_streams || seen_notes || stream_ids || cut_streams || note_ids)

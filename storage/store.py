@@ -1,6 +1,6 @@
 """The contract of a store: rows of bytes at numbered positions in named streams, and a few notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
 from typing import Protocol
@@ -70,6 +70,9 @@ class Store(Protocol):
 
     def commit(self, change: Change) -> None:
         """Make the change durable, exactly once. Raise StaleWriteError if an expectation fails."""
+
+    def precedence(self, streams: Iterable[str]) -> AbstractContextManager[None]:
+        """Within this context, other writers' commits to those streams wait, as far as can be arranged."""
 
     def frozen(self) -> AbstractContextManager[None]:
         """Within this context, every read sees the same moment."""
