@@ -113,7 +113,7 @@ def _add(ledger: Ledger, block: FileBlock, held: int, source: str) -> int:
     if (skipped := max(0, held - header.events_before)) >= size:
         return 0
     ledger.append(block.events.slice(skipped, size), header.stream)
-    if ledger.history().stream(header.stream).blocks.tip.head != block.head:
+    if ledger.history().read_tips([header.stream]).get(header.stream, chain.Tip()).head != block.head:
         raise DamagedLogError(
             f"{chain.stream_prefix(header.stream)}events {header.events_before + skipped + 1} to "
             f"{header.events_before + size} of {source} record decisions that its rule does not make, "

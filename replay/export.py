@@ -138,8 +138,10 @@ def decision_writer(
 
     def batches(asked: Mapping[str, Sequence[int]]) -> Iterator[pa.RecordBatch]:
         with reading(log) as history:
+            tips = history.read_tips(list(asked))
             for name, numbers in asked.items():
-                stream, weigher = history.stream(name), weighers.pop(name, None) or table.weigher()
+                stream = history.stream_at(name, tips[name])
+                weigher = weighers.pop(name, None) or table.weigher()
                 yield from (table.of(stream, rounds, weigher) for rounds in _rounds_among(stream, numbers))
                 weighers[name] = weigher
                 if weigher and weigher.nbytes * len(weighers) > _KEPT_STATE_BYTES:

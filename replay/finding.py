@@ -1,17 +1,24 @@
 """Finding one round from what a user calls it: its number, its id or its time."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from numbers import Integral
 
+import numpy as np
+
 from saol_es.errors import InputError
+from saol_es.events import ROUND, Events, pack_ids
 from saol_es.history import Span, StreamHistory
-from saol_es.history.ids import round_with_id
+from saol_es.history.ids import id_hashes, round_with_id
 from saol_es.replay.ranges import Zone, parse_span, parse_zone
 from saol_es.storage.chain import stream_prefix
+from saol_es.storage.store import Table
 
 RoundName = int | str | date
+
+_BLOCKS_PER_READ = 16
 
 
 def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool = False, timezone: Zone = None) -> int:
@@ -31,9 +38,35 @@ def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool = False, t
         except InputError as error:
             refusal = error
     with suppress(UnicodeError):
-        if not isinstance(name, date) and (number := round_with_id(stream, str(name))):
+        if not isinstance(name, date) and (number := _round_with_id(stream, str(name))):
             return number
     raise refusal
+
+
+def _round_with_id(stream: StreamHistory, round_id: str) -> int | None:
+    """Look newest first, without checking the stored hashes of ids: a hit is confirmed by its own block.
+
+    Only the answer that there is no such round needs those checks, which take most of the time.
+    """
+    blocks, packed_id = stream.blocks, pack_ids([round_id.replace("\0", "")])
+    wanted = id_hashes(Events(np.empty((1, 0)), (), (), packed_id))[0]
+
+    def proposed() -> Iterator[int]:
+        yield from range(blocks.last + 1)[-1:]
+        for last in range(blocks.last - 1, -1, -_BLOCKS_PER_READ):
+            first = max(0, last + 1 - _BLOCKS_PER_READ)
+            for number, _, packed in blocks.store.read(Table.ID_HASHES, stream.name, first, last):
+                if (
+                    isinstance(packed, bytes)
+                    and (np.frombuffer(packed, "<i8", len(packed) // 8) == wanted).any()
+                ):
+                    yield number
+
+    for number in proposed() if round_id else ():
+        events = blocks[number].events
+        if round_id in (ids := events.ids()):
+            return int(events.records[ids.index(round_id), ROUND])
+    return round_with_id(stream, round_id)
 
 
 def _round_at(stream: StreamHistory, span: Span, name: RoundName) -> int:

@@ -1,3 +1,8 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
 import pytest
 from example_logs import RULES, live_log
 
@@ -108,3 +113,16 @@ def test_a_rule_that_decides_otherwise_now_is_not_said_to_match(monkeypatch):
     found = saol_es.explain(ledger, 1)
     assert not found.matches
     assert "DIFFERS" in found.facts()["rebuilt"]
+
+
+def test_an_id_is_found_in_any_block_even_if_the_index_of_ids_is_damaged(tmp_path):
+    values, log = np.random.default_rng(3).random((2, 9_000)), tmp_path / "log.saol"
+    with saol_es.open(log) as ledger:
+        ledger.ingest(
+            pa.table({"id": [f"r{row + 1}" for row in range(9_000)], "y": values[0], "a": values[1]})
+        )
+    assert [saol_es.explain(log, f"r{number}").round for number in (1, 4097, 9000)] == [1, 4097, 9000]
+    with closing(sqlite3.connect(log)) as database, database:
+        database.execute("UPDATE id_hashes SET payload = x'00'")
+    with pytest.warns(saol_es.DamagedCacheWarning):
+        assert saol_es.explain(log, "r4097").round == 4097
