@@ -135,7 +135,7 @@ class Ledger:
         )
 
     def observe(self, id: Key, outcome: Outcome, *, stream: str = "") -> None:
-        """Settle a round, named by its id, its decision or its time; or by number, in a stream with no ids."""
+        """Settle a round, named by its id, decision or time; or by number, in a stream with no ids."""
         key = id
         if type(id) is Decision:
             stream, key = id.stream, id.id or id.round

@@ -57,7 +57,7 @@ def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iter
 
 
 def _gathered(source: Iterable[Rows]) -> Iterator[Rows]:
-    """Join the batches of a file with many streams. Those of a pipe, whose progress is unknown, never wait."""
+    """Join the batches of a file with many streams. A pipe's, whose progress is unknown, never wait."""
     held: list[Rows] = []
     wanted = 0
     try:
