@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Generic, TypeVar
+
+from attrs import frozen
 
 from saol_es import plugins
 from saol_es.history import History, reading
@@ -61,7 +63,7 @@ def run_tasks(
         cleanup.callback(lambda: [future.cancel() for future in waiting])
         for task in chain(first, tasks):
             waiting.append(
-                executor.submit(_open_and_work, history.store.location, plugins.registered(), work, task)
+                executor.submit(_Job(history.store.location, plugins.registered(), work, task).run)
             )
             if len(waiting) >= _MOST_IN_FLIGHT:
                 yield waiting.popleft().result()
@@ -69,10 +71,17 @@ def run_tasks(
             yield waiting.popleft().result()
 
 
-def _open_and_work(
-    location: str, needed: tuple[plugins.Plugin, ...], work: Callable[[History, Task], Result], task: Task
-) -> Result:
-    for plugin in needed:
-        plugins.register(plugin)
-    with reading(location) as history:
-        return work(history, task)
+@frozen(repr=False, eq=False)
+class _Job(Generic[Task, Result]):
+    """Opaque, since a cluster logs the arguments of a task that fails, and a URL may hold a password."""
+
+    location: str
+    needed: tuple[plugins.Plugin, ...]
+    work: Callable[[History, Task], Result]
+    task: Task
+
+    def run(self) -> Result:
+        for plugin in self.needed:
+            plugins.register(plugin)
+        with reading(self.location) as history:
+            return self.work(history, self.task)
