@@ -219,7 +219,7 @@ class Intake:
         if made.events:
             rounds_before = stream.state.rounds
             if self._writer.store.shared:
-                # Reducing numbers the records in place, and the offers are planned again if this commit loses.
+                # The reducer writes into the records, which are planned again if this commit loses.
                 made.events = evolve(made.events, records=made.events.records.copy())
             self._reduce(staged, stream, made.events)
             if place.note and stream.state.rounds > rounds_before:

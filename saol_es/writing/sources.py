@@ -144,7 +144,7 @@ def follow(
 
 def _feed(source: str) -> tuple[str, Callable[..., Any]]:
     """The name under which a feed's position is saved, and what reads it from there."""
-    if "://" not in source:
+    if "://" not in source and not source.startswith("nats:/"):  # A Path has lost one slash.
         return str(Path(source).absolute()), partial(tail, source)
     from saol_es.inputs import jetstream  # An optional extra.
 
