@@ -27,7 +27,7 @@ def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool = False, t
     if not by_id and (isinstance(name, Integral) or re.fullmatch(r"0|[1-9][0-9]{0,29}", str(name))):
         if not 1 <= int(str(name)) <= stream.round_count:
             raise InputError(
-                f"{place}there is no round {name}: they run from 1 to {stream.round_count}. "
+                f"{place}there is no round {name}: the log has {stream.round_count:,}, counted from 1. "
                 "If that is an id, pass --id."
             )
         return int(str(name))
