@@ -118,7 +118,7 @@ class Corrector(Struct):
 
     def follow_unit(self, reach: float) -> None:
         """Restate the evidence where errors have changed much in size."""
-        # Twice the mean size stands for the root mean square, generously: too large costs less than too small.
+        # Twice the mean size stands for the root mean square: too large costs less than too small.
         now, unit = 2.0 * self.recent.typical_error(), self.ridges.error_size()
         # A dry spell also has small errors, but the reach still remembers the rain.
         has_shrunk = _NEW_UNIT * now < unit and reach < _NEW_UNIT * unit

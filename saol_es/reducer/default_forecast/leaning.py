@@ -27,13 +27,14 @@ class Leaning(Struct):
 
     def learn(self, deviations: Array[float], error: float, rounds: int) -> None:
         """One step of leaky normalised LMS, as the last of so many `rounds`."""
-        squares = 0.0
+        squares = lean = 0.0
         for column in range(len(deviations)):
             if is_present(deviations[column]):
                 squares += deviations[column] * deviations[column]
+                lean += self.weights[column] * deviations[column]
         rate = larger(1.0 / rounds, _POWER_RATE)
         self.power = larger(self.power + rate * (squares + error * error - self.power), LEAST_SQUARE)
-        step = _STEP * (error - self.predict(deviations)) / (self.power + squares)
+        step = _STEP * (error - lean) / (self.power + squares)
         for column in range(len(deviations)):
             if is_present(deviations[column]):
                 self.weights[column] = flushed(_KEPT * self.weights[column] + step * deviations[column])

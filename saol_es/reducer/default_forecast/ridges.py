@@ -9,7 +9,7 @@ from saol_es.reducer.compiling import step
 from saol_es.reducer.default_forecast.lineup import CORRECTORS, HOURS_OF_WEEK
 from saol_es.reducer.default_forecast.packing import packed
 from saol_es.reducer.default_forecast.recent import FEATURES
-from saol_es.reducer.lanes import Lanes, lane, larger, spread, sqrt, where
+from saol_es.reducer.lanes import Lanes, Mask, lane, larger, spread, sqrt, where
 from saol_es.reducer.portable import clip
 from saol_es.reducer.structs import Array, Struct, array, lanes, number
 
@@ -18,6 +18,7 @@ _ROW = FEATURES + 1
 _TRIANGLE = _ROW * (_ROW + 1) // 2
 
 _SIZES = tuple(float(seat.features) for seat in CORRECTORS)
+_PER_TERM = tuple(1 / (seat.features + 1) for seat in CORRECTORS)
 _PENALTIES = tuple(seat.penalty for seat in CORRECTORS)
 _WARINESS = tuple(seat.wariness for seat in CORRECTORS)
 _TOLERANCES = tuple(seat.tolerance for seat in CORRECTORS)
@@ -41,12 +42,17 @@ def rescaled(squares: Lanes, factor: Lanes | float) -> Lanes:
 
 
 @step
+def bounded(coefficients: Lanes) -> Lanes:
+    return clip(coefficients, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT)
+
+
+@step
 def _start(row: int) -> int:
     return row * (row + 1) >> 1
 
 
 class Factors(Struct):
-    """Room for L D L'. The diagonal holds the inverse of D, or 0 for a feature that is left out."""
+    """Room for L D L', with D on the diagonal of L."""
 
     lower = array(lanes(), _TRIANGLE)
     row_times_pivots = array(lanes(), _ROW)
@@ -84,12 +90,11 @@ class Ridges(Struct):
 
     def learn(self, features: Array[float], error: float, emphasis: Lanes, age: float) -> Lanes:
         """Add a round, and return its weights, which are below 1 where it would have undue influence."""
-        influence = (self.leverage(features) + self.precisions[FEATURES] * (error * error)) / (
-            packed(_SIZES) + 1.0
+        influence = (self.leverage(features) + self.precisions[FEATURES] * (error * error)) * packed(
+            _PER_TERM
         )
-        weights = emphasis * larger(
-            packed(_TOLERANCES) / larger(influence * self.rounds, packed(_TOLERANCES)), LEAST_WEIGHT
-        )
+        tolerances = packed(_TOLERANCES)
+        weights = emphasis * larger(tolerances / larger(influence * self.rounds, tolerances), LEAST_WEIGHT)
         for first in range(FEATURES):
             weighted = weights * features[first]
             for second in range(first + 1):
@@ -124,23 +129,25 @@ class Ridges(Struct):
             is_used = packed(_SIZES) > (index if index < FEATURES else -1)
             square = self.moments[_start(index) + index]
             diagonal = square + penalties * (square + least)
-            pivot = self.eliminate(factors, index, diagonal)
             self.precisions[index] = where(is_used & (diagonal > LEAST_SQUARE), 1.0 / diagonal, 0.0)
-            factors.lower[_start(index) + index] = where(is_used & (pivot > LEAST_SQUARE), 1.0 / pivot, 0.0)
+            pivot = self.eliminate(factors, index, diagonal, is_used)
         self.unexplained = clip(pivot * self.precisions[FEATURES], 0.0, 1.0)
         self.substitute(factors.lower)
         self.shrink(larger(diagonal - pivot, 0.0))
 
-    def eliminate(self, factors: Factors, index: int, diagonal: Lanes) -> Lanes:
-        """Work out one row of L, and return its pivot."""
+    def eliminate(self, factors: Factors, column: int, diagonal: Lanes, is_used: Mask) -> Lanes:
+        """Work out one column of L, which is 0 for a feature that is left out, and return its pivot."""
         lower, scaled, pivot = factors.lower, factors.row_times_pivots, diagonal
-        for column in range(index):
-            entry = self.moments[_start(index) + column]
+        for earlier in range(column):
+            scaled[earlier] = lower[_start(column) + earlier] * lower[_start(earlier) + earlier]
+            pivot = pivot - scaled[earlier] * lower[_start(column) + earlier]
+        lower[_start(column) + column] = pivot
+        inverse = where(is_used & (pivot > LEAST_SQUARE), 1.0 / pivot, 0.0)
+        for row in range(column + 1, _ROW):
+            entry = self.moments[_start(row) + column]
             for earlier in range(column):
-                entry = entry - scaled[earlier] * lower[_start(column) + earlier]
-            scaled[column] = entry
-            multiplier = lower[_start(index) + column] = entry * lower[_start(column) + column]
-            pivot = pivot - entry * multiplier
+                entry = entry - scaled[earlier] * lower[_start(row) + earlier]
+            lower[_start(row) + column] = entry * inverse
         return pivot
 
     def substitute(self, lower: Array[Lanes]) -> None:
@@ -149,7 +156,7 @@ class Ridges(Struct):
             coefficient = lower[_start(FEATURES) + feature]
             for later in range(FEATURES - 1, feature, -1):
                 coefficient = coefficient - lower[_start(later) + feature] * self.coefficients[later]
-            self.coefficients[feature] = clip(coefficient, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT)
+            self.coefficients[feature] = bounded(coefficient)
 
     def shrink(self, explained: Lanes) -> None:
         """Shrink in the manner of James and Stein: by chance, each feature explains a sample's worth."""

@@ -2,7 +2,7 @@
 
 from saol_es.reducer.default_forecast.lineup import DAYS_OF_WEEK, HOURS_OF_DAY, HOURS_OF_WEEK
 from saol_es.reducer.default_forecast.packing import packed
-from saol_es.reducer.default_forecast.ridges import LEAST_SQUARE, rescaled
+from saol_es.reducer.default_forecast.ridges import LEAST_SQUARE, bounded, rescaled
 from saol_es.reducer.lanes import WIDTH, Lanes, lane, lane_numbers, larger, smaller, spread, total, where
 from saol_es.reducer.structs import Shape, Struct, array, lanes, least
 
@@ -59,7 +59,8 @@ class Seasons(Struct):
         )
         for seat, period, first in _CYCLES:
             if period < 168 or round_number >> _LONG_LEVEL:
-                self.coefficients[first + round_number % period] += lane(steps, seat) * direction
+                phase = first + round_number % period
+                self.coefficients[phase] = bounded(self.coefficients[phase] + lane(steps, seat) * direction)
 
     def rescale(self, factor: float) -> None:
         self.powers, self.error_power = rescaled(self.powers, factor), rescaled(self.error_power, factor)

@@ -1,0 +1,278 @@
+"""The default forecast rule, on generated streams."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from naive_default import NaiveDefault
+
+from saol_es.events import ABSENT, DECIDED, DECISION, KIND, OBSERVED, OUTCOME, PLAIN, ROUND, Events
+from saol_es.reducer import State, init, reduce
+from saol_es.settings import Settings
+
+LOSSES = [{}, {"loss": "absolute"}, {"quantile": 0.9}, {"loss": "percentage"}, {"loss": "log"}]
+
+
+def whole_rounds(forecasts, outcomes):
+    forecasts = np.asarray(forecasts, float)
+    records = np.full((len(forecasts), PLAIN.width(forecasts.shape[1])), ABSENT)
+    records[:, KIND], records[:, OUTCOME], PLAIN.context(records)[:] = 0, outcomes, forecasts
+    return records
+
+
+def in_halves(forecasts, outcomes, arrivals):
+    """Decisions in order, and each outcome just after the decision whose index is its arrival."""
+    opened, settled = whole_rounds(forecasts, ABSENT), whole_rounds(forecasts, outcomes)
+    opened[:, KIND], settled[:, KIND] = DECIDED, OBSERVED
+    opened[:, ROUND] = settled[:, ROUND] = np.arange(len(opened)) + 1
+    order = np.argsort(np.r_[np.arange(len(opened)), arrivals + 0.5], kind="stable")
+    return np.vstack([opened, settled])[order]
+
+
+def run(records, **options):
+    names = tuple(f"expert {index}" for index in range(records.shape[1] - PLAIN.header))
+    state, events = reduce(init(Settings.choose(**options)), Events(records, names))
+    return state, events.records[events.records[:, KIND] != OBSERVED, DECISION]
+
+
+def decisions(forecasts, outcomes, **options):
+    return run(whole_rounds(forecasts, outcomes), **options)[1]
+
+
+def described(forecasts, outcomes, **options):
+    """Each round's decision, weights and offset."""
+    state, records = init(Settings.choose(**options)), whole_rounds(forecasts, outcomes)
+    state.widen(records.shape[1] - PLAIN.header)
+    rows = np.array([state.decide(records, row) for row in range(len(records))])
+    return records[:, DECISION], rows[:, :-1], rows[:, -1]
+
+
+def error(forecasts, outcomes, since=0, **options):
+    return np.mean((decisions(forecasts, outcomes, **options) - outcomes)[since:] ** 2)
+
+
+def market(rounds, experts=4, seed=0):
+    """A daily cycle, forecast by experts of graded noise who share an error that persists."""
+    random = np.random.default_rng(seed)
+    truth = 50 + 10 * np.sin(np.arange(rounds) * np.pi / 12) + random.normal(size=rounds)
+    shared = np.convolve(random.normal(size=rounds), 0.8 ** np.arange(30))[:rounds]
+    noises = random.normal(size=(rounds, experts)) * np.linspace(0.5, 3, experts)
+    return truth[:, None] + noises, truth + shared
+
+
+def shock(kind, forecasts, outcomes, at):
+    """Change a stream in place, and return its units from then on."""
+    if kind == "outcome":
+        outcomes[at] = 1e9
+    elif kind == "forecast":
+        forecasts[at, 0] = 1e9
+    elif kind == "burst":
+        outcomes[at : at + 30] = 1e9
+    else:
+        forecasts[at:] *= kind
+        outcomes[at:] *= kind
+        return kind
+    return 1.0
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    rounds=st.sampled_from([3, 17, 33, 65, 130, 290]),
+    experts=st.integers(1, 5),
+    options=st.sampled_from([*LOSSES, {"offset": False}]),
+    absent=st.sampled_from([0.0, 0.4]),
+    lateness=st.sampled_from([0, 0, 3, 30]),
+    kind=st.sampled_from([1.0, "outcome", "forecast", 1e-3, 20.0, 1e3]),
+)
+@example(seed=1, rounds=1_100, experts=3, options={}, absent=0.0, lateness=0, kind=1e-3)
+@example(seed=2, rounds=2_060, experts=2, options={"quantile": 0.9}, absent=0.2, lateness=3, kind=1e3)
+@settings(max_examples=30)
+def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, absent, lateness, kind):
+    random, (forecasts, outcomes) = np.random.default_rng(seed), market(rounds, experts, seed)
+    if options.get("loss") == "log":
+        forecasts, outcomes = forecasts / 100, 1.0 * (outcomes > 50)
+    else:
+        shock(kind, forecasts, outcomes, rounds // 3)
+    forecasts[random.random(forecasts.shape) < absent] = ABSENT
+    records = in_halves(forecasts, outcomes, np.arange(rounds) + random.integers(0, lateness + 1, rounds))
+
+    chosen, expected = Settings.choose(**options), []
+    naive = NaiveDefault(chosen.loss, chosen.quantile, chosen.offset)
+    for record in records.tolist():
+        if record[KIND] == OBSERVED:
+            naive.learn(int(record[ROUND]), record[OUTCOME])
+        else:
+            present = {name: value for name, value in enumerate(record[PLAIN.header :]) if value == value}
+            expected.append(naive.decide(present))
+    np.testing.assert_allclose(run(records, **options)[1], np.array(expected, float), rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", LOSSES)
+def test_plain_python_gives_the_same_bits(options):
+    forecasts, outcomes = market(40)
+    compiled, slow = (init(Settings.choose(delay=2, **options), in_python=flag) for flag in (False, True))
+    for state in (compiled, slow):
+        state.widen(4)
+        state.apply(whole_rounds(forecasts / 100, outcomes / 100))
+    assert compiled.to_bytes() == slow.to_bytes()
+
+
+@pytest.mark.parametrize("cut", [1, 254, 255, 256, 300])
+def test_a_snapshot_resumes_across_the_growth_of_the_weekly_season(cut):
+    records = whole_rounds(*market(500))
+    whole, first = run(records, delay=5)[0], run(records[:cut], delay=5)[0]
+    resumed = State.from_bytes(first.settings, "", first.to_bytes())
+    resumed.apply(records, cut)
+    assert resumed.digest() == whole.digest()
+
+
+def test_deciding_a_day_at_once_is_the_same_as_the_setting_together():
+    forecasts, outcomes = market(600)
+    live = in_halves(forecasts, outcomes, np.arange(600) // 24 * 24 + 23)
+    np.testing.assert_array_equal(run(live)[1], decisions(forecasts, outcomes, together=24))
+
+
+@pytest.mark.parametrize("offset", [True, False])
+def test_a_decision_is_convex_weights_plus_an_offset(offset):
+    forecasts, outcomes = market(300)
+    forecasts[:, 1:][np.random.default_rng(0).random((300, 3)) < 0.3] = ABSENT
+    issued, weights, offsets = described(forecasts, outcomes, offset=offset)
+    assert weights.min() >= 0 and not weights[np.isnan(forecasts)].any()
+    np.testing.assert_allclose(weights.sum(axis=1), 1)
+    np.testing.assert_allclose(np.nansum(weights * forecasts, axis=1) + offsets, issued)
+    assert offsets.any() == offset
+
+
+def test_a_trace_accounts_for_both_stages():
+    records = whole_rounds(*market(100))
+    trace = run(records[:99])[0].explain(records[99])
+    for stage, value in ((1, trace.decision - trace.offset), (2, trace.decision)):
+        candidates = [one for one in trace.candidates if one.stage == stage]
+        assert sum(one.weight * one.proposal for one in candidates) == pytest.approx(value)
+    assert {(one.first, one.last) for one in trace.candidates if one.level == 4} == {(96, 111)}
+
+
+def test_it_corrects_an_error_that_persists():
+    forecasts, outcomes = market(3_000)
+    assert error(forecasts, outcomes) < 0.6 * error(forecasts, outcomes, offset=False)
+
+
+@pytest.mark.parametrize("period", [7, 24, 168])
+def test_it_learns_a_bias_that_follows_the_calendar_from_late_outcomes(period):
+    random, (forecasts, outcomes) = np.random.default_rng(1), market(20_000)
+    biased = outcomes + np.resize(random.normal(size=period) * 3, len(outcomes))
+    assert error(forecasts, biased, 10_000, delay=30) < 1.5 * error(forecasts, outcomes, 10_000, delay=30)
+
+
+def test_it_finds_a_quantile_that_no_expert_forecasts():
+    forecasts, outcomes = market(5_000)
+    assert np.mean(outcomes < decisions(forecasts, outcomes, quantile=0.9)) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_it_stays_with_an_expert_that_is_nearly_perfect(delay):
+    forecasts, outcomes = market(5_000)
+    forecasts[:, 2] = outcomes + np.random.default_rng(1).normal(size=5_000) / 100
+    assert error(forecasts, outcomes, 1_000, delay=delay) < 3 / 100**2
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "log"}])
+def test_a_probability_stays_a_probability(options):
+    outcomes = 1.0 * (np.arange(2_000) // 50 % 2)
+    issued = decisions(np.random.default_rng(0).uniform(0.1, 0.6, (2_000, 3)), outcomes, **options)
+    assert issued.min() >= 0 and 0.8 < issued.max() <= 1
+    assert not options or (issued.min() > 0 and issued.max() < 1)
+
+
+def test_weights_do_not_collapse_after_a_wild_first_outcome():
+    forecasts, outcomes = np.tile([100.0, 110.0], (60, 1)), np.r_[1e9, np.full(59, 109.0)]
+    issued, weights, _ = described(forecasts, outcomes)
+    assert issued.min() >= 100 and issued.max() <= 110
+    assert weights[-1] == pytest.approx([0.1, 0.9], abs=0.02)
+
+
+def test_a_trace_says_which_outcomes_are_wild():
+    records = whole_rounds(*market(50))
+    state = run(records[:49])[0]
+    assert not state.explain(records[49]).wild
+    records[49, OUTCOME] = 1e9
+    assert state.explain(records[49]).wild
+
+
+@pytest.mark.parametrize("experts", [2, 5])
+def test_a_wild_forecast_does_not_reach_its_own_decision(experts):
+    forecasts, outcomes = market(200, experts)
+    forecasts[150, 0] = 1e9
+    issued, weights, _ = described(forecasts, outcomes)
+    assert weights[150, 0] == 0 and abs(issued[150] - outcomes[150]) < 15
+
+
+@pytest.mark.parametrize("kind", ["outcome", "forecast", "burst", 1e-6, 1e-2, 10.0, 1e9])
+@pytest.mark.parametrize("delay", [0, 24])
+def test_it_has_recovered_a_thousand_rounds_after_a_shock(kind, delay):
+    forecasts, outcomes = market(5_000)
+    clean = error(forecasts, outcomes, 4_000, delay=delay)
+    unit = shock(kind, forecasts, outcomes, 3_000)
+    assert error(forecasts, outcomes, 4_000, delay=delay) / unit**2 < 1.05 * clean
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e9, 1e57])
+@pytest.mark.parametrize("options", LOSSES[:4])
+def test_weights_do_not_depend_on_units(unit, options):
+    forecasts, outcomes = market(600)
+    # Ties and exact hits are where rounding could tip a scale-free rule.
+    forecasts[:3], outcomes[:3] = [[10.1] * 4, [10, 20, 30, 40], [10, 20, 30, 40]], [12, 25, 20]
+    issued, weights, _ = described(forecasts, outcomes, **options)
+    scaled, scaled_weights, _ = described(forecasts * unit, outcomes * unit, **options)
+    np.testing.assert_allclose(scaled_weights, weights, atol=1e-8)
+    np.testing.assert_allclose(scaled / unit, issued, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("forecasts", "outcome"),
+    [([3.0], 5.0), ([0.1, 0.1, 0.1], 0.1), ([7.0, 7.0], 9.0), ([0.0, 0.0], 0.0), ([0.0, 1.0], 1.0)],
+)
+def test_degenerate_rounds_give_a_distribution_and_settle_on_the_outcome(forecasts, outcome):
+    issued, weights, _ = described(np.tile(forecasts, (300, 1)), outcome)
+    assert weights.min() >= 0
+    np.testing.assert_allclose(weights.sum(axis=1), 1)
+    assert issued[[0, -1]] == pytest.approx([np.mean(forecasts), outcome], abs=0.02)
+
+
+def test_a_million_constant_rounds_leave_a_sound_state():
+    forecasts, outcomes = market(1_000_000, 3)
+    forecasts[500:], outcomes[500:] = [10.0, 20.0, ABSENT], 10.0
+    state, issued = run(whole_rounds(forecasts, outcomes))
+    assert issued[-1] == pytest.approx(10, abs=1e-3)
+    # A computed NaN has other bits on other processors, and some processes flush subnormal numbers.
+    cells = np.frombuffer(state.to_bytes(), np.float64)
+    is_count = cells.view(np.uint64) < 1 << 32
+    assert (is_count | (cells == 0) | (abs(cells) >= np.finfo(float).tiny)).all()
+
+
+@given(st.integers(0, 2**32), st.sampled_from(LOSSES[:4]), st.sampled_from([1, 20, 700]))
+@example(1415, {"quantile": 0.9}, 20)
+def test_the_most_extreme_values_give_decisions_within_their_range(seed, options, stretch):
+    random = np.random.default_rng(seed)
+    magnitudes = random.choice(
+        [0, 1e-300, 1e-59, 1e-20, 1, 1e20, 1e60], (2_100 // stretch, random.choice([1, 4]))
+    )
+    values = np.repeat(magnitudes, stretch, axis=0) * random.choice([-1, -0.3, 0.5, 1], (2_100, 4))
+    state, issued = run(whole_rounds(values[:, 1:], values[:, 0]), **options)
+    assert (abs(issued) <= np.maximum.accumulate(abs(values).max(axis=1))).all()
+    assert not np.isnan(np.frombuffer(state.to_bytes(), np.float64)).any()
+
+
+def test_the_only_expert_present_has_all_the_weight():
+    forecasts = [[10.0, 20.0]] * 3 + [[ABSENT, 20.0]]
+    assert decisions(forecasts, 10.0, offset=False)[-1] == 20
+    issued, weights, _ = described(forecasts, 10.0)
+    assert weights[-1] == pytest.approx([0, 1]) and 10 <= issued[-1] <= 20
+
+
+def test_nothing_is_invented_when_nobody_forecasts():
+    forecasts, outcomes = market(20)
+    forecasts[[0, 7]] = ABSENT
+    issued, weights, offsets = described(forecasts, outcomes)
+    assert np.flatnonzero(np.isnan(issued)).tolist() == [0, 7]
+    assert not weights[[0, 7]].any() and not offsets[[0, 7]].any()
