@@ -211,7 +211,7 @@ def _stream_name(call: str, stream: object) -> str:
     return "" if stream in ("", None) else text(call, "a stream's name", stream)
 
 
-def open(log: Location, *, wait: float = 10.0, cache_megabytes: float = 512, **settings: Any) -> Ledger:
+def open(log: Location, *, wait: float = 10.0, cache_megabytes: float = 320, **settings: Any) -> Ledger:
     """Open a file, ":memory:" or a postgresql:// URL for writing.
 
     The first opening makes the log, with the settings given. Later ones need none, and may not

@@ -3,6 +3,7 @@
 Commands import the API inside their bodies, so that one command does not pay to load another's.
 """
 
+import gc
 import io
 import sys
 import warnings
@@ -32,6 +33,8 @@ def _application() -> typer.Typer:
 
 
 def main() -> None:
+    # Loading numba makes a great many objects and no garbage, so frequent collection only costs time.
+    gc.set_threshold(100_000)
     warnings.showwarning = show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

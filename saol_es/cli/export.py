@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from saol_es.cli.audit import First, Last, Timezone
-from saol_es.cli.options import Json, Log, command
+from saol_es.cli.options import Json, Log, Verbatim, command
 from saol_es.cli.output import announce_compiling, progress, show, show_json
 
 OneStream = Annotated[str | None, Option(help="Only this stream (default: all).")]
@@ -21,9 +21,7 @@ def run(
     weights: Annotated[bool, Option("--weights", help="Add the weights behind each decision.")] = False,
     events: Annotated[bool, Option("--events", help="Write the events, for `saol import`.")] = False,
     format: Annotated[str | None, Option(help="csv, jsonl or parquet, whatever OUT is called.")] = None,
-    verbatim: Annotated[
-        bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1 or 007.")
-    ] = False,
+    verbatim: Verbatim = False,
     json: Json = False,
 ) -> None:
     """Write each round's decision, outcome and loss, in order."""

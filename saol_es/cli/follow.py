@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from saol_es.cli.options import Corrections, Json, Log, Wait, command
+from saol_es.cli.options import Corrections, Json, Log, Verbatim, Wait, command
 from saol_es.cli.receipts import Decisions, listening, open_ledger, show_receipt
 
 
@@ -14,6 +14,7 @@ def run(
     source: Annotated[str, Argument(metavar="SOURCE", help="A growing JSON Lines file, or a nats:// URL.")],
     *,
     decisions: Decisions = None,
+    verbatim: Verbatim = False,
     corrections: Corrections = False,
     until_idle: Annotated[bool, Option("--until-idle", help="Stop once nothing more is waiting.")] = False,
     wait: Wait = 10,
@@ -30,6 +31,6 @@ def run(
         {"stop": stop, "until_idle": until_idle, "corrections": corrections} | roles | dialect
     )
     with open_ledger(log, wait, settings) as ledger:
-        with listening(ledger, source, decisions) as on_batch:
+        with listening(ledger, source, decisions, append=True, verbatim=verbatim) as on_batch:
             receipt = ledger.follow(source, on_batch=on_batch, **options)
         show_receipt(ledger, receipt, json, decisions)

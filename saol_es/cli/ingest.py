@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from saol_es.cli.options import Corrections, Json, Log, Wait, command
+from saol_es.cli.options import Corrections, Json, Log, Verbatim, Wait, command
 from saol_es.cli.receipts import Decisions, listening, open_ledger, show_receipt
 
 
@@ -14,6 +14,7 @@ def run(
     ],
     *,
     decisions: Decisions = None,
+    verbatim: Verbatim = False,
     corrections: Corrections = False,
     append: Annotated[bool, Option("--append", help="Rows with no id or time are all new.")] = False,
     arrival_order: Annotated[
@@ -34,6 +35,6 @@ def run(
         "rejects": rejects,
     }
     with open_ledger(log, wait, settings) as ledger:
-        with listening(ledger, source, decisions) as on_batch:
+        with listening(ledger, source, decisions, verbatim=verbatim) as on_batch:
             receipt = ledger.ingest(source, on_batch=on_batch, **policy | roles | dialect)
         show_receipt(ledger, receipt, json, decisions)

@@ -15,6 +15,9 @@ Log = Annotated[str, Argument(metavar="LOG", help="A log's file path, or a postg
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Stream = Annotated[str | None, Option(help="The stream, in a log that has several.")]
 Wait = Annotated[float, Option(min=0, help="Seconds to wait for another writer to leave the file.")]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1 or 007.")
+]
 Corrections = Annotated[bool, Option("--corrections", help="Take a revised outcome as a correction.")]
 
 

@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from attrs import asdict
 from typer import Option
 
 from saol_es.cli.output import announce_compiling, listed, progress, say, show_facts, show_json
-from saol_es.errors import InputError
 
 if TYPE_CHECKING:
     from saol_es.ledger import Ledger
@@ -24,16 +22,16 @@ _NAMES_SHOWN = 12
 
 
 @contextmanager
-def listening(ledger: "Ledger", source: str, out: str | None) -> Iterator[Callable[["Receipt"], None]]:
+def listening(
+    ledger: "Ledger", source: str, out: str | None, **writing: Any
+) -> Iterator[Callable[["Receipt"], None]]:
     """What to call after each commit."""
     with ExitStack() as stack:
         write = None
         if out:
             from saol_es.replay.export import decision_writer
 
-            if out != "-" and Path(out).resolve() == Path(source).resolve():
-                raise InputError(f"--decisions {out} would overwrite the input. Name another file.")
-            write = stack.enter_context(decision_writer(ledger, out))
+            write = stack.enter_context(decision_writer(ledger, out, source=source, **writing))
         advance = stack.enter_context(progress("Learning"))
 
         def on_batch(batch: "Receipt") -> None:

@@ -73,7 +73,7 @@ class History:
 
     def check_length(self) -> None:
         """Find a cut-off end before using just one stream, unless there are too many to do so quickly."""
-        if not self._has_all_tips and self._marked_size()[1] <= _MOST_STREAMS_CHECKED:
+        if not self._has_all_tips and 0 < self._marked_size()[1] <= _MOST_STREAMS_CHECKED:
             self.tips()
 
     def stream(self, name: str | None = None) -> StreamHistory:

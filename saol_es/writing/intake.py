@@ -36,6 +36,7 @@ class Staged:
     rejects: list[Reject] = field(factory=list)
     # What ends the source, once the rows before it are committed.
     error: InputError | None = None
+    error_line: int = 0
 
 
 class Intake:
@@ -125,6 +126,7 @@ class Intake:
         if self._on_batch:
             self._on_batch(staged.receipt)
         if staged.error:
+            self.take_all(staged.batch.rest(staged.error_line))
             raise staged.error
         return staged.receipt
 
@@ -159,7 +161,11 @@ class Intake:
         staged = self._stage(
             prepare(self._settings, evolve(rows.take(np.flatnonzero(rows.lines < line)), rejects=()))
         )
-        staged.batch, staged.error = batch, staged.error or error
+        staged.batch, staged.error, staged.error_line = (
+            batch,
+            staged.error or error,
+            staged.error_line or line,
+        )
         return staged
 
     def _stage_streams(self, staged: Staged, faults: list[Fault]) -> None:
@@ -235,7 +241,9 @@ class Intake:
         offer_everyone(self._settings, records, joins)
         if self.stamp is not None:
             stamp(records, self.stamp)
-        staged.work.entries[stream.name] = stream.extend(events, joins, self.decisions)
+        # A stream that keeps coming back in a long file will most likely be in its next batch too.
+        expects_more = stream.name in self._places and (receipt.progress or 1) < 1
+        staged.work.entries[stream.name] = stream.extend(events, joins, self.decisions, expects_more)
         opened, _, undecided, corrections, _ = tally(records)
         receipt.added += opened
         receipt.undecided += undecided

@@ -5,6 +5,7 @@ Its ROUND is absent unless the caller named the round by number.
 """
 
 import json
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -71,6 +72,8 @@ class Batch(NamedTuple):
     rows: Rows
     offers: dict[str, Offers]
     faults: list[Fault]
+    # Of a batch that goes in parts: the later parts, up to a line.
+    rest: Callable[[int], Iterable["Batch"]] = lambda _: ()
 
 
 def prepare(settings: Settings, rows: Rows) -> Batch:

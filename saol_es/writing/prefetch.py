@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from queue import Empty, Full, Queue
 from typing import Any
 
@@ -17,6 +18,9 @@ _PATIENCE_SECONDS = 0.05
 # Visiting a stream costs about as much as this many rounds, so interleaved streams need larger batches.
 _ROWS_PER_VISIT = 256
 _MOST_VALUES = 6 << 20
+# Each stream in a commit takes some kilobytes, so a batch with more than this many goes in parts.
+_MOST_STREAMS = 16_384
+_STREAMS_PER_PART = 4_096
 
 
 def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iterator[Batch | None]:
@@ -33,7 +37,7 @@ def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iter
 
     def fetch() -> None:
         try:
-            if all(hand_over(prepare(rows)) for rows in _gathered(source)):
+            if all(hand_over(batch) for rows in _gathered(source) for batch in _in_parts(rows, prepare)):
                 hand_over(None)
         except BaseException as error:
             hand_over(error)
@@ -56,6 +60,21 @@ def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iter
         abandoned.set()
 
 
+def _in_parts(rows: Rows, prepare: Callable[[Rows], Batch]) -> Iterator[Batch]:
+    if rows.streams is None or len(rows) <= _MOST_STREAMS or len(rows.streams.unique()) <= _MOST_STREAMS:
+        yield prepare(rows)
+        return
+    parts = rows.streams.fill_null("").dictionary_encode().indices.to_numpy() // _STREAMS_PER_PART
+    rejects, whole = rows.rejects, evolve(rows, rejects=())
+
+    def rest(part: int, line: int) -> Iterator[Batch]:
+        return _in_parts(whole.take(np.flatnonzero((parts > part) & (whole.lines < line))), prepare)
+
+    for part in range(parts.max() + 1):
+        some = evolve(whole.take(np.flatnonzero(parts == part)), rejects=() if part else rejects)
+        yield prepare(some)._replace(rest=partial(rest, part))
+
+
 def _gathered(source: Iterable[Rows]) -> Iterator[Rows]:
     """Join the batches of a file with many streams. A pipe's, whose progress is unknown, never wait."""
     held: list[Rows] = []
@@ -65,9 +84,10 @@ def _gathered(source: Iterable[Rows]) -> Iterator[Rows]:
             if held and _shape(rows) != _shape(held[0]):
                 yield _joined(held)
             if not held and rows.streams is not None and rows.progress is not None:
-                wanted = min(
-                    _ROWS_PER_VISIT * len(rows.streams.unique()), _MOST_VALUES // (len(rows.names) + 2)
-                )
+                streams = len(rows.streams.unique())
+                # Parts are prepared one at a time, which leaves room for more rows.
+                values = _MOST_VALUES * (2 if streams > _MOST_STREAMS else 1)
+                wanted = min(_ROWS_PER_VISIT * streams, values // (len(rows.names) + 2))
             held.append(rows)
             if sum(map(len, held)) >= wanted:
                 yield _joined(held)

@@ -16,9 +16,9 @@ from saol_es.writing.decision import Decision, decide_each
 from saol_es.writing.journal import Entry, Journal, Piece
 from saol_es.writing.names import Join, Names
 
-# A snapshot is due once the events since the last weigh this much, and several times the state.
+# A snapshot is due once the events since the last weigh several times the state, and until the log
+# is closed, this much too.
 _SNAPSHOT_BYTES = 4 << 20
-_SNAPSHOT_BYTES_ON_CLOSE = 16 << 10
 _EVENTS_TO_STATE = 4
 # Hashing a larger state would slow down a single call, so a reader works its hash out instead.
 _QUICKLY_HASHED_BYTES = 64 << 10
@@ -97,7 +97,7 @@ class Stream:
         return self.state.nbytes + (self._ids.nbytes if self._ids else 0) + _PYTHON_OVERHEAD_BYTES
 
     def extend(
-        self, events: Events, joins: list[Join], decisions: dict[int, Decision] | None = None
+        self, events: Events, joins: list[Join], decisions: dict[int, Decision] | None, expects_more: bool
     ) -> Entry:
         """Reduce new events in place. Given a dict, add each new decision to it, by round."""
         records, layout = events.records, self._log.settings.layout
@@ -119,7 +119,7 @@ class Stream:
             for part, (_, join, snapshot) in zip(parts, marks, strict=True)
         ]
         self.columns, self.labels = events.columns, events.labels
-        return self._entry(pieces, records.nbytes)
+        return self._entry(pieces, max(records.nbytes, 0 if expects_more else _QUICKLY_HASHED_BYTES))
 
     def _settled_at_once(self, records: Floats) -> tuple[Ints, Ints]:
         opens = records[:, KIND] <= DECIDED
@@ -165,18 +165,20 @@ class Stream:
         self._unsnapped_bytes = 0
         return self.state.to_bytes()
 
-    def _entry(self, pieces: list[Piece], event_bytes: int) -> Entry:
-        is_cheap = self.state.nbytes <= max(_QUICKLY_HASHED_BYTES, event_bytes)
-        return Entry(self.journal, pieces, self.state.digest() if is_cheap else b"")
+    def _entry(self, pieces: list[Piece], bytes_worth_hashing: int) -> Entry:
+        return Entry(
+            self.journal, pieces, self.state.digest() if self.state.nbytes <= bytes_worth_hashing else b""
+        )
 
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""
-        size = reduced.records.nbytes
-        return self._entry([Piece(reduced, self._snapshot_if_due(size))], size)
+        return self._entry(
+            [Piece(reduced, self._snapshot_if_due(reduced.records.nbytes))], _QUICKLY_HASHED_BYTES
+        )
 
     def tidying(self, force_snapshot: bool) -> Entry | None:
         """What would make the next opening quicker, if anything: a snapshot, a merge, the state's hash."""
-        least = 1 if force_snapshot else max(_SNAPSHOT_BYTES_ON_CLOSE, self.state.nbytes)
+        least = 1 if force_snapshot else _EVENTS_TO_STATE * self.state.nbytes
         pieces = [Piece(None, self._snapshot())] if self._unsnapped_bytes >= least else []
         tip = self.journal.tip
         if pieces or self.journal.is_fragmented or (tip.events and not tip.state):
