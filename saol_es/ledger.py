@@ -33,7 +33,7 @@ class Ledger:
     def __init__(self, writer: Writer, is_new: bool) -> None:
         self.settings: Settings = writer.log.settings
         self._open_writer: Writer | None = writer
-        self._is_new = is_new
+        self._at_desk, self._is_new = writer.at_desk, is_new
 
     @property
     def _writer(self) -> Writer:
@@ -94,13 +94,12 @@ class Ledger:
 
         `decision` records what another system issued; what is returned is still this log's own.
         """
-        writer = self._writer
         if decision is None:
             moment = None if time is None else to_microseconds(time)
-            if made := writer.at_desk(stream, Desk.decide, context, id, moment):
+            if made := self._at_desk(stream, Desk.decide, context, id, moment):
                 return made
         request = Request(context, id, time, decision, propensity)
-        return live.decide(writer, "decide", _stream_name("decide", stream), [request])[0]
+        return live.decide(self._writer, "decide", _stream_name("decide", stream), [request])[0]
 
     def decide_many(
         self,
@@ -136,10 +135,10 @@ class Ledger:
 
     def observe(self, id: Key, outcome: Outcome, *, stream: str = "") -> None:
         """Settle a round, named by its id, decision or time; or by number, in a stream with no ids."""
-        key = id
-        if type(id) is Decision:
+        key, is_decision = id, type(id) is Decision
+        if isinstance(id, Decision):
             stream, key = id.stream, id.id or id.round
-        if not self._writer.at_desk(stream, Desk.observe, key, outcome, None):
+        if not self._at_desk(stream, Desk.observe, key, outcome, is_decision):
             self._settle("observe", [(id, outcome)], stream)
 
     def observe_many(self, outcomes: Outcomes, *, stream: str = "") -> Receipt:
@@ -211,7 +210,7 @@ def _stream_name(call: str, stream: object) -> str:
     return "" if stream in ("", None) else text(call, "a stream's name", stream)
 
 
-def open(log: Location, *, wait: float = 10.0, cache_megabytes: float = 320, **settings: Any) -> Ledger:
+def open(log: Location, *, wait: float = 10.0, cache_megabytes: float = 384, **settings: Any) -> Ledger:
     """Open a file, ":memory:" or a postgresql:// URL for writing.
 
     The first opening makes the log, with the settings given. Later ones need none, and may not

@@ -22,12 +22,19 @@ class Naming(NamedTuple):
 class Decision:
     """Immutable. Its parts are worked out when asked for, since most callers want only the value."""
 
-    __slots__ = ("_id", "_naming", "_numbers", "_record")
+    __slots__ = ("_bytes", "_id", "_naming", "_numbers")
 
     def __init__(
-        self, naming: Naming, round_id: str | None, record: list[float], numbers: list[float]
+        self, naming: Naming, round_id: str | None, record: bytes | bytearray, numbers: list[float]
     ) -> None:
-        self._naming, self._id, self._record, self._numbers = naming, round_id, record, numbers
+        self._naming = naming
+        self._id = round_id
+        self._bytes = record
+        self._numbers = numbers
+
+    @property
+    def _record(self) -> "memoryview[float]":
+        return memoryview(self._bytes).cast("d")
 
     @property
     def stream(self) -> str:
@@ -107,5 +114,5 @@ def decide_each(
             state.apply(records, row, row + 1)
             continue
         numbers = state.decide(records, row)
-        decisions[state.rounds] = Decision(naming, round_id or None, records[row].tolist(), numbers)
+        decisions[state.rounds] = Decision(naming, round_id or None, records[row].tobytes(), numbers)
     return decisions

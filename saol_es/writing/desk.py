@@ -4,16 +4,17 @@ It writes the record that the long way would, into a buffer that the same kernel
 in doubt it declines, untouched, and the long way then takes it or says what is wrong.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import repeat
 from math import hypot
+from operator import itemgetter
 from struct import Struct
 from time import time_ns
 from typing import Any
 
 import numpy as np
 
-from saol_es.events import ABSENT, DECIDED, KIND, OBSERVED, OUTCOME, ROUND, Events
+from saol_es.events import ABSENT, DECIDED, KIND, OBSERVED, OUTCOME, ROUND, Events, Floats
 from saol_es.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
 from saol_es.settings import Settings
 from saol_es.writing.checks import has_plain_ranges, value_faults
@@ -22,7 +23,9 @@ from saol_es.writing.journal import Entry
 from saol_es.writing.stream import Stream
 
 _ABSENTS = repeat(ABSENT)
+_DECIDED, _OBSERVED = float(DECIDED), float(OBSERVED)
 _BUFFER_BYTES = 64 << 10
+_SURELY_SHORT_ID = MAX_NAME_BYTES // 4
 
 
 class Desk:
@@ -30,18 +33,24 @@ class Desk:
         self.stream, self._settings = stream, settings
         self._is_plain, self._is_paired = has_plain_ranges(settings), settings.layout.stride == 2
         self._index, self._state = stream.index(), stream.state
-        # The record and packed id of each pending round decided here, by id or else by number.
-        self._pending: dict[str | int, tuple[list[float], bytes]] = {}
+        # The record and packed id of each pending round decided here, by id or else by minus its number.
+        self._pending: dict[str | int, tuple[bytearray, bytes]] = {}
         # One packed id for each record in the buffer.
         self.staged: list[bytes] = []
-        self.fit()
+        self._fit()
 
-    def fit(self) -> None:
+    def _fit(self) -> None:
         """Follow the stream's columns and labels. Nothing may be staged."""
         stream = self.stream
         self._naming = Naming(self._settings, stream.name, stream.columns, stream.labels)
         self._columns, self._known = stream.columns, frozenset(stream.columns)
-        width = self._settings.layout.width(len(stream.columns))
+        # With one name, itemgetter would not give a tuple.
+        self._in_order: Callable[[Any], tuple[float, ...]] = (
+            itemgetter(*stream.columns)
+            if len(stream.columns) > 1
+            else lambda given: tuple(given[name] for name in stream.columns)
+        )
+        width = self._width = self._settings.layout.width(len(stream.columns))
         self._pack, self._record_bytes = Struct(f"<{width}d").pack_into, 8 * width
         self._new_buffer(1)
 
@@ -49,47 +58,63 @@ class Desk:
         self.room = rows
         self._bytes = bytearray(rows * self._record_bytes)
         self._records = np.frombuffer(self._bytes).reshape(rows, -1)
+        self._cells = memoryview(self._bytes).cast("d")
 
     def follow(self, events: Events) -> None:
         """Take note of events that came the long way."""
         if self._pending:
             for round_id, number in zip(events.ids(), events.records[:, ROUND].tolist(), strict=True):
-                self._pending.pop(round_id or int(number), None)
-        self.fit()
+                self._pending.pop(round_id or -int(number), None)
+        if self._naming[2:] != (self.stream.columns, self.stream.labels):
+            self._fit()
 
     def decide(self, context: Any, round_id: object, time: float | None) -> Decision | None:
-        stream, row = self.stream, len(self.staged)
-        if round_id is None:
+        stream, staged, pending = self.stream, self.staged, self._pending
+        if type(round_id) is int:
+            round_id = str(round_id)
+        if type(round_id) is str and round_id.isprintable() and 0 < len(round_id) <= _SURELY_SHORT_ID:
+            packed_id = round_id.encode() + b"\0"
+        elif round_id is None and (time is None or time > stream.latest_time):
             packed_id = b"\0"
-            if time is not None and time <= stream.latest_time:
-                return None
-        elif type(round_id) is str and round_id.isprintable() and 0 < len(round_id) <= MAX_NAME_BYTES // 4:
-            packed_id = (round_id + "\0").encode()
         else:
             return None
-        if self._is_paired:
-            values = self._presence(context)
-        elif type(context) is dict and context.keys() <= self._known and _are_in_range(context.values()):
-            values = map(context.get, self._columns, _ABSENTS)
-        else:
-            return None
+        values = self._presence(context) if self._is_paired else self._values(context)
         if values is None or stream.parked_note:
             return None
-        time = time_ns() // 1000 if time is None else time
+        if time is None:
+            time = float(time_ns() // 1000)
+        row = len(staged)
         self._pack(
-            self._bytes, row * self._record_bytes, DECIDED, ABSENT, time, ABSENT, ABSENT, ABSENT, *values
+            self._bytes, row * self._record_bytes, _DECIDED, ABSENT, time, ABSENT, ABSENT, ABSENT, *values
         )
         if not ((self._is_plain or self._passes_checks(row)) and self._index.claim(packed_id)):
             return None
         numbers = self._state.decide(self._records, row)
-        record = self._records[row].tolist()
-        self.staged.append(packed_id)
+        record = self._bytes[row * self._record_bytes : (row + 1) * self._record_bytes]
+        staged.append(packed_id)
         if time > stream.latest_time:
-            stream.latest_time = float(time)
-        self._pending[round_id or int(record[ROUND])] = record, packed_id
-        if len(self._pending) > self._settings.max_pending:
-            del self._pending[next(iter(self._pending))]
+            stream.latest_time = time
+        pending[round_id or -self._state.rounds] = record, packed_id
+        if len(pending) > self._settings.max_pending:
+            del pending[next(iter(pending))]
         return Decision(self._naming, round_id, record, numbers)
+
+    def _values(self, context: Any) -> Iterable[float] | None:
+        """The fields after OUTCOME, for numbers in range under known names."""
+        if type(context) is not dict:
+            return None
+        try:
+            values = self._in_order(context)
+            if len(context) == len(values) and hypot(*values) <= MAX_MAGNITUDE:
+                return values
+        except (KeyError, TypeError, OverflowError, ValueError):
+            pass
+        if not context.keys() <= self._known:
+            return None
+        given = {
+            name: x for name, x in context.items() if not (x is None or (isinstance(x, float) and x != x))
+        }
+        return map(given.get, self._columns, _ABSENTS) if _are_in_range(given.values()) else None
 
     def _presence(self, names: object) -> Any:
         """The fields after OUTCOME, for a choice among known names, or among all of them."""
@@ -104,30 +129,33 @@ class Desk:
             return None
         return [ABSENT, *(x for name in self._columns for x in (1.0 if name in present else ABSENT, ABSENT))]
 
-    def observe(self, key: Any, outcome: Any, _: None) -> bool:
-        if type(key) not in (str, int) or key not in self._pending:
+    def observe(self, key: Any, outcome: Any, is_number: bool) -> bool:
+        """The key is an id; or a round's number, if `is_number` or if the stream has no ids."""
+        if type(key) is int and key > 0:
+            key = -key if is_number or not self._index.has_ids else str(key)
+        elif type(key) is not str:
             return False
-        opening, packed_id = self._pending[key]
-        record, row = opening + [ABSENT] * (self._record_bytes // 8 - len(opening)), len(self.staged)
-        record[KIND] = OBSERVED
+        if not (found := self._pending.get(key)) or len(found[0]) != self._record_bytes:
+            return False
+        row, cells = len(self.staged), self._cells
+        at = row * self._width
+        self._bytes[8 * at : 8 * at + self._record_bytes] = found[0]
+        cells[at + KIND] = _OBSERVED
         if self._is_plain and type(outcome) is float and -MAX_MAGNITUDE <= outcome <= MAX_MAGNITUDE:
-            record[OUTCOME] = outcome
-        elif not self._fill(record, outcome):
-            return False
-        self._pack(self._bytes, row * self._record_bytes, *record)
-        if not (self._is_plain or self._passes_checks(row)):
+            cells[at + OUTCOME] = outcome
+        elif not (self._fill(self._records[row], outcome) and (self._is_plain or self._passes_checks(row))):
             return False
         self._state.apply(self._records, row, row + 1)
-        self.staged.append(packed_id)
+        self.staged.append(found[1])
         del self._pending[key]
         return True
 
-    def _fill(self, record: list[float], outcome: Any) -> bool:
+    def _fill(self, record: Floats, outcome: Any) -> bool:
         problem, layout = self._settings.problem, self._settings.layout
         if problem == "classification":
-            if not (isinstance(outcome, str) and outcome in self._naming.labels):
+            if not (type(outcome) in (str, int) and str(outcome) in self._naming.labels):
                 return False
-            record[OUTCOME] = self._naming.labels.index(outcome)
+            record[OUTCOME] = self._naming.labels.index(str(outcome))
         elif problem in ("experts", "convex"):
             if not (
                 isinstance(outcome, Mapping)
@@ -135,9 +163,9 @@ class Desk:
                 and _are_in_range(outcome.values())
             ):
                 return False
-            record[layout.header + 1 :: 2] = [outcome[name] for name in self._columns]
+            record[layout.header + 1 :: 2] = [float(outcome[name]) for name in self._columns]
         elif _are_in_range([outcome]):
-            record[OUTCOME] = outcome
+            record[OUTCOME] = float(outcome)
         else:
             return False
         return True

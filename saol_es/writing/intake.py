@@ -169,7 +169,7 @@ class Intake:
         return staged
 
     def _stage_streams(self, staged: Staged, faults: list[Fault]) -> None:
-        for stream in self._writer.streams(list(staged.batch.offers)):
+        for stream in self._writer.streams(list(staged.batch.offers), staged.batch.streams_in_all):
             offers = staged.batch.offers[stream.name]
             made = self._plan(stream, offers)
             if made.faults:

@@ -72,7 +72,8 @@ class Batch(NamedTuple):
     rows: Rows
     offers: dict[str, Offers]
     faults: list[Fault]
-    # Of a batch that goes in parts: the later parts, up to a line.
+    # Of a batch that goes in parts: how many streams it has, and its later parts up to a line.
+    streams_in_all: int = 0
     rest: Callable[[int], Iterable["Batch"]] = lambda _: ()
 
 

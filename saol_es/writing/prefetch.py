@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from attrs import evolve
 
 from saol_es.inputs.rows import PER_ROW, Rows
@@ -37,7 +38,7 @@ def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iter
 
     def fetch() -> None:
         try:
-            if all(hand_over(batch) for rows in _gathered(source) for batch in _in_parts(rows, prepare)):
+            if all(hand_over(batch) for held in _gathered(source) for batch in _in_parts(held, prepare)):
                 hand_over(None)
         except BaseException as error:
             hand_over(error)
@@ -60,43 +61,56 @@ def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iter
         abandoned.set()
 
 
-def _in_parts(rows: Rows, prepare: Callable[[Rows], Batch]) -> Iterator[Batch]:
-    if rows.streams is None or len(rows) <= _MOST_STREAMS or len(rows.streams.unique()) <= _MOST_STREAMS:
-        yield prepare(rows)
+def _in_parts(held: list[Rows], prepare: Callable[[Rows], Batch]) -> Iterator[Batch]:
+    """The rows as one batch, or as one for each few thousand streams. This empties the list."""
+    names = pa.chunked_array([rows.streams for rows in held if rows.streams is not None], pa.string())
+    if len(names) <= _MOST_STREAMS or (count := len(names.unique())) <= _MOST_STREAMS:
+        yield prepare(_joined(held))
         return
-    parts = rows.streams.fill_null("").dictionary_encode().indices.to_numpy() // _STREAMS_PER_PART
-    rejects, whole = rows.rejects, evolve(rows, rejects=())
+    codes = names.fill_null("").combine_chunks().dictionary_encode().indices.to_numpy()
+    parts = np.split(codes // _STREAMS_PER_PART, np.cumsum([len(rows) for rows in held])[:-1])
+    pieces, held[:] = list(zip(held, parts, strict=True)), []
 
-    def rest(part: int, line: int) -> Iterator[Batch]:
-        return _in_parts(whole.take(np.flatnonzero((parts > part) & (whole.lines < line))), prepare)
+    def rest(done: int, line: int) -> Iterator[Batch]:
+        later = [rows.take(np.flatnonzero((parts > done) & (rows.lines < line))) for rows, parts in pieces]
+        return _in_parts([evolve(rows, rejects=()) for rows in later], prepare)
 
-    for part in range(parts.max() + 1):
-        some = evolve(whole.take(np.flatnonzero(parts == part)), rejects=() if part else rejects)
-        yield prepare(some)._replace(rest=partial(rest, part))
+    for part in range(codes.max() // _STREAMS_PER_PART + 1):
+        some = _joined([rows.take(np.flatnonzero(parts == part)) for rows, parts in pieces])
+        batch = prepare(evolve(some, rejects=()) if part else some)
+        yield batch._replace(rest=partial(rest, part), streams_in_all=count)
 
 
-def _gathered(source: Iterable[Rows]) -> Iterator[Rows]:
-    """Join the batches of a file with many streams. A pipe's, whose progress is unknown, never wait."""
+def _gathered(source: Iterable[Rows]) -> Iterator[list[Rows]]:
+    """Gather the batches of a file with many streams in a list, for the caller to empty.
+
+    A pipe's, whose progress is unknown, never wait.
+    """
     held: list[Rows] = []
     wanted = 0
     try:
         for rows in source:
             if held and _shape(rows) != _shape(held[0]):
-                yield _joined(held)
+                yield held
             if not held and rows.streams is not None and rows.progress is not None:
-                streams = len(rows.streams.unique())
-                # Parts are prepared one at a time, which leaves room for more rows.
-                values = _MOST_VALUES * (2 if streams > _MOST_STREAMS else 1)
-                wanted = min(_ROWS_PER_VISIT * streams, values // (len(rows.names) + 2))
+                wanted = _rows_wanted(rows.streams, len(rows.names) + 2)
             held.append(rows)
             if sum(map(len, held)) >= wanted:
-                yield _joined(held)
+                yield held
     except Exception:
         if held:
-            yield _joined(held)
+            yield held
         raise
     if held:
-        yield _joined(held)
+        yield held
+
+
+def _rows_wanted(streams: pa.StringArray, width: int) -> int:
+    count = len(streams.unique())
+    if count == len(pc.run_end_encode(streams).values) < len(streams):
+        return 0  # The streams come one after another, so more rows would save no visit.
+    # Parts are prepared one at a time, which leaves room for more rows.
+    return min(_ROWS_PER_VISIT * count, _MOST_VALUES * (3 if count > _MOST_STREAMS else 1) // width)
 
 
 def _shape(rows: Rows) -> object:

@@ -49,15 +49,18 @@ class Writer:
         self._busy_desks: list[Desk] = []
         self._is_volatile = log.name == MEMORY
         self._streams: OrderedDict[str, Stream] = OrderedDict()
-        self._spare_bytes = cache_bytes
+        self._cache_bytes = self._spare_bytes = cache_bytes
         self._repairs, self._has_written = Change(), False
         # Until a commit loses to another writer's, a live call does not ask the store what is new.
         self._has_rivals = False
         self._committer = ThreadPoolExecutor(1, "saol-commit")
         self.in_flight: Work | None = None
 
-    def streams(self, names: Sequence[str]) -> Iterator[Stream]:
-        """Open each stream in turn. One may be dropped from memory once the next is asked for."""
+    def streams(self, names: Sequence[str], among: int = 0) -> Iterator[Stream]:
+        """Open each stream in turn. One may be dropped from memory once the next is asked for.
+
+        None is kept if they are `among` more than the cache holds: it would be gone by its next turn.
+        """
         tips, parked, asked = {}, {}, set()
         for at, name in enumerate(names):
             stream = self._streams.get(name)
@@ -71,6 +74,8 @@ class Writer:
             self._streams.move_to_end(name)
             yield stream
             self._account_for(stream)
+            if among * stream.cached_bytes > self._cache_bytes:
+                self.forget([name])
 
     def _account_for(self, stream: Stream) -> None:
         if stream.name in self._streams:
@@ -134,9 +139,10 @@ class Writer:
             try:
                 result = call(desk, first, second, third)
                 # In memory, a commit can wait for a reader or a full buffer. Elsewhere there is room for one.
-                if result and len(desk.staged) == 1:
+                staged = len(desk.staged)
+                if staged == 1 and result:
                     self._busy_desks.append(desk)
-                if len(desk.staged) == desk.room:
+                if staged == desk.room:
                     self.clear_desks()
             except StaleWriteError:
                 self._has_rivals = True
