@@ -9,7 +9,7 @@ import argparse
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import NormalDist, fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +108,7 @@ def unseen_cases(data: Path) -> Iterator[tuple[str, Stream, dict[str, int]]]:
     market = pd.read_csv(data / "features" / "elec2.csv")
     late = market[40_032:]
     for column in ("nswdemand", "vicdemand", "vicprice", "transfer"):
-        yield f"{column}", with_naive_experts(late[column], 48), {}
+        yield column, with_naive_experts(late[column], 48), {}
         yield f"{column}, a day ahead", with_naive_experts(late[column], 48, 48), {"together": 48}
     sulphur = pd.read_csv(data / "features" / "sru.csv")[5_100:]
     yield "sulphur", with_naive_experts(sulphur["y"], 2), {}
@@ -219,20 +219,19 @@ def report_unseen(data: Path) -> None:
 
 def report_no_drift() -> None:
     lengths = (200, 1_000, 5_000)
-    rows: dict[str, Sequence[float | None]] = {
-        kind: [
-            fmean(to_mlpol([steady_stream(kind, rounds, seed)]) for seed in range(60)) for rounds in lengths
+
+    def row(kind: str, shift: float = 0.0, **options: float) -> list[float]:
+        streams = ([steady_stream(kind, rounds, seed) for seed in range(60)] for rounds in lengths)
+        return [
+            fmean(to_mlpol([Stream(one.forecasts + shift, one.outcomes)], **options) for one in seeded)
+            for seeded in streams
         ]
-        for kind in (
-            "equal experts",
-            "graded experts",
-            "one good expert",
-            "nearly alike experts",
-            "biased experts",
-        )
-    }
+
+    kinds = ("equal experts", "graded experts", "one good expert", "nearly alike experts", "biased experts")
+    rows = summarised({kind: row(kind) for kind in kinds})
+    rows.append(("right quantiles, pinball 0.9", row(kinds[3], NormalDist().inv_cdf(0.9), quantile=0.9)))
     headings = [f"{rounds} rounds" for rounds in lengths]
-    show("Generated, no drift: mean squared error over MLpol's, mean of 60 seeds", headings, summarised(rows))
+    show("Generated, no drift: loss over MLpol's, mean of 60 seeds", headings, rows)
 
 
 def report_recovery(cases: dict[str, Case]) -> None:
