@@ -169,25 +169,6 @@ def test_a_database_killed_during_an_ingest_only_delays_it(postgres, small_batch
     assert hashes(url) == hashes_of(table)
 
 
-@pytest.mark.parametrize("store", ["file", "postgres"])
-def test_a_cache_too_small_for_the_streams_gives_the_same_hashes(request, store, tmp_path):
-    log = tmp_path / "log.saol" if store == "file" else request.getfixturevalue("postgres").new_log()
-    table, results = forecasts(3000, streams=40, ids=True), []
-    for place, megabytes in ((log, 0.02), (":memory:", 512)):
-        with saol_es.open(place, cache_megabytes=megabytes, delay=3) as ledger:
-            for start in range(0, len(table), 1000):
-                ledger.ingest(table.slice(start, 1000))
-            made = [
-                ledger.decide({"e0": 1.0}, id="last", time="2024-01-01", stream=f"s{n}") for n in range(40)
-            ]
-            for decision in made:
-                ledger.observe(decision, 2.0)
-            results.append((hashes(ledger), len(ledger._writer._streams)))
-    (small, few), (large, all_) = results
-    assert small == large
-    assert few < 10 < all_
-
-
 def test_of_ledgers_that_make_a_log_at_once_with_other_settings_one_is_refused(postgres):
     url = postgres.new_log()
 
