@@ -39,7 +39,8 @@ class _Held:
         labels = max(labels, 1) if self.problem == "classification" else 0
         return tuple(np.shape(self.plugin.init(Task(self.problem, max(columns, 1), labels, 1))))
 
-    def state_size(self, shape: Shape) -> int:
+    def __call__(self, shape: Shape) -> int:
+        """The size of the learner's state, as the length of a field."""
         return int(np.prod(self.state_shape(shape.columns, shape.labels)))
 
     def checked(self, method: str, result: Any, shape: tuple[int, ...], is_state: bool = False) -> Floats:
@@ -234,7 +235,7 @@ _PROBLEMS: dict[str, type[Problem]] = {
 
 def own_learner(problem: str, plugin: plugins.Learner) -> tuple[type[Problem], type[Learner]]:
     held = _Held(plugin, problem)
-    instance = Instance.having(cells=array(number(), held.state_size))
+    instance = Instance.having(cells=array(number(), held))
     return _PROBLEMS[problem], OwnLearner.having(held=held, instances=array(part(instance), WIDTH))
 
 

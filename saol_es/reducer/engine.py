@@ -28,7 +28,7 @@ from saol_es.reducer.structs import (
 
 # (cells, records, start, stop, whether to describe decisions) -> the row reached, or MISFIT.
 Kernel = Callable[[Floats, Floats, int, int, bool], int]
-MISFIT = -1
+MISFIT = -(1 << 62)
 
 
 class Engine(Struct):
@@ -124,8 +124,8 @@ class Engine(Struct):
                 pending.cursor += 1
 
     @outlined
-    def learn(self, slot: Slot, record: Record, round_number: int) -> bool:
-        return self.rule.learn(slot.memo, self.work, record, round_number, self.rounds)
+    def learn(self, slot: Slot, record: Record, round_number: int) -> None:
+        self.rule.learn(slot.memo, self.work, record, round_number, self.rounds)
 
 
 @remembered

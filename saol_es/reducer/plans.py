@@ -1,5 +1,6 @@
 """What all states with the same settings and shape share, worked out once."""
 
+import threading
 from functools import lru_cache
 
 import numpy as np
@@ -17,6 +18,8 @@ from saol_es.settings import Settings
 
 # Blank states up to this many cells are kept, to be copied.
 _LARGEST_TEMPLATE = 1 << 14
+# Two threads must not give numba two types for one struct.
+_ASSEMBLING = threading.RLock()
 _KEY_CELL = lay_out(Constants, Shape(0, 0, 0, 0))[0]["key"]
 
 
@@ -68,9 +71,10 @@ def program_for(settings: Settings, in_python: bool = False) -> Program:
 
 @lru_cache(maxsize=256)
 def _program(settings: Settings, in_python: bool, plugin_identities: tuple[int, ...]) -> Program:
-    rule = rule_for(settings)
     subject = f"the {settings.problem} rule (meta {settings.meta}, learner {settings.learner})"
-    return Program(settings, engine_for(rule), kernel_for(rule, subject, not in_python))
+    with _ASSEMBLING:
+        rule = rule_for(settings)
+        return Program(settings, engine_for(rule), kernel_for(rule, subject, not in_python))
 
 
 @lru_cache(maxsize=256)

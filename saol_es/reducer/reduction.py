@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from saol_es.events import ABSENT
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.draws import uniform
@@ -134,13 +136,17 @@ class Reduction(Rule):
             gains[group] = where(scored, difference(expected, gains[group]), 0.0)
         self.meta.learn(gains)
 
+    def is_wild(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
+        return False
+
     def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
         found = []
         for group, proposal in enumerate(memo.proposals if memo.is_decided else ()):
             block, offer = divmod(group, self.offers)
+            by_lane = np.array(list(proposal)).T.tolist()
             name = self.learner_name + self.blocks[block].learner.offer_names[offer]
             for index, interval in self.blocks[block].intervals.at(block, round_number).items():
-                values = tuple(float(row[index]) for row in proposal)
+                values = tuple(by_lane[index])
                 weight = float(memo.weights[group][index])
                 found.append(
                     Candidate(name, *interval, weight, values[0] if self.problem.is_scalar else values)

@@ -36,6 +36,10 @@ class Rule(Struct):
         """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""
         return False
 
+    def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
+        """What `learn` would return. This runs only in Python, on a copy of the state."""
+        return self.learn(memo, work, record, round_number, clock)
+
     def candidates(self, memo: Any, round_number: int) -> tuple[Candidate, ...]:
         """Who took part in a decision. This runs only in Python."""
         raise NotImplementedError

@@ -31,7 +31,7 @@ _METAS: dict[str, tuple[type[Meta], type[Intervals]]] = {
     "none": (Alone, Intervals.having(everlasting=1, first_level=LEVELS)),
 }
 # Ridge is dear, and neighbouring levels fit much the same line, so its default takes every other one.
-_ALTERNATE_LEVELS = Intervals.having(everlasting=1, level_step=2)
+_ALTERNATE_LEVELS = Intervals.having(everlasting=1, first_level=3, level_step=2)
 _WEIGHERS: dict[str, type[Weigher]] = {
     "mw": MultiplicativeWeights,
     "fixed-share": FixedShare,

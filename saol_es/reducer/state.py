@@ -137,13 +137,13 @@ class State:
         if position == NOWHERE:
             return evolve(trace, expired=bool(has_outcome))
         slot = engine.pending.slots[engine.pending.entries[position].slot]
+        rule, record = engine.rule, overlay(slot.record, records, 0)
+        trace = evolve(
+            trace, candidates=rule.candidates(slot.memo, number), draw=rule.draw(slot.memo, number)
+        )
         with np.errstate(all="ignore"):
-            return evolve(
-                trace,
-                candidates=engine.rule.candidates(slot.memo, number),
-                draw=engine.rule.draw(slot.memo, number),
-                wild=bool(has_outcome and engine.learn(slot, overlay(slot.record, records, 0), number)),
-            )
+            is_wild = has_outcome and rule.is_wild(slot.memo, engine.work, record, number, engine.rounds)
+        return evolve(trace, wild=bool(is_wild))
 
     def _engine(self) -> Engine:
         return self._plan.view(self._cells)
@@ -153,7 +153,7 @@ class State:
         self._weights = cells[plan.weights]
 
     def _grow_and_go_on(self, records: Floats, reached: int, stop: int, describes: bool) -> None:
-        while reached != stop or reached == MISFIT:
+        while reached != stop:
             if reached == MISFIT:
                 raise InputError(
                     f"the rows asked for are not in these records, or lack some of {self.columns} columns."
@@ -162,9 +162,15 @@ class State:
             if engine.needs_levels():
                 shape = shape._replace(levels=levels_for(type(engine), (engine.rounds + 1).bit_length()))
             if engine.needs_slots():
-                shape = shape._replace(capacity=min(2 * shape.capacity, self.settings.max_pending))
+                shape = shape._replace(capacity=self._next_capacity())
             self._reshape(shape)
             reached = self._kernel(self._cells, records, reached, stop, describes)
+
+    def _next_capacity(self) -> int:
+        """Double the room for pending rounds, or go faster towards what the settings are sure to need."""
+        settings, capacity = self.settings, self._plan.shape.capacity
+        sure = min(8 * capacity, settings.together + settings.delay + 1)
+        return min(max(2 * capacity, sure), settings.max_pending)
 
     def _reshape(self, shape: Shape) -> None:
         old, plan = self._plan, plan_for(self._plan.program, shape)

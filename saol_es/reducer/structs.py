@@ -13,42 +13,27 @@ snapshot and the growth of a state. Indexes are checked only in Python, so a ker
 a value from a state or a record without comparing it first.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
+from inspect import isroutine
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from saol_es.events import Floats
 from saol_es.reducer.lanes import WIDTH, Lanes
+from saol_es.reducer.shapes import Formula
+from saol_es.reducer.shapes import Length as Length
+from saol_es.reducer.shapes import Shape as Shape
+from saol_es.reducer.shapes import least as least
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Struct")
 
 
-class Shape(NamedTuple):
-    """What sizes depend on. A state's first cells hold it."""
-
-    columns: int
-    labels: int
-    # There is room for every round below 2 ** levels.
-    levels: int
-    # There is room for this many pending rounds.
-    capacity: int
-
-
-# Lengths use only + - * // and `least`, as they are also worked out by generated code. A tuple
-# gives consecutive segments, each of which grows at its own end.
-Length = Callable[[Shape], int | tuple[int, ...]]
-
-
 def remembered(function: T) -> T:
     """`lru_cache`, keeping the function's signature, as type checkers do not know that classes hash."""
     return lru_cache(4_096)(function)  # type: ignore[arg-type, return-value]
-
-
-def least(first: Any, second: int) -> Any:
-    return min(first, second) if isinstance(first, int) else first.least(second)
 
 
 class Place(NamedTuple):
@@ -150,8 +135,10 @@ class Repeated(Field["Array[T]"], Generic[T]):
         self.element, self.length, self.is_aligned = element, length, element.is_aligned
 
     def __repr__(self) -> str:
-        probes = (Shape(5, 19, 43, 7), Shape(3, 2, 17, 1))
-        return f"{self.element!r}{[self.segments(shape) for shape in probes]}"
+        symbols: Any = map(Formula, Shape._fields)
+        return (
+            f"{self.element!r}[{self.segments(Shape(*symbols)) if isroutine(self.length) else self.length!r}]"
+        )
 
     def segments(self, shape: Shape) -> tuple[int, ...]:
         length = self.length if isinstance(self.length, int) else self.length(shape)

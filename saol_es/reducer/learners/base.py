@@ -5,7 +5,7 @@ from typing import ClassVar
 from saol_es.reducer.compiling import step
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.intervals import Intervals
-from saol_es.reducer.lanes import Lanes, Mask, spread, where
+from saol_es.reducer.lanes import Lanes, Mask, any_lane, larger, spread, where
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.structs import Array, Struct, array, integer, number, per_column, shared
 
@@ -97,6 +97,22 @@ def count_present(values: Array[float]) -> float:
 def reset(rows: Array[Lanes], fresh: Mask, value: float) -> None:
     for index in range(len(rows)):
         rows[index] = where(fresh, value, rows[index])
+
+
+@step
+def simplex_thresholds(points: Array[Lanes], lowest: float) -> Lanes:
+    """The level, `lowest` or more, above which coordinates sum to 1, found with no sort (Michelot, 1986)."""
+    thresholds = spread(lowest)
+    for _ in range(len(points)):
+        sums, counts = spread(-1.0), spread(0.0)
+        for axis in range(len(points)):
+            is_kept = points[axis] > thresholds
+            sums += where(is_kept, points[axis], 0.0)
+            counts += 1.0 * is_kept
+        if not any_lane(sums / counts > thresholds):
+            break
+        thresholds = larger(sums / counts, thresholds)
+    return thresholds
 
 
 class Average(Weigher):

@@ -2,8 +2,8 @@
 
 from saol_es.reducer.constants import BALL, BOX, Constants
 from saol_es.reducer.intervals import Intervals
-from saol_es.reducer.lanes import Lanes, Mask, any_lane, larger, spread, sqrt, where
-from saol_es.reducer.learners.base import Learner, reset
+from saol_es.reducer.lanes import Lanes, Mask, larger, spread, sqrt, where
+from saol_es.reducer.learners.base import Learner, reset, simplex_thresholds
 from saol_es.reducer.portable import TINY, clip, flushed
 from saol_es.reducer.structs import Array, Struct, array, lanes, part, per_column, shared
 
@@ -38,7 +38,7 @@ class Domain(Struct):
             for axis in range(len(points)):
                 points[axis] = clip(points[axis], self.settings.box_low, self.settings.box_high)
         else:
-            thresholds = self.simplex_thresholds(points)
+            thresholds = simplex_thresholds(points, -1e300)
             for axis in range(len(points)):
                 points[axis] = larger(points[axis] - thresholds, 0.0)
 
@@ -47,20 +47,6 @@ class Domain(Struct):
         for axis in range(len(points)):
             sums += points[axis] * points[axis]
         return sums
-
-    def simplex_thresholds(self, points: Array[Lanes]) -> Lanes:
-        """The level above which coordinates sum to 1. Each pass drops some, with no sort (Michelot, 1986)."""
-        thresholds = spread(-1e300)
-        for _ in range(len(points)):
-            sums, counts = spread(-1.0), spread(0.0)
-            for axis in range(len(points)):
-                is_kept = points[axis] > thresholds
-                sums += where(is_kept, points[axis], 0.0)
-                counts += 1.0 * is_kept
-            if not any_lane(sums / counts > thresholds):
-                break
-            thresholds = larger(sums / counts, thresholds)
-        return thresholds
 
 
 class GradientDescent(Learner):

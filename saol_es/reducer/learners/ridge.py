@@ -7,13 +7,15 @@ The normal equations are held as L D L', which each row updates by Gentleman's (
 from typing import Self
 
 from saol_es.reducer.intervals import Intervals
-from saol_es.reducer.lanes import Lanes, Mask, any_lane, spread, where
+from saol_es.reducer.lanes import Lanes, Mask, any_lane, larger, spread, where
 from saol_es.reducer.learners.base import Learner, reset
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.structs import Array, Length, Struct, array, lanes, number
 
 # A penalty is raised only when it has fallen this many times short, as raising it costs an update.
 _SLACK = 4.0
+# Leverages: a row that was learned from has at most 1.
+_FULL_TRUST, _NO_TRUST = 4.0, 1e30
 
 
 class Example(Struct):
@@ -39,6 +41,7 @@ class Example(Struct):
 
 class Ridge(Learner):
     pivots = array(lanes(), 0)
+    inverse_pivots = array(lanes(), 0)
     penalties = array(lanes(), 0)
     seen = array(lanes(), 0)
     # Row j of L, below the diagonal; and for each target, its coefficients on the features' residuals.
@@ -48,7 +51,7 @@ class Ridge(Learner):
     @classmethod
     def sized(cls, features: Length, targets: Length) -> type[Self]:
         return cls.having(
-            **{name: array(lanes(), features) for name in ("pivots", "penalties", "seen")},
+            **{name: array(lanes(), features) for name in ("pivots", "inverse_pivots", "penalties", "seen")},
             factor=array(array(lanes(), features), features),
             fits=array(array(lanes(), features), targets),
         )
@@ -68,8 +71,8 @@ class Ridge(Learner):
     def is_empty(self) -> Mask:
         return self.pivots[0] <= 0.0
 
-    def predict(self, example: Example, predictions: Array[Lanes]) -> None:
-        """Solve L p = x, and weigh p by each target's fit."""
+    def solve(self, example: Example) -> None:
+        """Find p in L p = x: what is left of each feature, given those before it."""
         residuals = example.residuals
         for feature in range(1, len(residuals)):
             row, value = self.factor[feature], example.features[feature]
@@ -79,12 +82,27 @@ class Ridge(Learner):
             for earlier in range(1, feature):
                 residual = residual - row[earlier] * residuals[earlier]
             residuals[feature] = residual
+
+    def predict(self, example: Example, predictions: Array[Lanes]) -> None:
+        self.solve(example)
         for target in range(len(predictions)):
-            fit = self.fits[target]
-            prediction = fit[0]
-            for feature in range(1, len(residuals)):
-                prediction = prediction + fit[feature] * residuals[feature]
-            predictions[target] = prediction
+            predictions[target] = self.fitted(target, example)
+
+    def fitted(self, target: int, example: Example) -> Lanes:
+        fit = self.fits[target]
+        value = fit[0]
+        for feature in range(1, len(fit)):
+            value = value + fit[feature] * example.residuals[feature]
+        return value
+
+    def trust(self, example: Example) -> Lanes:
+        """After `solve`: 1 for a row like those learned from, falling to 0 as it lies far outside them."""
+        leverage = spread(0.0)
+        for feature in range(1, len(self.factor)):
+            leverage += example.residuals[feature] * example.residuals[feature] * self.inverse_pivots[feature]
+        return where(
+            self.is_empty() | ~(leverage < _NO_TRUST), 0.0, 1.0 / larger(leverage / _FULL_TRUST, 1.0)
+        )
 
     def coefficients(self, coefficients: Array[Lanes]) -> None:
         """The first target's, on the raw features: solve L' b = fit."""
@@ -94,7 +112,8 @@ class Ridge(Learner):
                 coefficient = coefficient - self.factor[later][feature] * coefficients[later]
             coefficients[feature] = coefficient
 
-    def learn(self, example: Example, taught: Mask) -> None:
+    def take_in(self, example: Example, taught: Mask) -> None:
+        """Learn a row's features. Each of its targets must follow."""
         self.raise_penalties(example)
         example.residuals[0] = spread(1.0)
         for feature in range(1, len(self.factor)):
@@ -104,7 +123,11 @@ class Ridge(Learner):
                 row[0] = where(taught & (self.seen[feature] == 0.0), value, row[0])
                 self.seen[feature] = where(taught, 1.0, self.seen[feature])
             example.residuals[feature] = spread(value) if is_present(value) else row[0]
-        self.add_row(example, where(taught, 1.0, 0.0), 1.0)
+        self.add_row(example, where(taught, 1.0, 0.0))
+
+    def fit(self, target: int, example: Example, values: Lanes) -> None:
+        """After `take_in`: learn one target's values for that row."""
+        self.rotate(self.fits[target], values, example, len(self.factor))
 
     def raise_penalties(self, example: Example) -> None:
         """Keep each penalty near its feature's scale. More penalty is a row with that feature alone."""
@@ -118,21 +141,19 @@ class Ridge(Learner):
             if any_lane(is_short):
                 for other in range(len(self.factor)):
                     example.residuals[other] = spread(1.0 if other == feature else 0.0)
-                self.add_row(example, where(is_short, wanted - held, 0.0), 0.0)
+                self.add_row(example, where(is_short, wanted - held, 0.0))
+                for target in range(len(self.fits)):
+                    self.fit(target, example, spread(0.0))
 
-    def add_row(self, example: Example, weights: Lanes, target_scale: float) -> None:
+    def add_row(self, example: Example, weights: Lanes) -> None:
         """Add the row in `example.residuals` to the normal equations, with a weight for each lane."""
         for feature in range(len(self.factor)):
             residual = self.rotate(self.factor[feature], example.residuals[feature], example, feature)
             pivot = self.pivots[feature]
             raised = self.pivots[feature] = pivot + weights * (residual * residual)
-            inverse = where(raised > 0.0, 1.0 / raised, 0.0)
+            inverse = self.inverse_pivots[feature] = where(raised > 0.0, 1.0 / raised, 0.0)
             example.residuals[feature], example.gains[feature] = residual, weights * residual * inverse
             weights = where(raised > 0.0, weights * (pivot * inverse), weights)
-        for target in range(len(self.fits)):
-            self.rotate(
-                self.fits[target], spread(target_scale * example.targets[target]), example, len(self.factor)
-            )
 
     def rotate(self, row: Array[Lanes], values: Lanes, example: Example, features: int) -> Lanes:
         """Take from values what the first features explain of them, moving `row` towards what is left."""

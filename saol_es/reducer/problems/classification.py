@@ -1,19 +1,24 @@
-"""Predicting a label from raw features, by ridge regression on each label's indicator."""
+"""Predicting a label from raw features: a linear score for each label, learned through ridge regression.
+
+Probabilities are the scores' nearest point of the simplex (sparsemax: Martins and Astudillo, 2016).
+"""
 
 from typing import Any
 
 from saol_es.events import ABSENT
 from saol_es.reducer.lanes import Lanes, Mask, larger, spread, where
-from saol_es.reducer.learners.base import weighted_sum
+from saol_es.reducer.learners.base import simplex_thresholds, weighted_sum
 from saol_es.reducer.learners.ridge import Example, Ridge
 from saol_es.reducer.portable import FLOOR, clip, flushed, is_present
 from saol_es.reducer.problems.base import Problem
 from saol_es.reducer.problems.regression import Scales
 from saol_es.reducer.records import PlainRecord
-from saol_es.reducer.structs import Array, Shape, Struct, array, least, number, part
+from saol_es.reducer.structs import Array, Shape, Struct, array, lanes, least, number, part
 
 # The last label is a feature, by an indicator for each of this many labels but the first.
 _LAGGED_LABELS = 16
+# Ridge counts every row's curvature, though the easy rows have none, so its steps are lengthened.
+_PUSH = 2.0
 
 
 def _features(shape: Shape) -> tuple[int, int]:
@@ -31,12 +36,13 @@ class Memo(Struct):
 class Work(Example):
     # The gradient of the Brier score at the mixture.
     slopes = array(number(), _per_label)
+    scores = array(lanes(), _per_label)
 
 
 class Classification(Problem):
     """A proposal is a probability for each label. An instance that knows nothing repeats the last label.
 
-    A label that was never learned has targets of 0 only, so it gets no probability.
+    A label that was never learned keeps a score of 0, and so gets no probability.
     """
 
     learner_type = Ridge.sized(_features, _per_label)
@@ -69,6 +75,9 @@ class Classification(Problem):
         self, block: Any, offer: int, work: Work, record: PlainRecord, proposal: Array[Lanes]
     ) -> None:
         block.learner.predict(work, proposal)
+        cuts = simplex_thresholds(proposal, 0.0)
+        for label in range(len(proposal)):
+            proposal[label] -= cuts
         self.to_probabilities(proposal)
 
     def to_probabilities(self, scores: Array[Lanes]) -> None:
@@ -77,9 +86,8 @@ class Classification(Problem):
             scores[label] = clip(scores[label], 0.0, 1.0 / FLOOR)
             sums += scores[label]
         for label in range(len(scores)):
-            scores[label] = where(
-                sums > FLOOR, scores[label] / sums, where(self.last_label == label, 1.0, 0.0)
-            )
+            repeated = where(self.last_label == label, 1.0, 0.0)
+            scores[label] = where(sums > FLOOR, scores[label] / sums, repeated)
         if self.settings.draw:
             self.commit(scores)
 
@@ -121,4 +129,16 @@ class Classification(Problem):
     def teach(
         self, block: Any, work: Work, record: PlainRecord, proposal: Array[Lanes], taught: Mask
     ) -> None:
-        block.learner.learn(work, taught)
+        """Fit each score to itself plus a multiple of its probability's error.
+
+        A label that is already certain and right then pulls on nothing, as it would in least squares.
+        """
+        learner, scores = block.learner, work.scores
+        pushes = where(learner.is_empty(), 1.0, _PUSH)
+        learner.take_in(work, taught)
+        for label in range(len(scores)):
+            scores[label] = learner.fitted(label, work)
+        cuts = simplex_thresholds(scores, 0.0)
+        for label in range(len(scores)):
+            errors = work.targets[label] - clip(scores[label] - cuts, 0.0, 1.0)
+            learner.fit(label, work, scores[label] + pushes * errors)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from saol_es.events import ABSENT
 from saol_es.limits import MAX_MAGNITUDE
-from saol_es.reducer.lanes import Lanes, Mask, total, where
+from saol_es.reducer.lanes import Lanes, Mask, spread, total, where
 from saol_es.reducer.learners.base import count_present
 from saol_es.reducer.learners.ridge import Example, Ridge
 from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, is_present
@@ -53,7 +53,7 @@ class Lags(Struct):
 
 
 class Regression(Scalar):
-    """The features are the columns and the lags. An instance that knows nothing repeats the last outcome."""
+    """The features are the columns and the lags. An instance out of its depth repeats the last outcome."""
 
     learner_type = Ridge.sized(_with_lags, Scalar.width)
     memo_type = Lags
@@ -79,10 +79,16 @@ class Regression(Scalar):
         self, block: Any, offer: int, work: Example, record: PlainRecord, proposal: Array[Lanes]
     ) -> None:
         block.learner.predict(work, proposal)
-        repeated = where(is_present(self.lags.outcome), self.lags.outcome, 0.0)
-        proposal[0] = where(
-            block.learner.is_empty(), repeated, clip(proposal[0], -MAX_MAGNITUDE, MAX_MAGNITUDE)
-        )
+        trust, fallback = block.learner.trust(work), self.fallback(record)
+        fitted = clip(proposal[0] + self.baseline(record), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        proposal[0] = trust * fitted + (1.0 - trust) * fallback
+
+    def baseline(self, record: PlainRecord) -> float:
+        """What is taken from outcomes before they are fitted."""
+        return 0.0
+
+    def fallback(self, record: PlainRecord) -> float:
+        return where(is_present(self.lags.outcome), self.lags.outcome, 0.0)
 
     def issue(
         self, memo: Any, work: Any, mixture: Array[float], record: PlainRecord, round_number: int
@@ -92,6 +98,8 @@ class Regression(Scalar):
     def describe(
         self, block: Any, work: Example, proposal: Array[Lanes], shares: Lanes, weights: Array[float]
     ) -> None:
+        block.learner.solve(work)
+        shares = shares * block.learner.trust(work)
         block.learner.coefficients(work.gains)
         for column in range(self.shape.columns):
             if is_present(work.features[1 + column]):
@@ -122,7 +130,8 @@ class Regression(Scalar):
     def teach(
         self, block: Any, work: Example, record: PlainRecord, proposal: Array[Lanes], taught: Mask
     ) -> None:
-        block.learner.learn(work, taught)
+        block.learner.take_in(work, taught)
+        block.learner.fit(0, work, spread(work.targets[0]))
 
 
 class RidgeForecasts(Regression):
@@ -135,7 +144,7 @@ class RidgeForecasts(Regression):
 
     scales = part(Scales.sized(_without_lags))
 
-    def average(self, record: PlainRecord) -> float:
+    def baseline(self, record: PlainRecord) -> float:
         forecasts = 0.0
         for column in range(len(record.context)):
             forecasts += where(is_present(record.context[column]), record.context[column], 0.0)
@@ -144,16 +153,13 @@ class RidgeForecasts(Regression):
     def prepare(self, memo: Lags, work: Example, record: PlainRecord) -> bool:
         if count_present(record.context) == 0.0:
             return False
-        average = self.average(record)
+        average = self.baseline(record)
         for column in range(len(record.context)):
             work.features[1 + column] = flushed(difference(record.context[column], average))
         return True
 
-    def propose(
-        self, block: Any, offer: int, work: Example, record: PlainRecord, proposal: Array[Lanes]
-    ) -> None:
-        block.learner.predict(work, proposal)
-        proposal[0] = clip(proposal[0] + self.average(record), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+    def fallback(self, record: PlainRecord) -> float:
+        return self.baseline(record)
 
     def finish_description(self, work: Example, record: PlainRecord, weights: Array[float]) -> None:
         left = 1.0
@@ -167,7 +173,7 @@ class RidgeForecasts(Regression):
     def review(self, memo: Lags, work: Example, mixture: Array[float], record: PlainRecord) -> bool:
         if not (is_present(record.outcome) and self.prepare(memo, work, record)):
             return False
-        work.targets[0] = flushed(record.outcome - self.average(record))
+        work.targets[0] = flushed(record.outcome - self.baseline(record))
         work.slope = self.scoring.slope(mixture[0], record.outcome)
         self.scales.set_penalties(work, self.strength)
         return True

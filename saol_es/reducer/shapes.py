@@ -1,0 +1,51 @@
+"""What the sizes in a state depend on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Shape(NamedTuple):
+    """A state's first cells hold this."""
+
+    columns: int
+    labels: int
+    # There is room for every round below 2 ** levels.
+    levels: int
+    # There is room for this many pending rounds.
+    capacity: int
+
+
+# Lengths use only + - * // and `least`, as they are also worked out as formulas and by generated code.
+# A tuple gives consecutive segments, each of which grows at its own end.
+Length = Callable[[Shape], int | tuple[int, ...]]
+
+
+def least(first: Any, second: int) -> Any:
+    return min(first, second) if isinstance(first, int) else first.least(second)
+
+
+class Formula:
+    """A size as text. Arithmetic on it spells out a length, which tells two layouts apart."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __add__(self, other: object) -> "Formula":
+        return Formula(f"({self} + {other})")
+
+    def __sub__(self, other: object) -> "Formula":
+        return Formula(f"({self} - {other})")
+
+    def __mul__(self, other: object) -> "Formula":
+        return Formula(f"({self} * {other})")
+
+    def __floordiv__(self, other: object) -> "Formula":
+        return Formula(f"({self} // {other})")
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def least(self, other: int) -> "Formula":
+        return Formula(f"least({self}, {other})")
