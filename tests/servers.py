@@ -49,7 +49,9 @@ class Server:
     def __enter__(self):
         with ExitStack() as cleanup:
             self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="saol-server-")))
-            self.port = cleanup.enter_context(held_port())
+            with ExitStack() as holding:
+                # Only Linux lets the server bind a port that is held.
+                self.port = (cleanup if sys.platform == "linux" else holding).enter_context(held_port())
             self.command = self.prepare()
             cleanup.callback(self.kill)
             self.process = None

@@ -1,15 +1,20 @@
 """Verify, audit and what-if on a real Dask scheduler, with workers in processes of their own."""
 
 import json
+import re
+import shlex
 import signal
 import threading
+from pathlib import Path
 from uuid import uuid4
 
+import pyarrow.parquet as pq
 import pytest
 from servers import PASSWORD, Scheduler, held_port, wait_until
 from workbench import forecasts, make_log, saol
 
 import saol_es
+from saol_es.cli import main
 from saol_es.cli.output import show_json
 from saol_es.cli.workers import executor_for
 from saol_es.errors import DamagedLogError, InputError, SaolError
@@ -108,3 +113,33 @@ def test_an_address_with_no_scheduler_is_a_clear_error(address, monkeypatch):
         executor_for(None, address.format(port)),
     ):
         pass
+
+
+def test_the_examples_in_the_manual_run(cluster, postgres, broker, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text()
+    for example, ours in {
+        "postgresql://saol@db:5432/forecasts?log=demand": postgres.url("demand"),
+        "nats://broker:4222/": broker.url(),
+        "tcp://scheduler:8786": cluster.address,
+    }.items():
+        page = page.replace(example, ours)
+    commands, grants, _, messages, script = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    pq.write_table(forecasts(100), "history.parquet")
+    broker.manage("add_stream", name="demand", subjects=["demand.>"])
+    broker.publish("demand.rounds", messages.encode().splitlines())
+    assignment, *lines = map(shlex.split, commands.splitlines())
+    for words in lines:
+        monkeypatch.setattr("sys.argv", [word.replace("$LOG", assignment[0][4:]) for word in words])
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main()
+    exec(script, {})
+    found = saol_es.status("demand.saol")
+    assert (found.rounds, found.pending, found.corrections, found.rejected) == (102, 0, 1, 0)
+    for role in ("auditor", "server"):
+        postgres.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    postgres.sql(grants)
+    with saol_es.open(postgres.url("demand", user="server")) as ledger:
+        ledger.decide({"gam": 1.0}, stream="shop-7")
+    assert saol_es.verify(postgres.url("demand", user="auditor")).rounds == 103

@@ -191,7 +191,7 @@ def test_a_broker_that_stays_away_ends_a_run_that_was_to_stop_when_idle(broker, 
 def test_a_killed_consumer_resumes_and_sigterm_stops_it_cleanly(broker, subject, log):
     table = forecasts(40_000)
     messages = [json.dumps(row).encode() for row in table.to_pylist()]
-    broker.publish(subject, messages)
+    broker.publish(subject, messages[:-10])
     saol_es.open(log).close()
     command = [*SAOL, "follow", log, broker.url(subject), "--json"]
     with subprocess.Popen(command) as process:
@@ -199,7 +199,7 @@ def test_a_killed_consumer_resumes_and_sigterm_stops_it_cleanly(broker, subject,
             reaches(log, 1)
         finally:
             process.kill()
-    assert saol_es.status(log).rounds < len(table)
+    broker.publish(subject, messages[-10:])
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             reaches(log, len(table))
