@@ -73,7 +73,7 @@ def run_tasks(
 
 @frozen(repr=False, eq=False)
 class _Job(Generic[Task, Result]):
-    """Opaque, since a cluster logs the arguments of a task that fails, and a URL may hold a password."""
+    """Opaque, since a cluster may log the arguments of a task, and a URL may hold a password."""
 
     location: str
     needed: tuple[plugins.Plugin, ...]

@@ -90,7 +90,7 @@ class Server:
 
 class Postgres(Server):
     # Defaults that a careless client would lose data to.
-    settings = ("synchronous_commit=off", "default_transaction_isolation=serializable")
+    settings = ("synchronous_commit=off", "default_transaction_isolation=repeatable read")
 
     def prepare(self):
         self._psycopg = pytest.importorskip("psycopg")

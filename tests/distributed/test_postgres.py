@@ -131,14 +131,15 @@ def test_a_commit_that_is_held_up_holds_up_only_its_own_stream(postgres, name):
         ThreadPoolExecutor(2) as threads,
         postgres.connect() as obstacle,
     ):
+        first.commit(appending("a", 0))
         with obstacle.transaction():
             obstacle.execute(f"LOCK saol_{name}.snapshots")
-            slow = appending("a", 0)
+            slow = appending("a", 1)
             slow.puts.append((Table.SNAPSHOTS, "a", 0, b"", b""))
             held = threads.submit(first.commit, slow)
             wait_until(lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
             threads.submit(second.commit, appending("b", 0)).result(10)
-            rival = threads.submit(second.commit, appending("a", 0))
+            rival = threads.submit(second.commit, Change({"a": 0}, puts=[(Table.EVENTS, "a", 2, b"", b"")]))
             wait_until(lambda: len(postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted")) == 2)
         assert held.exception() is None
         assert isinstance(rival.exception(), StaleWriteError)

@@ -64,7 +64,7 @@ def test_ledgers_that_race_through_one_source_add_each_row_once(postgres, small_
     assert hashes(url) == hashes_of(table)
 
 
-def test_racing_live_calls_each_get_the_decision_that_is_logged(postgres):
+def test_racing_live_calls_each_get_the_decision_that_is_logged_though_the_database_crashes(postgres):
     url = postgres.new_log()
 
     def serve(server):
@@ -76,6 +76,8 @@ def test_racing_live_calls_each_get_the_decision_that_is_logged(postgres):
                     decision = ledger.decide({"a": float(level), "b": float(number)}, id=key)
                     issued.append((key, decision.round, decision.value))
                     ledger.observe(key, number / 2)
+                if (server, number) == (0, 5):
+                    postgres.crash()
             return issued
 
     with ThreadPoolExecutor(3) as threads:
