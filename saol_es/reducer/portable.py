@@ -20,11 +20,12 @@ from saol_es.reducer.lanes import (
 from saol_es.reducer.structs import Struct, integer, number
 
 # Three floors keep arithmetic clear of subnormal numbers, which are slow, and which some libraries
-# flush to zero for the whole process. A scale below this is 0:
+# flush to zero for the whole process. A scale below this is 0, and no
+# weight in the paper's rule falls below it:
 TINY = math.ldexp(1.0, -900)
 # A difference in data below this is 0, as rules take its fourth power:
 NEGLIGIBLE = math.ldexp(1.0, -200)
-# A weight stays above this, as a meta rule's weight multiplies a learner's, and then a loss:
+# Other weights stay above this, as they are multiplied together:
 FLOOR = math.ldexp(1.0, -250)
 
 _ROUNDING = math.ldexp(1.0, -46)

@@ -7,7 +7,7 @@ absent expert keeps its standing, and a newcomer enters as if it had been absent
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, binary_exponent, larger, smaller, spread, sqrt, where
 from saol_es.reducer.learners.base import Advice, Weigher, reset
-from saol_es.reducer.portable import FLOOR, exp, is_present, log, log_of
+from saol_es.reducer.portable import FLOOR, TINY, exp, is_present, log, log_of
 from saol_es.reducer.structs import Array, array, lanes, number, per_column
 
 
@@ -55,7 +55,7 @@ class MultiplicativeWeights(Multiplicative):
         for column in range(len(self.weights)):
             if is_everyone or advice.is_present[column]:
                 factor = scale - cost * advice.values[column]
-                self.weights[column] = larger(self.weights[column] * factor, FLOOR)
+                self.weights[column] = larger(self.weights[column] * factor, TINY)
 
 
 class FixedShare(Multiplicative):

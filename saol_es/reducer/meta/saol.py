@@ -3,7 +3,7 @@
 from saol_es.reducer.intervals import Intervals
 from saol_es.reducer.lanes import Lanes, Mask, smaller, spread, total, where
 from saol_es.reducer.meta.base import Meta
-from saol_es.reducer.portable import FLOOR, clip
+from saol_es.reducer.portable import TINY, clip
 from saol_es.reducer.structs import Array, Struct, lanes
 
 
@@ -39,4 +39,4 @@ class Saol(Meta):
             regrets = clip(gains[group] * self.settings.loss_scale, -1.0, 1.0)
             weights = held.weights * (1.0 + held.rates * regrets)
             # Lemma 1 keeps weights far below the ceiling, unless outcomes come late.
-            held.weights = where(held.rates > 0.0, clip(weights, FLOOR, 1.0 / FLOOR), 0.0)
+            held.weights = where(held.rates > 0.0, clip(weights, TINY, 1e30), 0.0)
