@@ -37,9 +37,10 @@ def postgres(folder: Path, scale: float) -> None:
     rounds, calls = int(1e6 * scale), 1000
     source = write_parquet(folder / "bulk.parquet", rounds)
     with StockPostgres() as server:
+        # Neither side's earlier logs are removed: space that was just freed is quicker to write to.
         ours, theirs = race(
             lambda: ingest(server.new_log(), source),
-            lambda: ingest(fresh(folder / "bulk.saol"), source),
+            lambda: ingest(folder / f"{os.urandom(8).hex()}.saol", source),
             repeats=REPEATS,
         )
         show_ratio("bulk ingest, PostgreSQL / SQLite (target 0.5x)", (rounds, ours), (rounds, theirs))
