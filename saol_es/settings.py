@@ -105,7 +105,9 @@ class Settings:
         kept |= {"problem": self.problem, "meta": self.meta}
         for kind in given.keys() & {"learner", "loss"}:
             kept.pop(f"{kind}_revision", None)
-        if given.keys() & {"together", "delay"} and self.max_pending == _room(self.together + self.delay):
+        if given.keys() & {"together", "delay"} and self.max_pending == _room(
+            self.together + self.delay, self.delay_microseconds
+        ):
             kept.pop("max_pending", None)
         for name in Settings(**_completed(kept | given))._misplaced():
             kept.pop(name, None)
@@ -171,7 +173,7 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
     if chosen["loss_revision"] and problem not in ("forecast", "regression"):
         raise InputError(f"a loss of your own fits forecast and regression, not {problem}.")
     waiting = chosen.get("together", 1) + chosen.get("delay", 0)
-    if chosen.setdefault("max_pending", _room(waiting)) < waiting:
+    if chosen.setdefault("max_pending", _room(waiting, chosen.get("delay_microseconds", 0))) < waiting:
         raise InputError(
             f"together and delay keep {waiting} rounds waiting, but max_pending is {chosen['max_pending']} "
             f"(and at most {MAX_PENDING}), so they would expire unlearned."
@@ -179,8 +181,9 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _room(waiting: int) -> int:
-    return min(max(_USUAL_PENDING, 2 * waiting), MAX_PENDING)
+def _room(waiting: int, span: int) -> int:
+    """A span of time may hold any number of rounds."""
+    return MAX_PENDING if span else min(max(_USUAL_PENDING, 2 * waiting), MAX_PENDING)
 
 
 def _imply_bandit(chosen: dict[str, Any]) -> None:
