@@ -110,7 +110,7 @@ class Ledger:
         stream: str = "",
     ) -> list[Decision]:
         """Decide several rounds in one commit, all or none, from a list of contexts or a data frame."""
-        asked = requests_from("decide_many", contexts, ids, times)
+        asked = requests_from("decide_many", self.settings.problem, contexts, ids, times)
         return (
             live.decide(self._writer, "decide_many", _stream_name("decide_many", stream), asked)
             if asked
@@ -126,7 +126,7 @@ class Ledger:
     def preview_many(
         self, contexts: Any, *, times: Iterable[Moment] | None = None, stream: str = ""
     ) -> list[Decision]:
-        asked = requests_from("preview_many", contexts, None, times)
+        asked = requests_from("preview_many", self.settings.problem, contexts, None, times)
         return (
             live.preview(self._writer, "preview_many", _stream_name("preview_many", stream), asked)
             if asked
@@ -135,8 +135,8 @@ class Ledger:
 
     def observe(self, id: Key, outcome: Outcome, *, stream: str = "") -> None:
         """Settle a round, named by its id, decision or time; or by number, in a stream with no ids."""
-        key, is_decision = id, type(id) is Decision
-        if isinstance(id, Decision):
+        key, is_decision = id, isinstance(id, Decision)
+        if isinstance(id, Decision) and not id.is_preview:
             stream, key = id.stream, id.id or id.round
         if not self._at_desk(stream, Desk.observe, key, outcome, is_decision):
             self._settle("observe", [(id, outcome)], stream)

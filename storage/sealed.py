@@ -12,6 +12,7 @@ from saol_es.storage.store import Row, Store, Table
 LOG, CURSOR, APPENDED, PARKED, REJECTED = "log", "cursor", "appended", "parked", "rejected"
 SETTINGS = (LOG, "settings")
 ROLES = (LOG, "roles")
+TIMEZONE = (LOG, "timezone")
 # How many events and streams the log held when a writer last closed it.
 LEAST_SIZE = (LOG, "size")
 

@@ -78,7 +78,7 @@ _GROUPS: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
             "date_order": (str, "dmy, mdy or ymd, for dates like 01/02/2024."),
             "date_format": (str, "A strptime format, with %q for a quarter."),
             "time_unit": (str, "For times that are numbers: s, ms, us, ns or excel."),
-            "timezone": (str, "The zone of times that name none (default: UTC)."),
+            "timezone": (str, "The zone of times that name none (default: as last given, or UTC)."),
         },
     ),
 }

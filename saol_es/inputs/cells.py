@@ -1,6 +1,6 @@
 """What every format is read into: columns that have their uses, but not yet their types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Self
 
 from attrs import frozen
@@ -32,8 +32,8 @@ class Cells:
     raw: Callable[[int], str]
     rejects: Sequence[Reject] = ()
     progress: float | None = None
-    # False for records, each of which brings its own names.
-    has_header: bool = True
+    # For records, each of which brings its own: the names of a row's values.
+    names_of: Callable[[int], Collection[str]] | None = None
 
     @classmethod
     def by_plan(

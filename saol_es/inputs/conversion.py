@@ -1,6 +1,5 @@
 """Giving cells their types, and setting aside the rows in which one has none."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC
 from functools import partial
@@ -137,24 +136,26 @@ class Converter:
             lines=cells.lines,
             names=tuple(cells.values),
             values=_canonical(by_column).T,
-            bare=None if cells.has_header else self._bare(cells, by_column, fields.get("outcomes")),
+            named=self._named(cells, by_column.T, fields.get("outcomes")),
             roles=cells.roles,
             progress=cells.progress,
             **fields,
         )
         return draft
 
-    def _bare(self, cells: Cells, by_column: Floats, outcomes: Any) -> Bools:
-        """Which records are only an outcome, as against a round whose forecasts are all null."""
-        bare: Bools = np.asarray(np.isnan(by_column).all(axis=0))
-        if self._learns:
-            if cells.values and bare.any():
-                any_name = re.compile(f"[\"'] *(?:{'|'.join(map(re.escape, cells.values))}) *[\"'] *:")
-                bare[bare] = [not any_name.search(cells.raw(row)) for row in np.flatnonzero(bare).tolist()]
-        elif self.request.problem in ("forecast", "regression", "classification"):
+    def _named(self, cells: Cells, values: Floats, outcomes: Any) -> Bools | None:
+        """Only in a record with no values does it matter which names are there as nulls."""
+        if cells.names_of is None:
+            return None
+        named: Bools = ~np.isnan(values)
+        is_empty = ~named.any(axis=1) & bool(cells.values)
+        if not self._learns and outcomes is not None and self.request.problem != "bandit":
             # A feed with a fixed schema sends its outcomes with null forecasts, and may send them early.
-            bare &= False if outcomes is None else _is_given(outcomes)
-        return bare
+            is_empty &= ~_is_given(outcomes)
+        for row in np.flatnonzero(is_empty).tolist():
+            names = cells.names_of(row)
+            named[row] = [name in names for name in cells.values]
+        return named
 
     def _convert_role(self, draft: Draft, role: str) -> Any:
         name, column = draft.cells.assigned[role]

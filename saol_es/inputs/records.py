@@ -54,7 +54,7 @@ class RecordParser:
         """One batch of cells, and how many lines it took."""
         lines = lines.slice(0, self._most_rows(0))
         cells, count = self._parse_in_bulk(lines) or self._parse_singly(lines)
-        return evolve(cells, unit=self._request.unit, has_header=False), count
+        return evolve(cells, unit=self._request.unit), count
 
     def from_dicts(self, records: Sequence[object], numbers: Ints) -> tuple[Cells, int]:
         """One batch of cells, and how many records it took."""
@@ -112,8 +112,12 @@ class RecordParser:
                 pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             if len(table) == len(lines) and (cells := self._from_table(table.combine_chunks(), lines)):
-                return cells, len(lines)
+                return evolve(cells, names_of=lambda row: self._value_names(lines[row])), len(lines)
         return None
+
+    def _value_names(self, line: bytes) -> list[str]:
+        plan, _ = self._flattened(load_record(line, self._request))
+        return [plan.names[at] for at in plan.values]
 
     def _is_one_object_a_line(self, lines: Lines) -> bool:
         """With this and a row for each line, no record shares a line or spans two. Arrow allows both."""
@@ -213,7 +217,7 @@ class RecordParser:
             roles=evolve(self._plan((), 0).roles, **found),  # type: ignore[arg-type]
             raw=lambda row: raw(rows[row]),
             rejects=rejects,
-            has_header=False,
+            names_of=in_values.__getitem__,
         )
         return cells, stop
 

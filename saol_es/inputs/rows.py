@@ -17,7 +17,7 @@ ROLE_FIELDS = {
     "propensity": "propensities",
     "correction": "corrections",
 }
-PER_ROW = ("lines", "values", "bare", *ROLE_FIELDS.values())
+PER_ROW = ("lines", "values", "named", *ROLE_FIELDS.values())
 
 
 @frozen(kw_only=True)
@@ -66,8 +66,8 @@ class Rows:
     propensities: Floats | None = None
     # Whether each record says that it revises an outcome.
     corrections: Bools | None = None
-    # For records, which have no header: whether each names no expert or feature at all.
-    bare: Bools | None = None
+    # For records, which have no header: which of the names each one has, even with no value.
+    named: Bools | None = None
     # The roles as they were found in the source, and the records among these that did not parse.
     roles: Roles = field(factory=Roles)
     rejects: tuple[Reject, ...] = ()

@@ -101,6 +101,8 @@ def tail(
     try:
         _require_followable(Path(path), dialect)
         for window, lines in _follow(Path(path), _Position.from_cursor(cursor), stop, until_idle=until_idle):
+            if not lines:
+                yield convert_separately(parser.parse_some(lines)[0], request), window.position.to_cursor()
             for cells, done in parser.parse(lines):
                 yield convert_separately(cells, request), _after(window, lines, done).to_cursor()
     except OSError as error:
@@ -146,6 +148,10 @@ def _follow(
                     yield window, lines
                     position = _after(window, lines, len(lines))
                     continue
+                if successor is None and not position.inode:
+                    # Mark a file that is still empty, so that it is found again if it is filled and rotated.
+                    yield window, lines
+                    position = window.position
                 if successor is not None:
                     was_replaced = not os.fstat(file.fileno()).st_nlink
                     file.close()
@@ -179,12 +185,13 @@ def _open(path: Path) -> BinaryIO | None:
 
 def _reopen(path: Path, position: _Position) -> tuple[BinaryIO | None, _Position]:
     """Open the file that holds a position, under whichever name it now has, or else start afresh."""
-    if not position.offset:
+    if not position.inode:
         return _open(path), position
     relatives = _relatives(path, position.inode)
-    # The same inode first, then the followed name, then copies.
+    # The same inode first, then the followed name, then copies, the fullest first.
     for candidate in sorted(
-        relatives, key=lambda name: (relatives[name].st_ino != position.inode, name != path)
+        relatives,
+        key=lambda name: (relatives[name].st_ino != position.inode, name != path, -relatives[name].st_size),
     ):
         if (file := _open(candidate)) is not None:
             if _Window.read(file, position, 0):
@@ -194,8 +201,8 @@ def _reopen(path: Path, position: _Position) -> tuple[BinaryIO | None, _Position
     if file is None:
         return None, position
     warnings.warn(
-        f"{path} was truncated or replaced after line {position.lines_read}, and no rotated copy "
-        "is beside it. It is being read from its start.",
+        f"{path} was truncated or replaced after line {position.lines_read}, and no plain rotated copy "
+        "beside it holds that line. It is being read from its start.",
         stacklevel=1,
     )
     return file, _Position()
@@ -227,18 +234,19 @@ def _successor(path: Path, file: BinaryIO) -> Path | None:
         newest = path.stat()
     except FileNotFoundError:
         return None
-    # A writer keeps to the old file until it has written to the new.
-    if os.path.samestat(current, newest) or not newest.st_size:
+    if os.path.samestat(current, newest):
         return None
+    # A writer keeps to the old file until it has written to the new.
+    live = path if newest.st_size else None
     # There may have been several rotations. Their names differ from this file's only in the digits.
     relatives = _relatives(path, current.st_ino)
     own = next((name for name, status in relatives.items() if os.path.samestat(status, current)), None)
     if own is None:
-        return path
+        return live
     shapes = {name: re.sub(r"\d+", "0", name.name) for name in relatives}
     series = [name for name in relatives if name != path and shapes[name] == shapes[own]]
     series.sort(key=lambda name: (relatives[name].st_mtime_ns, _age_order(name, path)))
-    return [*series, path][series.index(own) + 1] if own in series else path
+    return [*series, live][series.index(own) + 1] if own in series else live
 
 
 def _age_order(rotated: Path, path: Path) -> int:

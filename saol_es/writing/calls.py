@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from numbers import Integral
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from saol_es.errors import InputError
 from saol_es.events import ABSENT, Floats
+from saol_es.inputs.conversion import text_readers
 from saol_es.limits import MAX_NAME_BYTES
 from saol_es.settings import Settings
 from saol_es.times import Moment, to_microseconds
@@ -40,6 +42,8 @@ def text(call: str, what: str, value: object) -> str:
         return str(value).lower()
     if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
+    if isinstance(value, UUID):
+        return str(value)
     if not isinstance(value, str):
         raise InputError(f"{call}: {what} must be text or a whole number, not {value!r}.")
     try:
@@ -54,7 +58,7 @@ def text(call: str, what: str, value: object) -> str:
 
 
 def _number(call: str, what: str, value: Any) -> float:
-    if value is None:
+    if value is None or type(value).__name__ == "NAType":
         return ABSENT
     try:
         if not isinstance(value, str | bytes):
@@ -81,10 +85,18 @@ def _by_name(call: str, what: str, named: Sequence[Any]) -> tuple[tuple[str, ...
     return tuple(places), matrix
 
 
-def _column(call: str, what: str, values: Sequence[object], is_text: bool) -> Any:
-    if is_text:
-        return pa.array([None if value is None else text(call, what, value) for value in values], pa.string())
+def _texts(call: str, what: str, values: Sequence[object]) -> pa.StringArray:
+    return pa.array([None if value is None else text(call, what, value) for value in values], pa.string())
+
+
+def _numbers(call: str, what: str, values: Sequence[object]) -> Floats:
     return np.array([_number(call, what, value) for value in values])
+
+
+def _column(call: str, role: str, values: Sequence[object], settings: Settings) -> Any:
+    """Outcomes or decisions. Labels and names are spelled as they would be if read from a file."""
+    read = text_readers(settings.problem).get(role)
+    return read(_texts(call, f"the {role}", values))[0] if read else _numbers(call, f"the {role}", values)
 
 
 def _calls(
@@ -94,19 +106,23 @@ def _calls(
         source=call,
         lines=np.arange(len(ids)),
         streams=pa.array([stream] * len(ids), pa.string()),
-        ids=_column(call, "an id", ids, is_text=True),
+        ids=_texts(call, "an id", ids),
         times=np.array([ABSENT if time is None else to_microseconds(time) for time in times]),
         **fields,
     )
 
 
 def requests_from(
-    call: str, contexts: Any, ids: Iterable[Any] | None, times: Iterable[Moment] | None
+    call: str, problem: str, contexts: Any, ids: Iterable[Any] | None, times: Iterable[Moment] | None
 ) -> list[Request]:
     """One request for each context in a list, or each row of a data frame."""
     if hasattr(contexts, "__arrow_c_stream__") and hasattr(contexts, "columns"):
         # Naming the columns leaves out a pandas index.
         names = [str(name) for name in getattr(contexts, "column_names", contexts.columns)]
+        for name in {"y", "id", "time", "stream"}.intersection(names) if problem == "forecast" else ():
+            raise InputError(
+                f'{call}: every column is taken as an expert, so leave out "{name}". Or use `ingest`.'
+            )
         contexts = pa.table(contexts).select(names).to_pylist()
     contexts = list(contexts)
     columns = [[None] * len(contexts) if given is None else list(given) for given in (ids, times)]
@@ -128,15 +144,13 @@ def requests(call: str, settings: Settings, stream: str, asked: Sequence[Request
         contexts = tuple(dict.fromkeys(() if names is None else names, 1.0) for names in contexts)
     names, values = _by_name(call, "the context", contexts)
     is_foreign = any(decision is not None for decision in decisions)
-    is_named = settings.problem not in ("forecast", "regression")
     return _calls(
         *(call, stream, ids, times),
         names=names,
         values=np.full_like(values, ABSENT) if is_paired else values,
-        present=~np.isnan(values),
-        bare=np.zeros(len(asked), bool),
-        decisions=_column(call, "the decision", decisions, is_named) if is_foreign else None,
-        propensities=_column(call, "the propensity", propensities, is_text=False),
+        named=~np.isnan(values),
+        decisions=_column(call, "decision", decisions, settings) if is_foreign else None,
+        propensities=_numbers(call, "the propensity", propensities),
     )
 
 
@@ -149,7 +163,7 @@ def outcomes(
         names, values = _by_name(call, "the outcome", given)  # type: ignore[assignment]
         missing = np.isnan(values).all(axis=1)
     else:
-        column = _column(call, "the outcome", given, is_text=settings.problem == "classification")
+        column = _column(call, "outcome", given, settings)
         missing = np.isnan(column) if isinstance(column, np.ndarray) else np.asarray(column.is_null())
     if missing.any():
         raise InputError(
@@ -163,15 +177,17 @@ def outcomes(
         values=values,
         outcomes=column,
         rounds=np.array(numbers),
-        bare=np.ones(len(pairs), bool),
+        named=np.zeros(values.shape, bool),
         corrections=np.full(len(pairs), call.startswith("correct")),
     )
 
 
-def _identity(call: str, key: Key, has_ids: bool) -> tuple[float, object, date | None]:
+def _identity(call: str, key: Key, has_ids: bool) -> tuple[float, object, Moment | None]:
     if isinstance(key, Decision):
+        if key.is_preview:
+            raise InputError(f"{call}: a preview was never issued, so it has no outcome.")
         return (ABSENT, key.id, None) if key.id else (float(key.round), None, None)
-    if isinstance(key, date):
+    if isinstance(key, date | np.datetime64):
         return ABSENT, None, key
     if isinstance(key, Integral) and not has_ids:
         return float(key), None, None

@@ -18,6 +18,10 @@ class Fault(NamedTuple):
     cause: str
     column: str | int | None = None
     is_conflict: bool = False
+    # Whether the source is at fault and not just this row, so that it stops even if rows are set aside.
+    stops: bool = False
+    # An earlier row from which nothing may be committed either.
+    held_from: int | None = None
 
 
 def has_plain_ranges(settings: Settings) -> bool:

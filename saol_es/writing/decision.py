@@ -17,6 +17,7 @@ class Naming(NamedTuple):
     stream: str
     columns: tuple[str, ...]
     labels: tuple[str, ...]
+    is_preview: bool = False
 
 
 class Decision:
@@ -88,6 +89,13 @@ class Decision:
         if self._naming.settings.problem not in ("experts", "bandit", "classification") or self.value is None:
             return None
         return self._numbers[int(self._record[DECISION])]
+
+    @property
+    def is_preview(self) -> bool:
+        return self._naming.is_preview
+
+    def as_preview(self) -> "Decision":
+        return Decision(self._naming._replace(is_preview=True), self._id, self._bytes, self._numbers)
 
     def _parts(self) -> dict[str, object]:
         names = ("value", "weights", "offset", "probability", "stream", "round", "id", "time")

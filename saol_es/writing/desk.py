@@ -19,7 +19,6 @@ from saol_es.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
 from saol_es.settings import Settings
 from saol_es.writing.checks import has_plain_ranges, value_faults
 from saol_es.writing.decision import Decision, Naming
-from saol_es.writing.journal import Entry
 from saol_es.writing.stream import Stream
 
 _ABSENTS = repeat(ABSENT)
@@ -37,6 +36,8 @@ class Desk:
         self._pending: dict[str | int, tuple[bytearray, bytes]] = {}
         # One packed id for each record in the buffer.
         self.staged: list[bytes] = []
+        # How many events the stream had committed before those.
+        self.events_before = 0
         self._fit()
 
     def _fit(self) -> None:
@@ -65,7 +66,7 @@ class Desk:
         if self._pending:
             for round_id, number in zip(events.ids(), events.records[:, ROUND].tolist(), strict=True):
                 self._pending.pop(round_id or -int(number), None)
-        if self._naming[2:] != (self.stream.columns, self.stream.labels):
+        if (self._columns, self._naming.labels) != (self.stream.columns, self.stream.labels):
             self._fit()
 
     def decide(self, context: Any, round_id: object, time: float | None) -> Decision | None:
@@ -173,17 +174,18 @@ class Desk:
     def _passes_checks(self, row: int) -> bool:
         return not value_faults(self._settings, Events(self._records[row : row + 1], self._columns))
 
-    def hand_over(self, grow: bool) -> Entry:
-        """Give up the staged events, to be committed before the desk is used again."""
+    def staged_events(self) -> Events:
         packed_ids, count = b"".join(self.staged), len(self.staged)
-        naming = self._naming
-        events = Events(
-            self._records[:count], naming.columns, naming.labels, packed_ids * (len(packed_ids) > count)
+        has_ids = len(packed_ids) > count
+        return Events(
+            self._records[:count], self._columns, self._naming.labels, packed_ids if has_ids else b""
         )
-        self.staged = []
-        if grow and count == self.room and count * self._record_bytes < _BUFFER_BYTES:
-            self._new_buffer(8 * count)
-        return self.stream.entry_for(events)
+
+    def clear(self, grow: bool) -> None:
+        """Make room, once the staged events are committed."""
+        is_full, self.staged = len(self.staged) == self.room, []
+        if grow and is_full and len(self._bytes) < _BUFFER_BYTES:
+            self._new_buffer(8 * self.room)
 
 
 def _are_in_range(values: Collection[Any]) -> bool:

@@ -7,22 +7,21 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from attrs import define, evolve, field
 
-from saol_es.errors import ConflictError, InputError, StaleWriteError, StoreError
-from saol_es.events import FOREIGN, OUTCOME, PROPENSITY, TIME, Events
+from saol_es.errors import InputError, StaleWriteError, StoreError
+from saol_es.events import Events
 from saol_es.history.tally import tally
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing.checks import Fault
 from saol_es.writing.decision import Decision
 from saol_es.writing.names import joined, offer_everyone
-from saol_es.writing.offers import Batch, Offers, prepare, row_as_json, stamp
-from saol_es.writing.planning import appended_before, plan, runs_backwards
+from saol_es.writing.offers import Batch, Offers, prepare, stamp
+from saol_es.writing.planning import appended_before, is_resumed, plan
 from saol_es.writing.plans import Place, Plan, Policy
 from saol_es.writing.receipt import Receipt
+from saol_es.writing.refusals import as_reject, first_error
 from saol_es.writing.stream import Stream
 from saol_es.writing.writer import Work, Writer
-
-_ROLE_OF_FIELD = {TIME: "time", OUTCOME: "outcome", FOREIGN: "decision", PROPENSITY: "propensity"}
 
 
 @define
@@ -41,18 +40,23 @@ class Staged:
 
 class Intake:
     def __init__(
-        self, writer: Writer, policy: Policy, on_batch: Callable[[Receipt], None] | None = None
+        self,
+        writer: Writer,
+        policy: Policy,
+        on_batch: Callable[[Receipt], None] | None = None,
+        stamp: float | None = None,
     ) -> None:
-        self._writer, self._settings, self._policy = writer, writer.log.settings, policy
+        """A `stamp` marks a live call to decide: it is the time of rounds that have none."""
+        self._writer, self._settings = writer, writer.log.settings
+        self._policy = evolve(policy, needs_times=self._settings.delay_microseconds > 0 and stamp is None)
         self._on_batch = on_batch
         self._places: dict[str, Place] = {}
         self.receipt = Receipt()
         # Notes to commit with the next batch, and the values that they must replace.
         self.notes: dict[tuple[str, str], bytes | None] = {}
         self.expected_notes: dict[tuple[str, str], bytes | None] = {}
-        # For a live call: the time of rounds that have none, and a place for the new decisions.
-        self.stamp: float | None = None
-        self.decisions: dict[int, Decision] | None = None
+        self._stamp = stamp
+        self.decisions: dict[int, Decision] | None = None if stamp is None else {}
 
     def take(self, batch: Batch) -> Receipt:
         """Commit one batch before returning."""
@@ -68,6 +72,7 @@ class Intake:
             return staged
 
         with self._writer.turn:
+            self._writer.recover()
             self._writer.wait()
             staged = self._writer.retrying(attempt, batch.offers)
         return self._confirm(staged)
@@ -97,6 +102,7 @@ class Intake:
         """Stage `batch`, see the commit of `behind` to its end, then start the commit of `batch`."""
         writer, ahead, failure = self._writer, None, None
         with writer.turn:
+            writer.recover()
             if not behind or writer.in_flight is not behind.work:
                 writer.wait()
             try:
@@ -131,7 +137,7 @@ class Intake:
         return staged.receipt
 
     def _undo(self, staged: Staged) -> None:
-        self._writer.forget(staged.work.touched)
+        self._writer.abandon(staged.work)
         for name, place in staged.earlier_places.items():
             if place is None:
                 self._places.pop(name, None)
@@ -141,7 +147,7 @@ class Intake:
     def _stage(self, batch: Batch) -> Staged:
         """Reduce the batch, or as much of it as comes before its first fault."""
         rows, policy, faults = batch.rows, self._policy, list(batch.faults)
-        self._writer.clear_desks()
+        self._writer.begin()
         if self.decisions:
             self.decisions.clear()  # Those of an attempt that lost a race were never issued.
         size = len(rows) + len(rows.rejects)
@@ -151,30 +157,30 @@ class Intake:
         except BaseException:
             self._undo(staged)
             raise
-        if policy.rejects or not (faults or rows.rejects):
-            self._finish(staged, [*rows.rejects, *(_as_reject(rows, fault) for fault in faults)])
+        stopping = self._first_stop(rows, faults)
+        if stopping is None:
+            self._finish(staged, [*rows.rejects, *(as_reject(rows, fault) for fault in faults)])
             return staged
         self._undo(staged)
-        line, error = first_error(rows, faults)
+        line, error = stopping
         if policy.atomic:
             raise error
-        staged = self._stage(
-            prepare(self._settings, evolve(rows.take(np.flatnonzero(rows.lines < line)), rejects=()))
-        )
-        staged.batch, staged.error, staged.error_line = (
-            batch,
-            staged.error or error,
-            staged.error_line or line,
-        )
+        rejects = tuple(reject for reject in rows.rejects if reject.line < line)
+        before = evolve(rows.take(np.flatnonzero(rows.lines < line)), rejects=rejects)
+        staged = self._stage(prepare(self._settings, before))
+        staged.batch = batch
+        staged.error, staged.error_line = staged.error or error, staged.error_line or line
         return staged
+
+    def _first_stop(self, rows: Rows, faults: list[Fault]) -> tuple[int, InputError] | None:
+        if self._policy.rejects:
+            return first_error(rows, (), [fault for fault in faults if fault.stops])
+        return first_error(rows, rows.rejects, faults)
 
     def _stage_streams(self, staged: Staged, faults: list[Fault]) -> None:
         for stream in self._writer.streams(list(staged.batch.offers), staged.batch.streams_in_all):
-            offers = staged.batch.offers[stream.name]
-            made = self._plan(stream, offers)
-            if made.faults:
-                self._refuse_newest_first(staged.batch.rows, offers, made.faults)
-                faults += made.faults
+            made = self._plan(stream, staged.batch.offers[stream.name])
+            faults += made.faults
             if self._policy.rejects or not (faults or staged.batch.rows.rejects):
                 self._apply(staged, stream, made)
 
@@ -191,21 +197,13 @@ class Intake:
             if appended_before(settings, writer.store, stream.name, offers, found).runs != found.runs:
                 raise StaleWriteError(f"{writer.log.name}: another writer is appending the same source.")
 
-        made = plan(settings, stream, offers, found, policy, refresh)
-        if not place and found.runs and any(fault.is_conflict for fault in made.faults):
-            # Another source, which only begins like one that was appended before.
-            made = plan(settings, stream, offers, Place(note=found.note), policy, refresh)
-        return made
-
-    def _refuse_newest_first(self, rows: Rows, offers: Offers, faults: list[Fault]) -> None:
-        """Its first row would be the newest round, and bar all the others even once they are sorted."""
-        backwards = [fault for fault in faults if fault.column == TIME]
-        if backwards and runs_backwards(offers):
-            raise InputError(
-                f"{rows.place(backwards[0].row, rows.roles.time)}: the rows run newest first, so each "
-                "would be "
-                "decided with knowledge of its future. Sort them oldest first, or pass --arrival-order."
-            )
+        if place or not found.runs:
+            return plan(settings, stream, offers, found, policy, refresh)
+        made = plan(settings, stream, offers, found, evolve(policy, corrections=False), refresh)
+        if not any(fault.is_conflict for fault in made.faults) and is_resumed(found, stream, offers):
+            return made
+        # Another source, which only looks like one that was appended before.
+        return plan(settings, stream, offers, Place(note=found.note), policy, refresh)
 
     def _apply(self, staged: Staged, stream: Stream, made: Plan) -> None:
         name, receipt, change, place = stream.name, staged.receipt, staged.work.change, made.place
@@ -239,8 +237,8 @@ class Intake:
         events, joins = joined(self._settings, events, stream.columns, stream.labels)
         records, receipt = events.records, staged.receipt
         offer_everyone(self._settings, records, joins)
-        if self.stamp is not None:
-            stamp(records, self.stamp)
+        if self._stamp is not None:
+            stamp(records, self._stamp)
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
         expects_more = stream.name in self._places and (receipt.progress or 1) < 1
         staged.work.entries[stream.name] = stream.extend(events, joins, self.decisions, expects_more)
@@ -263,23 +261,3 @@ class Intake:
             # Named by its content, so that a source that comes again is not counted twice.
             name = REJECTED, hashlib.sha256(repr((reject.reason, reject.text)).encode()).hexdigest()
             change.notes[name] = pack_note(name, (now, reject.line, reject.reason, reject.text))
-
-
-def _as_reject(rows: Rows, fault: Fault) -> Reject:
-    column = (
-        getattr(rows.roles, _ROLE_OF_FIELD[fault.column]) if isinstance(fault.column, int) else fault.column
-    )
-    return Reject(
-        int(rows.lines[fault.row]),
-        f"{rows.place(fault.row, column)}: {fault.cause}",
-        row_as_json(rows, fault.row),
-    )
-
-
-def first_error(rows: Rows, faults: list[Fault]) -> tuple[int, InputError]:
-    fault = min(faults, key=lambda fault: fault.row, default=None)
-    first = min(
-        (*rows.rejects, *([_as_reject(rows, fault)] if fault else [])), key=lambda reject: reject.line
-    )
-    is_conflict = fault and fault.is_conflict and rows.lines[fault.row] == first.line
-    return first.line, (ConflictError if is_conflict else InputError)(first.reason)

@@ -11,12 +11,13 @@ from saol_es.history.states import before_round
 from saol_es.writing import calls
 from saol_es.writing.calls import Key, Outcome, Request
 from saol_es.writing.decision import Decision, decide_each
-from saol_es.writing.intake import Intake, first_error
+from saol_es.writing.intake import Intake
 from saol_es.writing.names import Join, joined, offer_everyone
 from saol_es.writing.offers import Batch, prepare, stamp
 from saol_es.writing.planning import fitted
 from saol_es.writing.plans import DIRECT_CALL
 from saol_es.writing.receipt import Receipt
+from saol_es.writing.refusals import first_error
 from saol_es.writing.stream import Stream
 from saol_es.writing.writer import Writer
 
@@ -38,11 +39,11 @@ def _requests(writer: Writer, call: str, name: str, asked: Sequence[Request]) ->
 
 
 def decide(writer: Writer, call: str, name: str, asked: Sequence[Request]) -> list[Decision]:
-    intake = Intake(writer, DIRECT_CALL)
-    intake.stamp, intake.decisions = float(time.time_ns() // 1000), {}
+    intake = Intake(writer, DIRECT_CALL, stamp=float(time.time_ns() // 1000))
     with writer.turn:
         rounds = intake.take(_requests(writer, call, name, asked)).asked[name]
-        return [intake.decisions.get(number) or _issued(_current(writer, name), number) for number in rounds]
+        made = intake.decisions or {}
+        return [made.get(number) or _issued(_current(writer, name), number) for number in rounds]
 
 
 def _issued(stream: Stream, number: int) -> Decision:
@@ -59,22 +60,21 @@ def preview(writer: Writer, call: str, name: str, asked: Sequence[Request]) -> l
     with writer.turn:
         batch = _requests(writer, call, name, asked)
         stream = _current(writer, name)
-        offers, faults = (
-            fitted(settings, stream, batch.offers[name]) if not batch.faults else (None, batch.faults)
-        )
-        if faults or not offers:
-            raise first_error(batch.rows, faults)[1]
-        state, (events, joins) = (
-            stream.state.copy(),
-            joined(settings, offers.events, stream.columns, stream.labels),
-        )
+        offers, faults = batch.offers.get(name), batch.faults
+        if offers and not faults:
+            offers, faults = fitted(settings, stream, offers)
+        if refused := first_error(batch.rows, (), faults):
+            raise refused[1]
+        assert offers is not None
+        state = stream.state.copy()
+        events, joins = joined(settings, offers.events, stream.columns, stream.labels)
     offer_everyone(settings, events.records, joins)
     stamp(events.records, float(time.time_ns() // 1000))
     decisions: dict[int, Decision] = {}
     for join, part in zip(joins, events.split([*(join.row for join in joins), len(events)]), strict=True):
         state.widen(join.columns, join.labels)
         decisions |= decide_each(settings, name, state, part, join)
-    return list(decisions.values())
+    return [decision.as_preview() for decision in decisions.values()]
 
 
 def settle(writer: Writer, call: str, name: str, pairs: Sequence[tuple[Key, Outcome]]) -> Receipt:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
@@ -21,13 +22,15 @@ from saol_es.events import (
     concatenate,
     pack_ids,
 )
+from saol_es.inputs.faults import listed
 from saol_es.settings import Settings
 from saol_es.times import to_text
 from saol_es.writing.checks import Fault, shown, value_faults
-from saol_es.writing.identity import Pool, Refusal, Round, Rounds
+from saol_es.writing.identity import Refusal, Rounds
 from saol_es.writing.names import extended
 from saol_es.writing.offers import Offers
 from saol_es.writing.plans import Place, Plan, Policy
+from saol_es.writing.pool import Pool, Round
 from saol_es.writing.stream import Parked, Stream
 
 
@@ -102,20 +105,38 @@ class _Matcher:
                 else:
                     self._take_unknown(row)
             except Refusal as refusal:
-                source_row = int(self._offers.rows[row - self._first])
-                plan.faults.append(
-                    Fault(source_row, refusal.cause, refusal.column, isinstance(refusal, Conflict))
-                )
-                if not self._policy.rejects:
+                plan.faults.append(self._fault(row, refusal))
+                if plan.faults[-1].stops:
                     break
-        passed = plan.place.rows + len(self._offers.rows)
+        passed, (tie_time, tie_count) = plan.place.rows + len(self._offers.rows), rounds.tie()
         plan.place = plan.place._replace(
-            rows=passed, tie_time=rounds.tie_time, tie_count=rounds.tie_count, tie_is_whole=False
+            rows=passed, tie_time=tie_time, tie_count=tie_count, tie_is_whole=False
         )
         plan.events = self._joined(self._made) if self._made else None
         if (parked := self._still_parked()) != self._was_parked:
             plan.parked = parked
         return plan
+
+    def _fault(self, row: int, refusal: Refusal) -> Fault:
+        pool, faults, source_rows = self._pool, self._plan.faults, self._offers.rows
+        is_conflict, held_from = isinstance(refusal, Conflict), None
+        # A source that disagrees by position, or keeps running backwards, is not wrong in one row only.
+        stops = not self._policy.rejects or (is_conflict and pool.is_nameless(row))
+        if refusal.column == TIME:
+            stops |= bool(faults) and (faults[-1].column, faults[-1].row) == (
+                TIME,
+                source_rows[row - self._first - 1],
+            )
+            # A later round, once stored, would bar this one even after the source is put right.
+            later = (
+                opener
+                for kind, _, opener, _ in self._made
+                if kind <= DECIDED and pool.times[opener] > pool.times[row]
+            )
+            held_from = int(source_rows[next(later, row) - self._first]) if stops else None
+        return Fault(
+            int(source_rows[row - self._first]), refusal.cause, refusal.column, is_conflict, stops, held_from
+        )
 
     def _take_unknown(self, row: int) -> None:
         pool = self._pool
@@ -127,7 +148,12 @@ class _Matcher:
         elif self._policy.parks and (key := pool.ids[row] or pool.times[row]) == key and self._is_scalar(row):
             self._park(row, key)
         else:
-            raise Refusal(f"there is no {pool.name(row)} to take this outcome. Its decision must come first.")
+            hint = " Text is taken as an id: give a time as a datetime." * (
+                self._policy.atomic and pool.ids[row][4:8:3] == "--"
+            )
+            raise Refusal(
+                f"there is no {pool.name(row)} to take this outcome. Its decision must come first.{hint}"
+            )
 
     def _is_scalar(self, row: int) -> bool:
         return not np.isnan(self._pool.events.records[row, OUTCOME])
@@ -137,11 +163,13 @@ class _Matcher:
         time, has_outcome = pool.times[row], pool.outcomes[row] is not None
         if time < self._latest_time and not self._policy.arrival_order:
             raise Refusal(
-                f"{to_text(time)} is earlier than {to_text(self._latest_time)}, a round before it, so "
-                "it would be "
-                "decided with knowledge of its future. Sort the rows oldest first, or pass --arrival-order.",
+                f"{to_text(time)} is earlier than {to_text(self._latest_time)}, a round before it. Rows that "
+                "run newest first would be decided with knowledge of their future. Sort them oldest first, "
+                "mend the time that is wrong, or pass --arrival-order.",
                 TIME,
             )
+        if time != time and self._policy.needs_times:
+            raise Refusal("this round has no time, which a delay that is a span of time needs.")
         self._latest_time = time if time > self._latest_time else self._latest_time
         known = self._rounds.open(row)
         self._made.append((WHOLE_ROUND if has_outcome else DECIDED, known.number, row, row))
@@ -233,6 +261,8 @@ class _Matcher:
             return
         if known.outcomes and not (is_correction or policy.corrections):
             raise self._second_outcome(row, known)
+        if self._settings.problem == "experts":
+            self._require_a_loss(row, known)
         if self._settings.bounds and self._settings.problem == "forecast":
             for fault in value_faults(
                 self._settings, self._joined([(OBSERVED, known.number, known.opener, row)])
@@ -241,14 +271,19 @@ class _Matcher:
         self._made.append((CORRECTED if known.outcomes else OBSERVED, known.number, known.opener, row))
         known.outcomes.append(row)
 
+    def _require_a_loss(self, row: int, known: Round) -> None:
+        records, layout = self._pool.events.records, self._settings.layout
+        offered = ~np.isnan(layout.context(records[known.opener]))
+        if offered.any() and np.isnan(layout.feedback(records[row])[offered]).all():
+            names = listed(list(compress(self._pool.events.columns, offered)))
+            raise Refusal(
+                f"{self._pool.name(known.opener, known.number)} was among {names}, and none has a loss here."
+            )
+
     def _second_outcome(self, row: int, known: Round) -> Conflict:
         pool, held = self._pool, known.outcomes[-1]
         advice = "To revise it, send it as a correction (--corrections, or `correct` in Python)."
-        if (
-            not pool.ids[row]
-            and pool.times[row] != pool.times[row]
-            and pool.numbers[row] != pool.numbers[row]
-        ):
+        if pool.is_nameless(row):
             advice += f" {self._way_out(row)}"
         if not (self._is_scalar(row) or self._is_scalar(held)):
             return self._difference(row, known, held, self._settings.layout.feedback, advice)

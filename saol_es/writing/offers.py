@@ -4,7 +4,6 @@ An offer's KIND says what the row holds: a context and an outcome, only one of t
 Its ROUND is absent unless the caller named the round by number.
 """
 
-import json
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
@@ -27,15 +26,13 @@ from saol_es.events import (
     ROUND,
     TIME,
     WHOLE_ROUND,
-    Bools,
     Events,
     Floats,
     Ints,
 )
 from saol_es.history.ids import NO_ID, id_hashes
-from saol_es.inputs.rows import ROLE_FIELDS, Rows
+from saol_es.inputs.rows import Rows
 from saol_es.settings import Settings
-from saol_es.times import to_text
 from saol_es.writing.checks import Fault, value_faults
 from saol_es.writing.names import Names
 
@@ -45,7 +42,6 @@ class Calls(Rows):
     """Rows made from a caller's arguments, which can say more than a file can."""
 
     rounds: Floats | None = None
-    present: Bools | None = None
 
     def place(self, row: int, column: str | None = None) -> str:
         item = f", item {row + 1}" if len(self) > 1 else ""
@@ -98,7 +94,7 @@ def prepare(settings: Settings, rows: Rows) -> Batch:
     hashes = id_hashes(events)
     are_distinct = not events.packed_ids or _are_distinct(hashes, codes)
     offers = {
-        name: Offers(part, order[start:stop], hashes[start:stop], are_distinct, rows.bare is None)
+        name: Offers(part, order[start:stop], hashes[start:stop], are_distinct, rows.named is None)
         for name, part, (start, stop) in zip(names, events.split(cuts), pairwise(cuts), strict=True)
         if stop > start
     }
@@ -138,12 +134,15 @@ def _as_events(settings: Settings, rows: Rows) -> Events:
     for field, given in fields.items():
         if given is not None:
             records[:, field] = _as_numbers(given, columns if is_choice else labels)
-    bare = np.full(len(rows), not rows.names) if rows.bare is None else rows.bare
     if layout.stride == 2:
-        _mark_choices(settings, rows, records, [places[name] for name in rows.names], bare)
+        _mark_choices(settings, rows, records, [places[name] for name in rows.names])
     else:
+        bare = np.full(len(rows), not rows.names) if rows.named is None else ~rows.named.any(axis=1)
         whole_or_decided = np.where(np.isnan(records[:, OUTCOME]), DECIDED, WHOLE_ROUND)
         records[:, KIND] = np.where(bare & np.isnan(records[:, FOREIGN]), OBSERVED, whole_or_decided)
+        if rows.named is not None:
+            # A record with no names and no outcome asks for a decision, though nobody forecasts.
+            records[np.isnan(records[:, OUTCOME]), KIND] = DECIDED
     if rows.corrections is not None:
         records[rows.corrections, KIND] = CORRECTED
     return Events(records, columns, labels)
@@ -156,13 +155,11 @@ def _as_numbers(given: Floats | pa.StringArray, names: Names) -> Floats:
     return np.asarray(indexes.fill_null(ABSENT))
 
 
-def _mark_choices(settings: Settings, rows: Rows, records: Floats, places: list[int], bare: Bools) -> None:
-    """Who is present: those with a loss, or in a row with no losses yet, all that the source names."""
+def _mark_choices(settings: Settings, rows: Rows, records: Floats, places: list[int]) -> None:
+    """Who is present: those with a loss, or in a row with no losses yet, all that it names."""
     present = ~np.isnan(rows.values)
     has_losses, has_total = present.any(axis=1), ~np.isnan(records[:, OUTCOME])
-    present[~has_losses & ~bare] = True
-    if isinstance(rows, Calls) and rows.present is not None:
-        present = rows.present
+    present[~has_losses] = True if rows.named is None else rows.named[~has_losses]
     settings.layout.context(records)[:, places] = np.where(present, 1.0, ABSENT)
     records[:, KIND] = np.where(has_losses | has_total, WHOLE_ROUND, DECIDED)
     # One loss alone, as a bandit sees it, belongs to a decision that was made before.
@@ -174,16 +171,3 @@ def _mark_choices(settings: Settings, rows: Rows, records: Floats, places: list[
 def stamp(records: Floats, now: float) -> None:
     """Give the present time to live decisions that have none, and to outcomes parked for them."""
     records[np.isnan(records[:, TIME]), TIME] = now
-
-
-def row_as_json(rows: Rows, row: int) -> str:
-    """A row that parsed but was refused, as a record that can be mended and sent again."""
-    record: dict[str, object] = {}
-    for role, name in ROLE_FIELDS.items():
-        if (column := getattr(rows, name)) is not None:
-            value = column[row].as_py() if isinstance(column, pa.Array) else column[row].item()
-            record[getattr(rows.roles, role, None) or role] = (
-                to_text(value) if role == "time" and value == value else value
-            )
-    record |= zip(rows.names, rows.values[row].tolist(), strict=True)
-    return json.dumps({name: value for name, value in record.items() if value == value and value is not None})

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from attrs import evolve
 
-from saol_es.events import DECIDED, KIND, TIME, Events
+from saol_es.events import DECIDED, KIND, OUTCOME, Events
 from saol_es.inputs.columns import folded
 from saol_es.limits import MAX_LABELS
 from saol_es.settings import Settings
@@ -22,6 +22,7 @@ from saol_es.writing.stream import Stream
 
 # Fewer offers than this are matched one by one at once.
 _WORTH_A_SHORTCUT = 64
+_VALUES_BEYOND_CHANCE = 16
 
 
 def plan(
@@ -115,13 +116,14 @@ def appended_before(
         return place._replace(runs=read_note(store, (APPENDED, place.note)) or ())
     first, layout = offers.events.records[0], settings.layout
     values = (layout.feedback(first) if layout.stride == 2 else layout.context(first)).tolist()
-    present = [
-        (name, value) for name, value in zip(offers.events.columns, values, strict=True) if value == value
-    ]
-    note = hashlib.sha256(repr((stream, present)).encode()).hexdigest()
+    present = sorted(pair for pair in zip(offers.events.columns, values, strict=True) if pair[1] == pair[1])
+    outcome = None if offers.events.labels else float(first[OUTCOME])
+    note = hashlib.sha256(repr((stream, present, outcome)).encode()).hexdigest()
     return Place(note=note, runs=read_note(store, (APPENDED, note)) or ())
 
 
-def runs_backwards(offers: Offers) -> bool:
-    steps = np.diff(offers.events.records[:, TIME])
-    return bool((steps < 0).sum() > (steps > 0).sum())
+def is_resumed(earlier: Place, stream: Stream, offers: Offers) -> bool:
+    """Whether offers that agree with an appended source are that source, and not its like by chance."""
+    agreed = offers.events.records[: sum(count for _, count in earlier.runs), OUTCOME:]
+    is_latest = sum(earlier.runs[-1]) > stream.state.rounds
+    return is_latest or len(np.unique(agreed[~np.isnan(agreed)])) >= _VALUES_BEYOND_CHANCE

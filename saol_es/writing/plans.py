@@ -25,6 +25,8 @@ class Policy:
     rejects: bool = False
     # An outcome may come before its decision.
     parks: bool = False
+    # A round with no time is refused, as a delay that is a span of time could not hold it back.
+    needs_times: bool = False
     # One bad row refuses all the rows.
     atomic: bool = False
 

@@ -65,7 +65,8 @@ def _survey(
             )
         if not is_new:
             return _NOT_NEW, 0
-        ties = ties + 1 if time == latest and ties > 0 else 1 if time > latest else 0
+        is_known_by_time = hashes[row] == NO_ID and time >= latest
+        ties = (ties + 1 if time == latest else 1) if is_known_by_time else 0
         latest = time if time > latest else latest
         pending += 1 if kind == DECIDED else 0
     return ties, pending
@@ -75,6 +76,8 @@ def all_new(stream: Stream, offers: Offers, place: Place, policy: Policy) -> Pla
     """A plan, if every offer opens a new round. With ids, the stream must have its index."""
     records, rounds = offers.events.records, stream.state.rounds
     if stream.parked_note or not offers.are_distinct:
+        return None
+    if policy.needs_times and np.isnan(records[:, TIME]).any():
         return None
     if policy.append:
         unplaced = place.rows >= sum(count for _, count in place.runs)

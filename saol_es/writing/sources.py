@@ -12,12 +12,11 @@ from attrs import asdict, evolve, fields_dict
 
 from saol_es.errors import InputError
 from saol_es.events import ABSENT, Events
-from saol_es.history import History
 from saol_es.history.ids import id_hashes
 from saol_es.inputs import Dialect, Roles, Rows, read, tail
 from saol_es.inputs.columns import folded
 from saol_es.inputs.faults import listed
-from saol_es.storage.sealed import CURSOR, ROLES, pack_note, read_note, unpack_note
+from saol_es.storage.sealed import CURSOR, ROLES, TIMEZONE, pack_note, read_note, unpack_note
 from saol_es.writing.checks import value_faults
 from saol_es.writing.intake import Intake
 from saol_es.writing.offers import Batch, Offers, prepare
@@ -41,8 +40,9 @@ def _reading(writer: Writer, options: Mapping[str, Any]) -> dict[str, Any]:
     # Settings belong to `open`, but one that agrees with the log does no harm here.
     writer.log.settings.require(**given)
     stored = read_note(writer.store, ROLES)
+    dialect.setdefault("timezone", read_note(writer.store, TIMEZONE))
     # A source that lacks the stored outcome falls back on a column called y, which must not be a feature.
-    if stored and folded(stored["outcome"] or "y") != "y" and _has_feature_y(writer):
+    if stored and folded(stored["outcome"] or "y") != "y" and "y" in map(folded, _columns(writer, None)):
         roles.setdefault("outcome", stored["outcome"])
     return {
         "problem": writer.log.settings.problem,
@@ -52,15 +52,20 @@ def _reading(writer: Writer, options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _has_feature_y(writer: Writer) -> bool:
+def _columns(writer: Writer, stream: str | None) -> tuple[str, ...]:
+    """The columns of that stream, or of the first."""
     with writer.level():
-        log = History(writer.store)
-        return any("y" in map(folded, log.stream(name).columns) for name in list(log.tips())[:1])
+        tips = writer.log.read_tips(None if stream is None else [stream])
+        return writer.log.stream_at(*min(tips.items())).columns if tips else ()
 
 
-def _with_roles(intake: Intake, batch: Batch, given: Roles, stored: Roles | None) -> Roles | None:
+def _with_roles(
+    intake: Intake, batch: Batch, reading: Mapping[str, Any], stored: Roles | None
+) -> Roles | None:
     """Have the next commit store the roles that are new, or that the user reassigned. Return them all."""
-    kept = stored or Roles()
+    kept, given = stored or Roles(), reading["roles"]
+    if (zone := reading["dialect"].timezone) and batch.offers:
+        intake.notes[TIMEZONE] = pack_note(TIMEZONE, zone)
     found = asdict(batch.rows.roles, recurse=False).items()
     roles = evolve(
         kept,
@@ -72,16 +77,25 @@ def _with_roles(intake: Intake, batch: Batch, given: Roles, stored: Roles | None
     return roles
 
 
-def _require_outcome_column(rows: Rows, source: object, reading: Mapping[str, Any]) -> None:
-    """A log's first table with an outcome under another name would have it taken as an expert."""
-    if rows.roles.outcome or reading["roles"].outcome or reading["stored"] or not len(rows):
-        return
-    # A pipe's first records may well be decisions.
-    is_piped_records = rows.bare is not None and isinstance(source, str) and source == "-"
-    if reading["problem"] in ("forecast", "regression", "classification") and not is_piped_records:
+def _require_roles(writer: Writer, batch: Batch, source: object, reading: Mapping[str, Any]) -> None:
+    """Refuse a table whose outcome would be taken as an expert, or whose streams would be merged."""
+    rows, stored, name = batch.rows, reading["stored"], next(iter(batch.offers))
+    if stored and stored.stream and rows.streams is None and rows.named is None and not _columns(writer, ""):
         raise InputError(
-            f"{rows.source}: no column is called y, so the outcome is not known. Name one of "
-            f"{listed(rows.names)} with --outcome. If the outcomes are yet to come, pass --outcome y."
+            f'{rows.source} has no column "{stored.stream}", which names the streams of this log.'
+        )
+    has_outcomes = reading["problem"] in ("forecast", "regression", "classification")
+    # A pipe's first records may well be decisions.
+    is_piped_records = rows.named is not None and isinstance(source, str) and source == "-"
+    if rows.roles.outcome or reading["roles"].outcome or not has_outcomes or is_piped_records:
+        return
+    known = set(map(folded, _columns(writer, name)))
+    strangers = [column for column in rows.names if folded(column) not in known]
+    if strangers and (not stored or (stored.outcome and known and rows.named is None)):
+        usual = stored.outcome if stored else "y"
+        raise InputError(
+            f"{rows.source}: no column is called {usual}, so the outcome may be {listed(strangers)}. Name it "
+            f"with --outcome. If the outcomes are yet to come, pass --outcome {usual}."
         )
 
 
@@ -92,11 +106,12 @@ def ingest(
     intake = Intake(writer, policy, on_batch)
 
     def batches() -> Generator[Batch | None, None, None]:
-        roles = reading["stored"]
+        roles, is_checked = reading["stored"], False
         for batch in prefetched(read(source, **reading), partial(prepare, settings)):
-            if batch:
-                _require_outcome_column(batch.rows, source, reading)
-                roles = _with_roles(intake, batch, reading["roles"], roles)
+            if batch and batch.offers:
+                if not is_checked:
+                    _require_roles(writer, batch, source, reading)
+                roles, is_checked = _with_roles(intake, batch, reading, roles), True
             yield batch
 
     try:
@@ -112,7 +127,7 @@ def _aftermath(writer: Writer, receipt: Receipt) -> str:
         return "Nothing was written."
     with writer.level():
         rounds = sum(tip.rounds for tip in writer.log.read_tips().values())
-    rows = "The 1 row before that is" if receipt.rows == 1 else f"The {receipt.rows:,} rows before that are"
+    rows = "The first row is" if receipt.rows == 1 else f"The first {receipt.rows:,} rows are"
     return (
         f"{rows} in the log, which now holds {rounds:,} round{'s' * (rounds != 1)}. Put it right, and "
         "run the same command again."
@@ -137,7 +152,7 @@ def follow(
             batch = prepare(writer.log.settings, rows)
             intake.expected_notes[note], saved = saved, pack_note(note, cursor)
             intake.notes = {note: saved}
-            roles = _with_roles(intake, batch, reading["roles"], roles)
+            roles = _with_roles(intake, batch, reading, roles)
             intake.take(batch)
     return intake.receipt
 
@@ -145,7 +160,7 @@ def follow(
 def _feed(source: str) -> tuple[str, Callable[..., Any]]:
     """The name under which a feed's position is saved, and what reads it from there."""
     if "://" not in source and not source.startswith("nats:/"):  # A Path has lost one slash.
-        return str(Path(source).absolute()), partial(tail, source)
+        return str(Path(source).parent.resolve() / Path(source).name), partial(tail, source)
     from saol_es.inputs import jetstream  # An optional extra.
 
     return jetstream.feed_name(source), partial(jetstream.consume, source)

@@ -14,13 +14,14 @@ from typing import Any, Self, TypeVar
 
 from attrs import define, field
 
-from saol_es.errors import StaleWriteError
+from saol_es.errors import SaolError, StaleWriteError
 from saol_es.history import History
 from saol_es.storage import MEMORY
 from saol_es.storage.sealed import LEAST_SIZE, PARKED, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.desk import Desk
-from saol_es.writing.journal import Entry, Piece
+from saol_es.writing.journal import Entry
+from saol_es.writing.names import Join
 from saol_es.writing.stream import Stream
 
 Result = TypeVar("Result")
@@ -53,6 +54,8 @@ class Writer:
         self._repairs, self._has_written = Change(), False
         # Until a commit loses to another writer's, a live call does not ask the store what is new.
         self._has_rivals = False
+        # Set while memory and the store differ, so that a call which breaks off leaves its mark.
+        self._is_in_doubt = False
         self._committer = ThreadPoolExecutor(1, "saol-commit")
         self.in_flight: Work | None = None
 
@@ -69,8 +72,8 @@ class Writer:
                     self.settle()
                     asked = set(names[at:])
                     tips, parked = self.log.read_tips(names[at:]), self.store.notes(PARKED)
-                stream = self._streams[name] = Stream(self.log, name, tips.get(name), self._repairs)
-                stream.parked_note = parked.get((PARKED, name))
+                stream = Stream(self.log, name, tips.get(name), self._repairs)
+                stream.parked_note, self._streams[name] = parked.get((PARKED, name)), stream
             self._streams.move_to_end(name)
             yield stream
             self._account_for(stream)
@@ -115,73 +118,99 @@ class Writer:
         """Commit what is staged."""
         if not self._busy_desks:
             return
-        work, desks, self._busy_desks = Work(), self._busy_desks, []
-        for desk in desks:
+        self._is_in_doubt, work = True, Work()
+        for desk in self._busy_desks:
             name = desk.stream.name
             work.touched.append(name)
-            work.entries[name] = desk.hand_over(grow=self._is_volatile)
+            work.entries[name] = desk.stream.entry_for(desk.staged_events())
             if self.store.shared:
                 work.change.expected_notes[PARKED, name] = desk.stream.parked_note
-        self.commit(work)
+        try:
+            self._write(self._with_repairs(work))
+        except StaleWriteError:
+            self._busy_desks = []
+            self.abandon(work)
+            raise
+        for desk in self._busy_desks:
+            desk.clear(grow=self._is_volatile)
+        self._busy_desks, self._is_in_doubt = [], False
 
     def at_desk(
         self, name: Any, call: Callable[..., Result], first: Any, second: Any, third: Any
     ) -> Result | None:
         """Try one call the short way. None means that it was declined, and nothing changed."""
         with self.turn:
-            if self.in_flight:
+            if self._is_in_doubt or self.in_flight:
+                self.recover()
                 self.wait()
             desk = self.desks.get(name)
             if desk is None or self._has_rivals:
                 if not (desk or self._streams.get(name)):
                     return None
                 desk = self._desk(name)
-            try:
-                result = call(desk, first, second, third)
-                # In memory, a commit can wait for a reader or a full buffer. Elsewhere there is room for one.
-                staged = len(desk.staged)
-                if staged == 1 and result:
-                    self._busy_desks.append(desk)
-                if staged == desk.room:
+            self._is_in_doubt = True
+            if not desk.staged:
+                desk.events_before = desk.stream.journal.tip.events
+            result: Result | None = call(desk, first, second, third)
+            staged = len(desk.staged)
+            if staged == 1 and result:
+                self._busy_desks.append(desk)
+            # In memory, a commit can wait for a reader or a full buffer. Elsewhere there is room for one.
+            if staged == desk.room:
+                try:
                     self.clear_desks()
-            except StaleWriteError:
-                self._has_rivals = True
-                return None
-            except BaseException:
-                self._salvage(desk)
-                raise
+                except StaleWriteError:
+                    self._has_rivals, result = True, None
+            self._is_in_doubt = False
             return result
 
-    def _salvage(self, desk: Desk) -> None:
-        """After an interrupted call the state is in doubt, so keep only the events already acknowledged."""
-        name = desk.stream.name
-        if desk in self._busy_desks:
-            self._busy_desks.remove(desk)
-            entry = desk.hand_over(grow=False)
-            pieces = [Piece(piece.events) for piece in entry.pieces]
-            self.commit(Work(entries={name: Entry(entry.journal, pieces, b"")}))
-        self.forget([name])
+    def begin(self) -> None:
+        """Let streams run ahead of the store, until their work is committed, started or abandoned."""
+        self.clear_desks()
+        self._is_in_doubt = True
+
+    def abandon(self, work: Work) -> None:
+        self.forget(work.touched)
+        self._is_in_doubt = False
+
+    def recover(self) -> None:
+        """After a call that broke off, at whatever line, trust nothing in memory but acknowledged events."""
+        if not self._is_in_doubt:
+            return
+        self._committer.submit(bool).result()  # Behind any commit that was started.
+        self.in_flight, self._repairs = None, Change()
+        self.desks, self._streams, self._spare_bytes = {}, OrderedDict(), self._cache_bytes
+        for desk in self._busy_desks if self._is_volatile else ():
+            name, events = desk.stream.name, desk.staged_events()
+            stream = Stream(self.log, name, self.log.read_tips([name]).get(name), self._repairs)
+            if len(events) and stream.journal.tip.events == desk.events_before:
+                whole = Join(0, len(events.columns), len(events.labels))
+                self._write(Work(entries={name: stream.extend(events, [whole], None, expects_more=False)}))
+        self._busy_desks, self._is_in_doubt = [], False
 
     @contextmanager
     def level(self) -> Iterator[Self]:
         """Take the turn, with the store level with memory."""
         with self.turn:
+            self.recover()
             self.wait()
             self.clear_desks()
             yield self
 
     def commit(self, work: Work) -> None:
+        self._is_in_doubt = True
         try:
             self._write(self._with_repairs(work))
-        except BaseException:
-            self.forget(work.touched)
+        except SaolError:
+            self.abandon(work)
             raise
+        self._is_in_doubt = False
 
     def start_commit(self, work: Work) -> None:
         """Hash and write on another thread, while the caller reduces the next batch."""
         self.settle()
         work.ending = self._committer.submit(self._write, self._with_repairs(work))
-        self.in_flight = work
+        self.in_flight, self._is_in_doubt = work, False
 
     def _with_repairs(self, work: Work) -> Work:
         if self._repairs.puts or self._repairs.removals:
@@ -206,9 +235,9 @@ class Writer:
         if not (work and work.ending):
             return None
         wait([work.ending])
-        self.in_flight = None
         if failure := work.ending.exception():
             self.forget(work.touched)
+        self.in_flight = None
         return failure
 
     def settle(self) -> None:

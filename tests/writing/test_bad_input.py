@@ -30,9 +30,7 @@ def ingest(tmp_path, lines, rejects=False, **settings):
 )
 def test_a_bad_value_stops_at_its_line_and_the_rows_before_it_stay(tmp_path, row, settings, message):
     good = ["y,a,b", "1,0.5,0.6", "1,0.7,0.8"]
-    with pytest.raises(
-        InputError, match=f"in.csv, line 4, {message}(.|\n)*The 2 rows before that are in the log"
-    ):
+    with pytest.raises(InputError, match=f"in.csv, line 4, {message}(.|\n)*The first 2 rows are in the log"):
         ingest(tmp_path, [*good, row, "1,0.1,0.2"], **settings)
     assert saol_es.status(tmp_path / "log").rounds == 2
     assert ingest(tmp_path, [*good, "1,0.5,0.5", "1,0.1,0.2"]).added == 2
@@ -61,7 +59,7 @@ def test_a_bad_row_deep_in_a_large_source_keeps_all_before_it():
     spoiled = table.to_pandas()
     spoiled.loc[140_000, "e1"] = float("inf")
     with saol_es.open(":memory:") as ledger:
-        with pytest.raises(InputError, match="140,000 rows before"):
+        with pytest.raises(InputError, match="first 140,000 rows"):
             ledger.ingest(spoiled)
         assert hashes(ledger) == hashes_of(table.slice(0, 140_000))
 

@@ -183,7 +183,7 @@ def test_rows_out_of_time_order_are_taken_only_when_asked(ingest):
     lines = ["time,y,a", "2024-01-01,1,2", "2024-01-03,1,2", "2024-01-04,1,2", "2024-01-02,1,2"]
     with pytest.raises(InputError, match=r"line 5.*--arrival-order"):
         ingest(*lines)
-    assert ingest(*lines, arrival_order=True).added == 1
+    assert ingest(*lines, arrival_order=True).added == 3
 
 
 messages = st.tuples(st.integers(0, 7), st.sampled_from(["decision", "outcome", "round"]), st.integers(1, 2))
@@ -235,3 +235,105 @@ def test_a_record_of_null_forecasts_is_a_round_but_one_with_none_is_an_outcome(l
     assert ledger.ingest([first, {"id": "r2", "y": 1, "a": None}]).undecided == 1
     with pytest.raises(InputError, match="no round 'r3'"):
         ledger.ingest([first, {"id": "r3", "y": 1}])
+
+
+@pytest.mark.parametrize("rejects", [False, True])
+def test_a_time_typed_too_late_is_held_back_so_that_it_can_be_mended(ingest, rejects):
+    lines = ["time,y,a", "2024-01-01,1,2", "2042-01-02,1,2", "2024-01-03,1,2", "2024-01-04,1,2"]
+    with pytest.raises(InputError, match="The first row is in the log"):
+        ingest(*lines, rejects=rejects)
+    assert ingest(*(line.replace("2042", "2024") for line in lines)).added == 3
+
+
+def test_an_outcome_with_no_id_or_time_settles_nothing(ingest):
+    ingest("id,y,a", "p,,1", "q,,1")
+    with pytest.raises(InputError, match="has no id or time"):
+        ingest("id,y", ",77", "q,5")
+
+
+def test_a_source_that_disagrees_by_position_stops_even_where_rows_are_set_aside(ingest):
+    ingest("y,a", "1,1", "2,x", "3,3", rejects=True)
+    with pytest.raises(ConflictError, match="by position"):
+        ingest("y,a", "1,1", "2,2", "3,3", rejects=True)
+
+
+def test_a_short_appended_source_is_a_repeat_only_directly_after_itself(ingest):
+    files = [("1,1", "0,1"), ("1,1", "0,1"), ("0,1", "0,0"), ("1,1", "0,1")]
+    assert [ingest("y,a", *lines, append=True, corrections=True).added for lines in files] == [2, 0, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "added"),
+    [
+        ([",1", "0,1", "1,1"], [",1", "0,1", "1,1"], 0),
+        ([",1", "1,"], [",1", "1,"], 0),
+        (["1,1", "2,2", "3,3"], ["3,3", "2,2", "1,1"], 0),
+        (["1,1", "2,2"], ["3,3", "1,1", "2,2"], 1),
+        (["1,1", "2,2", "3,3"], ["2,2", "3,3", "4,4"], 1),
+        (["1,1", "2,2", "3,3"], ["0,1", "5,5", "6,6"], 3),
+    ],
+)
+def test_tied_rows_are_matched_whatever_their_order(ledger, ingest, first, second, added):
+    receipts = [
+        ingest("time,y,a", *(f"2024-01-01,{row}" for row in rows)) for rows in (first, second, second)
+    ]
+    assert [receipt.added for receipt in receipts[1:]] == [added, 0]
+    assert saol_es.status(ledger).pending == 0
+
+
+@pytest.mark.parametrize("rows", [["1,", "3,"], ["1,1.1", "3,3.1"]])
+def test_outcomes_that_fit_none_of_a_pending_tie_are_refused(ingest, rows):
+    ingest("time,y,a", "2024-01-01,,1", "2024-01-01,,3")
+    with pytest.raises(InputError):
+        ingest("time,y,a", *(f"2024-01-01,{row}" for row in rows))
+
+
+def test_each_pending_record_offers_its_own_experts():
+    records = [
+        {"id": "r1", "A": None, "B": None},
+        {"id": "r2", "A": None},
+        {"id": "r3", "Z": None},
+        {"id": "r4"},
+    ]
+    with saol_es.open(":memory:", problem="experts") as ledger:
+        ledger.ingest(records)
+        offered = ~np.isnan(ledger.settings.layout.context(rounds_of(ledger).records))
+        assert offered.tolist() == [[1, 1, 0], [1, 0, 0], [0, 0, 1], [1, 1, 1]]
+        assert hashes(ledger) == hashes_of(*([record] for record in records), problem="experts")
+        with pytest.raises(InputError, match="none has a loss here"):
+            ledger.observe("r1", {"a": 0.3, "b": 0.5})
+
+
+def test_a_renamed_outcome_or_a_missing_stream_column_is_refused(ingest):
+    ingest("stream,id,y,a", "s,r1,1,2")
+    with pytest.raises(InputError, match='may be "actual"'):
+        ingest("stream,id,actual,a", "s,r2,1,2")
+    with pytest.raises(InputError, match='no column "stream"'):
+        ingest("id,y,a", "r2,1,2")
+    assert ingest("stream,id,a,b", "s,r2,1,2", outcome="y").added == 1
+
+
+def test_the_time_zone_is_remembered(ingest):
+    ingest("time,y,a", "2024-01-01 12:00,1,2", timezone="Europe/Berlin")
+    assert ingest("time,y,a", "2024-01-01 12:00,1,2").repeats == 1
+
+
+def test_a_delay_in_time_holds_any_number_of_rounds_and_needs_their_times():
+    table = forecasts(6000, times=True)
+    with saol_es.open(":memory:", delay="5000h") as ledger:
+        ledger.ingest(table)
+        weights = ledger.preview({"e0": 50, "e2": 50, "e1": 50}, time="2025-01-01").weights
+        assert weights["e0"] > 1.2 * weights["e2"]
+        with pytest.raises(InputError, match="has no time"):
+            ledger.ingest(forecasts(3, ids=True))
+
+
+def test_a_followed_file_that_was_empty_is_found_after_it_is_rotated(ledger, tmp_path):
+    feed = tmp_path / "feed.jsonl"
+    feed.touch()
+    ledger.follow(feed, until_idle=True)
+    for rotated in ("feed.jsonl.2", "feed.jsonl.1"):
+        feed.write_text('{"a": 1, "y": 2}\n')
+        feed.rename(tmp_path / rotated)
+    feed.touch()
+    assert ledger.follow(feed, until_idle=True).added == 2

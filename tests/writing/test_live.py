@@ -266,3 +266,22 @@ def test_a_closed_ledger_says_so(ledger):
     ledger.close()
     with pytest.raises(InputError, match="closed"):
         ledger.decide(AB)
+
+
+def test_a_preview_cannot_be_settled(ledger):
+    previewed = ledger.preview(AB)
+    ledger.decide(AB)
+    with pytest.raises(InputError, match="never issued"):
+        ledger.observe(previewed, 1.0)
+
+
+def test_labels_are_spelled_as_a_file_would_give_them():
+    with saol_es.open(":memory:", problem="classification") as ledger:
+        for label in (1, "1.0", True, "TRUE", " cat "):
+            ledger.observe(ledger.decide(AB), label)
+        assert rounds_of(ledger).labels == ("1", "true", "cat")
+
+
+def test_a_frames_outcome_is_never_taken_as_an_expert(ledger):
+    with pytest.raises(InputError, match='leave out "y"'):
+        ledger.decide_many(pd.DataFrame({"a": [1.0], "y": [2.0]}))
