@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/features.py DATA
 
-The folder DATA holds elec2.csv and sru.csv, each with a column y and then its features.
+The folder DATA holds features/elec2.csv and features/sru.csv, each with a column y and then its features.
 """
 
 import argparse
@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
 
 def read(data: Path, name: str, problem: str) -> Case:
-    table = np.column_stack(pyarrow.csv.read_csv(data / f"{name}.csv").columns).astype(float)
+    table = np.column_stack(pyarrow.csv.read_csv(data / "features" / f"{name}.csv").columns).astype(float)
     return Case(name, problem, table[:, 1:], table[:, 0])
 
 

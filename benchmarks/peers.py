@@ -1,5 +1,6 @@
 """The other tools, each set up to do its nearest job as quickly as it can."""
 
+import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -12,6 +13,15 @@ from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
 from measuring import fresh
 from river import base, ensemble
+
+
+def on_one_core(action: Callable[[], None]) -> None:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        action()
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def vowpal_wabbit(table: pa.Table, folder: Path) -> Callable[[], None]:

@@ -59,9 +59,12 @@ def against_vowpal_wabbit(folder: Path, experts: int, rounds: int) -> float:
         "durable ingest from Parquet": partial(ingest, log, source),
         "verify": partial(saol_es.verify, log),
     }
-    theirs, *times = race(peers.vowpal_wabbit(table, folder), *ours.values())
+    learn = peers.vowpal_wabbit(table, folder)
+    # Its two threads can be quicker sharing one core than passing examples between two.
+    theirs, pinned, *times = race(learn, partial(peers.on_one_core, learn), *ours.values())
     for what, taken in zip(ours, times, strict=True):
         show_ratio(f"{experts} experts: {what} / VW", (rounds, taken), (rounds, theirs))
+        show_ratio("    / VW held to one core", (rounds, taken), (rounds, pinned))
     return times[2]
 
 

@@ -29,6 +29,7 @@ _TIPS = f"""
         SELECT max(key) FROM events
         WHERE key BETWEEN number << {_POSITION_BITS} AND (number << {_POSITION_BITS}) + {LAST_POSITION})
 """
+_PUT_EVENTS = "INSERT OR REPLACE INTO events VALUES (?, ?, ?)"
 _OUTSIDE_FAULTS = (
     *("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_LOCKED"),
     *("SQLITE_NOMEM", "SQLITE_PERM", "SQLITE_PROTOCOL", "SQLITE_READONLY"),
@@ -42,6 +43,7 @@ class SQLiteStore:
         self.name, self.location = path, str(Path(path).absolute())
         self._turn = threading.RLock()
         self._bases: dict[str, int] = {}
+        self._known_tips: dict[str, int] = {}
         self._is_doomed = False
         with ExitStack() as cleanup:
             try:
@@ -193,10 +195,12 @@ class SQLiteStore:
     def commit(self, change: Change) -> None:
         with self._turn:
             try:
-                self._db.execute("BEGIN IMMEDIATE")
-                self._check_expectations(change)
-                self._write(change)
-                self._db.execute("COMMIT")
+                if not self._put_alone(change):
+                    self._db.execute("BEGIN IMMEDIATE")
+                    self._check_expectations(change)
+                    self._known_tips.clear()
+                    self._write(change)
+                    self._db.execute("COMMIT")
             except BaseException as error:
                 self._bases.clear()  # Numbers given out in this transaction are void.
                 with suppress(sqlite3.Error):
@@ -205,14 +209,33 @@ class SQLiteStore:
                     raise self._explained(error) from error
                 raise
 
+    def _put_alone(self, change: Change) -> bool:
+        """One chunk, as from a live call, is a statement of its own. Nobody else writes in between."""
+        if len(change.puts) != 1 or change.notes or change.removals or change.expected_notes:
+            return False
+        table, stream, position, envelope, payload = change.puts[0]
+        if table is not Table.EVENTS or stream not in self._bases:
+            return False
+        self._check_expectations(change)
+        tip = self._known_tips.pop(stream, LAST_POSITION)
+        self._db.execute(_PUT_EVENTS, (self._bases[stream] + position, envelope, payload))
+        if position > tip:
+            self._known_tips[stream] = position
+        return True
+
+    def _tip(self, stream: str) -> int:
+        if stream not in self._known_tips:
+            base = self._base(stream)
+            if base is None:
+                return NO_POSITION
+            sql = "SELECT max(key) FROM events WHERE key BETWEEN ? AND ?"
+            (key,) = self._db.execute(sql, (base, base + LAST_POSITION)).fetchone()
+            self._known_tips[stream] = NO_POSITION if key is None else key - base
+        return self._known_tips[stream]
+
     def _check_expectations(self, change: Change) -> None:
         for stream, expected in change.expected_tips.items():
-            base, tip = self._base(stream), NO_POSITION
-            if base is not None:
-                sql = "SELECT max(key) FROM events WHERE key BETWEEN ? AND ?"
-                (key,) = self._db.execute(sql, (base, base + LAST_POSITION)).fetchone()
-                tip = NO_POSITION if key is None else key - base
-            if tip != expected:
+            if self._tip(stream) != expected:
                 raise StaleWriteError(f"{self.name}: stream {stream!r} changed under this writer.")
         for (kind, key), value in change.expected_notes.items():
             if self.note(kind, key) != value:

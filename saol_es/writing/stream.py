@@ -20,7 +20,7 @@ from saol_es.writing.names import Join, Names
 # is closed, this much too.
 _SNAPSHOT_BYTES = 4 << 20
 _EVENTS_TO_STATE = 4
-# Hashing a larger state would slow down a single call, so a reader works its hash out instead.
+# A batch stores the hash of a state up to this size. Where there is none, a reader works it out.
 _QUICKLY_HASHED_BYTES = 64 << 10
 _PYTHON_OVERHEAD_BYTES = 2_500
 
@@ -172,9 +172,8 @@ class Stream:
 
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""
-        return self._entry(
-            [Piece(reduced, self._snapshot_if_due(reduced.records.nbytes))], _QUICKLY_HASHED_BYTES
-        )
+        size = reduced.records.nbytes
+        return self._entry([Piece(reduced, self._snapshot_if_due(size))], size)
 
     def tidying(self, force_snapshot: bool) -> Entry | None:
         """What would make the next opening quicker, if anything: a snapshot, a merge, the state's hash."""
