@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from saol_es import plugins
-from saol_es.events import Floats
+from saol_es.events import Floats, Ints
 from saol_es.reducer import growth
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.engine import Engine, Kernel, engine_for, kernel_for
@@ -54,6 +54,15 @@ class Plan:
         cells.view(np.int64)[_KEY_CELL] = key
         return cells
 
+    def take_over(self, cells: Floats, old: "Plan", old_cells: Floats) -> None:
+        """Fill blank cells of this shape from a state of a smaller one."""
+        if self.template is None:
+            growth.move(part(self.program.engine), old_cells, old.shape, cells, self.shape)
+        else:
+            targets, sources = _moves(old, self)
+            cells[targets] = old_cells[sources]
+        cells.view(np.int64)[: len(self.shape)] = self.shape
+
     def view(self, cells: Floats) -> Engine:
         return self.program.engine(Place(cells, 0, self.shape))
 
@@ -95,6 +104,17 @@ def plan_for(program: Program, shape: Shape) -> Plan:
         pending_count=offsets["pending"],
         template=template,
     )
+
+
+@lru_cache(maxsize=64)
+def _moves(old: Plan, new: Plan) -> tuple[Ints, Ints]:
+    """Where each cell goes, found by moving the cells' own numbers. Many streams grow alike."""
+    numbers = np.full(new.size, -1.0)
+    growth.move(
+        part(new.program.engine), np.arange(old.size, dtype=np.float64), old.shape, numbers, new.shape
+    )
+    targets = np.flatnonzero(numbers >= 0)
+    return targets, numbers[targets].astype(np.int64)
 
 
 @remembered

@@ -26,7 +26,7 @@ from saol_es.reducer.draws import stream_key
 from saol_es.reducer.engine import MISFIT, Engine
 from saol_es.reducer.pending import NOWHERE
 from saol_es.reducer.plans import Plan, levels_for, plan_for, program_for
-from saol_es.reducer.structs import Shape, overlay, part
+from saol_es.reducer.structs import Shape, overlay
 from saol_es.reducer.trace import Trace
 from saol_es.settings import Settings
 
@@ -176,8 +176,7 @@ class State:
         old, plan = self._plan, plan_for(self._plan.program, shape)
         cells = plan.blank(self._key)
         if self.rounds:
-            growth.move(part(plan.program.engine), self._cells, old.shape, cells, shape)
-            cells.view(np.int64)[: len(shape)] = shape
+            plan.take_over(cells, old, self._cells)
         self._hold(plan, cells)
 
 

@@ -20,8 +20,8 @@ _PATIENCE_SECONDS = 0.05
 _ROWS_PER_VISIT = 256
 _MOST_VALUES = 6 << 20
 # Each stream in a commit takes some kilobytes, so a batch with more than this many goes in parts.
-_MOST_STREAMS = 16_384
-_STREAMS_PER_PART = 4_096
+_MOST_STREAMS = 4_096
+_STREAMS_PER_PART = 1_024
 
 
 def prefetched(source: Iterable[Rows], prepare: Callable[[Rows], Batch]) -> Iterator[Batch | None]:
