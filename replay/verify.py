@@ -99,11 +99,10 @@ def _tasks(history: History) -> Iterator[list[_Stretch]]:
     for group in stream_groups(history.tips()):
         stretches: list[_Stretch] = []
         for name, tip in group.items():
-            after = 0
-            while tip.events - after > EVENTS_PER_TASK:
-                found = history.store.read(
-                    Table.SNAPSHOTS, name, after + EVENTS_PER_TASK, tip.events - 1, limit=1
-                )
+            # Wide records make short blocks, and then fewer events are worth a task.
+            after, step = 0, max(1, EVENTS_PER_TASK * tip.events // (tip.position + 1))
+            while tip.events - after > step:
+                found = history.store.read(Table.SNAPSHOTS, name, after + step, tip.events - 1, limit=1)
                 if not (found and after < found[0][0] < tip.events):
                     break
                 yield [*stretches, _Stretch(name, tip, after, found[0][0])]

@@ -22,6 +22,8 @@ from saol_es.storage.store import NO_POSITION, Row
 BLOCK_EVENTS = 4096
 _BLOCK_BYTES = 1 << 20
 _COMMIT = struct.Struct("<qq")
+# Making a packer costs more than packing an envelope. It holds the GIL, so threads can share it.
+_pack = msgpack.Packer().pack
 
 
 class Header(NamedTuple):
@@ -113,7 +115,7 @@ def pack_chunk(
     """The row that holds `events`, which end at `tip`."""
     count = len(events)
     starts_block = tip.position % BLOCK_EVENTS + 1 == count
-    fields = msgpack.packb((tip, count, packed_commits, header if starts_block else None))
+    fields = _pack((tip, count, packed_commits, header if starts_block else None))
     records = events.records.data.cast("B")
     payload = b"".join((records, events.packed_ids)) if events.packed_ids else records
     return tip.position, _checksum(header.stream, fields) + fields, payload
@@ -144,7 +146,7 @@ def _open_envelope(stream: str, position: int, envelope: bytes) -> tuple[Tip, in
     if header is not None:
         _require(list(map(type, header)) == _HEADER_TYPES, "its header is malformed")
         header = Header(*header)
-        _require(all(type(name) is str for name in header.columns + header.labels), "a name is not text")
+        _require({*map(type, header.columns + header.labels)} <= {str}, "a name is not text")
     return Tip(*tip), count, commits, header
 
 

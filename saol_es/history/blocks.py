@@ -1,6 +1,7 @@
 """Checked access to one stream's blocks, and to the caches that can be rebuilt from them."""
 
 import warnings
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -55,23 +56,27 @@ class Blocks:
 
     def number_with_event(self, event: int) -> int:
         """The block that holds the event, counting events from 1."""
-        return self._first_where(lambda block: block.tip.events >= event, (event - 1) // BLOCK_EVENTS)
+        low, high, steps = 0, self.last, 0
+        number = next(reversed(self._kept), high)
+        while low < high:
+            block = self[min(max(number, low), high)]
+            ahead = event - 1 - block.header.events_before
+            if ahead < len(block.events):
+                high = block.header.number - (ahead < 0)
+            if ahead >= 0:
+                low = block.header.number + (ahead >= len(block.events))
+            # Most blocks are full, so a guess is nearly always right. Halving bounds the rest.
+            guess = block.header.number + ahead // chain.capacity(block.events.records.shape[1])
+            number, steps = guess if steps < 3 else (low + high) // 2, steps + 1
+        return min(low, self.last)
 
     def events_committed_by(self, microseconds: float) -> int:
         if self.tip.committed <= microseconds:
             return self.tip.events
-        block = self[self._first_where(lambda block: block.tip.committed > microseconds, 0)]
+        block = self[bisect_right(range(self.last), microseconds, key=lambda at: self[at].tip.committed)]
         counts, times = block.commits().T
-        return min(
-            self.tip.events, block.header.events_before + int(counts[times <= microseconds].max(initial=0))
-        )
-
-    def _first_where(self, is_reached: Callable[[Block], bool], low: int) -> int:
-        high, middle = self.last, low  # Most blocks are full, so the lowest is the likeliest.
-        while low < high:
-            low, high = (low, middle) if is_reached(self[middle]) else (middle + 1, high)
-            middle = (low + high) // 2
-        return low
+        known = block.header.events_before + int(counts[times <= microseconds].max(initial=0))
+        return min(self.tip.events, known)
 
     def cached(
         self, table: Table, position: int, decode: Callable[[bytes], Cached], rebuild: Callable[[], bytes]
