@@ -3,16 +3,10 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from saol_es.cli.options import Json, Log, Stream, command
+from saol_es.cli.options import AsKnownAt, Corrected, First, Json, Last, Log, Stream, Timezone, command
 from saol_es.cli.output import say, show, show_facts, show_json, show_table
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.errors import InputError
-
-First = Annotated[str | None, Option("--from", metavar="R", help="The first round, date or time.")]
-Last = Annotated[str | None, Option("--to", metavar="R", help="The last round, date (all of it) or time.")]
-Timezone = Annotated[str | None, Option(help="The zone of dates, like Europe/Berlin (default: UTC).")]
-AsKnownAt = Annotated[str | None, Option(metavar="TIME", help="Leave out what was committed after this.")]
-Corrected = Annotated[bool, Option(help="Score corrected outcomes, or else each round's first.")]
 
 _BREACHES_SHOWN = 10
 

@@ -3,8 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from saol_es.cli.audit import Timezone
-from saol_es.cli.options import Json, Log, Stream, command
+from saol_es.cli.options import Json, Log, Stream, Timezone, command
 from saol_es.cli.output import announce_compiling, cell, show, show_facts, show_json, show_table
 from saol_es.errors import DamagedLogError
 

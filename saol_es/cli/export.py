@@ -2,8 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from saol_es.cli.audit import First, Last, Timezone
-from saol_es.cli.options import Json, Log, Verbatim, command
+from saol_es.cli.options import First, Json, Last, Log, Timezone, Verbatim, command
 from saol_es.cli.output import announce_compiling, progress, show, show_json
 
 OneStream = Annotated[str | None, Option(help="Only this stream (default: all).")]

@@ -14,6 +14,11 @@ from saol_es.errors import InputError
 Log = Annotated[str, Argument(metavar="LOG", help="A log's file path, or a postgresql:// URL.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Stream = Annotated[str | None, Option(help="The stream, in a log that has several.")]
+First = Annotated[str | None, Option("--from", metavar="R", help="The first round, date or time.")]
+Last = Annotated[str | None, Option("--to", metavar="R", help="The last round, date (all of it) or time.")]
+Timezone = Annotated[str | None, Option(help="The zone of dates, like Europe/Berlin (default: UTC).")]
+AsKnownAt = Annotated[str | None, Option(metavar="TIME", help="Leave out what was committed after this.")]
+Corrected = Annotated[bool, Option(help="Score corrected outcomes, or else each round's first.")]
 Wait = Annotated[float, Option(min=0, help="Seconds to wait for another writer to leave the file.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1 or 007.")

@@ -11,6 +11,8 @@ from typing import Any
 
 import attrs
 
+from saol_es.replay.table import text_of
+
 # Users' names may hold anything, and must not steer a terminal.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(10), *range(11, 32), *range(127, 160))}
 
@@ -69,13 +71,7 @@ def show_json(result: object) -> None:
 
 
 def cell(value: object) -> str:
-    if value is None or value != value:
-        return "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:,.6g}"
-    return f"{value:,}" if isinstance(value, int) else str(_plain(value)).replace("\n", "\\n")
+    return text_of(value).replace("\n", "\\n")
 
 
 def listed(choices: Mapping[str, Any]) -> str:

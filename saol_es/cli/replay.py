@@ -2,10 +2,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from saol_es.cli.audit import First, Last, Timezone
 from saol_es.cli.explain import show_parts
 from saol_es.cli.export import OneStream
-from saol_es.cli.options import Json, Log, command
+from saol_es.cli.options import First, Json, Last, Log, Timezone, command
 from saol_es.cli.output import announce_compiling, progress, show, show_json
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.errors import InputError

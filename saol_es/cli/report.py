@@ -3,8 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from saol_es.cli.audit import AsKnownAt, Corrected, First, Last, Timezone
-from saol_es.cli.options import Json, Log, Stream, command
+from saol_es.cli.options import AsKnownAt, Corrected, First, Json, Last, Log, Stream, Timezone, command
 from saol_es.cli.output import progress, show_facts, show_json
 from saol_es.cli.workers import Cluster, Workers, executor_for
 
