@@ -53,7 +53,9 @@ def chart_library() -> bytes:
     try:
         return (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     except ImportError:
-        raise InputError("a report needs plotly. Run `pip install 'saol-es[report]'`.") from None
+        raise InputError(
+            'a report needs plotly. In a clone of saol-es, run: pip install ".[report]"'
+        ) from None
 
 
 def render(contents: Contents, library: bytes) -> str:

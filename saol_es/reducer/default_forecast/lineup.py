@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from attrs import frozen
+from attrs import field, frozen
 
 # A learner on a new interval starts with this part of the last one's evidence: with none, it is all noise.
 INHERITED = 1 / 8
@@ -23,12 +23,12 @@ class Seat:
         return self.level, max(first, 1), first + (1 << self.level) - 1
 
 
-@frozen(kw_only=True)
+@frozen
 class RidgeSeat(Seat):
     """Ridges that differ make errors that differ, and their mix gains from that."""
 
     # How many of the features it uses, counting from the first.
-    features: int
+    features: int = field(kw_only=True)
     # The penalty, worth about this many rounds that show no effect.
     penalty: float = 4.0
     # How much it holds back where the features are unlike those that it has learned from.
