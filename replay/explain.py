@@ -79,7 +79,8 @@ class Explanation:
             "stream": self.stream or None,
             "decision": "none: there was nothing to decide from" if self.decision is None else self.decision,
             "origin": self.origin
-            + f"; this log's own decision was {self.recorded}" * (self.origin == "foreign"),
+            + f"; this log's own decision was {'none' if self.recorded is None else self.recorded}"
+            * (self.origin == "foreign"),
             "draw": draw
             and f"{draw.chosen}, with probability {draw.probability:.6g} (u = {draw.uniform:.6f})",
             "ignored": _WHY_IGNORED.get(self.ignored),

@@ -72,7 +72,9 @@ class WhatIf:
         """All but the notes and the tables, for people to read."""
         hidden = ("notes", "settings", "streams", "periods")
         facts = {name: value for name, value in asdict(self, recurse=False).items() if name not in hidden}
-        changes = ", ".join(f"{name} {old} -> {new}" for name, (old, new) in self.changes.items())
+        changes = ", ".join(
+            f"{name} {'unset' if old is None else old} -> {new}" for name, (old, new) in self.changes.items()
+        )
         facts |= {
             "changes": changes or (None if self.left_out else "none"),
             "left_out": ", ".join(self.left_out) or None,
@@ -149,7 +151,7 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
             names = [names] if names in known else [name.strip() for name in names.split(",")]
         for name in sorted((found := frozenset(names)) - known):
             raise InputError(
-                f'{history.name} has no column "{name}". Its first are: {", ".join(sorted(known)[:12])}.'
+                f'{history.name} has no column "{name}". Its first are: {", ".join(sorted(known)[:12]) or "none"}.'
             )
         return found
 

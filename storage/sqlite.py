@@ -174,11 +174,13 @@ class SQLiteStore:
             base = self._base(stream)
             if base is None:
                 return []
-            return self._query(
-                f"SELECT key & {LAST_POSITION}, envelope, payload FROM {table} WHERE key BETWEEN ? AND ? "
+            rows = self._query(
+                f"SELECT key - ?, envelope, payload FROM {table} WHERE key BETWEEN ? AND ? "
                 f"ORDER BY key {'DESC' if newest else 'ASC'} LIMIT ?",
-                *(base + first, base + last, -1 if limit is None else limit),
+                *(base, base + first, base + last, -1 if limit is None else limit),
             )
+        # SQLite trusts its keys to be in order, so a damaged one can bring in a row from outside the range.
+        return [row for row in rows if first <= row[0] <= last]
 
     def note(self, kind: str, key: str) -> bytes | None:
         found = self._query("SELECT value FROM notes WHERE kind = ? AND key = ?", kind, key)

@@ -44,7 +44,7 @@ def nearest_snapshot(history: StreamHistory, events: int) -> tuple[int, State]:
     """The newest good snapshot within the first `events` events, and how many of them it covers."""
     blocks = history.blocks
     while rows := blocks.store.read(Table.SNAPSHOTS, history.name, 0, events, limit=1, newest=True):
-        covered = min(rows[0][0], events)
+        covered = rows[0][0]
         if (state := unpack_snapshot(history, rows[0])) is not None:
             return covered, state
         blocks.report(f"the snapshot after event {covered} is damaged")

@@ -9,6 +9,8 @@ from workbench import SAOL, forecasts, hashes, hashes_of, make_log, saol, sql
 
 import saol_es
 from saol_es import InputError, StoreError
+from saol_es.history import reading
+from saol_es.history.states import state_at
 
 
 def test_a_closed_log_is_one_whole_file_that_reads_in_a_read_only_folder(tmp_path):
@@ -27,7 +29,7 @@ def test_a_reader_keeps_its_view_while_the_writer_goes_on_and_merges(tmp_path):
     table = forecasts(5000)
     with saol_es.open(tmp_path / "log") as ledger:
         ledger.ingest(table.slice(0, 10))
-        with saol_es.history.reading(tmp_path / "log") as history:
+        with reading(tmp_path / "log") as history:
             history.tips()
             ledger.ingest(table)
             assert saol_es.verify(history).head == hashes_of(table.slice(0, 10))[0]
@@ -77,3 +79,18 @@ def test_reading_never_makes_a_log(tmp_path):
     with pytest.raises(InputError, match="no log at"):
         saol_es.status(tmp_path / "missing")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_b_tree_cannot_pass_a_later_snapshot_off_as_an_earlier_one(tmp_path):
+    with saol_es.open(log := tmp_path / "log") as ledger:
+        for name in "pq":
+            ledger.ingest(forecasts(400).append_column("stream", [[name] * 400]))
+        ledger.snapshot()
+    [(root,)] = sql(log, "SELECT rootpage FROM sqlite_master WHERE name = 'snapshots'")
+    damaged = bytearray(log.read_bytes())
+    # The page ends with the key that divides the two snapshots, as six bytes that start with its stream.
+    assert damaged[root * 16384 - 6] == 0xA0
+    damaged[root * 16384 - 6] = 0x80
+    log.write_bytes(damaged)
+    with reading(log) as history:
+        assert state_at(history.stream("p"), 150).rounds == 150
