@@ -150,9 +150,8 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
         if isinstance(names, str):
             names = [names] if names in known else [name.strip() for name in names.split(",")]
         for name in sorted((found := frozenset(names)) - known):
-            raise InputError(
-                f'{history.name} has no column "{name}". Its first are: {", ".join(sorted(known)[:12]) or "none"}.'
-            )
+            first = ", ".join(sorted(known)[:12]) or "none"
+            raise InputError(f'{history.name} has no column "{name}". Its first are: {first}.')
         return found
 
     left_out = (frozenset() if columns is None else known - chosen(columns)) | chosen(ignore or ())

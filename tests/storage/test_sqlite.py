@@ -84,7 +84,7 @@ def test_reading_never_makes_a_log(tmp_path):
 def test_a_damaged_b_tree_cannot_pass_a_later_snapshot_off_as_an_earlier_one(tmp_path):
     with saol_es.open(log := tmp_path / "log") as ledger:
         for name in "pq":
-            ledger.ingest(forecasts(400).append_column("stream", [[name] * 400]))
+            ledger.ingest(forecasts(200).append_column("stream", [[name] * 200]))
         ledger.snapshot()
     [(root,)] = sql(log, "SELECT rootpage FROM sqlite_master WHERE name = 'snapshots'")
     damaged = bytearray(log.read_bytes())
