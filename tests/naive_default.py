@@ -18,6 +18,7 @@ class NaiveDefault:
         self.reach, self.jumps, self.slopes = RecentMaximum(), RecentMaximum(), RecentMaximum()
         self.scales = {1: RecentMaximum(), 2: RecentMaximum()}
         self.is_alarmed, self.last_average, self.widest_reach = False, 0.0, 0.0
+        self.origin, self.precedents = 0.0, {}
         # The first never learns, and so is the plain average.
         self.combiners = [Mlpol(), Mlpol(), *(Mlpol(2**level) for level in (2, 4, 6, 8, 11))]
         self.carrier, self.last_misses, self.average_miss = Mlpol(), {}, 0.0
@@ -54,6 +55,7 @@ class NaiveDefault:
             return None
         x = self.screened(forecasts)
         r = self.pending[self.t] = SimpleNamespace(t=self.t, x=x, age=self.t - self.newest)
+        r.offered, r.origin = forecasts, self.origin
         r.average = clip(fmean(x.values()), min(x.values()), max(x.values()))
         r.deviations = {name: gap(value, r.average) for name, value in x.items()}
         r.leans = [mlpol.forecast(r.deviations) for mlpol in self.combiners]
@@ -87,9 +89,33 @@ class NaiveDefault:
             return x
         highs = {name: value for name, value in x.items() if value - low > high - value}
         lows = {name: value for name, value in x.items() if name not in highs}
+        proven = [
+            sum(self.has_precedent(name, value - self.origin) for name, value in half.items())
+            for half in (lows, highs)
+        ]
+        if proven[0] != proven[1]:
+            return self.screened(highs if proven[1] > proven[0] else lows)
+        near = [
+            half
+            for half in (lows, highs)
+            if any(abs(value - self.origin) <= 16 * self.reach.get() for value in half.values())
+        ]
+        if len(near) == 1:
+            return self.screened(near[0])
         if len(highs) == len(lows):
             return self.screened(highs if self.last_average - low > high - self.last_average else lows)
         return self.screened(max(highs, lows, key=len))
+
+    def has_precedent(self, name, departure):
+        return name in self.precedents and 1 / 4 <= departure / self.precedents[name] <= 4
+
+    def review(self, r):
+        for name, value in r.offered.items():
+            came_true = abs(value - r.y) < abs(r.y - r.origin) / 2
+            if came_true and name not in r.x and abs(r.average - r.origin) < abs(r.average - r.y):
+                self.precedents[name] = value - r.origin
+            if not came_true and self.has_precedent(name, value - r.origin):
+                del self.precedents[name]
 
     def look_back(self, r):
         r.features, r.seasonal = [0.0] * 13, [0.0] * 8
@@ -129,6 +155,7 @@ class NaiveDefault:
         self.reach.add(min(r.miss, 4 * reach))
         self.is_alarmed = r.miss > 16 * reach
         if self.is_alarmed:
+            self.review(r)
             return
         self.learn_to_combine(r)
         if self.offset:
@@ -137,7 +164,7 @@ class NaiveDefault:
                 self.learn_to_correct(r)
             self.remember(r)
         if t > self.newest:
-            self.newest, self.average_miss = t, y - r.average
+            self.newest, self.origin, self.average_miss = t, y, y - r.average
             self.last_misses = {name: y - value for name, value in r.x.items()}
 
     def pay(self, stage, candidates, proposals, mix, r):

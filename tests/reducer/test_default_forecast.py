@@ -66,6 +66,12 @@ def shock(kind, forecasts, outcomes, at):
         outcomes[at] = 1e9
     elif kind == "forecast":
         forecasts[at, 0] = 1e9
+    elif kind == "events":
+        for index, (foretold, seen) in enumerate([(1, 1), (1, 1), (-1, 0), (1, 0), (1, 0)]):
+            forecasts[at + 5 * index :][:1, 0] += 1e6 * foretold
+            outcomes[at + 5 * index :][:1] += 1e6 * seen
+    elif kind == "glitch":
+        forecasts[at, 1:] = -1e4
     elif kind == "burst":
         outcomes[at : at + 30] = 1e9
     else:
@@ -82,10 +88,12 @@ def shock(kind, forecasts, outcomes, at):
     options=st.sampled_from([*LOSSES, {"offset": False}]),
     absent=st.sampled_from([0.0, 0.4]),
     lateness=st.sampled_from([0, 0, 3, 30]),
-    kind=st.sampled_from([1.0, "outcome", "forecast", 1e-3, 20.0, 1e3]),
+    kind=st.sampled_from([1.0, "outcome", "forecast", "glitch", "events", 1e-3, 20.0, 1e3]),
 )
 @example(seed=1, rounds=1_100, experts=3, options={}, absent=0.0, lateness=0, kind=1e-3)
 @example(seed=2, rounds=2_060, experts=2, options={"quantile": 0.9}, absent=0.2, lateness=3, kind=1e3)
+@example(seed=3, rounds=130, experts=3, options={}, absent=0.0, lateness=3, kind="events")
+@example(seed=4, rounds=130, experts=3, options={}, absent=0.0, lateness=0, kind="glitch")
 @settings(max_examples=30)
 def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, absent, lateness, kind):
     random, (forecasts, outcomes) = np.random.default_rng(seed), market(rounds, experts, seed)
@@ -205,6 +213,40 @@ def test_a_wild_forecast_does_not_reach_its_own_decision(experts):
     forecasts[150, 0] = 1e9
     issued, weights, _ = described(forecasts, outcomes)
     assert weights[150, 0] == 0 and abs(issued[150] - outcomes[150]) < 15
+
+
+@pytest.mark.parametrize("glitch", [0.0, 1e9])
+def test_a_glitch_in_most_experts_is_not_followed(glitch):
+    outcomes = 100 + np.random.default_rng(0).normal(size=600) / 10
+    forecasts = outcomes[:, None] + [0, 1, 1.5]
+    forecasts[-1, 1:] = glitch
+    assert decisions(forecasts, outcomes)[-1] == pytest.approx(100, abs=1)
+
+
+def rare_events():
+    """Five leaps of 100, which only the first expert foresees."""
+    leaps = 100.0 * (np.arange(3_650) % 730 == 729)
+    forecasts = np.c_[50.5 + leaps, np.full(3_650, 49.0), np.full(3_650, 52.0)]
+    return forecasts, 50 + np.arange(3_650) % 2 + leaps, np.flatnonzero(leaps)
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 24}, {"offset": False}])
+def test_an_expert_that_foresaw_a_rare_event_is_followed_the_next_time(options):
+    forecasts, outcomes, events = rare_events()
+    assert decisions(forecasts, outcomes, **options)[events[1:]] == pytest.approx(151, abs=3)
+
+
+@pytest.mark.parametrize(("expert", "glitch"), [(0, 1e9), (0, -50.0), (1, 150.0)])
+def test_a_precedent_covers_only_its_own_expert_size_and_direction(expert, glitch):
+    forecasts, outcomes, _ = rare_events()
+    forecasts[1_400, expert] = glitch
+    assert decisions(forecasts, outcomes)[1_400] == pytest.approx(50, abs=3)
+
+
+def test_a_false_alarm_ends_a_precedent():
+    forecasts, outcomes, events = rare_events()
+    outcomes[events[1:]] = 51
+    assert decisions(forecasts, outcomes)[events[2:]] == pytest.approx(51, abs=3)
 
 
 @pytest.mark.parametrize("kind", ["outcome", "forecast", "burst", 1e-6, 1e-2, 10.0, 1e9])

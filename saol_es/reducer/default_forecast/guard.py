@@ -14,6 +14,8 @@ WILD = 16.0
 _GROWTH = 4.0
 # With no miss to go by, the reach is this many times the smallest of the values themselves.
 _FIRST_REACH = 64.0
+# Departures are alike within this factor.
+_ALIKE = 4.0
 _ROUNDING = math.ldexp(1.0, -40)
 
 
@@ -33,6 +35,8 @@ class Forecasts(Struct):
     average = number()
     # The mean distance from the average.
     spread = number()
+    # The newest tame outcome when the round was decided. A value's departure is measured from it.
+    origin = number()
     # Each forecast, and in the end its deviation from the average. ABSENT where there is none to use.
     deviations = array(number(ABSENT), per_column)
 
@@ -50,12 +54,7 @@ class Forecasts(Struct):
         # Rounding must not carry a mean outside its values: tied forecasts are passed on exactly.
         self.average = clip(summed / count, lowest, highest) if count else 0.0
 
-    def drop_minority(self, expected: float) -> None:
-        """Keep the half of the range that has more forecasts, or else lies nearer to what is expected."""
-        highs = 0
-        for column in range(len(self.deviations)):
-            highs += self.is_high(self.deviations[column])
-        keeps_high = self.is_high(expected) if 2 * highs == self.count else 2 * highs > self.count
+    def keep_half(self, keeps_high: bool) -> None:
         for column in range(len(self.deviations)):
             if self.is_high(self.deviations[column]) != keeps_high:
                 self.deviations[column] = ABSENT
@@ -78,6 +77,9 @@ class Guard(Struct):
     last_average = number()
     # Whether the last outcome to arrive was wild.
     is_alarmed = integer()
+    last_outcome = number()
+    # For each expert, a departure that was screened out and then came true, or 0.
+    precedents = array(number(), per_column)
 
     def reach(self) -> float:
         return self.misses.value()
@@ -86,14 +88,49 @@ class Guard(Struct):
         """Take a round's forecasts, leaving out any that stand wildly far from the rest."""
         for column in range(len(context)):
             forecasts.deviations[column] = context[column]
-        limit = WILD * self.reach()
+        forecasts.origin, limit = self.last_outcome, WILD * self.reach()
         while True:
             forecasts.survey()
             if not forecasts.highest - forecasts.lowest > limit > 0.0:
                 break
-            forecasts.drop_minority(self.last_average)
+            forecasts.keep_half(self.trusts_high(forecasts, limit))
         if forecasts.count:
             forecasts.centre()
+
+    def trusts_high(self, forecasts: Forecasts, limit: float) -> bool:
+        """Choose a half of the range: by precedent, or by the newest outcome, or else by head count."""
+        lead, proven_lead, is_low_near, is_high_near = 0, 0, False, False
+        for column in range(len(self.precedents)):
+            forecast = forecasts.deviations[column]
+            if is_present(forecast):
+                vote, departure = 1 if forecasts.is_high(forecast) else -1, forecast - forecasts.origin
+                lead += vote
+                if self.has_precedent(column, departure):
+                    proven_lead += vote
+                if abs(departure) <= limit:
+                    is_low_near, is_high_near = is_low_near or vote < 0, is_high_near or vote > 0
+        if proven_lead:
+            return proven_lead > 0
+        if is_low_near != is_high_near:
+            return is_high_near
+        return lead > 0 if lead else forecasts.is_high(self.last_average)
+
+    def has_precedent(self, column: int, departure: float) -> bool:
+        precedent = self.precedents[column]
+        return precedent != 0.0 and 1.0 / _ALIKE <= departure / precedent <= _ALIKE
+
+    def review(self, context: Array[float], forecasts: Forecasts, outcome: float) -> None:
+        """After a wild outcome, note who was wrongly screened out, and who was wrongly trusted."""
+        origin, average = forecasts.origin, forecasts.average
+        was_missed = abs(average - origin) < abs(average - outcome)
+        for column in range(len(context)):
+            forecast = context[column]
+            if is_present(forecast):
+                if 2.0 * abs(forecast - outcome) < abs(outcome - origin):
+                    if was_missed and not is_present(forecasts.deviations[column]):
+                        self.precedents[column] = gap(forecast, origin)
+                elif self.has_precedent(column, forecast - origin):
+                    self.precedents[column] = 0.0
 
     def is_wild(self, forecasts: Forecasts, outcome: float) -> bool:
         """Judge a round's outcome, and widen the reach by its miss."""

@@ -63,6 +63,7 @@ class DefaultForecast(Rule):
         if not (forecasts.count and is_present(outcome)):
             return False
         if self.guard.is_wild(forecasts, outcome):
+            self.guard.review(record.context, forecasts, outcome)
             return True
         self.combiner.follow_reach(self.guard.reach())
         taught = self.combiner.panel.still_in(round_number, clock)
@@ -70,7 +71,7 @@ class DefaultForecast(Rule):
         if self.settings.offset:
             self.learn_to_correct(memo, outcome, round_number, clock)
         if round_number > self.newest:
-            self.newest = round_number
+            self.newest, self.guard.last_outcome = round_number, outcome
             self.combiner.remember(forecasts, outcome)
         return False
 
