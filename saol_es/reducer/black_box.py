@@ -163,6 +163,8 @@ class _Own(Problem):
 
 
 class OwnRegression(_Own, Regression):
+    is_screened = False
+
     def outcome(self, work: Any, record: Any) -> float:
         return float(record.outcome)
 
@@ -181,6 +183,8 @@ class OwnForecasts(OwnRegression):
 
 
 class OwnClassification(_Own, Classification):
+    is_screened = False
+
     labels_learned = integer()
 
     def labels(self) -> int:

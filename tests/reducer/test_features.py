@@ -77,6 +77,48 @@ def test_constant_repeated_missing_and_wild_features_do_no_lasting_harm():
     assert np.mean(errors[1_500:] ** 2) < 0.02 * outcomes.var()
 
 
+def linear(rounds=6_000):
+    generator = np.random.default_rng(8)
+    features = generator.normal(size=(rounds, 3))
+    return features, features @ [1, 2, 3] + generator.normal(0, 0.1, rounds)
+
+
+@pytest.mark.parametrize("wild", [9_999, -1e9])
+@pytest.mark.parametrize("settings", [REGRESSION, settings_for(("forecast", "coin-betting", "ridge"))])
+def test_a_wild_outcome_teaches_nothing(settings, wild):
+    features, outcomes = linear(20_000 if settings is REGRESSION else 200)
+    clean = (decisions(settings, features, outcomes) - outcomes)[101:]
+    errors = (decisions(settings, features, np.r_[outcomes[:100], wild, outcomes[101:]]) - outcomes)[101:]
+    assert abs(errors).max() < 2 * abs(clean).max()
+    assert np.mean(errors[:1_000] ** 2) < 1.05 * np.mean(clean[:1_000] ** 2)
+
+
+@pytest.mark.parametrize("rows", [slice(500, 501), slice(200, None, 200)])
+@pytest.mark.parametrize("settings", [REGRESSION, CLASSIFICATION])
+def test_a_wild_feature_costs_only_its_own_round(settings, rows):
+    features, outcomes = linear()
+    outcomes = 1.0 * (outcomes > 0) if settings is CLASSIFICATION else outcomes
+    clean = decisions(settings, features, outcomes) - outcomes
+    features[rows, 2] = -9_999
+    errors = decisions(settings, features, outcomes) - outcomes
+    errors[rows] = clean[rows]
+    assert np.mean(errors[500:] ** 2) < 1.1 * np.mean(clean[500:] ** 2)
+
+
+def test_a_lasting_jump_is_learned():
+    features, outcomes = linear()
+    outcomes[3_000:] += 1e4
+    assert np.median(abs(decisions(REGRESSION, features, outcomes) - outcomes)[3_010:3_110]) < 0.002 * 1e4
+
+
+def test_a_spike_that_a_feature_announces_is_learned():
+    features, outcomes = linear()
+    is_holiday = np.arange(len(outcomes)) % 365 == 364
+    outcomes += 1e4 * is_holiday
+    errors = decisions(REGRESSION, np.column_stack([features, is_holiday]), outcomes) - outcomes
+    assert np.median(abs(errors[is_holiday])) < 2e3
+
+
 @pytest.mark.parametrize(
     "family",
     [("regression", "coin-betting", "default"), ("forecast", "saol", "ridge"), ("forecast", "none", "boa")],

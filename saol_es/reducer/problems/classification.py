@@ -12,6 +12,7 @@ from saol_es.reducer.learners.ridge import Example, Ridge
 from saol_es.reducer.portable import FLOOR, clip, flushed, is_present
 from saol_es.reducer.problems.base import Problem
 from saol_es.reducer.problems.regression import Scales
+from saol_es.reducer.problems.screen import Screen
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.structs import Array, Shape, Struct, array, lanes, least, number, part
 
@@ -50,7 +51,9 @@ class Classification(Problem):
     work_type = Work.sized(_features, _per_label)
     describes_probabilities = True
     strength = 0.05
+    is_screened = True
 
+    screen = part(Screen)
     scales = part(Scales.sized(_features))
     last_label = number(ABSENT)
 
@@ -112,12 +115,14 @@ class Classification(Problem):
     def review(self, memo: Memo, work: Work, mixture: Array[float], record: PlainRecord) -> bool:
         if not is_present(record.outcome):
             return False
+        self.last_label = record.outcome
+        if self.is_screened and not self.screen.admits_context(record.context, False):
+            return False
         for label in range(len(work.targets)):
             work.targets[label] = where(record.outcome == label, 1.0, 0.0)
             work.slopes[label] = mixture[label] - work.targets[label]
         self.read_features(memo, work, record)
         self.scales.set_penalties(work, self.strength)
-        self.last_label = record.outcome
         return True
 
     def losses(self, work: Work, record: PlainRecord, proposal: Array[Lanes], is_linearised: bool) -> Lanes:

@@ -9,6 +9,7 @@ from saol_es.reducer.learners.base import count_present
 from saol_es.reducer.learners.ridge import Example, Ridge
 from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, is_present
 from saol_es.reducer.problems.forecast import Scalar
+from saol_es.reducer.problems.screen import Screen
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.structs import Array, Length, Shape, Struct, array, number, part
 
@@ -60,7 +61,9 @@ class Regression(Scalar):
     work_type = Example.sized(_with_lags, Scalar.width)
     # Independent normal values step by up to 4.5 deviations, so this weighs about as much as one row.
     strength = 0.05
+    is_screened = True
 
+    screen = part(Screen)
     scales = part(Scales.sized(_with_lags))
     lags = part(Lags)
 
@@ -121,11 +124,25 @@ class Regression(Scalar):
             return False
         outcome = work.targets[0] = flushed(record.outcome)
         work.slope = self.scoring.slope(mixture[0], record.outcome)
+        is_outcome_tame, is_context_tame = self.judge(record)
+        if is_outcome_tame:
+            self.lags.step = where(is_present(self.lags.outcome), outcome - self.lags.outcome, ABSENT)
+            self.lags.outcome = outcome
+        if not (is_outcome_tame and is_context_tame):
+            return False
         self.read_features(memo, work, record)
         self.scales.set_penalties(work, self.strength)
-        self.lags.step = where(is_present(self.lags.outcome), outcome - self.lags.outcome, ABSENT)
-        self.lags.outcome = outcome
         return True
+
+    def judge(self, record: PlainRecord) -> tuple[bool, bool]:
+        """Show the screen a round, and return whether it admits the outcome, and the context."""
+        if not self.is_screened:
+            return True, True
+        is_explained = self.screen.explains(record.context, record.outcome)
+        return (
+            self.screen.admits_outcome(record.outcome, is_explained),
+            self.screen.admits_context(record.context, is_explained),
+        )
 
     def teach(
         self, block: Any, work: Example, record: PlainRecord, proposal: Array[Lanes], taught: Mask
@@ -172,6 +189,9 @@ class RidgeForecasts(Regression):
 
     def review(self, memo: Lags, work: Example, mixture: Array[float], record: PlainRecord) -> bool:
         if not (is_present(record.outcome) and self.prepare(memo, work, record)):
+            return False
+        is_outcome_tame, is_context_tame = self.judge(record)
+        if not (is_outcome_tame and is_context_tame):
             return False
         work.targets[0] = flushed(record.outcome - self.baseline(record))
         work.slope = self.scoring.slope(mixture[0], record.outcome)
