@@ -212,7 +212,7 @@ class Intake:
             receipt.asked[name] = made.asked
         if made.events or made.parked is not None:
             staged.work.touched.append(name)
-        if made.parked is not None or (self._writer.store.shared and self._policy.live):
+        if made.parked is not None or self._writer.store.shared:
             change.expected_notes[PARKED, name] = stream.parked_note
         if made.parked is not None:
             stream.parked_note = pack_note((PARKED, name), made.parked) if made.parked else None

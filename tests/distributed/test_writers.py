@@ -12,7 +12,7 @@ from itertools import count
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from servers import PASSWORD, wait_until
 from workbench import SAOL, forecasts, hashes, hashes_of, make_log, rounds_of
@@ -141,6 +141,7 @@ def test_ledgers_that_take_turns_act_as_one(postgres, tmp_path):
     folders = (tmp_path / str(number) for number in count())
 
     @settings(max_examples=25)
+    @example([(1, ("decide", "s", 0, 1.0)), (0, ("feed", "s", 1, 1.0)), (1, ("ingest", "s", 1, 1.0))])
     @given(st.lists(st.tuples(st.integers(0, 1), steps), min_size=20, max_size=50))
     def check(turns):
         url, folder = postgres.new_log(), next(folders)
