@@ -112,7 +112,7 @@ class _Matcher:
         plan.place = plan.place._replace(
             rows=passed, tie_time=tie_time, tie_count=tie_count, tie_is_whole=False
         )
-        plan.events = self._joined(self._made) if self._made else None
+        plan.events = self._made_events() if self._made else None
         if (parked := self._still_parked()) != self._was_parked:
             plan.parked = parked
         return plan
@@ -264,12 +264,17 @@ class _Matcher:
         if self._settings.problem == "experts":
             self._require_a_loss(row, known)
         if self._settings.bounds and self._settings.problem == "forecast":
-            for fault in value_faults(
-                self._settings, self._joined([(OBSERVED, known.number, known.opener, row)])
-            ):
-                raise Refusal(fault.cause, fault.column)
+            self._require_bounded_losses(row, known)
         self._made.append((CORRECTED if known.outcomes else OBSERVED, known.number, known.opener, row))
         known.outcomes.append(row)
+
+    def _require_bounded_losses(self, row: int, known: Round) -> None:
+        """An outcome that comes alone meets its forecasts only here."""
+        events = self._pool.events
+        record = events.records[[known.opener]]
+        record[:, OUTCOME] = events.records[row, OUTCOME]
+        for fault in value_faults(self._settings, Events(record, events.columns)):
+            raise Refusal(fault.cause, fault.column)
 
     def _require_a_loss(self, row: int, known: Round) -> None:
         records, layout = self._pool.events.records, self._settings.layout
@@ -293,8 +298,8 @@ class _Matcher:
             OUTCOME,
         )
 
-    def _joined(self, made: list[tuple[int, int, int, int]]) -> Events:
-        kinds, numbers, openers, settlers = np.array(made).T
+    def _made_events(self) -> Events:
+        kinds, numbers, openers, settlers = np.array(self._made).T
         source, layout = self._pool.events, self._settings.layout
         events = source.take(openers)
         records = events.records
