@@ -151,8 +151,7 @@ def _check_snapshot(history: StreamHistory, state: State, row: Row) -> bool:
     elif stored.digest() != state.digest():
         raise DamagedLogError(
             f"{stream_prefix(history.name)}the snapshot after event {row[0]} (round {state.rounds}) "
-            "passes its "
-            "checksum, but is not the state that a replay gives."
+            "passes its checksum, but is not the state that a replay gives."
         )
     return stored is not None
 

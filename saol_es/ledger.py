@@ -177,7 +177,7 @@ class Ledger:
         """Rebuild damaged or missing caches from the events, and return how many."""
         with self._writer.level() as writer:
             change = repairs(History(writer.store))
-            count = len(change.puts) + len(change.removals)
+            count = len(change.puts)
             writer.commit(Work(change))
             return count
 

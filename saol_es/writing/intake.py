@@ -71,9 +71,7 @@ class Intake:
                 raise
             return staged
 
-        with self._writer.turn:
-            self._writer.recover()
-            self._writer.wait()
+        with self._writer.level():
             staged = self._writer.retrying(attempt, batch.offers)
         return self._confirm(staged)
 

@@ -92,7 +92,7 @@ def prepare(settings: Settings, rows: Rows) -> Batch:
         ids = rows.ids.take(order) if faults or len(names) > 1 else rows.ids
         events = Events(events.records, events.columns, events.labels, packed_ids(ids))
     hashes = id_hashes(events)
-    are_distinct = not events.packed_ids or _are_distinct(hashes, codes)
+    are_distinct = not events.packed_ids or ids_are_distinct(hashes, codes.astype(np.int64))
     offers = {
         name: Offers(part, order[start:stop], hashes[start:stop], are_distinct, rows.named is None)
         for name, part, (start, stop) in zip(names, events.split(cuts), pairwise(cuts), strict=True)
@@ -106,8 +106,8 @@ def packed_ids(ids: pa.StringArray) -> bytes:
     return bytes(ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]) if len(ids) else b""
 
 
-def _are_distinct(hashes: Ints, stream_codes: np.typing.NDArray[np.integer]) -> bool:
-    keys = np.sort((hashes ^ stream_codes.astype(np.int64))[hashes != NO_ID])
+def ids_are_distinct(hashes: Ints, stream_codes: Ints | int = 0) -> bool:
+    keys = np.sort((hashes ^ stream_codes)[hashes != NO_ID])
     return not (keys[1:] == keys[:-1]).any()
 
 

@@ -19,7 +19,7 @@ from saol_es.inputs.faults import listed
 from saol_es.storage.sealed import CURSOR, ROLES, TIMEZONE, pack_note, read_note, unpack_note
 from saol_es.writing.checks import value_faults
 from saol_es.writing.intake import Intake
-from saol_es.writing.offers import Batch, Offers, prepare
+from saol_es.writing.offers import Batch, Offers, ids_are_distinct, prepare
 from saol_es.writing.plans import DIRECT_CALL, Policy
 from saol_es.writing.prefetch import prefetched
 from saol_es.writing.receipt import Receipt
@@ -174,9 +174,7 @@ def append(writer: Writer, stream: str, events: Events) -> Receipt:
         source="append", unit="event", lines=np.arange(1, size + 1), names=(), values=np.empty((size, 0))
     )
     hashes = id_hashes(events)
-    offers = Offers(
-        events, np.arange(size), hashes, len(np.unique(hashes[hashes != 0])) == np.count_nonzero(hashes)
-    )
+    offers = Offers(events, np.arange(size), hashes, ids_are_distinct(hashes))
     return Intake(writer, DIRECT_CALL).take(
         Batch(rows, {stream: offers} if size else {}, value_faults(settings, events))
     )
