@@ -1,6 +1,9 @@
 """The failures that users can expect, each with a code and the exit status that the command gives it."""
 
 import re
+from collections.abc import Sequence
+
+from saol_es.model.options import Option, Phrase, spelled
 
 # An option as the command spells it, with its value if one is shown. Quoted text is passed over.
 _OPTION = re.compile(
@@ -36,13 +39,17 @@ def in_python(message: str) -> str:
 class SaolError(Exception):
     """An expected failure. Its text gives the place, the cause and the way out.
 
+    Args:
+        parts: The text, in which each option is an `Option`.
+
     Attributes:
         code: A short name for its kind, for programs.
-        place: Where in the input or the log it lies, or None.
-        option: The keyword that its text names first as the way out, or None.
+        place: Where in the input or the log it lies, or None. The text begins with it.
+        option: The keyword that it names first as the way out, or None.
+        choices: Sets of options, any one of which would get past it.
         message: Its text with options spelled as for the command. `str(error)` spells them for Python.
 
-    >>> error = saol_es.InputError('a.csv, line 1: "year" is no forecast. Leave it out with --ignore.')
+    >>> error = InputError('"year" is no forecast. Use ', Option("ignore"), ".", place="a.csv, line 1")
     >>> error.code, error.place, error.option
     ('bad_input', 'a.csv, line 1', 'ignore')
     """
@@ -50,13 +57,31 @@ class SaolError(Exception):
     exit_status = 2
     code = "failed"
 
-    def __init__(self, message: str = "", *, code: str | None = None, place: str | None = None) -> None:
-        super().__init__(message)
-        self.message, self.code = message, code or self.code
+    def __init__(
+        self,
+        *parts: str | Option,
+        code: str | None = None,
+        place: str | None = None,
+        choices: Sequence[Sequence[Option]] = (),
+    ) -> None:
+        super().__init__(*parts)
+        self.parts, self.code, self._place, self.choices = parts, code or self.code, place, choices
+
+    @property
+    def place(self) -> str | None:
         leading = re.match(
-            r'[^\n]*?, (?:line|row|item|message|event) \d+(?:, column "[^"]*")?(?=: )', message
+            r'[^\n]*?, (?:line|row|item|message|event) \d+(?:, column "[^"]*")?(?=: )', self.message
         )
-        self.place = place or (leading[0] if leading else None)
+        return self._place or (leading[0] if leading else None)
+
+    @property
+    def _phrase(self) -> Phrase:
+        is_placed = not self._place or spelled(self.parts).startswith(self._place)
+        return self.parts if is_placed else (f"{self._place}: ", *self.parts)
+
+    @property
+    def message(self) -> str:
+        return spelled(self._phrase)
 
     @property
     def option(self) -> str | None:
@@ -64,7 +89,7 @@ class SaolError(Exception):
         return next((in_python(f"--{option}").partition("=")[0] for option in named), None)
 
     def __str__(self) -> str:
-        return in_python(self.message)
+        return in_python(spelled(self._phrase, for_python=True))
 
 
 class InputError(SaolError, ValueError):
