@@ -41,20 +41,20 @@ if TYPE_CHECKING:
     from saol_es.replay.audit.results import Mix as Mix
     from saol_es.replay.audit.results import QuantileAudit as QuantileAudit
     from saol_es.replay.audit.results import Tracking as Tracking
-    from saol_es.replay.backup import backup as backup
     from saol_es.replay.checkpoint import Checkpoint as Checkpoint
     from saol_es.replay.checkpoint import checkpoint as checkpoint
+    from saol_es.replay.copying.backup import backup as backup
+    from saol_es.replay.copying.event_files import Import as Import
+    from saol_es.replay.copying.event_files import import_events as import_events
+    from saol_es.replay.copying.prune import Pruning as Pruning
+    from saol_es.replay.copying.prune import prune as prune
     from saol_es.replay.explain import explain as explain
     from saol_es.replay.explain.results import Explanation as Explanation
     from saol_es.replay.export import Export as Export
     from saol_es.replay.export import export as export
     from saol_es.replay.export import export_table as export_table
-    from saol_es.replay.export.event_files import Import as Import
-    from saol_es.replay.export.event_files import import_events as import_events
     from saol_es.replay.past_state import PastState as PastState
     from saol_es.replay.past_state import state_at as state_at
-    from saol_es.replay.prune import Pruning as Pruning
-    from saol_es.replay.prune import prune as prune
     from saol_es.replay.report import report as report
     from saol_es.replay.status import Status as Status
     from saol_es.replay.status import status as status
@@ -79,12 +79,12 @@ _HOMES = {
     "Events": "model.events",
     "Explanation": "replay.explain.results",
     "Export": "replay.export",
-    "Import": "replay.export.event_files",
+    "Import": "replay.copying.event_files",
     "Interval": "replay.audit.results",
     "Ledger": "ledger",
     "Mix": "replay.audit.results",
     "PastState": "replay.past_state",
-    "Pruning": "replay.prune",
+    "Pruning": "replay.copying.prune",
     "QuantileAudit": "replay.audit.results",
     "Receipt": "writing.receipt",
     "Settings": "model.settings",
@@ -97,17 +97,17 @@ _HOMES = {
     "WhatIf": "replay.what_if",
     "audit": "replay.audit",
     "backtest": "backtesting",
-    "backup": "replay.backup",
+    "backup": "replay.copying.backup",
     "change": "ledger",
     "check_learner": "reducer",
     "checkpoint": "replay.checkpoint",
     "explain": "replay.explain",
     "export": "replay.export",
     "export_table": "replay.export",
-    "import_events": "replay.export.event_files",
+    "import_events": "replay.copying.event_files",
     "init": "reducer",
     "open": "ledger",
-    "prune": "replay.prune",
+    "prune": "replay.copying.prune",
     "reduce": "reducer",
     "register": "model.plugins",
     "report": "replay.report",

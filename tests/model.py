@@ -257,7 +257,7 @@ class Twins:
     def prune(self, hours, fault="none"):
         before, is_due_to_move = hashes(self.ledger), is_due_a_revision(self.ledger.history())
         # The last rounds always stay, for the sake of columns that leave, which none does here.
-        with patch("saol_es.replay.prune.ROUNDS_OF_ABSENCE", 3):
+        with patch("saol_es.replay.copying.prune.ROUNDS_OF_ABSENCE", 3):
             self._call(
                 lambda: saol_es.prune(self.ledger, moment(hours), archive=self.folder / "archive"),
                 None,

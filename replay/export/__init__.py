@@ -80,7 +80,7 @@ def export(
         if hub and (events or context or weights):
             raise InputError("--hub writes only quantiles, so it takes no events, context or weights.")
         if events:
-            from saol_es.replay.export.event_format import SCHEMA, write_events
+            from saol_es.replay.copying.event_format import SCHEMA, write_events
 
             if span != EVERYTHING or context or weights:
                 raise InputError("--events writes whole streams, so it takes no range, context or weights.")

@@ -15,7 +15,7 @@ from saol_es.ledger import open as open_log
 from saol_es.model.errors import ConflictError, InputError
 from saol_es.model.events import FOREIGN, ISSUED, KIND, KNOWN, OUTCOME, ROUND, TIME, Events, Layout
 from saol_es.model.settings import Settings
-from saol_es.replay.export.event_files import require_equal
+from saol_es.replay.copying.event_files import require_equal
 from saol_es.replay.what_if.variants import Variant, events_through
 from saol_es.storage import Location
 from saol_es.storage.sealed import REPLAYED, ROLES, TIMEZONE, pack_note, read_note

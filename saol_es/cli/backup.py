@@ -13,7 +13,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Copy a log, with the same head, even while it is being written."""
-    from saol_es.replay.backup import backup
+    from saol_es.replay.copying.backup import backup
 
     with progress("Copying") as advance:
         copy = backup(log, out, on_progress=advance)

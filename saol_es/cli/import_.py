@@ -13,7 +13,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Read another log's events, to the same head. Running it again adds only what is new."""
-    from saol_es.replay.export.event_files import import_events
+    from saol_es.replay.copying.event_files import import_events
 
     announce_compiling()
     with progress("Importing") as advance:

@@ -18,7 +18,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Free the space of old events. The head, the state and later decisions stay the same."""
-    from saol_es.replay.prune import prune
+    from saol_es.replay.copying.prune import prune
 
     announce_compiling()
     with progress("Pruning") as advance:

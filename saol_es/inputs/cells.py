@@ -6,7 +6,7 @@ from typing import Self
 import pyarrow as pa
 from attrs import evolve, frozen
 
-from saol_es.inputs.roles.assignment import ColumnUses, Part
+from saol_es.inputs.columns.assignment import ColumnUses, Part
 from saol_es.inputs.rows import Reject, Roles
 from saol_es.inputs.values.arrays import Column, from_numpy, repeated
 from saol_es.model.events import Ints

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 from attrs import evolve
 
-from saol_es.inputs.files.frames import is_frame, prepared
-from saol_es.inputs.files.sources import STANDARD_INPUT
+from saol_es.inputs.formats.frames import is_frame, prepared
+from saol_es.inputs.formats.sources import STANDARD_INPUT
 from saol_es.inputs.names import HUB_FORECASTS, HUB_TARGETS
 from saol_es.inputs.request import Request
 from saol_es.inputs.source import Source

@@ -8,13 +8,13 @@ from attrs import evolve
 
 from saol_es.inputs.cells import Cells
 from saol_es.inputs.conversion import Converter
-from saol_es.inputs.files.lines import Lines
-from saol_es.inputs.files.records import RecordParser
+from saol_es.inputs.formats.lines import Lines
+from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.listing import list_sources
 from saol_es.inputs.request import Reading, Request
 from saol_es.inputs.rows import Rows
-from saol_es.inputs.shapes.quantile_columns import with_quantiles
-from saol_es.inputs.shapes.together import read_together
+from saol_es.inputs.table.quantile_columns import with_quantiles
+from saol_es.inputs.table.together import read_together
 from saol_es.inputs.timing import with_lag
 from saol_es.inputs.values.arrays import decoded
 from saol_es.model.events import Ints

@@ -8,16 +8,16 @@ from typing import Any, Self
 from attrs import evolve, frozen
 
 from saol_es.inputs.cells import Cells, batch_rows
+from saol_es.inputs.columns.suspects import refuse_suspect_columns
 from saol_es.inputs.conversion import Converter
 from saol_es.inputs.drafts import Draft
 from saol_es.inputs.faults import listed, quoted
-from saol_es.inputs.files.frames import can_be_read_again
-from saol_es.inputs.files.sources import STANDARD_INPUT, read_cells
+from saol_es.inputs.formats.frames import can_be_read_again
+from saol_es.inputs.formats.sources import STANDARD_INPUT, read_cells
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.suspects import refuse_suspect_columns
 from saol_es.inputs.rows import LongRows, Rows
-from saol_es.inputs.shapes.quantile_columns import with_quantiles
+from saol_es.inputs.table.quantile_columns import with_quantiles
 from saol_es.model.errors import InputError
 
 _MOST_BATCHES_HELD = 4

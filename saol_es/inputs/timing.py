@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
+from saol_es.inputs.columns.times import is_horizon
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.drafts import Draft
 from saol_es.inputs.faults import Fault
 from saol_es.inputs.names import HUB_LEVEL, HUB_MODEL
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.times import is_horizon
 from saol_es.inputs.rows import Rows
 from saol_es.inputs.values.arrays import is_present
 from saol_es.inputs.values.moments import MomentReader, are_bare_dates

@@ -127,4 +127,4 @@ def load(attempt):
 @pytest.fixture
 def block_bytes(monkeypatch):
     """Set the size of the blocks in which text is read."""
-    return lambda size: monkeypatch.setattr("saol_es.inputs.files.lines.BLOCK_BYTES", size)
+    return lambda size: monkeypatch.setattr("saol_es.inputs.formats.lines.BLOCK_BYTES", size)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from saol_es.inputs import Dialect, Roles, parse_messages
-from saol_es.inputs.files.records import RecordParser
+from saol_es.inputs.formats.records import RecordParser
 from saol_es.model.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
 GOOD = b'{"id": "r", "y": 1, "a": 2}'

@@ -30,8 +30,8 @@ def small_steps(monkeypatch):
 
     def small_steps(rows=3):
         monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", rows)
-        monkeypatch.setattr("saol_es.inputs.shapes.ordering._LOOK_AHEAD", 10)
-        monkeypatch.setattr("saol_es.inputs.shapes.ordering._STEP", 20)
+        monkeypatch.setattr("saol_es.inputs.table.ordering._LOOK_AHEAD", 10)
+        monkeypatch.setattr("saol_es.inputs.table.ordering._STEP", 20)
 
     return small_steps
 
@@ -228,7 +228,7 @@ def test_a_source_that_can_be_read_only_once_is_never_left_out_of_order(attempt,
 
 def test_a_sorted_table_streams(small_steps, monkeypatch):
     small_steps(2_000)
-    monkeypatch.setattr("saol_es.inputs.shapes.ordering._STEP", 10_000)
+    monkeypatch.setattr("saol_es.inputs.table.ordering._STEP", 10_000)
     times = np.repeat(np.arange(100_000), 2).astype("datetime64[s]")
     table = pa.table({"time": times, "model": ["a", "b"] * 100_000, "value": np.ones(200_000)})
     tracemalloc.start()

@@ -9,7 +9,7 @@ from workbench import forecasts, hashes, make_log
 
 import saol_es
 from saol_es import ConflictError, DamagedLogError, InputError
-from saol_es.replay import prune
+from saol_es.replay.copying import prune
 
 DAYS = [datetime(2200, 1, 1, tzinfo=UTC) + timedelta(days=number) for number in range(700)]
 # The outcome of "r5" is still awaited when its block is pruned.

@@ -55,7 +55,8 @@ def test_each_output_replaces_its_own_kind_and_no_other(log, tmp_path, ending):
 def test_sigterm_leaves_no_draft(tmp_path, writing):
     script = f"""
 import os, signal
-from saol_es.replay import backup, outputs
+from saol_es.replay import outputs
+from saol_es.replay.copying import backup
 with {writing}:
     assert os.listdir()
     signal.raise_signal(signal.SIGTERM)

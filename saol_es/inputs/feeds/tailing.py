@@ -19,8 +19,8 @@ import msgpack
 from attrs import astuple, evolve, frozen
 
 from saol_es.inputs.dialect import Dialect
-from saol_es.inputs.files.lines import BLOCK_BYTES, Lines
-from saol_es.inputs.files.records import RecordParser
+from saol_es.inputs.formats.lines import BLOCK_BYTES, Lines
+from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.reading import convert_separately
 from saol_es.inputs.request import Reading, Request
 from saol_es.inputs.rows import Rows

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.files.tables import Batch, as_cells, read_arrow
+from saol_es.inputs.formats.tables import Batch, as_cells, read_arrow
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.arrays import Column
 from saol_es.model.errors import InputError

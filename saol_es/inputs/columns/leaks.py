@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from saol_es.inputs.columns.times import horizon_advice, is_horizon
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import as_word
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.times import horizon_advice, is_horizon
 from saol_es.inputs.rows import LongRows, Rows
 from saol_es.inputs.values.arrays import codes_of
 from saol_es.inputs.values.ranks import joint_ranks

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from saol_es.inputs.columns.header import Header
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.faults import RecordError
 from saol_es.inputs.names import HORIZONS, HOURS, YEARS, ZONED_TIME, as_word
-from saol_es.inputs.roles.header import Header
 from saol_es.inputs.values.date_spellings import CLOCK, readings, start_of_range
 
 _SHOWN_CELLS = 20

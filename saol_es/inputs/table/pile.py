@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.rows import LINE_BITS, LongRows, Roles, Rows
-from saol_es.inputs.shapes.codes import Codes, concatenated, moments, one_for_each
-from saol_es.inputs.shapes.forecasts import Forecasts, Panel
+from saol_es.inputs.table.codes import Codes, concatenated, moments, one_for_each
+from saol_es.inputs.table.forecasts import Forecasts, Panel
 from saol_es.inputs.timing import lag_in
 from saol_es.inputs.values.arrays import codes_of, from_numpy, from_texts, to_floats
 from saol_es.inputs.values.ranks import joint_ranks

@@ -12,9 +12,9 @@ import numpy as np
 from attrs import evolve
 
 from saol_es.inputs.rows import LongRows, Rows
-from saol_es.inputs.shapes.codes import Codes, is_there, moments
-from saol_es.inputs.shapes.pile import Pile
 from saol_es.inputs.source import Source, rows_of
+from saol_es.inputs.table.codes import Codes, is_there, moments
+from saol_es.inputs.table.pile import Pile
 from saol_es.model.errors import InputError
 
 # In numbers held: how much is read before a source counts as long, and how much of one is sorted at a time.

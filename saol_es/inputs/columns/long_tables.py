@@ -1,10 +1,10 @@
 """The columns of a table with a row for each model, and of a hub's files and target data."""
 
 from saol_es.inputs import names
+from saol_es.inputs.columns.header import Header, is_index
+from saol_es.inputs.columns.times import holds_times, horizon_advice, is_horizon
 from saol_es.inputs.faults import RecordError, quoted
 from saol_es.inputs.names import IN_LONG_TABLES, as_word
-from saol_es.inputs.roles.header import Header, is_index
-from saol_es.inputs.roles.times import holds_times, horizon_advice, is_horizon
 
 
 def is_hub_file(header: Header) -> bool:

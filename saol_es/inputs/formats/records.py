@@ -11,14 +11,14 @@ import pyarrow.json
 from attrs import asdict, evolve
 
 from saol_es.inputs.cells import Cells, batch_rows
+from saol_es.inputs.columns.assignment import ColumnUses, Part, assign_columns
 from saol_es.inputs.conversion import text_readers
 from saol_es.inputs.faults import RecordError, quoted
-from saol_es.inputs.files.lines import Lines
-from saol_es.inputs.files.nesting import as_mapping, members
-from saol_es.inputs.files.strict_json import load_record
+from saol_es.inputs.formats.lines import Lines
+from saol_es.inputs.formats.nesting import as_mapping, members
+from saol_es.inputs.formats.strict_json import load_record
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.assignment import ColumnUses, Part, assign_columns
 from saol_es.inputs.rows import Reject, Roles
 from saol_es.inputs.values.arrays import Column, plain, repeated, to_floats
 from saol_es.inputs.values.texts import EXACT_INTEGERS

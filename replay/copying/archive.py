@@ -10,8 +10,8 @@ from saol_es.history.eras import record_creation
 from saol_es.history.kept import lay_pruned_start, pack_kept, read_kept
 from saol_es.history.snapshots import pack_snapshot, snapshot_rows, unpack_snapshot
 from saol_es.model.errors import ConflictError, InputError
-from saol_es.replay.backup import new_store
 from saol_es.replay.checkpoint import ARCHIVE, commits_digest
+from saol_es.replay.copying.backup import new_store
 from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.codec import Block, pack_chunk, positions
 from saol_es.storage.sealed import ERAS, LOG, SETTINGS, is_portable, pack_note

@@ -18,9 +18,9 @@ from saol_es.ledger import Ledger
 from saol_es.model.errors import ConflictError, InputError
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
+from saol_es.replay.copying.event_copying import copy_blocks, require_same_past
+from saol_es.replay.copying.event_reading import EventFile, FileBlock
 from saol_es.replay.exclusive import exclusive_store
-from saol_es.replay.export.event_copying import copy_blocks, require_same_past
-from saol_es.replay.export.event_reading import EventFile, FileBlock
 from saol_es.replay.verify.due import DueCheck
 from saol_es.storage import Location
 from saol_es.storage.sealed import ERAS, LEAST_SIZE, SETTINGS, TIMEZONE, pack_note

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from saol_es.inputs.columns.assignment import require_named
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import HUB_FORECASTS, HUB_LEVEL, HUB_MODEL, NIXTLA_KEYS, folded
-from saol_es.inputs.roles.assignment import require_named
 from saol_es.inputs.rows import Roles, Rows
-from saol_es.inputs.shapes.ordering import in_order
-from saol_es.inputs.shapes.outcomes import Outcomes
 from saol_es.inputs.source import Source
+from saol_es.inputs.table.ordering import in_order
+from saol_es.inputs.table.outcomes import Outcomes
 from saol_es.model.errors import InputError
 
 

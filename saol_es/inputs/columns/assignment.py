@@ -6,12 +6,12 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from saol_es.inputs.columns import index_levels, long_tables
+from saol_es.inputs.columns.header import Header, Sample, is_index
+from saol_es.inputs.columns.times import complete_time, holds_days, is_shippers_stamp, set_clock_aside
 from saol_es.inputs.faults import RecordError, listed, quoted
 from saol_es.inputs.names import HORIZONS, IN_LONG_TABLES, NIXTLA_KEYS, folded, quantile_named
 from saol_es.inputs.request import ASSIGNABLE, Request
-from saol_es.inputs.roles import index_levels, long_tables
-from saol_es.inputs.roles.header import Header, Sample, is_index
-from saol_es.inputs.roles.times import complete_time, holds_days, is_shippers_stamp, set_clock_aside
 from saol_es.inputs.rows import Roles
 from saol_es.inputs.values.texts import name_fault
 from saol_es.model.errors import InputError

@@ -13,12 +13,12 @@ import pyarrow.csv
 from attrs import evolve
 
 from saol_es.inputs.cells import Cells, batch_rows
+from saol_es.inputs.columns.assignment import assign_table
 from saol_es.inputs.conversion import numeric_roles
 from saol_es.inputs.faults import RecordError
-from saol_es.inputs.files.header import Header, find_header
-from saol_es.inputs.files.lines import TOO_LONG, Lines
+from saol_es.inputs.formats.header import Header, find_header
+from saol_es.inputs.formats.lines import TOO_LONG, Lines
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.assignment import assign_table
 from saol_es.inputs.values.numbers import MISSING, NumberReader
 from saol_es.model.limits import MAX_LINE_BYTES
 

@@ -11,7 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from saol_es.inputs.faults import listed
-from saol_es.inputs.files.lines import TOO_LONG, Lines, undecodable
+from saol_es.inputs.formats.lines import TOO_LONG, Lines, undecodable
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.numbers import MISSING

@@ -12,8 +12,8 @@ from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import HORIZONS, HUB_VERSION, as_word
 from saol_es.inputs.rows import LINE_BITS, Roles, Rows, taken_from
-from saol_es.inputs.shapes.codes import Codes, concatenated, is_there, one_for_each
 from saol_es.inputs.source import Source
+from saol_es.inputs.table.codes import Codes, concatenated, is_there, one_for_each
 from saol_es.inputs.values.arrays import from_numpy, from_texts, to_floats
 from saol_es.inputs.values.keys import stream_parts
 from saol_es.inputs.values.ranks import joint_ranks

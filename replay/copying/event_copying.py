@@ -10,7 +10,7 @@ from saol_es.history.kept import lay_pruned_start
 from saol_es.history.net_sums import pack_net_sums
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.model.errors import ConflictError, DamagedLogError, InputError
-from saol_es.replay.export.event_reading import FileBlock
+from saol_es.replay.copying.event_reading import FileBlock
 from saol_es.storage.codec import Hasher
 from saol_es.storage.sealed import KEPT, pack_note
 from saol_es.storage.store import Change, Store

@@ -11,7 +11,7 @@ from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import LongRows, Reject, Rows
-from saol_es.inputs.shapes.codes import Codes
+from saol_es.inputs.table.codes import Codes
 from saol_es.inputs.values.arrays import codes_of, from_numpy, view
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats, Ints

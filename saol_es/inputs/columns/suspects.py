@@ -9,12 +9,12 @@ from datetime import timedelta
 
 import numpy as np
 
+from saol_es.inputs.columns.leaks import refuse_derived_columns, refuse_unsaid_issues
+from saol_es.inputs.columns.times import holds_times, horizon_advice, is_horizon
 from saol_es.inputs.drafts import Draft
 from saol_es.inputs.faults import Fault, listed, quoted
 from saol_es.inputs.names import BOOKKEEPING, IN_LONG_TABLES, as_word, folded, quantile_named
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.leaks import refuse_derived_columns, refuse_unsaid_issues
-from saol_es.inputs.roles.times import holds_times, horizon_advice, is_horizon
 from saol_es.inputs.rows import LongRows, Rows
 from saol_es.inputs.values.arrays import Column, codes_of
 from saol_es.inputs.values.mixed import distinct_texts_of

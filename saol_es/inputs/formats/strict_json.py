@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from saol_es.inputs.faults import RecordError, quoted
-from saol_es.inputs.files.lines import TOO_LONG, undecodable
+from saol_es.inputs.formats.lines import TOO_LONG, undecodable
 from saol_es.inputs.request import Request
 from saol_es.model.limits import MAX_LINE_BYTES, MAX_NESTING
 

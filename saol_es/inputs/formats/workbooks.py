@@ -13,7 +13,7 @@ from attrs import evolve
 
 from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.faults import listed, quoted
-from saol_es.inputs.files.lines import Lines
+from saol_es.inputs.formats.lines import Lines
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
 from saol_es.model.errors import InputError

@@ -22,7 +22,7 @@ from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Bools, Events
 from saol_es.model.zones import Zone
-from saol_es.replay.archive import opened_archive
+from saol_es.replay.copying.archive import opened_archive
 from saol_es.replay.exclusive import exclusive_store
 from saol_es.replay.ranges import parse_span, zone_of
 from saol_es.storage import Location

@@ -12,14 +12,14 @@ import numpy as np
 from attrs import evolve
 
 from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.files.delimited import read_delimited
-from saol_es.inputs.files.frames import is_frame, read_frame
-from saol_es.inputs.files.lines import Lines, read_lines
-from saol_es.inputs.files.records import RecordParser
-from saol_es.inputs.files.tables import read_parquet
-from saol_es.inputs.files.workbooks import read_sheet
+from saol_es.inputs.columns.assignment import require_named
+from saol_es.inputs.formats.delimited import read_delimited
+from saol_es.inputs.formats.frames import is_frame, read_frame
+from saol_es.inputs.formats.lines import Lines, read_lines
+from saol_es.inputs.formats.records import RecordParser
+from saol_es.inputs.formats.tables import read_parquet
+from saol_es.inputs.formats.workbooks import read_sheet
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.assignment import require_named
 from saol_es.inputs.values.numbers import NumberReader
 from saol_es.model.errors import InputError
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 from attrs import evolve, frozen
 
 from saol_es.inputs.cells import Cells, Named, batch_rows
+from saol_es.inputs.columns.assignment import ColumnUses, assign_table
 from saol_es.inputs.faults import quoted
-from saol_es.inputs.files.nesting import as_mapping, members
+from saol_es.inputs.formats.nesting import as_mapping, members
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
-from saol_es.inputs.roles.assignment import ColumnUses, assign_table
 from saol_es.inputs.values.arrays import Column, from_numpy, plain
 from saol_es.model.errors import InputError
 

@@ -21,7 +21,7 @@ from saol_es.inputs.values.arrays import is_present, to_floats
 from saol_es.model.errors import DamagedLogError, InputError
 from saol_es.model.events import ABSENT, KIND, KIND_NAMES, ROUND, Events, Ints, Layout, pack_ids
 from saol_es.model.settings import Settings
-from saol_es.replay.export.event_format import (
+from saol_es.replay.copying.event_format import (
     KEY,
     MOMENTS,
     PRUNED_KIND,

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+from saol_es.inputs.columns.header import Header, is_index
+from saol_es.inputs.columns.times import are_same_times, holds_times, horizon_advice, is_horizon
 from saol_es.inputs.faults import RecordError, quoted
 from saol_es.inputs.names import HORIZONS, as_word
-from saol_es.inputs.roles.header import Header, is_index
-from saol_es.inputs.roles.times import are_same_times, holds_times, horizon_advice, is_horizon
 from saol_es.inputs.rows import TIME_ROLES, Roles
 
 _PERIODS = ("year", "quarter", "month", "week", "day", "hour")
