@@ -1,120 +1,99 @@
-"""Fixtures that read a source whole, into plain values that tests can compare."""
+"""Fixtures that ingest a source into a log in memory, and give back plain values that tests can compare."""
 
-import math
-from itertools import product
+import re
+from functools import cached_property
 
-import pyarrow as pa
+import numpy as np
 import pytest
-from attrs import evolve, fields_dict, frozen
 
-from saol_es.inputs import Dialect, Roles, read
-from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES
-from saol_es.model.errors import InputError
-from saol_es.model.times import to_text
+import saol_es
+from saol_es.model.events import KNOWN
+from saol_es.model.setting_values import SettingOptions
+from saol_es.model.times import to_microseconds, to_text
 
 
-@frozen
 class Result:
-    batches: list
-    error: str | None = None
+    """A log after an ingest, with the receipt of each commit, and the error if there was one."""
 
-    @property
+    def __init__(self, ledger, batches=(), error=None):
+        self.ledger, self.batches, self.error = ledger, batches, error
+        self.receipt = sum(batches, saol_es.Receipt())
+        self.roles, self.names = self.receipt.roles, self.receipt.columns
+        self.notices, self.skipped = list(self.receipt.notices), self.receipt.skipped
+
+    @cached_property
     def records(self):
-        """A dict for each row, of its roles and columns that are not absent."""
-        records = []
-        for rows in self.batches:
-            if rows.only_settles:
-                continue
-            columns = dict(zip(rows.names, rows.values.T, strict=True))
-            for (at, name), (place, level) in product(enumerate(rows.names), enumerate(rows.levels)):
-                columns[name, level] = rows.quantiles[:, at, place]
-            columns |= {role: getattr(rows, field) for role, field in ROLE_FIELDS.items()}
-            for row in range(len(rows)):
-                cells = {name: column[row] for name, column in columns.items() if column is not None}
-                cells = {
-                    name: c.as_py() if isinstance(c, pa.Scalar) else c.item() for name, c in cells.items()
-                }
-                record = {name: cell for name, cell in cells.items() if _is_there(cell)}
-                records.append(
-                    record | {role: to_text(record[role]) for role in TIME_ROLES if role in record}
-                )
-        return records
+        """A dict for each round, stream by stream, of what was given. Quantiles are under (expert, level)."""
+        history = self.ledger.history()
+        streams = map(history.stream, history.tips())
+        known = [
+            time for stream in streams for rounds in stream.rounds() for time in rounds.records[:, KNOWN]
+        ]
+        rows = saol_es.export_table(self.ledger, context=True).to_pylist()
+        return [_record(row, time, history.settings) for row, time in zip(rows, known, strict=True)]
 
     def column(self, name):
         return [record.get(name) for record in self.records]
 
     @property
-    def lines(self):
-        return [line for rows in self.batches for line in rows.lines.tolist()]
-
-    @property
     def rejects(self):
-        return [reject for rows in self.batches for reject in rows.rejects]
+        return self.ledger.history().rejected()
 
     @property
-    def settling(self):
-        """The outcomes that are offered to rounds which the log already has."""
-        return Result(
-            [evolve(rows, only_settles=False) for rows in self.batches if rows.only_settles]
-        ).records
-
-    @property
-    def skipped(self):
-        return sum(rows.skipped for rows in self.batches)
-
-    @property
-    def notices(self):
-        return [notice for rows in self.batches for notice in rows.notices]
-
-    @property
-    def roles(self):
-        return next((rows for rows in self.batches if len(rows)), self.batches[0]).roles
+    def rejected_lines(self):
+        return [int(re.search(r", (?:line|row|message) (\d+)", one.reason)[1]) for one in self.rejects]
 
 
-def _is_there(cell):
-    return cell is not None and cell is not False and not (isinstance(cell, float) and math.isnan(cell))
+def _record(row, known, settings):
+    record = {name: to_text(to_microseconds(row[name])) for name in ("time", "issued") if row[name]}
+    record |= {"id": row["id"], "stream": row["stream"], "known": None if np.isnan(known) else to_text(known)}
+    if not settings.layout.is_paired:
+        record["outcome"] = row["outcome"]
+    if row["origin"] == "foreign":
+        record["decision"] = row["decision"]
+    for name, value in row.items():
+        if given := re.fullmatch(r"(?s)(?:context|outcome|q(0\.\d+))\.(.+)", name):
+            record[(given[2], float(given[1])) if given[1] else given[2]] = value
+    return {name: value for name, value in record.items() if value not in (None, "")}
 
 
 @pytest.fixture
-def gather():
+def result_of():
     return Result
 
 
 @pytest.fixture
 def attempt(tmp_path, monkeypatch):
-    """Read a source, or the contents of a file, keeping the error with the rows before it."""
-    monkeypatch.chdir(tmp_path)
+    """Ingest a source, or the contents of a file, into a new log or that of the result `after`.
 
-    def attempt(
-        source,
-        name="in.csv",
-        *,
-        problem="forecast",
-        stored=None,
-        by_time=False,
-        experts=(),
-        streams=(),
-        **options,
-    ):
+    Bad records are set aside. Outcomes are learned at once, unless `delay=None` asks for the default timing.
+    """
+    monkeypatch.chdir(tmp_path)
+    ledgers = []
+
+    def attempt(source, name="in.csv", *, after=None, **options):
         if isinstance(source, str | bytes) and source != "-":
             (tmp_path / name).write_bytes(source.encode() if isinstance(source, str) else source)
             source = name
-        roles = Roles(**{key: options.pop(key) for key in fields_dict(Roles) if key in options})
-        batches, log = [], {"by_time": by_time, "experts": experts, "streams": lambda: streams}
+        settings = {key: options.pop(key) for key in SettingOptions.__annotations__ if key in options}
+        if isinstance(settings.get("format"), str):
+            options["format"] = settings.pop("format")
+        ledgers.append(after.ledger if after else saol_es.open(":memory:", **{"delay": 0} | settings))
+        batches = []
         try:
-            dialect = Dialect(**options)
-            for rows in read(source, problem=problem, roles=roles, stored=stored, dialect=dialect, **log):
-                batches.append(rows)
-        except InputError as error:
-            return Result(batches, error.message)
-        return Result(batches)
+            ledgers[-1].ingest(source, on_batch=batches.append, **{"rejects": True} | options)
+        except saol_es.InputError as error:
+            return Result(ledgers[-1], batches, error.message)
+        return Result(ledgers[-1], batches)
 
-    return attempt
+    yield attempt
+    for ledger in ledgers:
+        ledger.close()
 
 
 @pytest.fixture
 def load(attempt):
-    """Read what must be faultless."""
+    """Ingest what must be faultless."""
 
     def load(*args, **options):
         result = attempt(*args, **options)

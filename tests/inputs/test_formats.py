@@ -3,10 +3,10 @@
 import gzip
 import json
 import os
+import queue
 import subprocess
 import sys
 import threading
-import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from saol_es.inputs import Dialect, Roles, read
+import saol_es
 
 DICTS = [
     {
-        "time": datetime(2024, 1, 1, n % 24, tzinfo=UTC),
+        "time": datetime(2024, 1, 1, 0, n, tzinfo=UTC),
         "id": None if n == 3 else 1000 + 7 * n,
         "stream": f"0{n % 2}",
         "y": None if n == 5 else n % 3,
@@ -63,14 +63,14 @@ SOURCES = {
 def test_every_source_gives_the_same_rows(load, kind, problem):
     expected = [
         {
-            "time": f"2024-01-01T{record['time'].hour:02}:00:00Z",
+            "time": f"2024-01-01T00:{record['time'].minute:02}:00Z",
             "id": record["id"] and str(record["id"]),
             "outcome": record["y"] if problem == "forecast" or record["y"] is None else str(record["y"]),
             **{name: record[name] for name in ("stream", "gam", "gbm")},
         }
-        for record in DICTS
+        for record in sorted(DICTS, key=lambda record: record["stream"])
     ]
-    records = load(SOURCES[kind](), "data", problem=problem).records
+    records = load(SOURCES[kind](), "data", problem=problem, columns="gam,gbm").records
     assert records == [
         {name: value for name, value in record.items() if value is not None} for record in expected
     ]
@@ -83,25 +83,26 @@ def test_other_types_are_converted_exactly(load):
     assert load(table).records == [{"time": "2024-01-31T00:00:00Z", "outcome": 1, "a": 0.3, "b": 0.5}]
 
 
-def test_a_series_is_a_table_of_one_column(load):
-    assert load(pd.Series([1], name="y")).records == load(pl.Series("y", [1])).records == [{"outcome": 1}]
+@pytest.mark.parametrize("series", [pd.Series([1], name="a"), pl.Series("a", [1])])
+def test_a_series_is_a_table_of_one_column(load, series):
+    assert load(series, problem="experts").records == [{"a": 1}]
 
 
 def test_an_index_that_parquet_holds_only_as_a_range_is_read(load):
-    frame = pd.DataFrame({"y": [1.0, 2.0]}, pd.RangeIndex(10, 14, 2, name="id"))
+    frame = pd.DataFrame({"y": [1.0, 2.0], "a": 1.5}, pd.RangeIndex(10, 14, 2, name="id"))
     assert load(frame.to_parquet(), "in.parquet").column("id") == ["10", "12"]
 
 
 def test_a_bad_cell_of_a_frame_is_rejected_by_row(attempt):
-    result = attempt(pd.DataFrame({"id": [1.0, 2.0, 2.0**60], "y": [1.5, "oops", 2]}))
-    assert result.lines == [1]
+    result = attempt(pd.DataFrame({"id": [1.0, 2.0, 2.0**60], "y": [1.5, "oops", 2], "a": 1.5}))
+    assert result.column("id") == ["1"]
     assert result.rejects[0].reason == 'the table, row 2, column "y": "oops" is not a number.'
     assert "too large to have kept all its digits" in result.rejects[1].reason
 
 
 def test_what_is_not_a_table_is_refused(attempt):
     assert "a dict cannot be read" in attempt({"y": [1]}).error
-    assert "not a record" in attempt([{"y": 1}, 2]).rejects[0].reason
+    assert "not a record" in attempt([{"y": 1, "a": 1}, 2]).rejects[0].reason
 
 
 def test_rows_do_not_change_with_their_source(load):
@@ -112,64 +113,63 @@ def test_rows_do_not_change_with_their_source(load):
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "size", "most"),
     [
-        lambda: "y,a\n" + "1,2\n" * 150_000,
-        lambda: pa.table({f"e{n}": np.zeros(5_000) for n in range(500)}),
-        lambda: "".join(f'{{"e{n}": 1}}\n' for n in range(2_000)),
+        (lambda: "y,a\n" + "1,2\n" * 150_000, 150_000, 1 << 16),
+        (
+            lambda: pa.table({name: np.zeros(5_000) for name in ["y", *map("e{}".format, range(500))]}),
+            5_000,
+            2_500,
+        ),
     ],
-    ids=["long", "wide", "scattered keys"],
+    ids=["long", "wide"],
 )
-def test_batches_are_bounded(load, make):
-    result = load(make())
-    assert len(result.batches) > 1
-    assert all(len(rows) <= 1 << 16 and rows.values.nbytes < 9e6 for rows in result.batches)
-    assert np.array_equal(np.diff(result.lines), np.ones(len(result.lines) - 1))
-    assert [rows.progress == 1 for rows in result.batches][-2:] == [False, True]
+def test_batches_are_bounded(load, make, size, most):
+    result = load(make(), problem="regression")
+    assert (result.receipt.added, max(batch.rows for batch in result.batches) <= most) == (size, True)
+    assert [batch.progress == 1 for batch in result.batches][-2:] == [False, True]
+
+
+def test_records_with_scattered_keys_are_taken_in_bounded_batches(load):
+    result = load("".join(f'{{"e{n}": 1}}\n' for n in range(1_200)), problem="experts")
+    assert (result.receipt.added, len(result.batches) > 1) == (1_200, True)
 
 
 @pytest.fixture
 def pipe(monkeypatch):
-    """The writing end of standard input, and the batches read from it."""
+    """The writing end of standard input, and the receipts of the commits of an ingest that reads it."""
     reading, writing = os.pipe()
-    with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as writer:
+    receipts = queue.Queue()
+    with os.fdopen(reading) as stdin, saol_es.open(":memory:") as ledger:
         monkeypatch.setattr(sys, "stdin", stdin)
-        yield writer, read("-", problem="forecast", roles=Roles(), stored=None, dialect=Dialect())
+        thread = threading.Thread(target=ledger.ingest, args="-", kwargs={"on_batch": receipts.put})
+        thread.start()
+        with os.fdopen(writing, "wb", buffering=0) as writer:
+            yield writer, receipts
+        thread.join()
 
 
-@pytest.mark.parametrize(("first", "second"), [(b"y,a\n1,2\n3", b",4\n"), (b'{"y": 1}\n{"y"', b": 3}\n")])
-def test_a_slow_pipe_gives_whole_lines_without_waiting_for_more(pipe, first, second):
-    writer, batches = pipe
-    # A reader that waited would get the end of the pipe, and be late.
-    timeout = threading.Timer(5, writer.close)
-    timeout.start()
-    for written, outcome in ((first, 1), (second, 3)):
-        writer.write(written)
-        start = time.monotonic()
-        assert next(batches).outcomes.tolist() == [outcome]
-        assert time.monotonic() - start < 2
-    timeout.cancel()
+@pytest.mark.parametrize(
+    "pieces", [(b"y,a\n1,2\n3", b",4\n"), (b'{"y": 1, "a": 2}\n{"y"', b': 3, "a": 4}\n')]
+)
+def test_a_slow_pipe_gives_whole_lines_without_waiting_for_more(pipe, pieces):
+    writer, receipts = pipe
+    for piece in pieces:
+        writer.write(piece)
+        assert receipts.get(timeout=120).added == 1
 
 
 def test_a_fast_pipe_gives_large_batches(pipe):
-    writer, batches = pipe
-
-    def write():
-        with writer:
-            writer.write(b"y,a\n")
-            for _ in range(500):
-                writer.write(b"1.5,2.5\n" * 200)
-
-    threading.Thread(target=write).start()
-    sizes = [len(rows) for rows in batches]
-    assert (sum(sizes), max(sizes) > 10_000) == (100_000, True)
+    writer, receipts = pipe
+    writer.write(b"y,a\n" + b"1.5,2.5\n" * 100_000)
+    writer.close()
+    sizes = []
+    while sum(sizes) < 100_000:
+        sizes.append(receipts.get(timeout=120).added)
+    assert max(sizes) > 5_000
 
 
-def test_reading_a_clean_file_imports_neither_pandas_nor_numba(tmp_path):
-    (tmp_path / "in.csv").write_text("time,id,y,a\n2024-01-01,r1,1,\n")
-    script = (
-        "import sys; from saol_es.inputs import *;"
-        "list(read('in.csv', problem='forecast', roles=Roles(), stored=None, dialect=Dialect()));"
-        "print({'pandas', 'numba'} & sys.modules.keys())"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "set()"
+def test_ingesting_a_clean_file_does_not_import_pandas(tmp_path):
+    (tmp_path / "in.csv").write_text("time,y,a\n2024-01-01,1,2\n2024-01-02,,2\n")
+    script = "import sys, saol_es; saol_es.open(':memory:').ingest('in.csv'); print('pandas' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "False"

@@ -14,8 +14,6 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
-from saol_es.inputs import Roles
-
 DAYS = pd.date_range("2024-01-01", periods=3)
 PANEL = pd.DataFrame(
     [(store, item, day, 1.5, 2.5) for store in (7, 8) for item in (1, 2) for day in DAYS],
@@ -35,7 +33,7 @@ def test_levels_of_an_index_are_the_streams_and_the_time(load, form, has_names):
     frame = PANEL.set_index(["store", "item", "when"])
     frame = frame if has_names else frame.rename_axis([None] * 3)
     result = load({"frame": frame, "arrow": pa.table(frame), "parquet": frame.to_parquet()}[form], "data")
-    assert (result.column("stream"), result.batches[0].names) == (STREAMS, ("a",))
+    assert (result.column("stream"), result.names) == (STREAMS, ("a",))
     assert result.column("time")[1] == "2024-01-02T00:00:00Z"
 
 
@@ -54,11 +52,7 @@ def test_an_index_that_may_say_something_is_never_dropped_or_averaged_in(attempt
     assert '--stream "(index)"' in attempt(frame.set_axis(["north"] * 3)).error
     numbered = frame.set_axis(pd.Index([4, 9, 2], name="plant"))
     assert '--stream "plant"' in attempt(numbered).error
-    assert (
-        load(numbered, ignore="plant").batches[0].names
-        == load(frame.set_axis(DAYS)).batches[0].names
-        == ("a",)
-    )
+    assert load(numbered, ignore="plant").names == load(frame.set_axis(DAYS)).names == ("a",)
 
 
 def test_an_index_that_says_nothing_new_is_dropped(load):
@@ -67,34 +61,35 @@ def test_an_index_that_says_nothing_new_is_dropped(load):
     assert load(frame.rename_axis("line"), columns="a").records == load(frame).records
 
 
-def test_an_index_gives_no_new_streams_to_a_log_that_has_rounds(attempt):
+def test_an_index_gives_no_new_streams_to_a_log_that_has_rounds(attempt, load):
     frame = PANEL.set_index(["store", "item", "when"])
-    assert '--stream "store"' in attempt(frame, stored=Roles(outcome="y")).error
+    assert '--stream "store"' in attempt(frame, after=load("y,a\n1,2\n")).error
 
 
 def test_an_index_that_once_held_the_times_gives_way_to_a_column_of_them(load):
-    assert load(pd.DataFrame({"time": DAYS, "y": 1.5}), stored=Roles(time="(index)")).roles.time == "time"
+    frame = pd.DataFrame({"y": 1.5, "a": 2.5}, DAYS)
+    assert load(frame[2:].reset_index(names="time"), after=load(frame[:2])).roles.time == "time"
 
 
 def test_a_range_that_was_left_on_a_sliced_table_gives_no_ids(attempt, load):
-    frame = pd.DataFrame({"y": [1.0, 2.0, 3.0]}, pd.RangeIndex(10, 13, name="id"))
+    frame = pd.DataFrame({"y": [1.0, 2.0, 3.0], "a": 1.5}, pd.RangeIndex(10, 13, name="id"))
     assert "reset_index" in attempt(as_parquet(pa.table(frame).slice(1)), "in.parquet").error
     result = load(pa.table(frame.assign(time=DAYS)).slice(1))
     assert (result.column("id"), "was not used" in result.notices[0]) == ([None, None], True)
 
 
 def test_int96_times_do_not_wrap(load):
-    table = pa.table({"time": [datetime(2500, 1, 1)], "y": [1.0]})
+    table = pa.table({"time": [datetime(2500, 1, 1)], "y": [1.0], "a": [2.0]})
     saved = as_parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)
     assert load(saved, "in.parquet").column("time") == ["2500-01-01T00:00:00Z"]
 
 
 def test_a_decimal_id_is_its_number(load):
-    records = [{"id": Decimal("17.00"), "y": 1}, {"id": Decimal("100.00"), "y": 1}]
+    records = [{"id": Decimal("17.00"), "y": 1, "a": 2}, {"id": Decimal("100.00"), "y": 1, "a": 2}]
     assert load(records).column("id") == load(pa.Table.from_pylist(records)).column("id") == ["17", "100"]
 
 
-TABLE = pa.table({"id": ["7", "8"], "y": [1.0, 2.0]})
+TABLE = pa.table({"id": ["7", "8"], "y": [1.0, 2.0], "b": [1.5, 1.5]})
 
 
 def with_column(name, column):
@@ -122,16 +117,18 @@ def with_column(name, column):
     ],
 )
 def test_less_usual_types_are_read(load, make):
-    assert load(make()).records == [{"id": "7", "outcome": 1}, {"id": "8", "outcome": 2}]
+    assert load(make()).records == [{"id": "7", "outcome": 1, "b": 1.5}, {"id": "8", "outcome": 2, "b": 1.5}]
 
 
 def test_uuids_periods_and_times_of_day_are_read(load):
     id = uuid.UUID(int=7)
-    assert load(pa.table({"id": pa.array([id.bytes], pa.uuid()), "y": [1]})).column("id") == [str(id)]
-    frame = pd.DataFrame({"y": [1.0]}, pd.period_range("2024Q2", periods=1, freq="Q"))
+    assert load(pa.table({"id": pa.array([id.bytes], pa.uuid()), "y": [1], "a": [2]})).column("id") == [
+        str(id)
+    ]
+    frame = pd.DataFrame({"y": [1.0], "a": [2.0]}, pd.period_range("2024Q2", periods=1, freq="Q"))
     for source in (frame, frame.to_parquet(), frame.rename_axis("time").reset_index().astype(object)):
         assert load(source, "data").column("time") == ["2024-04-01T00:00:00Z"]
-    table = pa.table({"date": [datetime(2024, 1, 31)], "time": [time(14, 30)], "y": [1]})
+    table = pa.table({"date": [datetime(2024, 1, 31)], "time": [time(14, 30)], "y": [1], "a": [2]})
     assert load(table).column("time") == ["2024-01-31T14:30:00Z"]
 
 

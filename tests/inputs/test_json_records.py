@@ -2,32 +2,21 @@
 
 import json
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saol_es.inputs import Dialect, Roles, parse_messages
-from saol_es.inputs.formats.records import RecordParser
+import saol_es
 from saol_es.model.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
-GOOD = b'{"id": "r", "y": 1, "a": 2}'
+GOOD = b'{"y": 1, "a": 2}'
 
 
 @pytest.fixture
-def parse(gather):
-    def parse(payloads, first=1, problem="forecast", stored=None, **roles):
-        rows = parse_messages(
-            payloads,
-            first + np.arange(len(payloads)),
-            source="feed",
-            unit="message",
-            problem=problem,
-            roles=Roles(**roles),
-            stored=stored,
-            dialect=Dialect(),
-        )
-        return gather([rows])
+def parse(result_of):
+    def parse(*batches, problem="forecast", **options):
+        ledger = saol_es.open(":memory:", problem=problem)
+        return result_of(ledger, [ledger.receive(batch, source="feed", **options) for batch in batches])
 
     return parse
 
@@ -39,12 +28,9 @@ def test_records_may_nest_vary_settle_and_correct(load):
         {"id": "a17", "Y": 62.4}
         {"id": "a17", "y": 62.5, "correction": true}
     """
-    assert load(text, "in.jsonl").records == [
-        {"id": "a17", "gam": 61.2, "y": 3},
-        {"id": "18", "gbm": 63},
-        {"id": "a17", "outcome": 62.4},
-        {"id": "a17", "outcome": 62.5, "correction": True},
-    ]
+    result = load(text, "in.jsonl")
+    assert result.records == [{"id": "a17", "gam": 61.2, "y": 3, "outcome": 62.5}, {"id": "18", "gbm": 63}]
+    assert result.receipt.corrected == 1
 
 
 def test_a_key_that_no_sample_shows_is_not_lost(load):
@@ -54,17 +40,18 @@ def test_a_key_that_no_sample_shows_is_not_lost(load):
 
 
 def test_regular_records_are_parsed_in_bulk(parse, monkeypatch):
-    monkeypatch.delattr(RecordParser, "_parse_singly")
-    payload = b'{"id": 7, "time": "2024-01-31", "y": null, "context": {"a": 2}, "meta": {"tags": ["x"]}}\n'
-    records = parse([payload] * 100, ignore=("meta",)).records
-    assert records == [{"id": "7", "time": "2024-01-31T00:00:00Z", "a": 2}] * 100
+    decoded, decode = [], json.JSONDecoder.decode
+    monkeypatch.setattr(json.JSONDecoder, "decode", lambda *args: decoded.append(1) or decode(*args))
+    payload = b'{"id": %d, "time": "2024-01-31", "y": null, "context": {"a": 2}, "meta": {"tags": ["x"]}}\n'
+    records = parse([payload % n for n in range(1_000)], ignore=("meta",)).records
+    assert records == [{"id": str(n), "time": "2024-01-31T00:00:00Z", "a": 2} for n in range(1_000)]
+    assert len(decoded) < 100
 
 
 @pytest.mark.parametrize(
     ("payload", "cause"),
     [
         (b'{"y": 1', "not valid JSON"),
-        (b"", "not valid JSON"),
         (GOOD + GOOD, "not valid JSON"),
         (b"[1]", "not a JSON object"),
         (b'{"y": 1, "y": 2}', 'the key "y" twice'),
@@ -86,19 +73,15 @@ def test_regular_records_are_parsed_in_bulk(parse, monkeypatch):
     ids=lambda value: repr(value[:24]),
 )
 def test_a_bad_message_is_a_reject_among_good_ones(parse, payload, cause):
-    result = parse([GOOD] * 31 + [payload] + [GOOD] * 68, first=101)
+    result = parse([GOOD] * 31 + [payload] + [GOOD] * 68)
     (reject,) = result.rejects
-    assert (reject.line, reject.reason.startswith("feed, message 132"), cause in reject.reason) == (
-        132,
-        True,
-        True,
-    )
-    assert result.records == [{"id": "r", "outcome": 1, "a": 2}] * 99
+    assert (result.rejected_lines, cause in reject.reason) == ([32], True)
+    assert result.records == [{"outcome": 1, "a": 2}] * 99
 
 
 def test_a_shared_line_and_a_split_record_do_not_cancel_out(attempt):
     result = attempt(b"\n".join([GOOD] * 50 + [GOOD + GOOD, b'{"a":', b"1}"] + [GOOD] * 500), "in.jsonl")
-    assert [reject.line for reject in result.rejects] == [51, 52, 53]
+    assert result.rejected_lines == [51, 52, 53]
 
 
 def test_no_messages_give_no_rows(parse):
@@ -120,22 +103,18 @@ PAYLOADS = st.dictionaries(KEYS, VALUES, max_size=3).map(
 
 @given(st.lists(PAYLOADS, min_size=1, max_size=3), st.sampled_from(["forecast", "classification"]))
 def test_a_message_gives_the_same_in_any_batch(parse, payloads, problem):
-    options = {"problem": problem, "stored": Roles(outcome="actual")}
-    alone = [parse([payload], **options) for payload in payloads] * 20
-    together = parse(payloads * 20, **options)
-    as_text = lambda records: [sorted(map(repr, record.items())) for record in records]  # noqa: E731
-    assert as_text(together.records) == as_text(record for one in alone for record in one.records)
-    assert [reject.line for reject in together.rejects] == [
-        n for n, one in enumerate(alone, 1) if one.rejects
-    ]
+    payloads = [b'{"id": "first", "a": 1, "actual": 1}', *payloads * 8]
+    options = {"problem": problem, "outcome": "actual"}
+    alone, together = parse(*([payload] for payload in payloads), **options), parse(payloads, **options)
+    assert (together.records, together.receipt.rejected) == (alone.records, alone.receipt.rejected)
 
 
 def test_a_shippers_timestamp_is_never_silently_the_rounds_time(parse):
-    shipped = [b'{"id": "r", "y": 1, "source_type": "kafka", "timestamp": "2024-01-31T14:00:03Z"}'] * 20
+    shipped = [
+        b'{"id": "r", "y": 1, "a": 2, "source_type": "kafka", "timestamp": "2024-01-31T14:00:03Z"}'
+    ] * 20
     assert "--ignore timestamp" in parse(shipped, ignore="source_type").rejects[0].reason
     assert parse(shipped, ignore="source_type", time="timestamp").column("time")[0] == "2024-01-31T14:00:03Z"
-    for options in (
-        {"ignore": "source_type,timestamp"},
-        {"ignore": "source_type", "stored": Roles(time="time")},
-    ):
-        assert parse(shipped, **options).records == [{"id": "r", "outcome": 1}] * 20
+    assert parse(shipped, ignore="source_type,timestamp").records == [{"id": "r", "outcome": 1, "a": 2}]
+    timed = [b'{"id": "q", "time": "2024-01-01", "y": 1, "a": 2}']
+    assert parse(timed, shipped, ignore="source_type").records[1] == {"id": "r", "outcome": 1, "a": 2}

@@ -170,8 +170,8 @@ def test_a_column_made_from_the_outcome_is_refused_unless_it_is_chosen(attempt, 
     frame = hourly().assign(y=lambda f: f.y - 45, a=lambda f: f.a - 45, b=lambda f: f.b - 45)
     frame = frame.assign(extra=derive)
     assert 'column "extra"' in attempt(frame).error
-    assert "extra" in load(frame, columns="a,extra").batches[0].names
-    assert "extra" in load(frame[:8]).batches[0].names
+    assert "extra" in load(frame, columns="a,extra").names
+    assert "extra" in load(frame[:8]).names
 
 
 def test_nixtlas_level_is_pointed_to_quantiles():

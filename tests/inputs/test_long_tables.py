@@ -1,7 +1,6 @@
 """Tables with issue times or a row for each model: the same rounds in one order, however they came."""
 
 import json
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,29 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from saol_es.inputs import Dialect, Roles, read
+import saol_es
 
 LONG = {"model": "model", "value": "value"}
+LEVELS = {"quantiles": [0.1, 0.5, 0.9]}
 
 
 def day(number):
     return f"2024-01-{number:02}T00:00:00Z"
-
-
-def by_stream(records):
-    return sorted(records, key=lambda record: record.get("stream", ""))
-
-
-@pytest.fixture
-def small_steps(monkeypatch):
-    """Make a few rows count as a long source."""
-
-    def small_steps(rows=3):
-        monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", rows)
-        monkeypatch.setattr("saol_es.inputs.table.ordering._LOOK_AHEAD", 10)
-        monkeypatch.setattr("saol_es.inputs.table.ordering._STEP", 20)
-
-    return small_steps
 
 
 @st.composite
@@ -61,13 +45,9 @@ def panels(draw):
     st.booleans(),
     st.sampled_from(["as it is", "shuffled", "by issue"]),
     st.sampled_from(["csv", "parquet", "json lines", "pandas", "two frames"]),
-    st.sampled_from([3, 1 << 16]),
     st.randoms(),
 )
-def test_any_shape_order_and_format_gives_the_same_rounds(
-    load, small_steps, rounds, is_long, order, form, size, rng
-):
-    small_steps(size)
+def test_any_shape_order_and_format_gives_the_same_rounds(load, rounds, is_long, order, form, rng):
     table = pd.DataFrame(rounds).rename(columns={"outcome": "y"})
     if is_long:
         table = table.melt(["stream", "issued", "time", "y"], var_name="model").dropna()
@@ -84,9 +64,13 @@ def test_any_shape_order_and_format_gives_the_same_rounds(
         "two frames": lambda: [pl.from_pandas(table[::2]), table[1::2]],
     }[form]()
     # So few whole numbers can look like anything.
-    result = load(source, "data", experts=["arima", "ets", "gbm"], **(LONG if is_long else {}))
-    assert by_stream(result.records) == rounds
-    assert result.lines == sorted(set(result.lines))
+    result = load(
+        source,
+        "data",
+        columns=sorted(set().union(*rounds) & {"arima", "ets", "gbm"}),
+        **(LONG if is_long else {}),
+    )
+    assert result.records == rounds
 
 
 def test_nixtla_tables_need_no_option(load):
@@ -96,14 +80,13 @@ def test_nixtla_tables_need_no_option(load):
         a,2024-01-03,2024-01-01,5,6,1,5.5,9,2
     """.replace(" ", "")
     same = {"stream": "a", "time": day(3), "outcome": 5}
-    assert load(text).records == [
+    assert load(text, **LEVELS).records == [
         same | {"issued": day(1), "ets": 6, "naive": 2, ("ets", 0.1): 1, ("ets", 0.5): 5.5, ("ets", 0.9): 9},
         same | {"issued": day(2), "ets": 4, "naive": 3, ("ets", 0.1): 2, ("ets", 0.5): 4.5, ("ets", 0.9): 7},
     ]
     assert "may learn from outcomes that came after" in load(text, ignore="cutoff").notices[0]
-    assert load(text, ignore="ets").batches[0].names == ("naive",)
-    assert load(text, columns="ets").batches[0].levels == (0.1, 0.5, 0.9)
-    assert "ets-lo-80" in load(text, experts=["ets-lo-80"]).batches[0].names
+    assert load(text, ignore="ets").names == ("naive",)
+    assert load(text, columns="ets", **LEVELS).column(("ets", 0.1)) == [1, 2]
 
 
 def test_nixtla_steps_are_days(load, attempt):
@@ -115,11 +98,13 @@ def test_nixtla_steps_are_days(load, attempt):
 
 @pytest.mark.parametrize("header", ["ETS-LO-80,ETS-MEDIAN", "ETS.lo.80,ETS.median", "ETS_lo_80,ETS_median"])
 def test_intervals_are_known_after_other_tools_have_renamed_them(load, header):
-    assert load(f"ETS,{header}\n2,1,3\n").records == [{"ETS": 2, ("ETS", 0.1): 1, ("ETS", 0.5): 3}]
+    assert load(f"ETS,{header}\n2,1,3\n", outcome="y", **LEVELS).records == [
+        {"ETS": 2, ("ETS", 0.1): 1, ("ETS", 0.5): 3}
+    ]
 
 
 def test_a_lone_median_is_an_expert(load):
-    assert load("y,ensemble-median,gam\n1,2,3\n").batches[0].names == ("ensemble-median", "gam")
+    assert load("y,ensemble-median,gam\n1,2,3\n").names == ("ensemble-median", "gam")
 
 
 @pytest.mark.parametrize("count", [1, 100])
@@ -127,13 +112,15 @@ def test_a_lone_median_is_an_expert(load):
 def test_an_object_of_levels_holds_an_experts_quantiles(load, count, as_table):
     record = {"y": 1, "context": {"gam": {"0.1": 2, "q0.90": 4, "mean": 3}, "gbm": 5}, "ets": {"0.1": 6}}
     source = pa.Table.from_pylist([record] * count) if as_table else f"{json.dumps(record)}\n" * count
-    expected = {"outcome": 1, "gam": 3, "gbm": 5, ("gam", 0.1): 2, ("gam", 0.9): 4, ("ets", 0.1): 6}
-    assert load(source, "in.jsonl").records == [expected] * count
+    expected = {"outcome": 1, "gam": 3, "gbm": 5, ("gam", 0.1): 2, ("gam", 0.9): 4, "ets": 6, ("ets", 0.1): 6}
+    assert load(source, "in.jsonl", **LEVELS).records == [expected] * count
 
 
 def test_levels_are_matched_however_they_are_spelt(attempt):
     rows = ["a,0.15000000000000002,1", "b,0.150,2", "a,median,3", "a,mean,4", "b,,5", "b,95,6"]
-    result = attempt("id,model,p,value\n" + "".join(f"r,{row}\n" for row in rows), level="p", **LONG)
+    result = attempt(
+        "id,model,p,value\n" + "".join(f"r,{row}\n" for row in rows), level="p", quantiles=[0.15, 0.5], **LONG
+    )
     assert result.records == [{"id": "r", "a": 4, "b": 5, ("a", 0.15): 1, ("b", 0.15): 2, ("a", 0.5): 3}]
     assert 'line 7, column "p": "95" is not a quantile\'s level' in result.rejects[0].reason
 
@@ -152,19 +139,16 @@ def test_models_are_chosen_and_left_out_as_columns_are(load, attempt):
 
 
 def test_the_log_remembers_that_a_table_is_long(load):
-    stored = Roles(model="team", value="guess", outcome="y")
-    assert load("id,team,guess\nr,a,1\n", stored=stored).records == [{"id": "r", "a": 1}]
-    assert load("id,y\nr,2\n", stored=stored).records == [{"id": "r", "outcome": 2}]
+    first = load("id,team,guess\nq,a,1\n", model="team", value="guess")
+    assert load("id,team,guess\nr,a,1\n", after=first).records[1] == {"id": "r", "a": 1}
+    assert load("id,y\nr,2\n", after=first).column("outcome") == [None, 2]
 
 
-def test_a_batch_of_many_models_has_columns_only_for_those_present(load):
-    rounds = np.repeat(np.arange(3_000), 2)
-    table = pa.table({"id": rounds, "model": rounds // 2 + np.tile([0, 1], 3_000), "value": rounds * 1.0})
-    batches = load(table, **LONG).batches
-    assert max(len(rows.names) for rows in batches) < 400
-    assert np.array_equal(
-        np.concatenate([np.nansum(rows.values, axis=1) for rows in batches]), 2 * rounds[::2]
-    )
+def test_a_long_table_may_have_many_models_that_come_and_go(load):
+    rounds = np.repeat(np.arange(600), 2)
+    table = pa.table({"id": rounds, "model": rounds // 2 + np.tile([0, 1], 600), "value": rounds * 1.0})
+    expected = [{"id": str(n), str(n // 2): n, str(n // 2 + 1): n} for n in range(600)]
+    assert load(table, **LONG).records == expected
 
 
 def test_rows_of_one_round_must_agree(attempt, load):
@@ -181,33 +165,45 @@ def test_rows_of_one_round_must_agree(attempt, load):
 
 def test_a_long_table_can_correct_an_outcome(load):
     text = "id,model,value,y,correction\nr,a,1,5,true\nr,b,2,5,true\n"
-    assert load(text, **LONG).records == [{"id": "r", "outcome": 5, "correction": True, "a": 1, "b": 2}]
+    assert load(text, after=load("id,y,a,b\nr,4,1,2\n"), **LONG).column("outcome") == [5]
 
 
 def test_a_bad_row_is_reported_before_any_round_that_it_may_belong_to(attempt):
-    result = attempt("time,model,value\n2024-01-01,a,1\n2024-01-01,b,oops\n2024-01-01,,3\n,a,4\n", **LONG)
-    assert [(len(rows), len(rows.rejects)) for rows in result.batches] == [(0, 3), (1, 0)]
+    text = "time,model,value\n2024-01-01,a,1\n2024-01-01,b,oops\n2024-01-01,,3\n,a,4\n"
+    assert (attempt(text, **LONG).rejected_lines, attempt(text, rejects=False, **LONG).records) == (
+        [3, 4, 5],
+        [],
+    )
 
 
-def test_a_sorted_round_is_still_found_at_its_own_line(load):
-    (rows,) = load("cutoff,ds,a\n2024-01-02,2024-01-03,1\n2024-01-01,2024-01-03,2\n").batches
-    assert [rows.place(0), rows.place(1)] == ["in.csv, line 3", "in.csv, line 2"]
+def test_a_sorted_round_is_still_found_at_its_own_line(attempt):
+    text = "cutoff,ds,y,a\n2024-01-02,2024-01-03,1,1\n2024-01-01,2024-01-03,1,1e99\n"
+    assert attempt(text).rejected_lines == [3]
 
 
 def test_rounds_that_share_both_times_have_one_order_too(load):
     rows = [f"2024-01-01,2024-01-02,{id},{value}\n" for id, value in (("9", 3), ("10", 2), ("", 1), ("", 0))]
     for _ in range(4):
         rows.insert(0, rows.pop())
-        assert load("issued,time,id,a\n" + "".join(rows)).column("a") == [0, 1, 3, 2]
+        assert load("issued,time,id,a\n" + "".join(rows), outcome="y").column("a") == [0, 1, 3, 2]
 
 
-@pytest.mark.parametrize("size", [2, 1 << 16])
-def test_a_table_with_only_times_is_put_in_order_where_the_timing_goes_by_them(load, small_steps, size):
-    small_steps(size)
+def test_a_table_with_only_times_is_put_in_order_where_the_timing_goes_by_them(load):
     days = [1, 2, 2, 4, 5, 6, 7, 8, 3, 2]
     text = "time,a\n" + "".join(f"{day(number)},{9.5 - row}\n" for row, number in enumerate(days))
-    assert load(text, by_time=True).column("a") == [9.5, 8.5, 7.5, 0.5, 1.5, 6.5, 5.5, 4.5, 3.5, 2.5]
-    assert load(text).column("time") == list(map(day, days))
+    assert load(text, delay=None, outcome="y").column("a") == [
+        9.5,
+        8.5,
+        7.5,
+        0.5,
+        1.5,
+        6.5,
+        5.5,
+        4.5,
+        3.5,
+        2.5,
+    ]
+    assert load(text, arrival_order=True, outcome="y").column("time") == list(map(day, days))
 
 
 def test_a_record_of_live_events_keeps_its_order(load):
@@ -216,26 +212,37 @@ def test_a_record_of_live_events_keeps_its_order(load):
         {"id": "a", "issued": day(1), "a": 1},
         {"id": "b", "y": 2},
     ]
-    assert load(records, by_time=True).column("id") == ["b", "a", "b"]
+    assert load(records, delay=None, arrival_order=True).column("id") == ["b", "a"]
 
 
-def test_a_source_that_can_be_read_only_once_is_never_left_out_of_order(attempt, small_steps):
-    table = pa.table({"issued": [*map(day, range(2, 20)), day(1)], "time": [day(20)] * 19, "a": [0.5] * 19})
-    assert attempt(table.to_reader(3)).column("issued") == list(map(day, range(1, 20)))
-    small_steps()
-    assert "row 19 was issued before rows that came earlier" in attempt(table.to_reader(3)).error
+def test_a_source_that_can_be_read_only_once_is_never_left_out_of_order(attempt):
+    def stream(size):
+        issued = np.append(np.arange(1, size), 0).astype("datetime64[s]")
+        table = pa.table({"issued": issued, "time": issued + 10**6, "y": np.ones(size), "a": np.zeros(size)})
+        return table.to_reader(size // 5)
+
+    assert attempt(stream(20)).column("issued") == [f"1970-01-01T00:00:{n:02}Z" for n in range(20)]
+    assert "was issued before rows that came earlier" in attempt(stream(600_000)).error
 
 
-def test_a_sorted_table_streams(small_steps, monkeypatch):
-    small_steps(2_000)
-    monkeypatch.setattr("saol_es.inputs.table.ordering._STEP", 10_000)
-    times = np.repeat(np.arange(100_000), 2).astype("datetime64[s]")
-    table = pa.table({"time": times, "model": ["a", "b"] * 100_000, "value": np.ones(200_000)})
-    tracemalloc.start()
-    batches = read(table, problem="forecast", roles=Roles(**LONG), stored=None, dialect=Dialect())
-    count, (_, peak) = sum(map(len, batches)), tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert (count, peak < table.nbytes / 3) == (100_000, True)
+def test_a_sorted_table_streams():
+    size, batches_read, seen = 1 << 16, [], []
+
+    def batches():
+        for start in range(0, 40 * size, size):
+            batches_read.append(start)
+            times = (np.arange(start, start + size) // 2).astype("datetime64[s]")
+            yield pa.record_batch({"time": times, "model": ["a", "b"] * (size // 2), "value": np.ones(size)})
+
+    def stop(receipt):
+        seen.append(len(batches_read))
+        raise KeyboardInterrupt
+
+    with saol_es.open(":memory:") as ledger, pytest.raises(KeyboardInterrupt):
+        ledger.ingest(
+            pa.RecordBatchReader.from_batches(next(batches()).schema, batches()), on_batch=stop, **LONG
+        )
+    assert seen[0] < 40
 
 
 def test_each_model_goes_through_a_repeated_hour_by_itself(load):
@@ -245,11 +252,11 @@ def test_each_model_goes_through_a_repeated_hour_by_itself(load):
 
 
 def test_streams_are_named_by_several_columns(load, attempt):
-    text = "store,item,y\nnorth,7,1\na/b,c,1\na,b/c,1\n"
-    assert load(text, stream="store,item").column("stream") == ["north/7", "a\\/b/c", "a/b\\/c"]
-    records = [{"item": 7, "store": "north", "y": 1}] * 20
+    result = load("store,item,y,a\nnorth,7,1,2\na/b,c,1,2\na,b/c,1,2\n", stream="store,item")
+    assert set(result.column("stream")) == {"north/7", "a\\/b/c", "a/b\\/c"}
+    records = [{"item": 7, "store": "north", "y": 1, "a": 2}] * 20
     assert set(load(records, stream=["store", "item"]).column("stream")) == {"north/7"}
-    assert 'no column "item"' in attempt("store,y,a\nnorth,1,2\n", stored=Roles(stream="store,item")).error
+    assert 'no column "item"' in attempt("store,y,a\nnorth,1,2\n", after=result).error
 
 
 @pytest.mark.parametrize(

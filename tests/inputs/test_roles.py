@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from saol_es.inputs import Roles
-
 
 def test_a_mistyped_name_is_refused_with_the_header(attempt):
     for option in (
@@ -20,34 +18,34 @@ def test_a_mistyped_name_is_refused_with_the_header(attempt):
                 assert ('Its columns are "actual", "a".' in result.error, result.records) == (True, [])
 
 
-def test_an_outcome_under_another_name_is_reported_as_missing(load):
-    assert load("actual,a\n1,2\n").roles.outcome is None
+def test_an_outcome_under_another_name_is_reported_as_missing(attempt):
+    assert "--outcome" in attempt("actual,a\n1,2\n").error
 
 
 def test_a_known_outcome_may_be_absent(load):
-    assert load("id,a\nr1,2\n", outcome="y").batches[0].outcomes is None
-    assert load("id,a\nr1,2\n", outcome="actual", stored=Roles(outcome="actual")).records == [
-        {"id": "r1", "a": 2}
-    ]
+    assert load("id,a\nr1,2\n", outcome="y").records == [{"id": "r1", "a": 2}]
+    first = load("id,actual,a\nr0,1,2\n", outcome="actual")
+    assert load("id,a\nr1,2\n", outcome="actual", after=first).records[1] == {"id": "r1", "a": 2}
 
 
 def test_a_file_of_outcomes_needs_none_of_the_chosen_columns(load):
-    assert load("id,y\nr1,2\n", columns=("a", "b"), ignore=("note",)).records == [{"id": "r1", "outcome": 2}]
+    first = load("id,y,a,b\nr1,,3,4\n")
+    assert load("id,y\nr1,2\n", columns=("a", "b"), ignore=("note",), after=first).column("outcome") == [2]
 
 
 def test_stored_roles_apply_where_their_columns_exist(load):
-    stored = Roles(outcome="actual", id="time", stream="shop", ignore=("note",))
-    result = load("time,Actual,y,note\n17,1,2,late\n", stored=stored)
-    assert result.records == [{"id": "17", "outcome": 1, "y": 2}]
-    assert result.roles == Roles(outcome="Actual", id="time", ignore=("note",))
+    first = load("time,actual,y,note\n16,1,2,soon\n", outcome="actual", id="time", ignore="note")
+    result = load("time,Actual,y,note\n17,1,2,late\n", after=first)
+    assert result.records[1] == {"id": "17", "outcome": 1, "y": 2}
+    assert (result.roles.outcome, result.roles.id, result.roles.time) == ("Actual", "time", None)
 
 
 def test_what_the_user_names_overrides_what_is_stored(load):
-    stored = Roles(outcome="a", ignore=("b",), columns=("c",))
-    assert load("a,b,c,d\n1,2,3,4\n", stored=stored).records == [{"outcome": 1, "c": 3}]
-    assert load("a,b,c,d\n1,2,3,4\n", stored=stored, outcome="d", columns=("b",)).records == [
-        {"outcome": 4, "b": 2}
-    ]
+    text = "id,a,b,c,d\n{},1,2,3,4\n"
+    first = load(text.format("p"), outcome="a", ignore="b", columns="c")
+    assert load(text.format("q"), after=first).records[1] == {"id": "q", "outcome": 1, "c": 3}
+    result = load(text.format("r"), after=first, outcome="d", columns="b")
+    assert result.records[2] == {"id": "r", "outcome": 4, "b": 2}
 
 
 def test_y_is_an_ordinary_column_in_a_problem_with_no_outcome(load, attempt):
@@ -56,11 +54,10 @@ def test_y_is_an_ordinary_column_in_a_problem_with_no_outcome(load, attempt):
 
 
 def test_a_decision_is_a_number_or_a_name_by_problem(load):
-    text = "made,propensity,a\n1,0.5,0\n"
-    (rows,) = load(text, decision="made").batches
-    assert (rows.decisions.tolist(), rows.names) == ([1], ("propensity", "a"))
-    (rows,) = load(text, problem="bandit", decision="made").batches
-    assert (rows.decisions.to_pylist(), rows.propensities.tolist(), rows.names) == (["1"], [0.5], ("a",))
+    text = "made,propensity,1\n1,0.5,0\n"
+    assert load(text, decision="made", outcome="y").records == [{"decision": 1, "propensity": 0.5, "1": 0}]
+    result = load(text, problem="bandit", decision="made")
+    assert (result.records, result.roles.propensity) == ([{"decision": "1", "1": 0}], "propensity")
 
 
 def test_a_text_column_is_refused_until_it_is_left_out(attempt, load):
@@ -81,12 +78,16 @@ def test_a_counter_is_refused_until_it_is_assigned(attempt, load):
     text = "n,y,a\n" + "".join(f"{736389 + n},1,2\n" for n in range(60))
     assert 'column "n" counts up from 736389 to 736448' in attempt(text).error
     assert load(text, id="n").column("id")[0] == "736389"
-    assert load(text, columns=("n", "a")).column("n")[0] == load(text, experts=["n"]).column("n")[0] == 736389
+    assert (
+        load(text, columns=("n", "a")).column("n")[0]
+        == load(text, after=load("id,y,n\nr,1,2\n"), append=True).column("n")[1]
+        == 736389
+    )
     assert len(load(text.replace("736400", "736399"), problem="regression").records) == 60
 
 
 def test_ids_stay_as_written(load):
-    assert load("id,y\n007,1\n1.0,1\nNA,1\n,1\n").column("id") == ["007", "1.0", "NA", None]
+    assert load("id,y,a\n007,1,2\n1.0,1,2\nNA,1,2\n,1,2\n").column("id") == ["007", "1.0", "NA", None]
 
 
 def test_labels_that_mean_the_same_agree(load):
@@ -117,9 +118,9 @@ def panel(**columns):
 def test_a_column_that_is_no_forecast_is_refused_unless_it_is_chosen(attempt, load, name, make):
     frame = panel(**{name: make})
     assert f'column "{name}"' in attempt(frame).error
-    assert name in load(frame, columns=["gam", name]).batches[0].names
-    assert name in load(frame, experts=["gam", name]).batches[0].names
-    assert name in load(frame, problem="regression").batches[0].names
+    assert name in load(frame, columns=["gam", name]).names
+    assert name in load(frame, after=load(frame[:1], columns=["gam", name])).names
+    assert name in load(frame, problem="regression").names
 
 
 def test_a_number_that_tells_series_apart_is_refused(attempt):
@@ -131,8 +132,8 @@ def test_poor_forecasts_are_still_forecasts(load):
     frame = panel(
         zero=0, biased=lambda f: f.y + 300, in_watts=lambda f: f.y * 1e3, week=lambda f: f.gam.round()
     )
-    assert load(frame).batches[0].names == ("gam", "zero", "biased", "in_watts", "week")
+    assert load(frame).names == ("gam", "zero", "biased", "in_watts", "week")
 
 
 def test_a_horizon_beside_both_times_is_passed_over(load):
-    assert load("issued,time,horizon,a\n2024-01-01,2024-01-03,2,5\n").batches[0].names == ("a",)
+    assert load("issued,time,horizon,a\n2024-01-01,2024-01-03,2,5\n", outcome="y").names == ("a",)

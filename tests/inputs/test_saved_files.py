@@ -61,18 +61,19 @@ def test_titles_are_skipped_without_a_known_name_to_go_by(load):
 
 
 def test_names_may_be_numbers(load, attempt):
-    assert load("y,0.1,0.9\n1,2,3\n").batches[0].names == ("0.1", "0.9")
+    assert load("y,0.1,0.9\n1,2,3\n").names == ("0.1", "0.9")
     assert "line 1: there is no header" in attempt("0.1,0.9\n1,0\n", problem="experts").error
     assert load("0.1,0.9\n1,0\n", problem="experts", skip_rows=0).records == [{"0.1": 1, "0.9": 0}]
 
 
-def test_skipped_rows_still_count_as_lines(load):
-    assert load("y,old\n1,2\ny,new\n3,4\n", skip_rows=2).lines == [4]
+def test_skipped_rows_still_count_as_lines(attempt):
+    result = attempt("y,old\n1,2\ny,new\n3,4\n5,oops\n", skip_rows=2)
+    assert (result.records, result.rejected_lines) == ([{"outcome": 3, "new": 4}], [5])
 
 
 def test_a_header_alone_gives_its_roles_and_no_rows(load):
     result = load(HEADER)
-    assert (result.records, result.roles.outcome, result.batches[0].names) == ([], "y", ("gam", "gbm"))
+    assert (result.records, result.roles.outcome, result.names) == ([], "y", ("gam", "gbm"))
 
 
 @pytest.mark.parametrize("size", [1, 20, 1 << 20])
@@ -81,8 +82,8 @@ def test_a_reject_has_its_physical_line_and_reading_goes_on(attempt, block_bytes
     result = attempt('Prices\n\nid,y,gbm\n"two\nlines",1,2\n\nb,3,1.2.3\nc,4,5\n', "prices.csv")
     (reject,) = result.rejects
     assert reject.reason == 'prices.csv, line 7, column "gbm": "1.2.3" is not a number.'
-    assert (reject.line, reject.text) == (7, "b,3,1.2.3")
-    assert (result.lines, result.column("id")) == ([4, 8], ["two\nlines", "c"])
+    assert reject.text == "b,3,1.2.3"
+    assert result.column("id") == ["two\nlines", "c"]
 
 
 @pytest.mark.parametrize(
@@ -102,8 +103,8 @@ def test_a_reject_has_its_physical_line_and_reading_goes_on(attempt, block_bytes
 def test_a_bad_row_costs_only_itself(attempt, block_bytes, line, cause, size):
     block_bytes(size)
     result = attempt(f'id,y,a\na,1,2\n{line}\nc,1,2\n"d",1,2\n')
-    assert [(reject.line, cause in reject.reason) for reject in result.rejects] == [(3, True)]
-    assert (result.lines, result.column("id")) == ([2, 4, 5], ["a", "c", "d"])
+    assert (result.rejected_lines, cause in result.rejects[0].reason) == ([3], True)
+    assert result.column("id") == ["a", "c", "d"]
 
 
 @pytest.mark.parametrize(
@@ -118,14 +119,12 @@ def test_a_bad_row_costs_only_itself(attempt, block_bytes, line, cause, size):
 )
 def test_a_last_row_that_is_no_round_is_rejected(attempt, text, cause):
     result = attempt(text)
-    assert (result.lines, [cause in reject.reason for reject in result.rejects]) == ([2], [True])
+    assert (len(result.records), [cause in reject.reason for reject in result.rejects]) == (1, [True])
 
 
 def test_a_stream_may_be_called_total(load):
-    assert load("stream,date,y\nnorth,2024-01-01,1\nTotal,2024-01-01,1\n").column("stream") == [
-        "north",
-        "Total",
-    ]
+    text = "stream,date,y,a\nnorth,2024-01-01,1,2\nTotal,2024-01-01,1,2\n"
+    assert load(text).column("stream") == ["Total", "north"]
 
 
 @pytest.mark.parametrize(
@@ -155,26 +154,27 @@ def test_a_path_that_is_not_a_file_is_named(attempt, tmp_path):
 
 
 def test_undecodable_bytes_stop_after_the_lines_before_them(attempt, load):
-    contents = "stream,y\nBonn,1\nKöln,2\n".encode("cp1252")
+    contents = "stream,y,a\nBonn,1,3\nKöln,2,3\n".encode("cp1252")
     result = attempt(contents)
-    assert (result.lines, "line 3" in result.error, "--encoding" in result.error) == ([2], True, True)
+    assert (len(result.records), "line 3" in result.error, "--encoding" in result.error) == (1, True, True)
     assert load(contents, encoding="cp1252").column("stream") == ["Bonn", "Köln"]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 1 << 20])
-def test_characters_and_line_ends_may_straddle_blocks(load, block_bytes, size):
+def test_characters_and_line_ends_may_straddle_blocks(attempt, block_bytes, size):
     block_bytes(size)
-    result = load("stream,y\r\nKöln,1\r\n\r\n東京,2\r\n".encode("utf-16"), encoding="utf-16")
-    assert (result.lines, result.column("stream")) == ([2, 4], ["Köln", "東京"])
+    text = "stream,y,a\r\nKöln,1,3\r\n\r\n東京,2,3\r\nBonn,2,oops\r\n"
+    result = attempt(text.encode("utf-16"), encoding="utf-16")
+    assert (result.rejected_lines, result.column("stream")) == ([5], ["Köln", "東京"])
 
 
 def test_a_cut_gzip_file_gives_only_whole_rows_and_then_an_error(attempt):
     ids = [os.urandom(8).hex() for _ in range(2_000)]
-    packed = gzip.compress(("y,id\n" + "".join(f"1,{id}\n" for id in ids)).encode())
+    packed = gzip.compress(("y,a,id\n" + "".join(f"1,2,{id}\n" for id in ids)).encode())
     result = attempt(packed[: len(packed) // 2])
     assert "gzip data is cut off" in result.error
-    assert len(result.lines) > 500
-    assert result.column("id") == ids[: len(result.lines)]
+    assert len(result.records) > 500
+    assert result.column("id") == ids[: len(result.records)]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,12 @@ def test_a_bad_option_is_named(attempt, option):
 
 
 @given(
-    st.lists(st.tuples(st.text('ab,;"\n é', min_size=1), st.floats(allow_nan=False)), min_size=1, max_size=8),
+    st.lists(
+        st.tuples(st.text('ab,;"\n é', min_size=1), st.floats(-1e50, 1e50)),
+        min_size=1,
+        max_size=8,
+        unique_by=lambda row: row[0],
+    ),
     st.sampled_from(",;\t"),
     st.integers(1, 200),
 )
@@ -195,6 +200,6 @@ def test_what_the_csv_module_writes_is_read_back_in_blocks_of_any_size(
 ):
     block_bytes(size)
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([("id", "y"), *rows])
-    result = load(text.getvalue(), decimal=".")
-    assert result.records == [{"id": id, "outcome": outcome} for id, outcome in rows]
+    csv.writer(text, delimiter=delimiter).writerows([("id", "a"), *rows])
+    result = load(text.getvalue(), decimal=".", outcome="y")
+    assert result.records == [{"id": id, "a": value} for id, value in rows]

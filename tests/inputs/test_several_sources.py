@@ -5,8 +5,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from saol_es.inputs import Roles
-
 JANUARY = {number: f"2025-01-{number:02}T00:00:00Z" for number in range(1, 32)}
 
 
@@ -30,13 +28,12 @@ def test_a_folder_is_its_tables_in_the_order_of_their_names(load, files):
             "d/notes.md": "Hi",
         }
     )
-    result = load(Path("d"))
-    assert (result.column("outcome"), Path(result.batches[1].source).name) == ([2, 3], "part-10.csv")
+    assert load(Path("d")).column("outcome") == [2, 3]
 
 
 def test_files_are_put_in_order_as_one_table(load, files):
     paths = files({"late.csv": "time,y,a| 2025-01-02,2,1", "early.csv": "date,a,y| 2025-01-01,1,1"})
-    assert load(paths, by_time=True).column("outcome") == [1, 2]
+    assert load(paths, delay=None).column("outcome") == [1, 2]
 
 
 def test_files_with_different_experts_are_laid_side_by_side(load, attempt, files):
@@ -50,14 +47,14 @@ def test_files_with_different_experts_are_laid_side_by_side(load, attempt, files
 
 def test_rounds_that_share_times_within_a_file_are_not_merged_across_files(load, files):
     paths = files({"a.csv": "time,a| 2025-01-01,1| 2025-01-01,2", "b.csv": "time,b| 2025-01-01,3"})
-    assert len(load(paths).records) == 3
+    assert len(load(paths, outcome="y").records) == 3
 
 
 def test_rounds_with_different_ids_are_not_merged_across_files(load, files):
     paths = files(
         {"a.csv": "time,id,a| 2025-01-02,r1,1", "b.csv": "time,id,a| 2025-01-01,r2,2| 2025-01-02,r3,3"}
     )
-    assert load(paths, by_time=True).column("id") == ["r2", "r1", "r3"]
+    assert load(paths, delay=None, outcome="y").column("id") == ["r2", "r1", "r3"]
 
 
 def test_a_file_for_each_model_is_named_by_its_name(load, files):
@@ -94,17 +91,16 @@ def test_outcomes_are_joined_by_stream_and_time(load, files):
 
 def test_joined_outcomes_are_first_offered_to_the_rounds_that_the_log_has(load, files):
     paths = files({"y.csv": "unique_id,ds,y| n,2025-01-02,6| west,2025-01-02,9", "f.csv": FORECASTS})
-    assert load(paths).settling == []
-    result = load(paths, streams=["s", "n"])
-    assert result.batches[0].only_settles
-    assert result.settling == [{"stream": "n", "time": JANUARY[2], "outcome": 6}]
+    first = load("unique_id,ds,cutoff,a\nn,2025-01-02,2025-01-01,1\n", outcome="y")
+    result = load(paths, after=first)
+    assert (result.column("outcome"), result.receipt.settled) == ([6, None, None, None], 1)
 
 
 def test_nixtlas_forecasts_wait_for_outcomes_that_come_with_their_history(load, attempt):
-    roles = load("unique_id,ds,ets\nn,2025-01-03,1\n").roles
+    first = load("unique_id,ds,ets\nn,2025-01-03,1\n")
     history = "unique_id,ds,y\nn,2025-01-02,6\nn,2025-01-03,7\n"
-    assert (roles.outcome, len(load(history, stored=roles, streams=["n"]).settling)) == ("y", 2)
-    assert "the log has no stream for this outcome" in attempt(history, stored=roles, streams=["N1"]).error
+    assert "the log has no stream for this" in attempt(history.replace("\nn,", "\nN1,"), after=first).error
+    assert load(history, after=first).column("outcome") == [7]
 
 
 def test_a_long_table_is_joined_to_outcomes_whose_other_columns_are_left_out(load, files):
@@ -154,6 +150,8 @@ HUB = {
     ),
 }
 ROUND = {"stream": "01/wk inc/1", "issued": JANUARY[4], "time": JANUARY[11]} | {
+    "north-arima": 6,
+    "south-gam": 5,
     ("north-arima", 0.25): 4,
     ("north-arima", 0.75): 8,
     ("south-gam", 0.25): 5,
@@ -182,7 +180,7 @@ def test_a_team_with_a_column_of_its_own_does_not_get_streams_of_its_own(attempt
 
 def test_a_hubs_file_alone_is_named_by_its_name(load):
     result = load(next(iter(HUB.values())).replace("| ", "\n"), "2025-01-04-west-ets.csv")
-    assert result.batches[-1].names == ("west-ets",)
+    assert result.names == ("west-ets",)
 
 
 def test_a_hubs_parquet_file_is_read_as_its_csv_is(load, files):
@@ -198,17 +196,13 @@ def test_target_data_are_joined_to_a_hub_or_settle_its_rounds_later(load, files,
     for source in (Path("hub"), [target, Path("hub/model-output")]):
         result = load(source)
         assert result.records == [ROUND | {"outcome": 7}]
-    later = load(target, stored=result.roles, streams=["01/wk inc/1", "01/wk inc/2", "02/wk inc/1"])
-    assert [(row["stream"], row["outcome"]) for row in later.settling] == [
-        ("01/wk inc/1", 7),
-        ("01/wk inc/2", 7),
-    ]
+    assert load(target, after=load(Path("hub/model-output"))).column("outcome") == [7]
 
 
-def test_target_data_that_name_no_target_do_not_settle_two(attempt, files):
+def test_target_data_that_name_no_target_do_not_settle_two(attempt, load, files):
     (target,) = files({"admissions.csv": TARGET_DATA["admissions.csv"]})
-    stored = Roles(stream="location,target,horizon", time="target_end_date", level="output_type_id")
-    assert 'no column "target"' in attempt(target, stored=stored, streams=["01/inc/1", "01/deaths/1"]).error
+    text = next(iter(HUB.values())).replace("wk inc", "wk deaths", 1).replace("| ", "\n")
+    assert 'no column "target"' in attempt(target, after=load(text)).error
 
 
 def test_a_hub_with_no_target_dates_counts_in_the_unit_of_its_target(load, attempt):

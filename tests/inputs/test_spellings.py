@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from saol_es.inputs import Roles
-from saol_es.model.events import ABSENT
-
 
 def column_of(name, *cells, delimiter=","):
-    return f"{name}{delimiter}a\n" + "".join(f'"{cell}"{delimiter}1\n' for cell in cells)
+    others = ["a"] if name == "y" else ["a", "y"]
+    rows = [[name, *others], *([f'"{cell}"', *["1"] * len(others)] for cell in cells)]
+    return "".join(delimiter.join(row) + "\n" for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_a_number_is_read_as_written(load, cell, value):
 )
 def test_a_typo_is_rejected(attempt, cell):
     result = attempt(column_of("y", "1.5", cell, "2.5"))
-    assert (result.column("outcome"), [reject.line for reject in result.rejects]) == ([1.5, 2.5], [3])
+    assert (result.column("outcome"), result.rejected_lines) == ([1.5, 2.5], [3])
 
 
 @pytest.mark.parametrize(
@@ -48,7 +47,7 @@ def test_a_typo_is_rejected(attempt, cell):
 def test_a_mark_that_could_group_thousands_needs_the_option(attempt, load, delimiter, cell, values):
     text = column_of("y", "7", cell, delimiter=delimiter)
     result = attempt(text)
-    assert (result.lines, "line 3" in result.error, "--decimal" in result.error) == ([2], True, True)
+    assert (len(result.records), "line 3" in result.error, "--decimal" in result.error) == (1, True, True)
     assert tuple(load(text, decimal=mark).column("outcome")[1] for mark in ".,") == values
 
 
@@ -66,13 +65,13 @@ def test_points_that_another_day_would_be_decimal_are_never_taken_as_thousands(a
 def test_the_mark_never_changes_within_a_source(attempt, block_bytes):
     block_bytes(1)
     result = attempt("y\ta\n1.5\t2\n2,5\t3,5\n")
-    assert (result.lines, [reject.line for reject in result.rejects]) == ([2], [3])
+    assert (result.column("outcome"), result.rejected_lines) == ([1.5], [3])
 
 
 def test_every_missing_number_has_the_same_bits(load):
-    (rows,) = load("id,time,y,a,b\nr1,,-nan,-NaN,\n").batches
-    absent = np.concatenate([rows.times, rows.outcomes, rows.values[0]])
-    assert absent.tobytes() == np.full(4, ABSENT).tobytes()
+    rows = ("r1,,-nan,-NaN,1", "r1,,,,1")
+    first, second = (next(load(f"id,time,y,a,b\n{row}\n").ledger.history().stream().events()) for row in rows)
+    assert first.records.tobytes() == second.records.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -109,7 +108,7 @@ def test_a_period_is_its_first_moment(load, cell):
 @pytest.mark.parametrize("cell", ["2024-02-30", "31 Jan", "14:00", "2024-01-31 25:00", "soon"])
 def test_a_bad_time_is_rejected(attempt, cell):
     result = attempt(column_of("time", "2024-01-01", cell))
-    assert (result.lines, ["is not a time" in reject.reason for reject in result.rejects]) == ([2], [True])
+    assert (result.rejected_lines, "is not a time" in result.rejects[0].reason) == ([3], True)
 
 
 @pytest.mark.parametrize(
@@ -134,8 +133,8 @@ def test_an_ambiguous_time_names_the_option_that_settles_it(attempt, load, cell,
 def test_other_dates_settle_the_order(load):
     assert load(column_of("date", "01/02/2024", "13/02/2024")).column("time")[0].startswith("2024-02-01")
     assert load(column_of("date", "01/02/2024", "01/13/2024")).column("time")[0].startswith("2024-01-02")
-    assert load(",y\n1968:04,1\n1969:01,2").column("time")[0].startswith("1968-10-01")
-    assert load(",y\n1968:04,1\n1968:05,2").column("time")[0].startswith("1968-04-01")
+    assert load(",y,a\n1968:04,1,3\n1969:01,2,3").column("time")[0].startswith("1968-10-01")
+    assert load(",y,a\n1968:04,1,3\n1968:05,2,3").column("time")[0].startswith("1968-04-01")
 
 
 def test_the_order_never_changes_within_a_source(attempt, block_bytes):
@@ -146,13 +145,13 @@ def test_the_order_never_changes_within_a_source(attempt, block_bytes):
 
 
 def test_an_unnamed_column_of_digits_is_the_time_only_if_it_spells_dates(load):
-    assert load(",y\n20240131,1\n").column("time") == ["2024-01-31T00:00:00Z"]
-    assert load(",y\n10000131,1\n").records == [{"outcome": 1}]
+    assert load(",y,a\n20240131,1,2\n").column("time") == ["2024-01-31T00:00:00Z"]
+    assert load(",y,a\n10000131,1,2\n").records == [{"outcome": 1, "a": 2}]
 
 
 def test_a_date_and_a_time_of_day_are_joined(load):
-    assert load("Date,Time,y\n31/01/2024,14:30,1\n").records == [
-        {"time": "2024-01-31T14:30:00Z", "outcome": 1}
+    assert load("Date,Time,y,a\n31/01/2024,14:30,1,2\n").records == [
+        {"time": "2024-01-31T14:30:00Z", "outcome": 1, "a": 2}
     ]
 
 
@@ -168,9 +167,9 @@ def test_a_zone_applies_only_to_times_without_one(load):
 @pytest.mark.parametrize("size", [1, 1 << 20])
 def test_the_order_within_each_stream_settles_a_repeated_hour(load, block_bytes, size):
     block_bytes(size)
-    rows = [f"{stream},2024-10-27 0{hour}:00,1\n" for hour in (1, 2, 2, 3) for stream in "ab"]
-    times = load("stream,time,y\n" + "".join(rows), timezone="Europe/Berlin").column("time")
-    assert [time[11:13] for time in times] == ["23", "23", "00", "00", "01", "01", "02", "02"]
+    rows = [f"{stream},2024-10-27 0{hour}:00,1,2\n" for hour in (1, 2, 2, 3) for stream in "ab"]
+    times = load("stream,time,y,a\n" + "".join(rows), timezone="Europe/Berlin").column("time")
+    assert [time[11:13] for time in times] == ["23", "00", "01", "02"] * 2
 
 
 def test_a_lone_repeated_hour_and_a_skipped_hour_are_explained(attempt):
@@ -199,8 +198,16 @@ def test_a_repeated_hour_is_placed_only_by_an_order_that_means_something(load, a
     def clock(*order):
         return column_of("time", *(f"2024-10-27 0{hour}:00" for hour in order))
 
-    assert hours(load(clock(3, 2, 2, 1), timezone="Europe/Berlin")) == ["27T02", "27T01", "27T00", "26T23"]
-    assert "--repeated-hour" in attempt(clock(5, 1, 4, 2, 2, 3, 0), timezone="Europe/Berlin").error
+    assert hours(load(clock(3, 2, 2, 1), timezone="Europe/Berlin", arrival_order=True)) == [
+        "27T02",
+        "27T01",
+        "27T00",
+        "26T23",
+    ]
+    assert (
+        "--repeated-hour"
+        in attempt(clock(5, 1, 4, 2, 2, 3, 0), timezone="Europe/Berlin", arrival_order=True).error
+    )
 
 
 def test_around_a_clock_change_nothing_counts_as_known_too_soon(load):
@@ -211,7 +218,11 @@ def test_around_a_clock_change_nothing_counts_as_known_too_soon(load):
 
 def test_a_zones_abbreviation_is_read_within_that_zone(load, attempt):
     text = column_of("time", "2024-11-03 01:00 EDT", "11/3/2024 1:00 AM (EST)", "2024-07-13 01:00 EST")
-    assert hours(load(text, timezone="America/New_York", date_order="mdy")) == ["03T05", "03T06", "13T06"]
+    assert hours(load(text, timezone="America/New_York", date_order="mdy", arrival_order=True)) == [
+        "03T05",
+        "03T06",
+        "13T06",
+    ]
     assert "names its time zone as EDT" in attempt(text).error
     assert "which Europe/Berlin does not use" in attempt(text, timezone="Europe/Berlin").error
 
@@ -232,9 +243,11 @@ def test_a_range_is_its_first_moment(load, cell):
 
 def test_an_export_that_states_its_zone_is_read_in_it(load):
     rows = ["03.03.2024 01:00,1", "31.03.2024 02:00,", "27.10.2024 02:00,n/e", "27.10.2024 02:00,3"]
-    result = load("Time (CET/CEST),load\n" + "".join(f"{row.replace(',', ' - 03:00,')}\n" for row in rows))
+    result = load(
+        "Time (CET/CEST),load\n" + "".join(f"{row.replace(',', ' - 03:00,')}\n" for row in rows), outcome="y"
+    )
     assert (hours(result), result.skipped) == (["03T00", "27T00", "27T01"], 1)
-    assert result.batches[0].zone == "Europe/Brussels"
+    assert result.ledger.history().zone == "Europe/Brussels"
 
 
 @pytest.mark.parametrize(
@@ -250,27 +263,27 @@ def test_an_export_that_states_its_zone_is_read_in_it(load):
     ],
 )
 def test_a_date_and_an_hour_are_joined(load, header, rows, options):
-    result = load(f"{header},y\n" + "".join(f"{row},1\n" for row in rows), **options)
-    assert (hours(result), result.batches[0].names) == (["31T00", "31T23"], ())
+    result = load(f"{header},y,a\n" + "".join(f"{row},1,2\n" for row in rows), **options)
+    assert (hours(result), result.names) == (["31T00", "31T23"], ("a",))
 
 
 def test_a_log_that_joined_two_columns_takes_one_that_holds_both_but_not_half(load, attempt):
-    stored = Roles(time="date,hour")
-    assert hours(load("date,y\n2024-01-31 05:00,1\n", stored=stored)) == ["31T05"]
-    assert 'no column "hour"' in attempt("date,y\n2024-01-31,1\n", stored=stored).error
+    first = load("date,hour,y,a\n2024-01-31,0,1,2\n")
+    assert hours(load("date,y,a\n2024-01-31 05:00,1,2\n", after=first)) == ["31T00", "31T05"]
+    assert 'no column "hour"' in attempt("date,y,a\n2024-02-01,1,2\n", after=first).error
 
 
 def test_hours_that_could_count_from_0_or_1_need_the_option(attempt, load):
-    text = "date,hour,y\n2024-01-31,5,1\n"
+    text = "date,hour,y,a\n2024-01-31,5,1,2\n"
     assert "--first-hour" in attempt(text).error
     assert [hours(load(text, first_hour=first)) for first in (0, 1)] == [["31T05"], ["31T04"]]
-    assert "the clock goes back" in attempt(text + "2024-01-31,25,1\n", first_hour=1).rejects[0].reason
+    assert "the clock goes back" in attempt(text + "2024-01-31,25,1,2\n", first_hour=1).rejects[0].reason
 
 
 def test_a_year_and_its_parts_are_a_time(load, attempt):
-    assert load("YEAR,QUARTER,y\n1968,4,1\n").column("time") == ["1968-10-01T00:00:00Z"]
-    assert load("year,y\n2005-06-30,1\n").column("time") == ["2005-06-30T00:00:00Z"]
-    result = attempt("year,month,day,y\n2023,2,29,1\n2023,13,1,1\n")
+    assert load("YEAR,QUARTER,y,a\n1968,4,1,2\n").column("time") == ["1968-10-01T00:00:00Z"]
+    assert load("year,y,a\n2005-06-30,1,2\n").column("time") == ["2005-06-30T00:00:00Z"]
+    result = attempt("year,month,day,y,a\n2023,2,29,1,2\n2023,13,1,1,2\n")
     assert [reject.reason.split(": ")[1][:19] for reject in result.rejects] == [
         '"29" is not a day o',
         '"13" is not a month',
@@ -284,7 +297,7 @@ def test_a_marker_for_missing_numbers_is_matched_by_value_or_by_text(load):
     frame = pd.DataFrame({"y": np.float32([-999.9]), "a": [2]})
     assert (
         load(frame, missing=-999.9).records
-        == load(frame, stored=Roles(missing=["-999.9"])).records
+        == load(frame, after=load(frame, missing=-999.9)).records
         == [{"a": 2}]
     )
     assert load("y,a\n?,2\n", problem="classification", missing="?").records == [{"a": 2}]

@@ -3,35 +3,34 @@
 import gzip
 import shutil
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from saol_es.inputs import Dialect, Roles, tail
+import saol_es
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_LINE_BYTES
 
 
 def append(path, *ids, end=""):
     with path.open("a") as file:
-        file.write("".join(f'{{"id": "{id}", "y": 1}}\n' for id in ids) + end)
+        file.write("".join(f'{{"id": "{id}", "y": 1, "a": 2}}\n' for id in ids) + end)
 
 
 class Follower:
-    """Keeps the cursor between runs, as a log does."""
+    """A log that follows a file, and tells which ids have come since it was last asked."""
 
-    def __init__(self, path):
-        self.path, self.cursor, self.rejects, self.stop = path, None, [], threading.Event()
+    def __init__(self, path, result_of):
+        self.path, self.ledger, self._told = path, saol_es.open(":memory:"), 0
+        self.result = lambda: result_of(self.ledger)
 
-    def run(self, until_idle=False):
-        options = {"problem": "forecast", "roles": Roles(), "stored": None, "dialect": Dialect()}
-        for rows, cursor in tail(self.path, self.cursor, stop=self.stop, until_idle=until_idle, **options):
-            self.cursor = cursor
-            self.rejects += rows.rejects
-            yield from rows.ids.to_pylist() if len(rows) else ()
+    def news(self):
+        ids = self.result().column("id")
+        news, self._told = "".join(ids[self._told :]), len(ids)
+        return news
 
     def catch_up(self):
-        return "".join(self.run(until_idle=True))
+        assert self.ledger.follow(self.path, until_idle=True).repeats == 0
+        return self.news()
 
 
 @pytest.fixture
@@ -40,13 +39,10 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def follower(path):
-    follower = Follower(path)
-    # A follower that misses a record fails instead of waiting for ever.
-    timeout = threading.Timer(20, follower.stop.set)
-    timeout.start()
-    yield follower
-    timeout.cancel()
+def follower(path, result_of):
+    follower = Follower(path, result_of)
+    with follower.ledger:
+        yield follower
 
 
 def test_a_half_written_line_waits_for_its_end(path, follower):
@@ -54,21 +50,16 @@ def test_a_half_written_line_waits_for_its_end(path, follower):
         assert follower.catch_up() == ""
     append(path, "a", end='{"id": "b", ')
     assert follower.catch_up() == "a"
-    append(path, end='"y": 1}\n\nnot json\n')
+    append(path, end='"y": 1, "a": 2}\n\nnot json\n')
     assert (follower.catch_up(), follower.catch_up()) == ("b", "")
-    assert [(reject.line, reject.text) for reject in follower.rejects] == [(4, "not json")]
+    assert (follower.result().rejected_lines, follower.result().rejects[0].text) == ([4], "not json")
 
 
 def test_it_waits_for_the_file_and_stops_when_told(path, follower):
-    ids = follower.run()
-    with ThreadPoolExecutor() as pool:
-        first = pool.submit(next, ids)
-        assert not follower.stop.wait(0.1)
-        append(path, "a")
-        assert first.result() == "a"
-        rest = pool.submit(list, ids)
-        follower.stop.set()
-        assert rest.result() == []
+    stop, writer = threading.Event(), threading.Timer(0.1, append, (path, "a"))
+    writer.start()
+    follower.ledger.follow(path, stop=stop, on_batch=lambda receipt: receipt.added and stop.set())
+    assert follower.news() == "a"
 
 
 def rename(path):
@@ -96,18 +87,23 @@ def replace_with_longer_copy(path):
 @pytest.mark.parametrize("rotate", [rename, copy_and_truncate, rotate_twice, replace_with_longer_copy])
 @pytest.mark.parametrize("restarts", [False, True])
 def test_rotation_loses_and_repeats_nothing(path, follower, rotate, restarts):
+    def go_on(receipt):
+        if follower.news() == "a":
+            append(path, "b")
+            append(path.with_name("feed-2.jsonl"), "X")
+            rotate(path)
+            # The new file grows past the old offset.
+            append(path, *"defg")
+            if restarts:
+                stop.set()
+
+    stop = threading.Event()
     append(path, "a")
-    ids = follower.run()
-    assert next(ids) == "a"
-    append(path, "b")
-    append(path.with_name("feed-2.jsonl"), "X")
-    rotate(path)
-    # The new file grows past the old offset.
-    append(path, *"defg")
-    if restarts:
-        ids = follower.run()
-    assert "".join(next(ids) for _ in range(6)) == "bcdefg"
-    assert (follower.catch_up(), follower.rejects) == ("", [])
+    receipt = follower.ledger.follow(path, stop=stop, until_idle=True, on_batch=go_on)
+    assert (receipt.added, receipt.repeats, follower.catch_up()) == (
+        (1, 0, "bcdefg") if restarts else (7, 0, "")
+    )
+    assert (follower.result().column("id"), follower.result().rejects) == (list("abcdefg"), [])
 
 
 def test_a_long_outage_loses_nothing_that_was_compressed_meanwhile(path, follower):
@@ -133,7 +129,7 @@ def test_the_old_file_is_followed_until_the_new_one_is_written_to(path, follower
     old = path.rename(path.with_name("yesterday"))
     path.touch()
     assert follower.catch_up() == ""
-    append(old, "b", end='{"id": "c", "y": 1}')
+    append(old, "b", end='{"id": "c", "y": 1, "a": 2}')
     append(path, "d")
     assert follower.catch_up() == "bcd"
 
@@ -150,26 +146,29 @@ def test_truncation_with_no_copy_starts_again_with_a_warning(path, follower):
 def test_an_endless_line_is_rejected_once_across_restarts(path, follower):
     append(path, "a", end="x" * 2 * MAX_LINE_BYTES)
     assert follower.catch_up() == "a"
-    assert [(reject.line, len(reject.text)) for reject in follower.rejects] == [(2, 1_000)]
+    assert [len(reject.text) for reject in follower.result().rejects] == [1_000]
     append(path, end="x" * 2 * MAX_LINE_BYTES + "\nbad\n")
     append(path, "b")
-    assert (follower.catch_up(), [reject.line for reject in follower.rejects]) == ("b", [2, 3])
+    assert (follower.catch_up(), follower.result().rejected_lines) == ("b", [2, 3])
 
 
-def test_each_batch_of_a_backlog_has_its_own_cursor(path, follower, monkeypatch):
-    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 2)
-    append(path, *"abcde")
-    assert next(follower.run()) == "a"
-    assert follower.catch_up() == "cde"
+def test_each_batch_of_a_backlog_is_committed_with_its_own_position(path, follower):
+    def crash(receipt):
+        raise KeyboardInterrupt
+
+    append(path, *range(70_000))
+    with pytest.raises(KeyboardInterrupt):
+        follower.ledger.follow(path, until_idle=True, on_batch=crash)
+    rest = follower.ledger.follow(path, until_idle=True)
+    assert 0 < rest.rows == rest.added < saol_es.status(follower.ledger).rounds == 70_000
 
 
-def test_other_formats_are_refused(tmp_path):
+def test_other_formats_are_refused(tmp_path, follower):
     with pytest.raises(InputError, match="only a plain JSON Lines file"):
-        Follower(tmp_path / "feed.csv").catch_up()
+        follower.ledger.follow(tmp_path / "feed.csv", until_idle=True)
 
 
-def test_a_key_called_outcome_is_the_outcome_and_no_expert(path):
+def test_a_key_called_outcome_is_the_outcome_and_no_expert(path, follower):
     path.write_text('{"id": "1", "context": {"gam": 4, "gbm": 6}, "outcome": 5.5}\n')
-    options = {"problem": "forecast", "roles": Roles(), "stored": None, "dialect": Dialect()}
-    [(rows, _)] = tail(path, None, stop=threading.Event(), until_idle=True, **options)
-    assert (rows.names, rows.outcomes.tolist()) == (("gam", "gbm"), [5.5])
+    follower.catch_up()
+    assert follower.result().records == [{"id": "1", "gam": 4, "gbm": 6, "outcome": 5.5}]

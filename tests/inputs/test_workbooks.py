@@ -31,26 +31,26 @@ def test_a_sheet_gives_its_cells_at_full_precision(load, corner, decimal):
     rows = [
         ["Load, by day"],
         [],
-        ["time", "id", "y", "gam\nmodel"],
-        [date(2024, 2, 1), "007", 1.234, "#N/A"],
+        ["time", "id", "y", "gam\nmodel", "b"],
+        [date(2024, 2, 1), "007", 1.234, "#N/A", 2],
         [datetime(2024, 2, 1, 14, 30), 17, 1 / 3, 4],
     ]
     result = load(workbook(corner, Notes=[["Made in 2024"]], Load=rows, Empty=[]), "in.xlsx", decimal=decimal)
     assert result.records == [
-        {"time": "2024-02-01T00:00:00Z", "id": "007", "outcome": 1.234},
+        {"time": "2024-02-01T00:00:00Z", "id": "007", "outcome": 1.234, "b": 2},
         {"time": "2024-02-01T14:30:00Z", "id": "17", "outcome": 1 / 3, "gam model": 4},
     ]
-    assert result.batches[0].place(0) == f"in.xlsx, row {corner[0] + 4}"
 
 
 def test_a_date_and_a_time_of_day_are_joined(load):
-    saved = workbook(Load=[["Date", "Time", "y"], [date(2024, 2, 1), time(14, 30), 1]])
+    saved = workbook(Load=[["Date", "Time", "y", "a"], [date(2024, 2, 1), time(14, 30), 1, 2]])
     assert load(saved, "in.xlsx").column("time") == ["2024-02-01T14:30:00Z"]
 
 
-def test_an_error_in_a_cell_is_a_bad_record(attempt):
-    result = attempt(workbook(Load=[["y", "a"], [1, 2], [1, "#DIV/0!"]]), "in.xlsx")
-    assert result.rejects[0].reason == 'in.xlsx, row 3, column "a": "#DIV/0!" is not a number.'
+@pytest.mark.parametrize("corner", [(0, 0), (3, 2)])
+def test_an_error_in_a_cell_is_a_bad_record(attempt, corner):
+    result = attempt(workbook(corner, Load=[["y", "a"], [1, 2], [1, "#DIV/0!"]]), "in.xlsx")
+    assert result.rejects[0].reason == f'in.xlsx, row {corner[0] + 3}, column "a": "#DIV/0!" is not a number.'
 
 
 def test_one_of_several_sheets_must_be_chosen(attempt, load):
