@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from saol_es.inputs.values.arrays import from_numpy
 from saol_es.model.errors import InputError
 from saol_es.model.events import Bools, Floats, Ints
+from saol_es.model.options import Phrase, as_phrase
 
 # The field of Rows that holds the column of each role.
 ROLE_FIELDS = {
@@ -91,9 +92,19 @@ class Reject:
     """A record that cannot be taken."""
 
     line: int
-    # The place and the cause, as in: losses.csv, line 42, column "gbm": 1.7 is outside [0, 1].
-    reason: str
+    cause: Phrase = field(converter=as_phrase)
+    # The record as the source has it.
     text: str = ""
+    place: str | None = None
+
+    @property
+    def error(self) -> InputError:
+        return InputError(*self.cause, place=self.place)
+
+    @property
+    def reason(self) -> str:
+        """As in: losses.csv, line 42, column "gbm": 1.7 is outside [0, 1]."""
+        return self.error.message
 
 
 def taken_from(column: Any, rows: Ints) -> Any:

@@ -44,8 +44,12 @@ class Option:
 Phrase = tuple[str | Option, ...]
 
 
-def spelled(phrase: Phrase, *, for_python: bool = False) -> str:
+def as_phrase(text: str | Phrase) -> Phrase:
+    return (text,) if isinstance(text, str) else text
+
+
+def spelled(phrase: str | Phrase, *, for_python: bool = False) -> str:
     return "".join(
         part if isinstance(part, str) else part.for_python if for_python else part.for_command
-        for part in phrase
+        for part in as_phrase(phrase)
     )
