@@ -6,8 +6,8 @@ from saol_es.model.events import DECIDED, KIND, Events
 from saol_es.model.limits import MAX_LABELS
 from saol_es.model.settings import Settings
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.faults import Fault
-from saol_es.writing.matching.incoming import Incoming
+from saol_es.writing.matching.faults import Fault, first_error
+from saol_es.writing.matching.incoming import Batch, Incoming
 from saol_es.writing.names import adopted
 
 # A cause and a column, by row.
@@ -23,6 +23,16 @@ def fitted(settings: Settings, stream: OpenStream, incoming: Incoming) -> tuple[
         faults += (Fault(int(incoming.rows[row]), *why) for row, why in misfits.items())
         incoming = incoming.take(np.delete(np.arange(len(incoming.rows)), list(misfits)))
     return incoming, faults
+
+
+def previewed(stream: OpenStream, batch: Batch) -> Events:
+    """The events of a batch of one stream, ready for `stream.extend`. Its first fault is raised."""
+    faults = batch.faults
+    if not faults:
+        incoming, faults = fitted(stream.settings, stream, batch.streams[stream.name])
+    if refused := first_error(batch.rows, (), faults):
+        raise refused[1]
+    return incoming.events
 
 
 def _misfits(settings: Settings, stream: OpenStream, events: Events) -> Misfits:

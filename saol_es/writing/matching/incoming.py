@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import frozen
+from attrs import evolve, frozen
 
 from saol_es.history.ids import NO_ID, id_hashes
 from saol_es.inputs.rows import Rows
@@ -113,6 +113,20 @@ def prepare(settings: Settings, rows: Rows) -> Batch:
         if stop > start
     }
     return Batch(settings, rows, streams, faults, events.records)
+
+
+def copied(settings: Settings, stream: str, events: Events) -> Batch:
+    """A batch of another log's events, which name their rounds by number."""
+    size, records = len(events), np.array(events.records, np.float64, order="C")
+    records[np.isnan(records)] = ABSENT
+    events, hashes = evolve(events, records=records), id_hashes(events)
+    rows = Rows(
+        source="append", unit="event", lines=np.arange(1, size + 1), names=(), values=np.empty((size, 0))
+    )
+    incoming = Incoming(events, rows, np.arange(size), hashes, ids_are_distinct(hashes))
+    return Batch(
+        settings, rows, {stream: incoming} if size else {}, value_faults(settings, events), is_copy=True
+    )
 
 
 def packed_ids(ids: pa.StringArray) -> bytes:
