@@ -6,20 +6,32 @@ into the reducer's kernels. The log loss is the exception: kernels take their ow
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from saol_es.model import plugins
-from saol_es.model.events import Floats
-
-if TYPE_CHECKING:
-    from saol_es.model.settings import Settings
+from saol_es.model.events import Floats, Layout
 
 LossFunction = Callable[[Floats, Floats], Floats]
 
 # A certain forecast that turns out wrong costs about 34.5, not infinity.
 LEAST_PROBABILITY = 1e-15
+
+
+class LossSettings(Protocol):
+    """What losses and problems read of a log's `Settings`, which are themselves built on the problems."""
+
+    @property
+    def loss(self) -> str: ...
+    @property
+    def loss_revision(self) -> int: ...
+    @property
+    def quantile(self) -> float: ...
+    @property
+    def bounds(self) -> tuple[float, float] | None: ...
+    @property
+    def layout(self) -> Layout: ...
 
 
 def square(decisions: Floats, outcomes: Floats) -> Floats:
@@ -66,7 +78,7 @@ _SCALAR: dict[str, LossFunction] = {
 _PER_COORDINATE: dict[str, LossFunction] = {"linear": linear, "quadratic": square, "absolute": absolute}
 
 
-def scalar_loss(settings: "Settings") -> LossFunction:
+def scalar_loss(settings: LossSettings) -> LossFunction:
     """The loss of decisions given outcomes, in forecast, regression or classification. NaN gives NaN."""
     if settings.loss_revision:
         return partial(_own_loss, plugins.find("loss", settings.loss, settings.loss_revision))
@@ -75,7 +87,7 @@ def scalar_loss(settings: "Settings") -> LossFunction:
     return _SCALAR[settings.loss]
 
 
-def point_loss(settings: "Settings") -> LossFunction:
+def point_loss(settings: LossSettings) -> LossFunction:
     """The loss of each row of points given its row of parameters, in the convex problem."""
     return partial(_summed, _PER_COORDINATE[settings.loss])
 

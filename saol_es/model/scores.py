@@ -1,7 +1,7 @@
-"""The losses of recorded rounds: one round at a time, and summed."""
+"""The losses of recorded rounds: one round at a time, and summed in the form that the tree of sums stores."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from attrs import frozen
@@ -14,16 +14,14 @@ from saol_es.model.events import (
     KIND,
     KNOWN,
     OBSERVED,
-    OUTCOME,
     ROUND,
     TIME,
     WHOLE_ROUND,
-    Bools,
     Floats,
 )
-from saol_es.model.problems import Scores, issued_decisions
-from saol_es.model.problems.base import mean_of_present
+from saol_es.model.problems import Scores
 from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import Measures, SumTable
 from saol_es.model.times import DAY
 from saol_es.model.wild import wild_outcomes
 
@@ -40,15 +38,48 @@ WILD, COMMITTED_LATE = 18, 19
 # they became known, and how many microseconds after their own time that was.
 LAG_ROUNDS, KNOWN_OUTCOMES, KNOWN_LAG = range(20, 23)
 TOTALS = 23
-# Rows of Sums.experts, each over the scored rounds in which that expert was present.
+# The fields of `loss_measures` behind the totals from LOSS to AVERAGE_ERROR.
+_ISSUED_FIELDS = (
+    *("loss", "own_loss", "expected_loss", "average_loss", "squared_error", "absolute_error", "error"),
+    *("average_squared_error", "average_absolute_error", "average_error"),
+)
+# The rows of Sums.experts, each over the scored rounds in which that expert was present.
+EXPERT_FIELDS = (
+    *("rounds", "loss", "our_loss", "our_expected_loss", "average_loss"),
+    *("squared_error", "absolute_error", "error"),
+)
+PER_EXPERT = len(EXPERT_FIELDS)
 SHARED_ROUNDS, THEIR_LOSS, OUR_LOSS, OUR_EXPECTED_LOSS, SHARED_AVERAGE_LOSS = range(5)
 THEIR_SQUARED_ERROR, THEIR_ABSOLUTE_ERROR, THEIR_ERROR = range(5, 8)
-PER_EXPERT = 8
 
 
 def score(settings: Settings, records: Floats) -> Scores:
     # With each field contiguous, numpy's loops run over rounds and not over a few experts.
     return settings.problem_type.score(settings, np.asfortranarray(records))
+
+
+def loss_measures(settings: Settings, records: Floats, columns: Sequence[str]) -> tuple[Measures, Measures]:
+    """Of the issued decisions and of each expert, in the records that bring a round's outcome."""
+    problem, records = settings.problem_type, np.asfortranarray(records)
+    with np.errstate(all="ignore"):  # An earlier era's outcomes need not suit this loss.
+        losses, (our_errors, their_errors) = score(settings, records), problem.errors(settings, records)
+    settles = (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED)
+    fields = {"loss": np.where(settles, losses.issued, ABSENT), "own_loss": losses.own}
+    fields |= {"expected_loss": losses.expected, "average_loss": losses.average}
+    ours = Measures([""], fields | our_errors)
+    return ours, beside(ours, columns[: len(losses.experts)], losses.experts, **their_errors)
+
+
+def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats) -> Measures:
+    """Other forecasters' losses, a row for each, with ours. A round counts only if both were scored in it."""
+    is_unscored = np.isnan(ours.values["loss"])
+    fields = {
+        "loss": np.where(is_unscored, ABSENT, losses) if is_unscored.any() else losses,
+        "our_loss": ours.values["loss"],
+        "our_expected_loss": ours.values["expected_loss"],
+        "average_loss": ours.values["average_loss"],
+    }
+    return Measures(names, fields | more)
 
 
 def scoring_of(settings: Settings) -> str:
@@ -85,32 +116,37 @@ class Sums:
         Experts that were present in no scored round are left out.
         """
         records = np.asfortranarray(records)
-        # An earlier era's outcomes need not suit this loss.
-        with np.errstate(all="ignore"):
-            kinds, scores = records[:, KIND], score(settings, records)
+        ours, theirs = loss_measures(settings, records, columns)
+        sums = cls.of_tables(SumTable.of(ours), SumTable.of(theirs))
+        totals, kinds = sums.totals, records[:, KIND]
         is_whole, is_late = kinds == WHOLE_ROUND, kinds == OBSERVED
         settles, foreign = is_whole | is_late, ~np.isnan(records[:, FOREIGN])
-        scored, totals = settles & ~np.isnan(scores.issued), np.zeros(TOTALS)
+        scored = ~np.isnan(ours.values["loss"])
         counted = (
             *(kinds <= DECIDED, settles, scored, scored & is_whole & ~foreign, scored & foreign),
             *(np.isnan(records[:, TIME]), is_late, kinds == CORRECTED),
         )
         totals[:COUNTS] = [*map(np.count_nonzero, counted)]
-        losses = _only(scored, np.array([scores.issued, scores.own, scores.expected, scores.average]))
-        totals[LOSS : AVERAGE_LOSS + 1] = losses.sum(axis=1)
-        if len(lags := _known(records[:, KNOWN] - records[:, TIME], settles)):
-            totals[KNOWN_OUTCOMES], totals[KNOWN_LAG] = len(lags), lags.sum()
+        lags = records[:, KNOWN] - records[:, TIME]
+        is_known = settles & ~np.isnan(lags)
+        totals[KNOWN_OUTCOMES], totals[KNOWN_LAG] = np.count_nonzero(is_known), lags[is_known].sum()
         if arrivals:
             totals[LAG_ROUNDS] = (arrivals.rounds - records[:, ROUND]).sum(where=is_late)
             is_overdue = arrivals.committed > records[:, TIME] + DAY
             totals[COMMITTED_LATE] = np.count_nonzero(is_overdue & (kinds == DECIDED) & ~foreign)
-        experts = _shared_losses(scores.experts, losses[[0, 2, 3]], scored)
-        if settings.problem_type.is_numeric:
-            _add_errors(settings, records, scored, totals, experts)
-        present = np.flatnonzero(experts[SHARED_ROUNDS])
-        if len(present) == len(columns):
-            return cls(totals, experts, columns)
-        return cls(totals, experts[:, present], tuple(columns[place] for place in present.tolist()))
+        if (errors := ours.values.get("error")) is not None:
+            average = ours.values.get("average_error", errors)
+            totals[WILD] = np.count_nonzero(wild_outcomes(errors[scored], average[scored]))
+        return sums
+
+    @classmethod
+    def of_tables(cls, ours: SumTable, theirs: SumTable) -> Self:
+        """One group's sums of `loss_measures`. Of the counts, only that of the scored rounds is filled in."""
+        totals, unmeasured = np.zeros(TOTALS), np.zeros(len(theirs))
+        totals[SCORED] = ours.total("rounds")
+        totals[LOSS : AVERAGE_ERROR + 1] = [*map(ours.total, _ISSUED_FIELDS)]
+        experts = np.array([theirs.columns.get(field, unmeasured) for field in EXPERT_FIELDS])
+        return cls(totals, experts, tuple(theirs.row_names))
 
     @classmethod
     def joining(cls, parts: Iterable[Self], names: tuple[str, ...] = ()) -> Self:
@@ -130,53 +166,3 @@ class Sums:
 
     def numbers(self) -> Floats:
         return np.concatenate([self.totals, self.experts.ravel()])
-
-    def __add__(self, other: Self) -> Self:
-        return self.joining([self, other])
-
-
-def _known(values: Floats, among: Bools) -> Floats:
-    return values[among & ~np.isnan(values)]
-
-
-def _only(scored: Bools, values: Floats) -> Floats:
-    """Put 0, in place, for the rounds that are not scored and the values that are not known."""
-    is_left_out = np.isnan(values) if scored.all() else np.isnan(values) | ~scored
-    if is_left_out.any():
-        np.putmask(values, is_left_out, 0.0)
-    return values
-
-
-def _shared_losses(theirs: Floats, ours: Floats, scored: Bools) -> Floats:
-    """`ours` are the rows from OUR_LOSS to SHARED_AVERAGE_LOSS, by round."""
-    experts = np.zeros((PER_EXPERT, len(theirs)))
-    experts[THEIR_LOSS] = theirs.sum(axis=1)
-    if scored.all() and not np.isnan(experts[THEIR_LOSS]).any():
-        experts[SHARED_ROUNDS] = len(scored)
-        experts[OUR_LOSS : SHARED_AVERAGE_LOSS + 1] = ours.sum(axis=1)[:, None]
-        return experts
-    shared = scored & ~np.isnan(theirs)
-    experts[SHARED_ROUNDS] = np.count_nonzero(shared, axis=1)
-    experts[THEIR_LOSS] = np.where(shared, theirs, 0.0).sum(axis=1)
-    experts[OUR_LOSS : SHARED_AVERAGE_LOSS + 1] = np.einsum("kr,er->ke", ours, shared.astype(np.float64))
-    return experts
-
-
-def _add_errors(settings: Settings, records: Floats, scored: Bools, totals: Floats, experts: Floats) -> None:
-    outcomes = records[:, OUTCOME] if scored.all() else np.where(scored, records[:, OUTCOME], ABSENT)
-    ours, average = issued_decisions(records) - outcomes, np.full(len(records), ABSENT)
-    if settings.problem_type.has_experts:
-        theirs = settings.layout.context(records).T - outcomes
-        average = mean_of_present(theirs)
-        experts[THEIR_SQUARED_ERROR:] = _error_sums(theirs)
-    totals[WILD] = np.count_nonzero(wild_outcomes(ours, average))
-    totals[SQUARED_ERROR : AVERAGE_ERROR + 1] = _error_sums(np.array([ours, average])).T.ravel()
-
-
-def _error_sums(errors: Floats) -> Floats:
-    """The squared, absolute and signed sum of each row, which is overwritten."""
-    signed = errors.sum(axis=1)
-    if np.isnan(signed).any():
-        errors[np.isnan(errors)] = 0.0
-        signed = errors.sum(axis=1)
-    return np.array([np.einsum("er,er->e", errors, errors), np.abs(errors, out=errors).sum(axis=1), signed])

@@ -1,16 +1,14 @@
 """What the rest of the product may ask about a problem."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from attrs import frozen
 
 from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
-
-if TYPE_CHECKING:
-    from saol_es.model.settings import Settings
+from saol_es.model.losses import LossSettings
 
 Names = tuple[str, ...]
 
@@ -44,6 +42,8 @@ class ProblemType:
     learners: Names
     losses: Names
     papers_learner = ""
+    # The figures that an audit gives of this problem, beside those that it gives of all.
+    figures: Names = ()
 
     # Each column holds two numbers: its share of the decision, and what is revealed of it afterwards.
     is_paired = False
@@ -78,18 +78,22 @@ class ProblemType:
             return None
         return decision if self.is_numeric else self.weight_names(columns, labels)[int(decision)]
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         raise NotImplementedError
 
-    def takes_any_number(self, settings: "Settings") -> bool:
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Where decisions are numbers: what is summed of the issued ones' errors, and of each expert's."""
+        return {}, {}
+
+    def takes_any_number(self, settings: LossSettings) -> bool:
         """Whether every number within the limit will do, as a context and as an outcome."""
         return False
 
-    def safe_range(self, settings: "Settings") -> tuple[float, float] | None:
+    def safe_range(self, settings: LossSettings) -> tuple[float, float] | None:
         """Where not every number will do, a range of those that surely will, if there is one."""
         return None
 
-    def bad_values(self, settings: "Settings", events: Events) -> Iterator[BadValue]:
+    def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         """At least one for each row that cannot be taken, most basic first. Call with numpy's errors off."""
         records, layout = events.records, settings.layout
         # Times lie far below the limit, so one pass over all the fields clears nearly every batch.
@@ -104,6 +108,12 @@ class ProblemType:
 
 def issued_decisions(records: Floats) -> Floats:
     return np.where(np.isnan(records[:, FOREIGN]), records[:, DECISION], records[:, FOREIGN])
+
+
+def error_fields(errors: Floats, prefix: str = "") -> dict[str, Floats]:
+    """What RMSE, MAE and bias are made from, given forecasts less outcomes."""
+    fields = {"squared_error": errors * errors, "absolute_error": np.abs(errors), "error": errors}
+    return {prefix + name: values for name, values in fields.items()}
 
 
 def mean_of_present(values: Floats) -> Floats:
@@ -125,7 +135,7 @@ def where(is_bad: Bools, values: Floats, columns: tuple[str | int, ...], cause: 
 
 
 def outside_bounds(
-    settings: "Settings", losses: Floats, columns: tuple[str | int, ...], subject: str = "{}"
+    settings: LossSettings, losses: Floats, columns: tuple[str | int, ...], subject: str = "{}"
 ) -> Iterator[BadValue]:
     if settings.bounds:
         low, high = settings.bounds

@@ -1,13 +1,12 @@
 """The problems whose decision is made of the columns, whose values are revealed afterwards."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, PAIRED, PROPENSITY, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.losses import point_loss
+from saol_es.model.losses import LossSettings, point_loss
 from saol_es.model.problems.base import (
     BadValue,
     ProblemType,
@@ -18,9 +17,6 @@ from saol_es.model.problems.base import (
     where,
 )
 
-if TYPE_CHECKING:
-    from saol_es.model.settings import Settings
-
 _NO_PROPENSITY = (
     "a logged decision needs its probability, in (0, 1], and this is {}. Name its column with --propensity."
 )
@@ -30,7 +26,7 @@ class _Choice(ProblemType):
     losses = ("linear",)
     is_paired = is_choice = True
 
-    def bad_values(self, settings: "Settings", events: Events) -> Iterator[BadValue]:
+    def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         records = events.records
         yield from super().bad_values(settings, events)
         yield from outside_bounds(settings, PAIRED.feedback(records), events.columns)
@@ -50,9 +46,10 @@ class _Choice(ProblemType):
 class Experts(_Choice):
     learners = ("default", "mw", "fixed-share", "mlpol", "boa", "average")
     papers_learner = "mw"
+    figures = ("expected_regret", "skill", "expected_loss", "average_loss")
     has_experts, has_outcome_column = True, False
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         shares, losses = PAIRED.context(records).T, _losses_of_present(records)
         issued, own = _picked(losses, issued_decisions(records)), _picked(losses, records[:, DECISION])
         known_share = np.where(np.isnan(losses), 0.0, shares).sum(axis=0)
@@ -64,9 +61,10 @@ class Experts(_Choice):
 
 class Bandit(_Choice):
     learners = ("exp3s",)
+    figures = ("standard_error", "shadow_standard_error")
     has_propensities = True
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         losses, played = _losses_of_present(records), issued_decisions(records)
         issued = np.where(np.isnan(records[:, OUTCOME]), _picked(losses, played), records[:, OUTCOME])
         own = np.where(played == records[:, DECISION], issued, ABSENT)
@@ -80,7 +78,7 @@ class Convex(ProblemType):
     is_paired = is_point = True
     has_outcome_column = False
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         own = point_loss(settings)(PAIRED.context(records), PAIRED.feedback(records))
         return Scores(own, own, own, np.full(len(records), ABSENT), np.empty((0, len(records))))
 

@@ -1,31 +1,28 @@
 """The problems whose columns are known before the decision, and whose outcome is one value."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.losses import scalar_loss
+from saol_es.model.losses import LossSettings, scalar_loss
 from saol_es.model.problems.base import (
     BadValue,
     ProblemType,
     Scores,
+    error_fields,
     issued_decisions,
     mean_of_present,
     outside_bounds,
     where,
 )
 
-if TYPE_CHECKING:
-    from saol_es.model.settings import Settings
-
 _IMPROBABLE = "{} is not a probability, which the log loss needs."
 _NO_DIVISOR = "the percentage loss divides by the outcome, which is {}. Use another loss for such data."
 
 
-def _without_experts(settings: "Settings", decisions: Floats, records: Floats) -> Scores:
+def _without_experts(settings: LossSettings, decisions: Floats, records: Floats) -> Scores:
     issued, own = scalar_loss(settings)(decisions, records[:, OUTCOME])
     return Scores(issued, own, issued, np.full(len(records), ABSENT), np.empty((0, len(records))))
 
@@ -34,13 +31,18 @@ def _issued_and_own(records: Floats) -> Floats:
     return np.stack([issued_decisions(records), records[:, DECISION]])
 
 
+def _issued_errors(records: Floats) -> dict[str, Floats]:
+    return {"outcome": records[:, OUTCOME]} | error_fields(issued_decisions(records) - records[:, OUTCOME])
+
+
 class Forecast(ProblemType):
     learners = ("default", "mlpol", "boa", "fixed-share", "mw", "ridge", "average")
     losses = ("square", "absolute", "pinball", "percentage", "log")
     papers_learner = "mw"
+    figures = ("rmse", "mae", "bias", "skill", "average_loss", "average_rmse", "average_mae")
     is_numeric = has_experts = True
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         loss, forecasts, outcomes = (
             scalar_loss(settings),
             settings.layout.context(records).T,
@@ -51,15 +53,21 @@ class Forecast(ProblemType):
             issued, own, issued, loss(mean_of_present(forecasts), outcomes), loss(forecasts, outcomes)
         )
 
-    def takes_any_number(self, settings: "Settings") -> bool:
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        theirs = settings.layout.context(records).T - records[:, OUTCOME]
+        return _issued_errors(records) | error_fields(mean_of_present(theirs), "average_"), error_fields(
+            theirs
+        )
+
+    def takes_any_number(self, settings: LossSettings) -> bool:
         return settings.bounds is None and settings.loss not in ("log", "percentage")
 
-    def safe_range(self, settings: "Settings") -> tuple[float, float] | None:
+    def safe_range(self, settings: LossSettings) -> tuple[float, float] | None:
         if settings.bounds:
             return None
         return (0.0, 1.0) if settings.loss == "log" else (1 / MAX_MAGNITUDE, MAX_MAGNITUDE)
 
-    def bad_values(self, settings: "Settings", events: Events) -> Iterator[BadValue]:
+    def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         yield from super().bad_values(settings, events)
         forecasts, outcomes = settings.layout.context(events.records), events.records[:, OUTCOME, None]
         if settings.loss == "log":
@@ -77,12 +85,16 @@ class Regression(ProblemType):
     learners = ("default", "ridge")
     losses = ("square", "absolute")
     papers_learner = "ridge"
+    figures = ("rmse", "mae", "bias")
     is_numeric = has_features = True
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         return _without_experts(settings, _issued_and_own(records), records)
 
-    def takes_any_number(self, settings: "Settings") -> bool:
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        return _issued_errors(records), {}
+
+    def takes_any_number(self, settings: LossSettings) -> bool:
         return True
 
 
@@ -90,8 +102,9 @@ class Classification(ProblemType):
     learners = ("default", "ridge")
     losses = ("zero-one",)
     papers_learner = "ridge"
+    figures = ("error_rate",)
     has_labels = has_features = True
 
-    def score(self, settings: "Settings", records: Floats) -> Scores:
+    def score(self, settings: LossSettings, records: Floats) -> Scores:
         # Having no label to give counts as a wrong one.
         return _without_experts(settings, np.nan_to_num(_issued_and_own(records), nan=-1), records)

@@ -1,0 +1,104 @@
+"""The one scorer: sums by group and forecaster, which audits, reports, backtests and what-if runs all read.
+
+For a range of one stream, the tree of sums holds the same "issued" and "experts" tables ready made.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, Bools, Events, Floats, Layout
+from saol_es.model.problems.base import mean_of_present
+from saol_es.model.quantile_scores import are_crossed, central_intervals, score_quantiles, uncrossed
+from saol_es.model.scores import loss_measures
+from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import Measures, SumTable
+
+# Sums under the names that `measures_of` gives.
+Tables = dict[str, SumTable]
+
+
+def score(
+    settings: Settings, batches: Iterable[Events], by: Callable[[Floats], Floats] | None = None
+) -> Tables:
+    """Sum rounds, which have one record each. `by` gives the key of each record's group."""
+    return joining(summed(measures_of(settings, one), by(one.records) if by else None) for one in batches)
+
+
+def summed(measures: Mapping[str, Measures], groups: Floats | None = None) -> Tables:
+    return {name: SumTable.of(some, groups) for name, some in measures.items()}
+
+
+def joining(parts: Iterable[Tables]) -> Tables:
+    """Add up tables of the same name."""
+    named: dict[str, list[SumTable]] = {}
+    for part in parts:
+        for name, table in part.items():
+            named.setdefault(name, []).append(table)
+    return {name: SumTable.joining(tables) for name, tables in named.items()}
+
+
+def measures_of(settings: Settings, rounds: Events) -> dict[str, Measures]:
+    """All that is scored of some rounds. Only "opened" counts those that are pending or have no decision."""
+    ours, theirs = loss_measures(settings, rounds.records, rounds.columns)
+    opened = Measures([""], {"pending": 1.0 * (rounds.records[:, KIND] == DECIDED)})
+    return {"opened": opened, "issued": ours, "experts": theirs} | quantile_measures(settings, rounds)
+
+
+def quantile_measures(settings: Settings, rounds: Events) -> dict[str, Measures]:
+    """Of the issued quantiles: overall, by level and by interval; and of the experts' and their average."""
+    if not settings.quantiles:
+        return {}
+    layout, records, intervals = settings.layout, rounds.records, central_intervals(settings.quantiles)
+    issued, outcomes = layout.quantiles(records), records[:, OUTCOME]
+    scores = score_quantiles(layout.levels, issued, outcomes)
+    lows, highs = issued.T[[one.low for one in intervals]], issued.T[[one.high for one in intervals]]
+    overall = {
+        "wis": 2 * scores.loss,
+        "crossed": are_crossed(layout.expert_quantiles(records)).sum(axis=1, dtype=np.float64),
+        "has_points": 1.0 * _have_points(layout, records),
+    }
+    found = {
+        "quantiles": Measures([""], overall),
+        "levels": Measures(
+            layout.levels, {"pinball": scores.pinball, "below": scores.below, "quantile": issued.T}
+        ),
+        "intervals": Measures(
+            intervals, {"covered": scores.covered, "width": scores.width, "low": lows, "high": highs}
+        ),
+    }
+    if settings.expert_quantiles:
+        theirs = uncrossed(layout.expert_quantiles(records))
+        found["expert_quantiles"] = beside_quantiles(layout, records, rounds.columns, theirs)
+        found["average_quantiles"] = beside_quantiles(layout, records, [""], average_quantiles(theirs))
+    return found
+
+
+def beside_quantiles(layout: Layout, records: Floats, names: Sequence[Any], theirs: Floats) -> Measures:
+    """Others' quantiles, by round, name and level, beside the issued ones on the levels that both gave."""
+    scores = score_quantiles(layout.levels, layout.quantiles(records), records[:, OUTCOME], theirs)
+    return Measures(names, {"wis": 2 * scores.experts, "our_wis": 2 * scores.ours_beside_experts})
+
+
+def average_quantiles(theirs: Floats) -> Floats:
+    """The mean, level by level, of the experts' sorted quantiles, as if of one more expert."""
+    rounds, experts, levels = theirs.shape
+    by_expert = theirs.transpose(1, 0, 2).reshape(experts, rounds * levels)
+    return uncrossed(mean_of_present(by_expert).reshape(rounds, 1, levels))
+
+
+def _have_points(layout: Layout, records: Floats) -> Bools:
+    """Whether some expert gave a point forecast, and not only a quantile that stands in for one."""
+    points = layout.context(records)
+    is_own = (layout.expert_quantiles(records) != points[..., None]).all(axis=2)
+    return np.asarray((is_own & ~np.isnan(points)).any(axis=1))
+
+
+def enough_rounds(rounds: float, shared: Iterable[float]) -> float:
+    """The fewest rounds for an expert not to be brief: half of them, or as many as the most present had."""
+    return min(rounds / 2, max(shared, default=0))
+
+
+def ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, ABSENT)
