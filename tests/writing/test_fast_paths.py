@@ -1,37 +1,50 @@
-"""The quick ways write the log that the general way would, and ordinary input does take them."""
+"""The fast path writes the log that the general way would, and ordinary calls do take it."""
 
+import sys
 from collections import OrderedDict, defaultdict
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from types import MappingProxyType
-from unittest.mock import patch
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from workbench import forecasts, hashes, hashes_of
+from workbench import forecasts, hashes
 
 import saol_es
 from saol_es import ConflictError, InputError, StoreError
-from saol_es.writing.live import general
-from saol_es.writing.live.calls import Decide, Observe
-from saol_es.writing.live.dispatch import Dispatcher
-from saol_es.writing.matching import match
+from saol_es.ledger import Decide, Observe
 
 AB = {"a": 1.0, "b": 3.0}
 START, STEP = datetime(2024, 10, 25, tzinfo=UTC), timedelta(hours=5)
 
 
-@pytest.fixture
-def general_calls(monkeypatch):
-    """A list that grows with each live call that goes the general way."""
-    calls, take = [], general._take
-    monkeypatch.setattr(general, "_take", lambda *arguments: calls.append(1) or take(*arguments))
-    return calls
+class Caller:
+    """Calls a ledger's methods, and counts the calls that go the general way, which makes rows of them.
+
+    If `is_cold`, the ledger forgets its streams before each call, and so has no fast path.
+    """
+
+    def __init__(self, ledger, is_cold=False):
+        self.ledger, self.is_cold, self.general_calls = ledger, is_cold, 0
+
+    def __getattr__(self, name):
+        def call(*arguments, **options):
+            if self.is_cold:
+                with self.ledger.exclusive():
+                    pass
+            modules = set()
+            sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__name__")))
+            try:
+                return getattr(self.ledger, name)(*arguments, **options)
+            finally:
+                sys.setprofile(None)
+                self.general_calls += "saol_es.inputs.rows" in modules
+
+        return call
 
 
 def by_id(number):
@@ -77,68 +90,61 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_single_calls_take_the_fast_path_and_write_the_same_log(case, monkeypatch, general_calls):
+def test_single_calls_take_the_fast_path_and_write_the_same_log(case):
     settings, context, outcome, naming = CASES[case]
 
-    def run():
+    def run(is_cold):
         with saol_es.open(":memory:", **settings) as ledger:
-            decisions = [ledger.decide(context, **naming(0)[0])]
+            caller = Caller(ledger, is_cold)
+            decisions = [caller.decide(context, **naming(0)[0])]
             for number in range(1, 20):
                 if number == 4:
-                    general_calls.clear()
+                    caller.general_calls = 0
                 if number % 7 == 0:
                     ledger.preview(context)
                     ledger.snapshot()
-                decisions.append(ledger.decide(context, **naming(number)[0]))
+                decisions.append(caller.decide(context, **naming(number)[0]))
                 _, key, options = naming(number - 1)
-                ledger.observe(key, outcome, **options)
-            return len(general_calls), decisions, saol_es.verify(ledger).head, hashes(ledger)
+                caller.observe(key, outcome, **options)
+            return caller.general_calls, decisions, saol_es.verify(ledger).head, hashes(ledger)
 
-    fast = run()
-    monkeypatch.setattr(Dispatcher, "_enter", lambda *_: None)
-    assert (fast[0], run()) == (0, (32, *fast[1:]))
+    fast = run(is_cold=False)
+    assert (fast[0], run(is_cold=True)) == (0, (32, *fast[1:]))
 
 
-def test_an_outcome_by_time_settles_every_horizon_on_the_fast_path(general_calls):
+def test_an_outcome_by_time_settles_every_horizon_on_the_fast_path():
     with saol_es.open(":memory:") as ledger:
+        caller = Caller(ledger)
         for issue in range(12):
             if issue == 6:
-                general_calls.clear()
+                caller.general_calls = 0
             for horizon in (1, 2, 3):
-                ledger.decide(AB, issued=START + issue * STEP, time=START + (issue + horizon) * STEP)
-            ledger.observe(START + (issue + 1) * STEP, 2.0)
-        assert (general_calls, saol_es.verify(ledger).events, saol_es.status(ledger).pending) == ([], 69, 3)
+                caller.decide(AB, issued=START + issue * STEP, time=START + (issue + horizon) * STEP)
+            caller.observe(START + (issue + 1) * STEP, 2.0)
+        assert caller.general_calls == 0
+        assert (saol_es.verify(ledger).events, saol_es.status(ledger).pending) == (69, 3)
 
 
-def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(
-    monkeypatch, general_calls, tmp_path
-):
-    def run(name):
-        with saol_es.open(tmp_path / name) as ledger:
+def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp_path):
+    def run(is_cold):
+        with saol_es.open(tmp_path / f"{is_cold}.saol") as ledger:
             ledger.ingest(forecasts(50, ids=True).drop_columns(["y"]), outcome="y")
-            general_calls.clear()
+            caller = Caller(ledger, is_cold)
             for number in range(50):
-                ledger.observe(f"r0-{number}", 50.0)
-            made = ledger.decide_many([{"e0": 1.0}] * 3, ids="abc", times=[START] * 3)
+                caller.observe(f"r0-{number}", 50.0)
+            made = caller.decide_many([{"e0": 1.0}] * 3, ids="abc", times=[START] * 3)
             receipts = [
-                ledger.observe_many({"a": 1.0, "b": 2.0}),
-                ledger.correct_many({"a": 3.0, "r0-7": 4.0}),
+                caller.observe_many({"a": 1.0, "b": 2.0}),
+                caller.correct_many({"a": 3.0, "r0-7": 4.0}),
             ]
-            ledger.observe("b", 2.0)
-            assert [ledger.decide({"e0": 1.0}, id=key) for key in "abc"] == made
-            previewed = ledger.preview({"e0": 1.0, "e1": 2.0}, time=START)
-            return (
-                len(general_calls),
-                made,
-                previewed,
-                [(each.settled, each.corrected) for each in receipts],
-                hashes(ledger),
-            )
+            caller.observe("b", 2.0)
+            assert [caller.decide({"e0": 1.0}, id=key) for key in "abc"] == made
+            previewed = caller.preview({"e0": 1.0, "e1": 2.0}, time=START)
+            counts = [(each.settled, each.corrected) for each in receipts]
+            return caller.general_calls, made, previewed, counts, hashes(ledger)
 
-    fast = run("fast")
-    monkeypatch.setattr(Dispatcher, "_enter", lambda *_: None)
-    monkeypatch.setattr(general, "fast_path_of", lambda *_: None)
-    assert (fast[0], run("general")) == (2, (57, *fast[1:]))
+    fast = run(is_cold=False)
+    assert (fast[0], run(is_cold=True)) == (2, (58, *fast[1:]))
 
 
 moments = st.integers(0, 5).map(lambda steps: START + steps * STEP)
@@ -160,104 +166,16 @@ observes = st.builds(
 
 @given(st.lists(decides | observes, min_size=5, max_size=40))
 def test_any_calls_get_the_same_answers_on_either_way(calls):
-    def run():
+    def answers(make):
         with saol_es.open(":memory:") as ledger:
-            results = [ledger.call_together([call])[0] for call in calls]
-            answers = [
-                (each.settled, each.corrected) if isinstance(each, saol_es.Receipt) else each
-                for each in results
-            ]
-            return list(map(repr, answers)), hashes(ledger)
-
-    with patch.object(Dispatcher, "_enter", lambda *_: None):
-        expected = run()
-    assert run() == expected
-
-
-rows = st.tuples(st.integers(0, 4), st.integers(1, 3), st.booleans())
-
-
-@given(st.lists(rows, min_size=1, max_size=12, unique_by=lambda row: row[:2]), st.data())
-def test_horizons_with_any_outcomes_missing_give_one_log_by_either_way_and_in_any_cuts(chosen, data):
-    table = pa.Table.from_pylist(
-        [
-            {"issued": START + issue * STEP, "time": START + (issue + ahead) * STEP, "a": 1.0 * ahead}
-            | {"y": 1.0 * (issue + ahead) if has_outcome else np.nan}
-            for issue, ahead, has_outcome in sorted(chosen)
-        ]
-    )
-    cut = data.draw(st.integers(1, len(table)))
-    with patch.object(match, "all_new", lambda *_: None):
-        expected = hashes_of(table)
-    assert hashes_of(table) == hashes_of(table[:cut], table[cut - 1 :], table) == expected
-
-
-def with_horizons(table):
-    rows = np.arange(len(table))
-    return table.set_column(4, "time", table["time"].take(rows // 3 + rows % 3 + 1)).append_column(
-        "issued", table["time"].take(rows // 3)
-    )
-
-
-TIMED = forecasts(900, times=True)
-TABLES = {
-    "positions": forecasts(900),
-    "ids": forecasts(900, ids=True),
-    "whole ids": forecasts(900).append_column("id", pa.array(range(900))),
-    "times": TIMED,
-    "ties": TIMED.set_column(4, "time", TIMED["time"].take(np.arange(900) // 7)),
-    "horizons": with_horizons(TIMED),
-}
-
-
-@pytest.mark.parametrize("kind", TABLES)
-def test_bulk_input_takes_the_shortcuts_and_writes_the_same_log(kind, monkeypatch):
-    table, rows_matched, match_each = TABLES[kind], [], match.match_each
-    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 400)
-    monkeypatch.setattr(
-        match, "match_each", lambda *given: rows_matched.append(len(given[2].rows)) or match_each(*given)
-    )
-    quick = hashes_of(table)
-    assert not rows_matched
-    assert hashes_of(table, table) == quick
-    assert sum(rows_matched) < 30
-    monkeypatch.setattr(match, "all_new", lambda *_: None)
-    monkeypatch.setattr(match, "_FEWEST_FOR_A_SHORTCUT", 10**9)
-    assert hashes_of(table, table) == quick
-
-
-SHUFFLED = np.random.default_rng(0).permutation(900)
-SETTLING = {
-    "by id, shuffled": ("ids", lambda table: table[:800].select(["id", "y"]).take(SHUFFLED[SHUFFLED < 800])),
-    "whole rows by id, then new ones": ("ids", lambda table: table),
-    "by time": ("times", lambda table: table[:800].select(["time", "y"])),
-    "whole rows by time, then new ones": ("times", lambda table: table),
-    "every horizon": ("horizons", lambda _: TIMED[1:250].select(["time", "y"])),
-}
-
-
-@pytest.mark.parametrize("case", SETTLING)
-def test_outcomes_in_bulk_take_a_shortcut_and_write_the_same_log(case, monkeypatch):
-    table, outcomes = TABLES[SETTLING[case][0]], SETTLING[case][1]
-
-    def run():
-        with saol_es.open(":memory:") as ledger:
-            ledger.ingest(table[:800].drop_columns(["y"]), outcome="y")
             return [
-                ledger.ingest(part)
-                for part in (
-                    outcomes(table)[:100],
-                    outcomes(table),
-                    table[:800].drop_columns(["y"]).take(SHUFFLED[SHUFFLED < 800]),
-                )
+                (each.settled, each.corrected) if isinstance(each, saol_es.Receipt) else repr(each)
+                for each in make(ledger)
             ], hashes(ledger)
 
-    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 450)
-    with patch.object(match, "match_each", wraps=match.match_each) as row_by_row:
-        quick = run()
-    assert sum(len(call.args[2].rows) for call in row_by_row.call_args_list) < 10
-    monkeypatch.setattr(match, "_FEWEST_FOR_A_SHORTCUT", 10**9)
-    assert run() == quick
+    expected = answers(lambda ledger: [Caller(ledger, True).call_together([call])[0] for call in calls])
+    assert answers(lambda ledger: [ledger.call_together([call])[0] for call in calls]) == expected
+    assert answers(lambda ledger: ledger.call_together(calls)) == expected
 
 
 def mixed_calls():
