@@ -3,20 +3,24 @@
 import re
 from datetime import tzinfo
 from numbers import Integral
+from typing import Any
 
 from attrs import asdict, field, frozen
 
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.model.zones import parse_zone
 
 _CHOICES: dict[str, tuple[object, ...]] = {
-    "format": ("csv", "jsonl", "parquet", "xlsx"),
+    "format": ("csv", "jsonl", "parquet", "arrow", "xlsx"),
     "repeated_hour": ("first", "second"),
     "first_hour": (0, 1),
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
     "time_unit": ("d", "s", "ms", "us", "ns", "excel"),
 }
+# The directives of a date's format that give its year, a part of that, its day, and a time of day.
+_DIRECTIVES = ("YyGFDcxs", "mbBhqUWVjFDcxs", "dejaAuwFDcxs", "HITRXcs")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -50,23 +54,9 @@ class Dialect:
 
     def __attrs_post_init__(self) -> None:
         for name, value in asdict(self, recurse=False).items():
-            kind, words = (
-                (Integral, "a whole number") if name in ("skip_rows", "first_hour") else (str, "text")
-            )
-            if not (value is None or isinstance(value, kind) or name == "sheet"):
-                raise InputError(f"--{name.replace('_', '-')} takes {words}, not {type(value).__name__}.")
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                listed = ", ".join(f'"{choice}"' for choice in choices)
-                raise InputError(f'--{name.replace("_", "-")} "{value}" is not one of {listed}.')
-        if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", self.delimiter):
-            raise InputError(f'--delimiter {self.delimiter!r} must be one ASCII character, like ";", or tab.')
-        if self.skip_rows is not None and self.skip_rows < 0:
-            raise InputError(f"--skip-rows {self.skip_rows} must be 0 or more.")
-        try:
-            "a".encode(self.codec)
-        except (LookupError, ValueError):
-            raise InputError(f'--encoding "{self.encoding}" is unknown. Try cp1252 or utf-16.') from None
+            if value is not None and (rule := _broken_rule(name, value)):
+                shown = value if isinstance(value, str | int) else None
+                raise InputError(Option(name, shown), f" must {rule}.")
         parse_zone(self.timezone)
 
     @property
@@ -77,3 +67,24 @@ class Dialect:
     @property
     def zone(self) -> tzinfo:
         return parse_zone(self.timezone)
+
+
+def _broken_rule(name: str, value: Any) -> str | None:
+    """What an option's value must do, if it does not."""
+    if name in ("skip_rows", "first_hour") and not (isinstance(value, Integral) and int(value) >= 0):
+        return "be a whole number, 0 or more"
+    if name not in ("skip_rows", "first_hour", "sheet") and not isinstance(value, str):
+        return f"be text, not {type(value).__name__}"
+    if value not in _CHOICES.get(name, [value]):
+        return "be one of " + ", ".join(f'"{choice}"' for choice in _CHOICES[name])
+    if name == "delimiter" and not re.fullmatch(r"[\t !#-~]", value):
+        return 'be one ASCII character, like ";", or tab'
+    if name == "date_format":
+        given = [bool(re.search(f"%[{directives}]", value)) for directives in _DIRECTIVES]
+        if not given[0] or given != sorted(given, reverse=True):
+            return "give the year, and skip nothing between that and the finest part that it gives"
+    try:
+        "a".encode(value if name == "encoding" else "utf-8")
+    except (LookupError, ValueError):
+        return "name an encoding, like cp1252 or utf-16"
+    return None

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from attrs import field, frozen
 
-from saol_es.model.errors import InputError
-from saol_es.model.options import Option, Phrase, spelled
+from saol_es.model.options import Option, Phrase, as_phrase, spelled
 
 _SHOWN_CHARACTERS = 60
 _SHOWN_NAMES = 12
@@ -20,14 +19,10 @@ class RecordError(ValueError):
         self.parts = parts
 
 
-def _as_phrase(text: str | Phrase) -> Phrase:
-    return (text,) if isinstance(text, str) else text
-
-
 @frozen
 class Fault:
     # The rest of a sentence that begins with the cell's value.
-    parts: Phrase = field(converter=_as_phrase)
+    parts: Phrase = field(converter=as_phrase)
     # An ambiguity is a fault of the whole source: setting its records aside would lose good data.
     is_ambiguity: bool = False
 
@@ -38,26 +33,6 @@ class Fault:
 
 # By row.
 Faults = dict[int, Fault]
-
-
-@frozen
-class Reject:
-    """A record that cannot be taken."""
-
-    line: int
-    parts: Phrase = field(converter=_as_phrase)
-    # The record as the source has it.
-    text: str = ""
-    # As in: losses.csv, line 42, column "gbm".
-    place: str | None = None
-
-    @property
-    def error(self) -> InputError:
-        return InputError(*self.parts, place=self.place)
-
-    @property
-    def reason(self) -> str:
-        return self.error.message
 
 
 def quoted(value: object) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 
 Zone = str | tzinfo | None
 
@@ -25,5 +26,5 @@ def parse_zone(zone: Zone) -> tzinfo:
         return ZoneInfo(zone)
     except (KeyError, ValueError, OSError):
         raise InputError(
-            f'--timezone "{zone}" is not a time zone. Write it like Europe/Berlin or +02:00.'
+            Option("timezone", zone), " is not a time zone. Write it like Europe/Berlin or +02:00."
         ) from None

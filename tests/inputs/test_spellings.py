@@ -284,11 +284,61 @@ def test_a_year_and_its_parts_are_a_time(load, attempt):
     assert load("YEAR,QUARTER,y,a\n1968,4,1,2\n").column("time") == ["1968-10-01T00:00:00Z"]
     assert load("year,y,a\n2005-06-30,1,2\n").column("time") == ["2005-06-30T00:00:00Z"]
     result = attempt("year,month,day,y,a\n2023,2,29,1,2\n2023,13,1,1,2\n")
-    assert [reject.reason.split(": ")[1][:19] for reject in result.rejects] == [
-        '"29" is not a day o',
-        '"13" is not a month',
+    assert [reject.reason.partition(": ")[2] for reject in result.rejects] == [
+        '"29" makes "2023-02-29", which is not in the calendar.',
+        '"1" makes "2023-13-01", which is not in the calendar.',
     ]
     assert load("year,y\n2005,1\n", problem="regression").records == [{"year": 2005, "outcome": 1}]
+
+
+MONDAYS = ["2020-12-28T00:00:00Z", "2021-01-04T00:00:00Z", "2024-03-04T00:00:00Z", "2024-12-30T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("header", "spelling"),
+    [
+        *(("date", spelling) for spelling in ("{0} W{1}", "{0}-W{1:02}", "{0}w{1:02}", "Week {1} {0}")),
+        *(("year,week", "{0},{1}"), ("ISO Year,ISO Week", "{0}.0,W{1:02}")),
+    ],
+)
+def test_a_year_and_a_week_are_an_iso_week(attempt, header, spelling):
+    weeks = [(2020, 53), (2021, 1), (2024, 10), (2024, 53), (2025, 1)]
+    result = attempt(
+        f"{header},y,a\n" + "".join(f"{spelling.format(*week)},1,2\n" for week in weeks), time=header
+    )
+    assert (result.column("time"), result.rejected_lines) == (MONDAYS, [5])
+
+
+@pytest.mark.parametrize(("date_format", "day"), [("%Y W%W", "10"), ("%Y W%U", "09"), ("%G W%V", "03")])
+def test_a_format_with_a_week_and_no_day_gives_the_first_day_of_that_week(load, date_format, day):
+    times = load(column_of("date", "2025 W10"), date_format=date_format).column("time")
+    assert times == [f"2025-03-{day}T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("date_format", "cell"), [("%d.%m.", "31.01."), ("%Y %d", "2024 31"), ("%Y-%m %H", "2024-01 14")]
+)
+def test_a_format_that_leaves_the_date_open_is_refused(attempt, date_format, cell):
+    assert "must give the year" in attempt(column_of("date", cell), date_format=date_format).error
+
+
+@pytest.mark.parametrize("part", ["epiweek", "doy", "period"])
+def test_an_unknown_part_of_a_year_is_not_taken_for_a_month(attempt, load, part):
+    text = f"year,{part},y,a\n2024,10,1,2\n"
+    assert "--date-format" in attempt(text, time=f"year,{part}").error
+    assert load(text, time=f"year,{part}", date_format="%Y %j").column("time") == ["2024-01-10T00:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("fiscal_year", {}), ("FY", {}), ("season", {"date_format": "%Y"})]
+)
+def test_years_stand_beside_dates_of_issue(load, name, options):
+    (record,) = load(f"{name},issued,y,a\n2020,2019-02-01,1,2\n", time=name, **options).records
+    assert (record["time"], record["issued"]) == ("2020-01-01T00:00:00Z", "2019-02-01T00:00:00Z")
+
+
+def test_a_date_at_the_end_of_the_calendar_costs_only_its_row(attempt):
+    assert attempt(column_of("date", "31 Jan 2024", "31 Dec 9999")).rejected_lines == [3]
 
 
 def test_a_marker_for_missing_numbers_is_matched_by_value_or_by_text(load):

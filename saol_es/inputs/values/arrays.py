@@ -76,6 +76,15 @@ def from_texts(texts: Sequence[str]) -> pa.StringArray:
     )
 
 
+def matches(texts: pa.StringArray, pattern: str) -> Bools:
+    """Whether each text has the pattern in it. A null has not."""
+    return np.asarray(to_floats(pc.match_substring_regex(texts, pattern)) == 1)
+
+
+def joined(columns: Sequence[pa.StringArray], between: str, **options: str) -> pa.StringArray:
+    return pc.binary_join_element_wise(*columns, from_texts([between])[0], **options)
+
+
 def coded(codes: NDArray[Any], texts: pa.Array) -> pa.DictionaryArray:
     """A column that holds each text once. A code of -1 is null."""
     present = None if codes.min(initial=0) >= 0 else codes >= 0

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import datetime, time, timedelta, timezone
 from functools import lru_cache
 
 from dateutil.parser import parserinfo
@@ -17,15 +17,20 @@ CLOCK = re.compile(
     re.IGNORECASE,
 )
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d|$)|\d{8}(T|$)|\d{4}-W\d\d")
-_PERIOD_FORMATS = {
-    r"\d{4}-\d\d": "%Y-%m",
-    r"\d{4}/\d\d?": "%Y/%m",
-    r"\d{4}M\d\d?": "%YM%m",
-    r"\d\d?/\d{4}": "%m/%Y",
-    r"(19|20)\d{10}": "%Y%m%d%H%M",
-    r"(19|20)\d{12}": "%Y%m%d%H%M%S",
+_ISO_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
+_ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
+# By a pattern: the format of what its groups hold, once they are joined with spaces.
+_PERIODS = {
+    r"(\d{4})(?:-(?=\d\d)|[/M])(\d\d?)": "%Y %m",
+    r"(\d\d?)/(\d{4})": "%m %Y",
+    r"(?i)(\d{4})[-: ]?Q0?(\d)": "%Y %q",
+    r"(?i)Q(\d)[-/ ](\d{4})": "%q %Y",
+    r"(?i)(\d{4})[-/ ]?(?:W|wk|week) ?(\d\d?)": "%G %V",
+    r"(?i)(?:W|wk|week) ?(\d\d?),?[-/ ](\d{4})": "%V %G",
+    r"((?:19|20)\d{10})": "%Y%m%d%H%M",
+    r"((?:19|20)\d{12})": "%Y%m%d%H%M%S",
 }
+_LONGEST_TIME = 100
 _WORDS = parserinfo()
 _DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
 # A range of times, of days or of times of day. Each group is a start. Arrow can run this pattern too.
@@ -40,35 +45,45 @@ _ZONE_NAME = re.compile(r"(.*\d:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?\(?(?![AP]M|UTC|G
 
 def start_of_range(text: str) -> str:
     """A range stands for its first moment, as any period does."""
-    return re.sub(RANGE, r"\1\2\3\4", text)
+    return re.sub(RANGE, r"\1\2\3\4", text) if len(text) <= _LONGEST_TIME else text
 
 
 def split_zone_name(text: str) -> tuple[str, str | None]:
     """A time without the abbreviation that follows it, like EDT or (CET), and that abbreviation."""
-    match = _ZONE_NAME.fullmatch(text)
+    match = len(text) <= _LONGEST_TIME and _ZONE_NAME.fullmatch(text)
     return (match[1], match[2]) if match else (text.replace(" (UTC)", "Z"), None)
 
 
-def readings(text: str) -> dict[str, datetime]:
+def readings(text: str, date_format: str | None = None) -> dict[str, datetime]:
     """The time that a text gives under each convention that can read it."""
-    if _ISO_DAY.match(text):
-        with suppress(ValueError):
+    if len(text) > _LONGEST_TIME:
+        return {}
+    if date_format and (moment := _by_format(text, date_format)):
+        return {CERTAIN: moment}
+    # A format for one column, such as of years, leaves the ISO dates of another as they are.
+    if date_format and ("%Y-%d" in date_format or not re.match(_ISO_DAY, text)):
+        return {}
+    with suppress(ValueError):
+        if _ISO.match(text):
             return {CERTAIN: datetime.fromisoformat(text)}
-    clock = CLOCK.search(text)
-    try:
-        if clock is None:
-            return _days(text)
+    if not (clock := CLOCK.search(text)):
+        return _days(text)
+    with suppress(ValueError, OverflowError):
         days = _days(f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,"))
         since_midnight, zone = _time_of_day(clock)
         return {convention: (day + since_midnight).replace(tzinfo=zone) for convention, day in days.items()}
-    except (ValueError, OverflowError):
-        return {}
+    return {}
 
 
-def by_format(text: str, date_format: str) -> datetime | None:
-    """Read with strptime, to which this adds %q for the quarter."""
+def _by_format(text: str, date_format: str) -> datetime | None:
+    """Read with strptime, to which this adds %q for the quarter, and a week with no day as its first day."""
+    if re.search("%[UWV]", date_format) and not re.search("%[aAuwdj]", date_format):
+        text, date_format = f"{text} {7 if '%U' in date_format else 1}", f"{date_format} %u"
     with suppress(ValueError, re.error):
         moment = datetime.strptime(text, date_format.replace("%q", "%m"))
+        # strptime takes week 53 of a year that has 52 for the first of the next.
+        if "%V" in date_format and moment.isocalendar().week == 1 and re.search(r"(?<!\d)53(?![\d:])", text):
+            return None
         return moment.replace(month=3 * moment.month - 2) if "%q" in date_format else moment
     return None
 
@@ -94,19 +109,20 @@ def _days(text: str) -> dict[str, datetime]:
     found: dict[str, datetime | None]
     if numbers := _THREE_NUMBERS.fullmatch(text):
         first, second, third = numbers.group(1, 3, 4)
-        if len(first) == 4:
-            found = {CERTAIN: _day(first, second, third)}
-        else:
-            found = {"dmy": _day(third, second, first), "mdy": _day(third, first, second)}
-            found["ymd"] = _day(first, second, third)
+        found = {"dmy": _day(third, second, first), "mdy": _day(third, first, second)}
+        found[CERTAIN if len(first) == 4 else "ymd"] = _day(first, second, third)
     elif re.fullmatch(r"\d{4}:\d\d?", text):
-        found = {period: by_format(text, period) for period in (BY_MONTH, BY_QUARTER)}
-    elif quarter := re.fullmatch(r"(?i)(\d{4})[-: ]?Q(\d)|Q(\d)[-/ ](\d{4})", text):
-        found = {CERTAIN: by_format(f"{quarter[1] or quarter[4]}:{quarter[2] or quarter[3]}", BY_QUARTER)}
+        found = {period: _by_format(text, period) for period in (BY_MONTH, BY_QUARTER)}
     else:
-        formats = (period for pattern, period in _PERIOD_FORMATS.items() if re.fullmatch(pattern, text))
-        found = {CERTAIN: by_format(text, period) if (period := next(formats, None)) else _named_month(text)}
+        found = {CERTAIN: _period(text) or _named_month(text)}
     return {convention: day for convention, day in found.items() if day is not None}
+
+
+def _period(text: str) -> datetime | None:
+    for pattern, date_format in _PERIODS.items():
+        if match := re.fullmatch(pattern, text):
+            return _by_format(" ".join(match.groups()), date_format)
+    return None
 
 
 def _named_month(text: str) -> datetime | None:
@@ -125,10 +141,10 @@ def _named_month(text: str) -> datetime | None:
 
 
 def _day(year: str, month: str, day: str) -> datetime | None:
-    if len(year) not in (2, 4) or len(day) > 2:
+    if len(year) not in (2, 4) or len(day) > 2 or len(month) > 2:
         return None
     # Two-digit years turn at 1969, as in POSIX. dateutil's turn moves with today's date.
     century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
     with suppress(ValueError):
-        return datetime.combine(date(century + int(year), int(month), int(day)), time())
+        return datetime(century + int(year), int(month), int(day))
     return None

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import UTC, datetime, timezone, tzinfo
 from itertools import pairwise
 
 import numpy as np
@@ -13,27 +13,32 @@ import pyarrow.compute as pc
 
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import from_texts, is_number, is_present, to_floats, view
+from saol_es.inputs.values.arrays import is_number, is_present, joined, to_floats, view
 from saol_es.inputs.values.date_spellings import (
     BY_MONTH,
     BY_QUARTER,
     CERTAIN,
     RANGE,
-    by_format,
     readings,
     split_zone_name,
+    start_of_range,
 )
 from saol_es.inputs.values.mixed import spread
 from saol_es.inputs.values.numbers import MISSING
 from saol_es.inputs.values.texts import read_texts
 from saol_es.inputs.values.zones import offset_named
-from saol_es.model.events import ABSENT, Bools, Floats
-from saol_es.model.times import to_microseconds
+from saol_es.model.events import ABSENT, Floats
+from saol_es.model.options import Option
+from saol_es.model.times import DAY, HOUR, MINUTE, SECOND, to_microseconds
 
-NOT_A_TIME = Fault("is not a time. Write it like 2024-03-01T14:00Z, or give --date-format.")
+NOT_A_TIME = Fault(("is not a time. Write it like 2024-03-01T14:00Z, or give ", Option("date_format"), "."))
+_OUTSIDE = Fault("is outside the years 2 to 9998.")
 _BARE_NUMBER = Fault(
-    "is a bare number, which could count anything. Give --time-unit (d, s, ms, us, ns, or excel for a "
-    "spreadsheet's serial dates) or --date-format; or, if it only numbers the rows, take it as --id.",
+    (
+        *("is a bare number, which could count anything. Give ", Option("time_unit")),
+        *(" (d, s, ms, us, ns, or excel for a spreadsheet's serial dates) or ", Option("date_format")),
+        *("; or, if it only numbers the rows, take it as ", Option("id"), "."),
+    ),
     is_ambiguity=True,
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -41,54 +46,61 @@ _DAY_AND_CLOCK = (
     r"^(?P<day>[^:]*\d),? (?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
     r"(?: ?(?P<half>[AaPp])[Mm])?(?P<zone> ?[-+(B-OQ-Z][^-]*| [AP][A-Z]+T)?$"
 )
-_MICROSECONDS = {"d": 864e8, "s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-_SECONDS_A_DAY = 86_400
+_MICROSECONDS = {"d": DAY, "s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EXCEL_DAYS_TO_1970 = 25_569
 # 2001 to 2099, within which a count's size shows its unit.
 _USUAL_RANGE = (1e15, 4.1e15)
 # A day short of the calendar's ends, so that any zone can be applied.
 _EARLIEST, _LATEST = to_microseconds("0002-01-01"), to_microseconds("9998-12-31")
-_LONGEST_TIME = 100
 
-# The times, which of them are on a local clock and still need a zone, and the faults.
-Times = tuple[Floats, Bools, Faults]
+# A time, and whether it is on a local clock and so still needs a zone.
+Clock = tuple[float, bool]
 
 
 class TimeReader:
-    def __init__(self, dialect: Dialect, *, learns: bool) -> None:
-        self._dialect = dialect
+    """Arrow reads a column that is spelt in one regular way, and Python each distinct text of any other."""
+
+    def __init__(self, dialect: Dialect, zone: tzinfo, *, learns: bool) -> None:
+        self._format, self._unit, self._zone = dialect.date_format, dialect.time_unit, zone
         self._learns = learns
         self._conventions = {dialect.date_order} if dialect.date_order else set()
 
-    def read(self, array: pa.Array) -> Times:
-        times, is_local, faults = self._read(array)
-        outside = np.flatnonzero((times < _EARLIEST) | (times > _LATEST))
-        times[outside] = ABSENT
-        return times, is_local, faults | dict.fromkeys(outside.tolist(), Fault("is outside the calendar."))
-
-    def _read(self, array: pa.Array) -> Times:
-        if array.null_count == len(array):
-            return np.full(len(array), ABSENT), np.zeros(len(array), np.bool_), {}
+    def read(self, array: pa.Array) -> tuple[Floats, Faults]:
+        """A row for each cell, which holds its `Clock`."""
         if pa.types.is_temporal(array.type):
-            return _from_timestamps(array)
-        if is_number(array) and not self._dialect.date_format:
-            counts = to_floats(array)
-            times = self._from_counts(counts)
-            if np.array_equal(np.isnan(times), np.isnan(counts)):
-                return times, np.full(len(times), self._dialect.time_unit == "excel"), {}
-        texts, _ = read_texts(array)
-        date_format = self._dialect.date_format
-        if (
-            timestamps := _formatted(texts, date_format) if date_format else _iso_timestamps(texts)
-        ) is not None:
-            return _from_timestamps(timestamps)
-        if date_format:
+            clocks, faults = _from_timestamps(array), Faults()
+        elif is_number(array) and (counted := self._from_numbers(array)) is not None:
+            clocks, faults = counted, {}
+        else:
+            clocks, faults = self._from_texts(read_texts(array)[0])
+        outside = np.flatnonzero((clocks[:, 0] < _EARLIEST) | (clocks[:, 0] > _LATEST))
+        clocks[outside] = ABSENT
+        return clocks, faults | dict.fromkeys(outside.tolist(), _OUTSIDE)
+
+    def _from_texts(self, texts: pa.StringArray) -> tuple[Floats, Faults]:
+        if texts.null_count == len(texts):
+            return np.full((len(texts), 2), ABSENT), {}
+        if (timestamps := _as_timestamps(texts, self._format)) is not None:
+            return _from_timestamps(timestamps), {}
+        if self._format:
             return self._from_distinct(texts)
+        if _NUMBER.fullmatch(texts.drop_null()[0].as_py()):
+            with suppress(pa.ArrowInvalid):
+                if (counted := self._from_numbers(pc.replace_substring(texts, ",", "."))) is not None:
+                    return counted, {}
         if pc.match_substring_regex(texts, RANGE).true_count:
             texts = pc.replace_substring_regex(texts, RANGE, r"\1\2\3\4")
         return self._from_days_and_clocks(texts) or self._from_distinct(texts)
 
-    def _from_days_and_clocks(self, texts: pa.StringArray) -> Times | None:
+    def _from_numbers(self, array: pa.Array) -> Floats | None:
+        """None unless every one is a count of a known unit."""
+        counts = to_floats(array)
+        times = _from_counts(counts, self._unit)
+        if self._format or not np.array_equal(np.isnan(times), np.isnan(counts)):
+            return None
+        return _clocks(times, is_local=self._unit == "excel")
+
+    def _from_days_and_clocks(self, texts: pa.StringArray) -> tuple[Floats, Faults] | None:
         """Far fewer days than times are distinct, and only the day needs Python."""
         parts = pc.extract_regex(texts, _DAY_AND_CLOCK)
         if parts.null_count > texts.null_count:
@@ -100,135 +112,123 @@ class TimeReader:
             return None
         is_afternoon = to_floats(pc.match_substring(half, "p", ignore_case=True))
         hours = np.where(has_half, hours % 12 + 12 * is_afternoon, hours)
-        midnights = pc.binary_join_element_wise(day, zone, from_texts([" 00:00"])[0])
-        times, is_local, faults = self._from_distinct(midnights)
-        return times + (3600 * hours + 60 * minutes + np.nan_to_num(seconds)) * 1e6, is_local, faults
+        clocks, faults = self._from_distinct(joined([day, zone], " 00:00"))
+        clocks[:, 0] += hours * HOUR + minutes * MINUTE + np.nan_to_num(seconds) * SECOND
+        return clocks, faults
 
-    def _from_distinct(self, texts: pa.StringArray) -> Times:
+    def _from_distinct(self, texts: pa.StringArray) -> tuple[Floats, Faults]:
         encoded = texts.dictionary_encode(null_encoding="encode")
-        times, is_local, faults = self._from_texts(
-            [(text or "").strip() for text in encoded.dictionary.to_pylist()]
-        )
+        found = self.read_each([text or "" for text in encoded.dictionary.to_pylist()])
+        clocks = np.array([(ABSENT, False) if isinstance(one, Fault) else one for one in found], np.float64)
+        faults = {code: one for code, one in enumerate(found) if isinstance(one, Fault)}
         codes = view(encoded.indices, np.int32)
-        return times[codes], is_local[codes], spread(faults, codes)
+        return clocks[codes], spread(faults, codes)
 
-    def _from_counts(self, counts: Floats) -> Floats:
-        """Times from bare numbers, and ABSENT where the unit is in doubt."""
-        unit = self._dialect.time_unit
-        with np.errstate(over="ignore", invalid="ignore"):
-            if unit == "excel":
-                # A serial date is saved with too few digits for anything finer than a second.
-                return np.rint((counts - _EXCEL_DAYS_TO_1970) * _SECONDS_A_DAY) * 1e6
-            if unit:
-                return np.rint(counts * _MICROSECONDS[unit])
-            times = np.full(len(counts), ABSENT)
-            for scale in map(_MICROSECONDS.__getitem__, ("s", "ms", "us", "ns")):
-                scaled = np.rint(counts * scale)
-                np.copyto(times, scaled, where=(scaled >= _USUAL_RANGE[0]) & (scaled < _USUAL_RANGE[1]))
-        # As seconds, 2024013123 is in 2034, but it also spells an hour in 2024.
-        rows = np.flatnonzero((counts >= 19e8) & (counts < 21e8))
-        month, day, hour = counts[rows] // 1e4 % 100, counts[rows] // 100 % 100, counts[rows] % 100
-        times[rows[(month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (hour <= 24)]] = ABSENT
-        return times
-
-    def _from_texts(self, texts: list[str]) -> Times:
-        date_format = self._dialect.date_format
-        counts = np.array(
-            [
-                float(text.replace(",", ".")) if not date_format and _NUMBER.fullmatch(text) else ABSENT
-                for text in texts
-            ]
-        )
-        times = self._from_counts(counts)
-        is_local = np.full(len(texts), self._dialect.time_unit == "excel")
-        rows = [row for row in np.flatnonzero(np.isnan(times)).tolist() if texts[row].lower() not in MISSING]
-        spelt = [(texts[row], None) if date_format else split_zone_name(texts[row]) for row in rows]
-        all_readings = [self.readings(text) for text, _ in spelt]
+    def read_each(self, texts: Sequence[str]) -> list[Clock | Fault]:
+        spelt = [split_zone_name(start_of_range(text.strip())) for text in texts]
+        all_readings = [readings(text, self._format) for text, _ in spelt]
         if self._learns and len(self._conventions) != 1:
             self._settle(all_readings)
-        faults = {}
-        for row, found, (_, zone_name) in zip(rows, all_readings, spelt, strict=True):
-            moment = self._choose(found) if found or np.isnan(counts[row]) else _BARE_NUMBER
-            if zone_name and isinstance(moment, datetime):
-                moment = self._in_named_zone(moment, zone_name)
-            if isinstance(moment, Fault):
-                faults[row] = moment
-            else:
-                times[row], is_local[row] = to_microseconds(moment), moment.tzinfo is None
-        return times, is_local, faults
-
-    def _in_named_zone(self, clock: datetime, name: str) -> datetime | Fault:
-        """An abbreviation means different offsets around the world, and one within a given zone."""
-        if (offset := offset_named(name, clock, self._dialect.zone)) is not None:
-            return clock.replace(tzinfo=timezone(offset))
-        given = self._dialect.timezone
-        cause = f"which {given} does not use" if given else "which means different things in different places"
-        return Fault(
-            f"names its time zone as {name}, {cause}. Give the zone that does as --timezone, like "
-            "America/New_York or Europe/Berlin.",
-            is_ambiguity=True,
-        )
-
-    def readings(self, text: str) -> dict[str, datetime]:
-        if len(text) > _LONGEST_TIME:
-            return {}
-        if date_format := self._dialect.date_format:
-            return {CERTAIN: moment} if (moment := by_format(text, date_format)) else {}
-        return readings(text)
+        return [self._clock(*text, found) for text, found in zip(spelt, all_readings, strict=True)]
 
     def _settle(self, all_readings: Sequence[dict[str, datetime]]) -> None:
         """Keep the conventions that read the most, so that one mistyped date cannot turn the rest."""
-        votes = Counter(convention for found in all_readings for convention in found if convention != CERTAIN)
-        months = [found[BY_MONTH] for found in all_readings if BY_MONTH in found]
-        if votes[BY_QUARTER] == len(months) and any(
-            (a.month, b.month) == (4, 1) for a, b in pairwise(months)
-        ):
-            votes[BY_QUARTER] += 1
-        votes = Counter({name: votes[name] for name in self._conventions or votes})
-        if most := max(votes.values(), default=0):
-            self._conventions = {convention for convention, count in votes.items() if count == most}
+        counts = Counter(
+            convention for found in all_readings for convention in found if convention != CERTAIN
+        )
+        months = [found[BY_MONTH].month for found in all_readings if BY_MONTH in found]
+        # Years that end after their fourth period have quarters.
+        if counts[BY_QUARTER] == len(months) and (4, 1) in pairwise(months):
+            counts[BY_QUARTER] += 1
+        candidates = self._conventions or set(counts)
+        if most := max((counts[name] for name in candidates), default=0):
+            self._conventions = {name for name in candidates if counts[name] == most}
+
+    def _clock(self, text: str, zone_name: str | None, found: dict[str, datetime]) -> Clock | Fault:
+        if text.lower() in MISSING:
+            return ABSENT, False
+        if not self._format and _NUMBER.fullmatch(text):
+            time = float(_from_counts(np.array([float(text.replace(",", "."))]), self._unit)[0])
+            if not (np.isnan(time) and found):
+                return _BARE_NUMBER if np.isnan(time) else (time, self._unit == "excel")
+        if isinstance(moment := self._choose(found), Fault):
+            return moment
+        if not 1 < moment.year < 9999:
+            return _OUTSIDE
+        if zone_name:
+            if (offset := offset_named(zone_name, moment, self._zone)) is None:
+                return _unknown_zone(zone_name, self._zone)
+            moment = moment.replace(tzinfo=timezone(offset))
+        return to_microseconds(moment), moment.tzinfo is None
 
     def _choose(self, found: dict[str, datetime]) -> datetime | Fault:
-        if CERTAIN in found:
-            return found[CERTAIN]
-        allowed = {name: found[name] for name in found if name in (self._conventions or found)}
+        allowed = {name: found[name] for name in found if name in (CERTAIN, *(self._conventions or found))}
         if len(set(allowed.values())) == 1:
             return next(iter(allowed.values()))
         if allowed:
-            option = "--date-format" if BY_MONTH in allowed else "--date-order"
-            ways = " or ".join(f"{moment.date()} ({option} {name})" for name, moment in allowed.items())
-            return Fault(f"could be {ways}. Give the option that is right.", is_ambiguity=True)
+            option = "date_format" if BY_MONTH in allowed else "date_order"
+            ways = [(" or ", f"{day.date()} (", Option(option, name), ")") for name, day in allowed.items()]
+            listed = [part for way in ways for part in way][1:]
+            return Fault(("could be ", *listed, ". Give the option that is right."), is_ambiguity=True)
         if found:
-            return Fault(
-                f"is not a date in the order {' or '.join(sorted(self._conventions))} (see --date-order)."
-            )
-        date_format = self._dialect.date_format
-        return Fault(f'is not a time in the --date-format "{date_format}".') if date_format else NOT_A_TIME
+            order = " or ".join(sorted(self._conventions))
+            return Fault((f"is not a date in the order {order} (see ", Option("date_order"), ")."))
+        if self._format:
+            return Fault(("is not a time as spelt by ", Option("date_format", self._format), "."))
+        return NOT_A_TIME
 
 
-def _iso_timestamps(texts: pa.StringArray) -> pa.TimestampArray | None:
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+def _unknown_zone(name: str, zone: tzinfo) -> Fault:
+    """An abbreviation means different offsets around the world, and one within a given zone."""
+    cause = "means different things in different places" if zone is UTC else f"{zone} does not use"
+    advice = "Give the zone that does as ", Option("timezone"), ", like America/New_York or Europe/Berlin."
+    return Fault((f"names its time zone as {name}, which {cause}. ", *advice), is_ambiguity=True)
+
+
+def _clocks(times: Floats, *, is_local: bool) -> Floats:
+    # By column, so that the times stay contiguous.
+    return np.array((times, np.full(len(times), float(is_local)))).T
+
+
+def _from_counts(counts: Floats, unit: str | None) -> Floats:
+    """Times from bare numbers, and ABSENT where the unit is in doubt."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if unit == "excel":
+            # A serial date is saved with too few digits for anything finer than a second.
+            return np.rint((counts - _EXCEL_DAYS_TO_1970) * (DAY / SECOND)) * SECOND
+        if unit:
+            return np.rint(counts * _MICROSECONDS[unit])
+        times = np.full(len(counts), ABSENT)
+        for candidate in ("s", "ms", "us", "ns"):
+            scaled = np.rint(counts * _MICROSECONDS[candidate])
+            np.copyto(times, scaled, where=(scaled >= _USUAL_RANGE[0]) & (scaled < _USUAL_RANGE[1]))
+    # As seconds, 2024013123 is in 2034, but it also spells an hour in 2024.
+    rows = np.flatnonzero((counts >= 19e8) & (counts < 21e8))
+    month, day, hour = counts[rows] // 1e4 % 100, counts[rows] // 100 % 100, counts[rows] % 100
+    times[rows[(month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (hour <= 24)]] = ABSENT
+    return times
+
+
+def _as_timestamps(texts: pa.StringArray, date_format: str | None) -> pa.TimestampArray | None:
+    """The texts as Arrow reads them, if it can read them all."""
+    for kind in () if date_format else (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             # A cast that fails costs far more than one that works, so try a few first.
             texts[:8].cast(kind)
             return texts.cast(kind)
+    # Arrow passes over weeks, and takes 30 February for a day in March, so it must spell the same text again.
+    if date_format and not re.search("%[UWV]", date_format):
+        with suppress(pa.ArrowException):
+            timestamps = pc.strptime(texts, date_format, "s")
+            return timestamps if pc.strftime(timestamps, date_format).equals(texts) else None
     return None
 
 
-def _formatted(texts: pa.StringArray, date_format: str) -> pa.TimestampArray | None:
-    """Arrow is quick, but takes 30 February for a day in March, so what it reads must spell the same text."""
-    with suppress(pa.ArrowException):
-        timestamps = pc.strptime(texts, date_format, "s")
-        if pc.strftime(timestamps, date_format).equals(texts):
-            return timestamps
-    return None
-
-
-def _from_timestamps(array: pa.Array) -> Times:
+def _from_timestamps(array: pa.Array) -> Floats:
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     ticks, unit = view(array, np.int64), array.type.unit
     times = (ticks // 1000).astype(np.float64) if unit == "ns" else ticks * _MICROSECONDS[unit]
     if array.null_count:
         times[~is_present(array)] = ABSENT
-    return times, np.full(len(array), array.type.tz is None), {}
+    return _clocks(times, is_local=array.type.tz is None)

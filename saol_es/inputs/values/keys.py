@@ -75,12 +75,13 @@ def read_levels(column: Column) -> tuple[Floats, Faults]:
     if isinstance(column, pa.Array) and column.type == pa.float32():
         column = column.cast(pa.string())  # Its shortest spelling is the level that was meant.
     codes, texts, _ = distinct_texts_of(column, read_texts)
-    levels = [_level(text.strip().lower()) for text in texts.to_pylist()]
+    levels = [read_level(text.strip().lower()) for text in texts.to_pylist()]
     faults = {code: _NOT_A_LEVEL for code, level in enumerate(levels) if level is None}
     return np.array([*(level or ABSENT for level in levels), ABSENT])[codes], spread(faults, codes)
 
 
-def _level(text: str) -> float | None:
+def read_level(text: str) -> float | None:
+    """The level that some lower-case text names: ABSENT for a point forecast, and None if it names none."""
     if text in _POINTS:
         return ABSENT
     try:

@@ -5,38 +5,42 @@ from datetime import datetime, timedelta, tzinfo
 import numpy as np
 
 from saol_es.model.events import Bools, Floats, Ints
-from saol_es.model.times import DAY, MINUTE, to_datetime
+from saol_es.model.times import DAY, MINUTE, SECOND, to_datetime
 
 # Rows run in one direction if they take this many steps that way for each step back.
 _STEPS_FOR_EACH_TURN = 3
 UNKNOWN_PASS = -1
 
 
-def candidates(times: Floats, is_local: Bools, zone: tzinfo) -> tuple[Floats, Floats]:
-    """Each time in UTC, by the offsets before and after the nearest change of the clock.
+def both_readings(time: float, zone: tzinfo) -> tuple[float, float]:
+    """A local time in UTC, by the offsets before and after the nearest change of the clock.
 
     The first is the earlier in a repeated hour, and the later in a skipped hour. Elsewhere they are equal.
     """
+    first, second = time - _offset(time, zone, fold=0), time - _offset(time, zone, fold=1)
+    # Where the clock skips midnight, a plain date still means the start of its day.
+    return first, first if first > second and time % DAY == 0 else second
+
+
+def candidates(times: Floats, is_local: Bools, zone: tzinfo) -> tuple[Floats, Floats]:
+    """Both readings of each time."""
     rows = np.flatnonzero(is_local & ~np.isnan(times))
     days, day_of_row = np.unique(times[rows] // DAY * DAY, return_inverse=True)
-    at_start, at_end = _offsets(days, zone, fold=0), _offsets(days + (DAY - MINUTE), zone, fold=1)
-    before = times.copy()
-    before[rows] -= at_start[day_of_row]
-    after = before.copy()
+    at_start = np.array([_offset(day, zone, fold=0) for day in days.tolist()])
+    at_end = np.array([_offset(day + DAY - MINUTE, zone, fold=1) for day in days.tolist()])
+    both = np.array((times, times))
+    both[:, rows] -= at_start[day_of_row]
     # Only on the days when the clock changes does each time need to be looked up.
-    rows = rows[(at_start != at_end)[day_of_row]]
-    minutes, minute_of_row = np.unique(times[rows] // MINUTE * MINUTE, return_inverse=True)
-    for fold, shifted in enumerate((before, after)):
-        shifted[rows] = times[rows] - _offsets(minutes, zone, fold)[minute_of_row]
-    # Where the clock skips midnight, a plain date still means the start of its day.
-    rows = rows[(before[rows] > after[rows]) & (times[rows] % DAY == 0)]
-    after[rows] = before[rows]
-    return before, after
+    if len(rows := rows[(at_start != at_end)[day_of_row]]):
+        minutes, minute_of_row = np.unique(times[rows] // MINUTE * MINUTE, return_inverse=True)
+        found = np.array([both_readings(minute, zone) for minute in minutes.tolist()])
+        both[:, rows] = found[minute_of_row].T + times[rows] % MINUTE
+    return both[0], both[1]
 
 
-def _offsets(clock_times: Floats, zone: tzinfo, fold: int) -> Floats:
-    clocks = (to_datetime(time).replace(tzinfo=None, fold=fold) for time in clock_times.tolist())
-    return np.array([(zone.utcoffset(clock) or timedelta()).total_seconds() * 1e6 for clock in clocks])
+def _offset(time: float, zone: tzinfo, fold: int) -> float:
+    offset = zone.utcoffset(to_datetime(time).replace(tzinfo=None, fold=fold))
+    return (offset or timedelta()).total_seconds() * SECOND
 
 
 def offset_named(name: str, clock: datetime, zone: tzinfo) -> timedelta | None:
