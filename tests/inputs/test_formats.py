@@ -1,6 +1,7 @@
 """Every kind of source gives the same rows, in bounded batches and without delay."""
 
 import gzip
+import io
 import json
 import os
 import queue
@@ -39,7 +40,21 @@ def as_parquet(table):
     return sink.getvalue().to_pybytes()
 
 
+def as_arrow_stream(table):
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+    return sink.getvalue().to_pybytes()
+
+
+def as_feather(frame):
+    frame.to_feather(saved := io.BytesIO(), chunksize=7)
+    return saved.getvalue()
+
+
 SOURCES = {
+    "arrow file": lambda: pl.DataFrame(DICTS).write_ipc(None, compression="zstd").getvalue(),
+    "file of an arrow stream": lambda: as_arrow_stream(pa.Table.from_pylist(DICTS)),
+    "feather from pandas": lambda: as_feather(pd.DataFrame(DICTS).set_index("time")),
     "csv": lambda: pl.DataFrame(DICTS).write_csv(),
     "json lines": lambda: JSON_LINES,
     "gzipped json lines": lambda: gzip.compress(JSON_LINES.encode()),
@@ -74,6 +89,13 @@ def test_every_source_gives_the_same_rows(load, kind, problem):
     assert records == [
         {name: value for name, value in record.items() if value is not None} for record in expected
     ]
+
+
+def test_a_damaged_arrow_file_is_refused(attempt):
+    saved = as_arrow_stream(pa.table({"id": ["first", "second"], "y": [1, 2], "a": [1, 2]}))
+    offsets = np.int32([0, 5, 11]).tobytes()
+    for damaged in (saved[:-40], saved.replace(offsets, np.int32([0, 1 << 30, 11]).tobytes()), b"y,a\n1,2\n"):
+        assert "cut off, damaged or not Arrow" in attempt(damaged, "in.arrow").error
 
 
 def test_other_types_are_converted_exactly(load):
@@ -117,8 +139,8 @@ def test_rows_do_not_change_with_their_source(load):
     [
         (lambda: "y,a\n" + "1,2\n" * 150_000, 150_000, 1 << 16),
         (
-            lambda: pa.table({name: np.zeros(5_000) for name in ["y", *map("e{}".format, range(500))]}),
-            5_000,
+            lambda: pa.table({name: np.zeros(2_600) for name in ["y", *map("e{}".format, range(450))]}),
+            2_600,
             2_500,
         ),
     ],

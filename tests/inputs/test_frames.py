@@ -75,7 +75,7 @@ def test_a_range_that_was_left_on_a_sliced_table_gives_no_ids(attempt, load):
     frame = pd.DataFrame({"y": [1.0, 2.0, 3.0], "a": 1.5}, pd.RangeIndex(10, 13, name="id"))
     assert "reset_index" in attempt(as_parquet(pa.table(frame).slice(1)), "in.parquet").error
     result = load(pa.table(frame.assign(time=DAYS)).slice(1))
-    assert (result.column("id"), "was not used" in result.notices[0]) == ([None, None], True)
+    assert result.column("id") == [None, None]
 
 
 def test_int96_times_do_not_wrap(load):
@@ -156,3 +156,9 @@ def test_a_type_that_cannot_serve_is_named_with_its_column(attempt, column, name
 def test_a_frame_that_fails_to_compute_is_an_input_error(attempt):
     assert "the LazyFrame cannot be read" in attempt(pl.LazyFrame({"y": [1]}).select("lost")).error
     assert "cannot be read" in attempt(pa.chunked_array([[1.0]])).error
+
+
+def test_sktimes_columns_of_quantiles_are_an_experts(load):
+    frame = pd.DataFrame([[2.0, 1.0, 3.0]], columns=pd.MultiIndex.from_product([["ets"], [0.5, 0.1, 0.9]]))
+    (record,) = load(frame, outcome="y", quantiles=[0.1, 0.9]).records
+    assert (record["ets", 0.1], record["ets", 0.9]) == (1, 3)

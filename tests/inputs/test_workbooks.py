@@ -1,6 +1,7 @@
 """Workbooks, which give what the same table saved as CSV gives."""
 
 import io
+import sys
 from datetime import date, datetime, time
 
 import pandas as pd
@@ -69,3 +70,14 @@ def test_merged_cells_hold_for_each_of_their_rows(load, attempt, corner):
     assert load(saved.getvalue(), "in.xlsx").records == load(frame).records
     unfilled = frame.reset_index().assign(stream=["DE", "", "", "FR", "", ""]).to_csv(index=False)
     assert 'line 3, column "stream": an empty cell follows' in attempt(unfilled).error
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not limit the reader's memory")
+@pytest.mark.parametrize("stray", ["CA1048576", "XFD1048576", "XFD2000"])
+def test_a_stray_cell_far_from_the_table_is_refused(attempt, stray):
+    with xlsxwriter.Workbook(saved := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["y", "a"])
+        sheet.write_row(1, 0, [1, 2])
+        sheet.write(stray, "x")
+    assert "a stray cell lies far from the table" in attempt(saved.getvalue(), "in.xlsx").error

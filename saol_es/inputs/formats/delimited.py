@@ -21,6 +21,7 @@ from saol_es.inputs.formats.lines import TOO_LONG, Lines
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.numbers import MISSING, NumberReader
 from saol_es.model.limits import MAX_LINE_BYTES
+from saol_es.model.options import Option
 
 _NULLS = sorted({spelling for word in MISSING for spelling in (word, word.upper(), word.title())})
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
@@ -135,7 +136,7 @@ class _Parser:
                     break
                 rejects.append(lines.reject(start, self._request, _UNCLOSED))
             except RecordError as error:
-                rejects.append(lines.reject(start, self._request, str(error)))
+                rejects.append(lines.reject(start, self._request, error.parts))
             start = stop
         columns = {at: pa.array([row[at] for row in rows], pa.string()) for at in self._uses.used}
         numbers = lines.numbers[np.array([span.start for span in spans], np.int64)]
@@ -182,7 +183,8 @@ class _Parser:
         if any(map(str.strip, cells[width:])):
             raise RecordError(
                 f"it has {len(cells)} cells, but the header has {width}. Quote any cell that holds the "
-                "separator, or see --delimiter and --skip-rows."
+                "separator, or see ",
+                *(Option("delimiter"), " and ", Option("skip_rows"), "."),
             )
         return cells
 

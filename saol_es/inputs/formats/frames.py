@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.formats.tables import Batch, as_cells, read_arrow
+from saol_es.inputs.formats.tables import Batch, from_arrow, read_once, read_table
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.arrays import Column
 from saol_es.model.errors import InputError
@@ -51,23 +51,27 @@ def can_be_read_again(frame: object) -> bool:
 
 
 def read_frame(frame: Any, request: Request) -> Iterator[Cells]:
-    if hasattr(type(frame), "npartitions"):
-        parts = map(_computed, frame.partitions)
-        yield from as_cells((batch for part in parts for batch in _from_pandas(part)), request, None)
-    elif hasattr(type(frame), "iloc"):
-        yield from as_cells(_from_pandas(frame), request, len(frame))
-    else:
-        try:
-            yield from read_arrow(frame, request)
-        except pa.ArrowException as error:
-            raise _unreadable(frame, error) from None
+    total = len(frame) if can_be_read_again(frame) and not hasattr(type(frame), "npartitions") else None
+    return read_table(read_once(_batches(frame, total)), request, total)
 
 
-def _computed(partition: Any) -> Any:
+def _batches(frame: Any, total: int | None) -> Iterator[Batch]:
     try:
-        return partition.compute()
-    except Exception as error:  # It runs the user's own code.
-        raise _unreadable(partition, error) from error
+        if hasattr(type(frame), "npartitions"):
+            yield from (batch for part in frame.partitions for batch in _from_pandas(part.compute()))
+        elif hasattr(type(frame), "iloc"):
+            yield from _from_pandas(frame)
+        elif total is None:
+            stream = pa.RecordBatchReader.from_stream(frame)
+            yield from from_arrow(stream, stream.schema, None)
+        else:
+            size = batch_rows(frame.num_columns, is_columnar=True)
+            parts = (frame.slice(start, size).combine_chunks() for start in range(0, total, size))
+            yield from from_arrow(
+                (batch for part in parts for batch in part.to_batches()), frame.schema, total
+            )
+    except Exception as error:  # Dask and streams run the user's own code.
+        raise _unreadable(frame, error) from error
 
 
 def _unreadable(frame: object, error: Exception) -> InputError:
@@ -76,29 +80,26 @@ def _unreadable(frame: object, error: Exception) -> InputError:
 
 
 def _from_pandas(frame: Any) -> Iterator[Batch]:
-    size = batch_rows(frame.shape[1])
-    # A pivot table's columns have names in several levels, some of them empty.
-    names = [
-        " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
-        for name in frame.columns
-    ]
+    size, names = batch_rows(frame.shape[1]), list(map(_name, frame.columns))
     # An index that is also a column, as set_index(drop=False) leaves it, counts once.
-    levels = [at for at, name in enumerate(frame.index.names) if name is None or str(name) not in names]
+    levels = {
+        at: f"__index_level_{at}__" if name is None else str(name)
+        for at, name in enumerate(frame.index.names)
+        if name is None or str(name) not in names
+    }
     for start in range(0, max(len(frame), 1), size):
         part = frame.iloc[start : start + size]
-        index = [
-            (
-                f"__index_level_{at}__" if frame.index.names[at] is None else str(frame.index.names[at]),
-                _level(part.index, at),
-            )
-            for at in levels
-        ]
+        index = [(name, _column(part.index.get_level_values(at))) for at, name in levels.items()]
         columns = [(name, _column(column)) for name, (_, column) in zip(names, part.items(), strict=True)]
-        yield Batch([*index, *columns], len(part), range(len(index)))
+        yield Batch([*index, *columns], len(part), levels.values())
 
 
-def _level(index: Any, at: int) -> Column:
-    return _column(index.get_level_values(at))
+def _name(label: object) -> str:
+    """A pivot table's names have several levels, some of them empty. The last of sktime's is a quantile's."""
+    parts = label if isinstance(label, tuple) else (label,)
+    if len(parts) > 1 and isinstance(parts[-1], float) and 0 < parts[-1] < 1:
+        return f"{_name(parts[:-1])}-q{parts[-1]:.10f}".rstrip("0")
+    return " ".join(filter(None, map(str, parts)))
 
 
 def _column(column: Any) -> Column:

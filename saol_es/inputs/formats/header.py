@@ -4,10 +4,10 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from itertools import takewhile
 from statistics import median_low
+from typing import NamedTuple
 
-import numpy as np
 from attrs import frozen
 
 from saol_es.inputs.faults import listed
@@ -17,31 +17,35 @@ from saol_es.inputs.request import Request
 from saol_es.inputs.values.numbers import MISSING
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_LINE_BYTES
+from saol_es.model.options import Option
 
-_DELIMITERS = ",;\t|"
+# Spaces also occur within names, times and numbers, so they are the last resort.
+_DELIMITERS = ",;\t| "
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 1 << 17
 _NUMBER_OR_TIME = re.compile(r"[-+$€£]?[.,]?\d[-+\d.,:/ eETZ%]*")
 
 
-@frozen(slots=False)
-class _Row:
+class _Row(NamedTuple):
     cells: list[str]
     # The position of the first line after it.
     end: int
+    # How many of its cells are filled, and how many of those hold numbers or times.
+    width: int
+    data_count: int
+    # Whether it has a name that an option, the log or custom gives a role.
+    is_named: bool
 
-    @cached_property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if cell.strip()]
 
-    @cached_property
-    def data_count(self) -> int:
-        return sum(bool(_NUMBER_OR_TIME.fullmatch(cell)) or cell.lower() in MISSING for cell in self.filled)
+class _Split(NamedTuple):
+    """The first lines as one separator splits them. The greater of two is the likelier."""
 
-    def names_any(self, names: set[str]) -> bool:
-        # A note such as "Date,2024-01-31" also has a name in it.
-        is_note = len(self.filled) - self.data_count < 2 and len(self.filled) < 3
-        return not is_note and not names.isdisjoint(map(folded, self.filled))
+    is_named: bool
+    data_count: int
+    width: int
+    delimiter: str
+    # The header, and the rows below it.
+    rows: list[_Row]
 
 
 @frozen
@@ -62,119 +66,97 @@ def find_header(blocks: Iterator[Lines], request: Request) -> tuple[Header, Line
     lines = Lines.split(b"", 1)
     for block in blocks:
         lines = lines.followed_by(block)
-        delimiter, rows, at, is_sure = _search(lines, request)
-        if is_sure or len(lines) >= _SAMPLE_LINES or len(lines.view()) > _SAMPLE_BYTES:
+        best = _best_split(texts := _sample(lines), request)
+        if len(texts) < len(lines) or (best.rows[1:] and (best.is_named or best.data_count)):
             break
-    else:
-        delimiter, rows, at, _ = _search(lines, request)
-    if not rows:
-        raise InputError(f"{request.source} has no header, and no rows that can be split into cells.")
-    header = rows[at]
-    if "\0" in header.filled[0][:2]:
-        raise InputError(f"{request.place(lines.numbers[header.end - 1])}: {undecodable(request)}")
-    if request.dialect.skip_rows is None and _is_data(header):
-        number = int(lines.numbers[header.end - 1])
+    if not best.rows:
+        cause = TOO_LONG if lines.longest() > MAX_LINE_BYTES else "it cannot be split into a header's cells."
+        raise InputError(cause, place=request.place(lines.numbers[min(len(texts), len(lines) - 1)]))
+    header, delimiter = best.rows[0], best.delimiter
+    number, filled = int(lines.numbers[header.end - 1]), [cell for cell in header.cells if cell.strip()]
+    if "\0" in filled[0][:2]:
+        raise InputError(*undecodable(request), place=request.place(number))
+    # pandas numbers the columns of a frame that has no names.
+    is_numbered = len(header.cells) > 2 and filled == list(map(str, range(header.width)))
+    if request.dialect.skip_rows is None and header.data_count == header.width and not is_numbered:
         raise InputError(
-            f"{request.place(number)}: there is no header, only {listed(header.filled)}. Add a line that "
-            f"names the columns, or give --skip-rows {number - 1} if these are their names."
+            f"there is no header, only {listed(filled)}. Add a line that names the columns, or give ",
+            *(Option("skip_rows", number - 1), " if these are their names."),
+            place=request.place(number),
         )
-    below = _rows(_sample(lines.slice(header.end)), delimiter)
-    sample = [row.cells for row in below]
+    sample = [cells for cells, _ in _cells(texts[header.end :], delimiter)]
     # numpy writes its header as a comment.
     names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
     # R's write.table leaves out the header's cell above the row numbers.
-    if sample and all(len(row) == len(names) + 1 and row[0] == str(n) for n, row in enumerate(sample, 1)):
-        names = ["", *names] if any(row[-1].strip() for row in sample) else names
-    is_padded = bool(
-        re.search(f" {re.escape(delimiter)}|{re.escape(delimiter)} ", lines.text(header.end - 1))
-    )
+    is_from_r = all(len(row) == len(names) + 1 and row[0] == str(n) for n, row in enumerate(sample, 1))
+    names = ["", *names] if is_from_r and any(row[-1].strip() for row in sample) else names
+    is_padded = f" {delimiter}" in texts[header.end - 1] or f"{delimiter} " in texts[header.end - 1]
     return Header(delimiter, names, sample, is_padded), lines.slice(header.end)
-
-
-def _search(lines: Lines, request: Request) -> tuple[str, list[_Row], int, bool]:
-    """The separator, the rows that it gives, which is the header, and whether data was seen below that."""
-    # Most files begin with their header, and a folder may have thousands of files.
-    if len(lines) > 2:
-        _, rows, at, _ = found = _search(lines.slice(0, 2), request)
-        is_full = len(rows) == 2 and len(rows[0].filled) == len(rows[1].cells) > 2
-        if (
-            is_full
-            and at == 0
-            and rows[1].data_count
-            and rows[0].names_any(request.expected_names())
-            and not rows[0].data_count
-        ):
-            return found
-    texts = _sample(lines)
-    if len(texts) < len(lines) and len(lines[len(texts)]) > MAX_LINE_BYTES and not "".join(texts).strip():
-        raise InputError(f"{request.place(lines.numbers[len(texts)])}: {TOO_LONG}")
-    delimiters = request.dialect.delimiter or _DELIMITERS
-    if texts and (hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', texts[0])):
-        texts[0], delimiters = "", request.dialect.delimiter or hint[1]
-    expected = request.expected_names()
-
-    def attempt(delimiter: str) -> tuple[tuple[bool, int, int], tuple[str, list[_Row], int, bool]]:
-        rows = _rows(texts, delimiter)
-        if not rows:
-            return (False, 0, 0), (delimiter, rows, 0, False)
-        at = 0 if request.dialect.skip_rows is not None else _header_position(rows, expected)
-        is_named, below = rows[at].names_any(expected), rows[at + 1 :]
-        data_count = sum(row.data_count for row in below)
-        is_sure = bool(below) and (is_named or data_count > 0)
-        return (is_named, data_count, len(rows[at].filled)), (delimiter, rows, at, is_sure)
-
-    whole = "".join(texts)
-    attempts = [
-        attempt(delimiter) for delimiter in delimiters if delimiter in whole or delimiter == delimiters[0]
-    ]
-    # Spaces also occur within names, times and numbers, so they are the last resort.
-    if len(delimiters) > 1 and all(width < 2 for (_, _, width), _ in attempts):
-        (is_named, data_count, _), _ = spaced = attempt(" ")
-        attempts += [spaced] if is_named or data_count else []
-    return max(attempts, key=lambda scored: scored[0])[1]
 
 
 def _sample(lines: Lines) -> list[str]:
     """The first lines, up to any that is past the limit."""
-    bounds = lines.bounds[: _SAMPLE_LINES + 1]
-    count = min(len(bounds) - 1, max(5, int(bounds.searchsorted(bounds[0] + _SAMPLE_BYTES, "right"))))
-    too_long = np.flatnonzero(np.diff(bounds[: count + 1]) > MAX_LINE_BYTES + 1)
-    text = str(lines.slice(0, too_long[0] if len(too_long) else count).view(), errors="replace")
-    return [line + "\n" for line in text.split("\n")[:-1]]
+    count = max(5, int(lines.bounds[:_SAMPLE_LINES].searchsorted(lines.bounds[0] + _SAMPLE_BYTES, "right")))
+    first = bytes(lines.slice(0, count).view()).split(b"\n")[:-1]
+    return [f"{line.decode()}\n" for line in takewhile(lambda line: len(line) <= MAX_LINE_BYTES, first)]
 
 
-def _rows(texts: list[str], delimiter: str) -> list[_Row]:
+def _best_split(texts: list[str], request: Request) -> _Split:
+    delimiters, expected = request.dialect.delimiter or _DELIMITERS, request.expected_names()
+    if texts and (hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', texts[0])):
+        texts, delimiters = ["", *texts[1:]], request.dialect.delimiter or hint[1]
+    best, whole = _split(texts, delimiters[0], expected, request), "".join(texts)
+    for delimiter in delimiters[1:]:
+        if delimiter in whole and (delimiter != " " or best.width < 2):
+            other = _split(texts, delimiter, expected, request)
+            if other[:3] > best[:3] and (delimiter != " " or other.is_named or other.data_count):
+                best = other
+    return best
+
+
+def _split(texts: list[str], delimiter: str, expected: set[str], request: Request) -> _Split:
+    rows: list[_Row] = []
+    for cells, end in _cells(texts, delimiter):
+        filled = [cell.strip() for cell in cells if cell.strip()]
+        data_count = sum(bool(_NUMBER_OR_TIME.fullmatch(cell)) or cell.lower() in MISSING for cell in filled)
+        # A note such as "Date,2024-01-31" also has a name in it.
+        is_note = len(filled) < 3 and len(filled) - data_count < 2
+        rows.append(
+            _Row(
+                cells, end, len(filled), data_count, not (is_note or expected.isdisjoint(map(folded, filled)))
+            )
+        )
+        # Most files plainly begin with their header, and a folder may have thousands of them.
+        first = rows[0]
+        if (
+            len(rows) == 2
+            and first.is_named
+            and first.width == len(cells) > 2
+            and data_count > first.data_count == 0
+        ):
+            break
+    if not rows:
+        return _Split(False, 0, 0, delimiter, rows)
+    rows = rows if request.dialect.skip_rows is not None else rows[_header_position(rows) :]
+    return _Split(rows[0].is_named, sum(row.data_count for row in rows[1:]), rows[0].width, delimiter, rows)
+
+
+def _cells(texts: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """The rows that are not blank, each with the position of the line after it."""
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
-    rows = []
     with suppress(csv.Error):
-        for cells in reader:
-            rows.append(_Row(cells, reader.line_num))
-    return [row for row in rows if "".join(row.cells).strip()]
+        yield from ((cells, reader.line_num) for cells in reader if "".join(cells).strip())
 
 
-def _header_position(rows: list[_Row], expected: set[str]) -> int:
+def _header_position(rows: list[_Row]) -> int:
     """The row most like a header, no lower than the first full row of data."""
-    usual_width = median_low(len(row.filled) for row in rows[len(rows) // 2 :])
-    first_data = next(
-        (at for at, row in enumerate(rows) if row.data_count and len(row.filled) >= usual_width),
-        len(rows) - 1,
-    )
+    usual_width = median_low(row.width for row in rows[len(rows) // 2 :])
+    full = (at for at, row in enumerate(rows) if row.data_count and row.width >= usual_width)
 
     def likeness(at: int) -> tuple[bool, bool, int]:
         row = rows[at]
-        is_wordy = not row.data_count and len(row.filled) + (not row.cells[0].strip()) >= min(usual_width, 2)
-        return row.names_any(expected), is_wordy, len(row.filled)
+        is_wordy = not row.data_count and row.width + (not row.cells[0].strip()) >= min(usual_width, 2)
+        # With nothing to go by, take the first row that is not plainly a title.
+        return row.is_named, is_wordy, row.width if row.is_named or is_wordy else min(row.width, 2)
 
-    best = max(range(first_data + 1), key=likeness)
-    # With nothing to go by, take the first row that is not plainly a title.
-    return (
-        best
-        if any(likeness(best)[:2])
-        else next((at for at, row in enumerate(rows) if len(row.filled) > 1), 0)
-    )
-
-
-def _is_data(row: _Row) -> bool:
-    # pandas numbers the columns of a frame that has no names.
-    is_numbered = len(row.cells) > 2 and row.filled == [str(number) for number in range(len(row.filled))]
-    return row.data_count == len(row.filled) and not is_numbered
+    return max(range(next(full, len(rows) - 1) + 1), key=likeness)

@@ -19,6 +19,7 @@ from saol_es.inputs.rows import Reject
 from saol_es.model.errors import InputError
 from saol_es.model.events import Ints
 from saol_es.model.limits import MAX_LINE_BYTES
+from saol_es.model.options import Option, Phrase
 
 BLOCK_BYTES = 8 << 20
 TOO_LONG = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes."
@@ -31,6 +32,7 @@ _ARROW_BLOCK_BYTES = 1 << 19
 _LF = ord("\n")
 _GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
+File = io.BufferedReader | io.BufferedRandom
 # Bytes, and whether they are the last of their source.
 _Block = tuple[bytes, bool]
 
@@ -106,23 +108,28 @@ class Lines:
         line = self[row]
         return (line[:_KEPT_OF_LONG_LINE] if len(line) > MAX_LINE_BYTES else line).decode(errors="replace")
 
-    def reject(self, row: int, request: Request, cause: str) -> Reject:
-        number = int(self.numbers[row])
-        return Reject(number, f"{request.place(number)}: {cause}", self.text(row))
+    def reject(self, row: int, request: Request, cause: str | Phrase) -> Reject:
+        return Reject(int(self.numbers[row]), cause, self.text(row), request.place(self.numbers[row]))
 
 
-def undecodable(request: Request) -> str:
+def undecodable(request: Request) -> Phrase:
     encoding = request.dialect.encoding or "UTF-8"
-    return f"it is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."
+    return (
+        f"it is not {encoding} text. Name its encoding with ",
+        Option("encoding"),
+        ", such as cp1252 or utf-16.",
+    )
 
 
-def read_lines(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
+def read_lines(file: File, request: Request) -> Iterator[Lines]:
     """Split a file or pipe, gzipped or not. A line past the limit is cut short, but stays past it."""
-    size = _size(file)
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    blocks = _file_blocks(file) if size and stream is file else _gathered(stream, file)
     number, unended = 1, b""
     is_skipping = False
     try:
-        for block, is_last in _decoded(_blocks(file, size), request.dialect.codec):
+        for block, is_last in _decoded(blocks, request.dialect.codec):
             if is_skipping:
                 _, line_feed, block = block.partition(b"\n")
                 is_skipping = not line_feed
@@ -138,26 +145,14 @@ def read_lines(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
                 progress = 1.0 if is_last else min(file.tell() / size, _NEARLY_DONE) if size else None
                 yield evolve(lines, progress=progress, is_unended=is_unended)
     except UnicodeError:
-        raise InputError(f"{request.place(number)}: {undecodable(request)}") from None
+        raise InputError(*undecodable(request), place=request.place(number)) from None
     except _GZIP_ERRORS as error:
-        raise InputError(f"{request.place(number)}: the gzip data is cut off or damaged ({error}).") from None
+        raise InputError(
+            f"the gzip data is cut off or damaged ({error}).", place=request.place(number)
+        ) from None
 
 
-def _size(file: io.BufferedReader) -> int:
-    if not file.seekable():
-        return 0
-    start, size = file.tell(), file.seek(0, os.SEEK_END)
-    file.seek(start)
-    return size
-
-
-def _blocks(file: io.BufferedReader, size: int) -> Iterator[_Block]:
-    if file.peek(2).startswith(b"\x1f\x8b"):
-        return _gathered(gzip.GzipFile(fileobj=file), file)
-    return _file_blocks(file) if size else _gathered(file, file)
-
-
-def _file_blocks(file: io.BufferedReader) -> Iterator[_Block]:
+def _file_blocks(file: File) -> Iterator[_Block]:
     """Blocks that end with a line where they can, which saves joining them afterwards."""
     is_last = False
     while not is_last:
@@ -170,7 +165,7 @@ def _file_blocks(file: io.BufferedReader) -> Iterator[_Block]:
         yield block, is_last
 
 
-def _gathered(stream: io.BufferedIOBase, file: io.BufferedReader) -> Iterator[_Block]:
+def _gathered(stream: io.BufferedIOBase, file: File) -> Iterator[_Block]:
     """Small reads gathered into blocks. A pipe's block waits only a moment to be filled."""
     is_pipe = not file.seekable()
     is_last = False
@@ -191,7 +186,7 @@ def _gathered(stream: io.BufferedIOBase, file: io.BufferedReader) -> Iterator[_B
         yield b"".join(pieces), is_last
 
 
-def _has_more_by(pipe: io.BufferedReader, deadline: float) -> bool:
+def _has_more_by(pipe: File, deadline: float) -> bool:
     wait = deadline - time.monotonic()
     # Windows cannot wait on a pipe, so there each read is a block.
     return wait > 0 and os.name != "nt" and bool(select.select([pipe], [], [], wait)[0])

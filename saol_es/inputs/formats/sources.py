@@ -13,19 +13,30 @@ from attrs import evolve
 
 from saol_es.inputs.cells import Cells, batch_rows
 from saol_es.inputs.columns.assignment import require_named
+from saol_es.inputs.formats.arrow_files import read_columnar
 from saol_es.inputs.formats.delimited import read_delimited
 from saol_es.inputs.formats.frames import is_frame, read_frame
 from saol_es.inputs.formats.lines import Lines, read_lines
 from saol_es.inputs.formats.records import RecordParser
-from saol_es.inputs.formats.tables import read_parquet
 from saol_es.inputs.formats.workbooks import read_sheet
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.numbers import NumberReader
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 
 STANDARD_INPUT = "-"
-_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BY_START = {
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xlsx",
+    b"PAR1\x15": "parquet",
+    b"ARROW1\0": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+}
+_BY_SUFFIX = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
+    ".parquet": "parquet",
+}
 
 
 def read_cells(source: Any, request: Request, numbers: NumberReader) -> Generator[Cells]:
@@ -39,27 +50,25 @@ def read_cells(source: Any, request: Request, numbers: NumberReader) -> Generato
 
 
 def _read_file(source: str, request: Request, numbers: NumberReader) -> Iterator[Cells]:
-    path = Path(source)
     try:
-        with _standard_input() if source == STANDARD_INPUT else path.open("rb") as file:
-            start = file.peek(4)
-            chosen = request.dialect.format or _FORMATS.get(
-                Path(path.name.lower().removesuffix(".gz")).suffix
-            )
-            if not start:
-                raise InputError(f"{request.source} is empty.")
-            if chosen == "xlsx" or start.startswith(_WORKBOOK_STARTS):
+        with _opened(source) as file:
+            start, suffix = file.peek(8), Path(source.lower().removesuffix(".gz")).suffix
+            shown = (format for mark, format in _BY_START.items() if start.startswith(mark))
+            chosen = next(shown, request.dialect.format or _BY_SUFFIX.get(suffix)) if start else None
+            if chosen == "xlsx":
                 as_saved = evolve(request, unit="row", dialect=evolve(request.dialect, delimiter=","))
                 yield from _read_text(read_sheet(file, request), "csv", as_saved, numbers)
-            elif chosen == "parquet" or start.startswith(b"PAR1\x15"):
-                yield from read_parquet(file, evolve(request, unit="row"))
+            elif chosen in ("parquet", "arrow"):
+                yield from read_columnar(file, chosen, evolve(request, unit="row"))
             else:
                 yield from _read_text(read_lines(file, request), chosen, request, numbers)
     except OSError as error:
         raise InputError(f"{request.source} cannot be read: {error.strerror or error}.") from None
 
 
-def _standard_input() -> io.BufferedReader:
+def _opened(source: str) -> io.BufferedReader:
+    if source != STANDARD_INPUT:
+        return Path(source).open("rb")
     if sys.stdin is None:
         raise InputError("standard input is closed.")
     # A reader of our own: Python aborts at exit if a thread is still waiting on sys.stdin's.
@@ -75,7 +84,9 @@ def _read_text(
         if start := re.search(rb"\S.*", first.view()):
             break
     else:
-        raise InputError(f"{request.source} is empty" + (" below --skip-rows." if skipped else "."))
+        raise InputError(
+            f"{request.source} is empty", *(" below ", Option("skip_rows", skipped)) * bool(skipped), "."
+        )
     blocks, opening = chain([first], blocks), bytes(start[0]).strip()
     if chosen == "csv" or not (chosen or re.match(rb'\[?\s*\{\s*("|$)|```json', opening)):
         yield from (evolve(cells, unit=request.unit) for cells in read_delimited(blocks, request, numbers))
@@ -86,7 +97,9 @@ def _read_text(
     else:
         # The lines are UTF-8 by now, whatever the file's encoding.
         parser = RecordParser(evolve(request, dialect=evolve(request.dialect, encoding=None)))
-        yield from _with_named_keys((cells for lines in blocks for cells, _ in parser.parse(lines)), request)
+        yield from _with_named_keys(
+            (cells for lines in blocks if lines for cells, _ in parser.parse(lines)), request
+        )
 
 
 def _read_dicts(records: Iterator[Any], request: Request) -> Iterator[Cells]:

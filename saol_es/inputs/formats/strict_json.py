@@ -12,6 +12,7 @@ from saol_es.inputs.formats.lines import TOO_LONG, undecodable
 from saol_es.inputs.request import Request
 from saol_es.model.limits import MAX_LINE_BYTES, MAX_NESTING
 
+_ADVICE = "Write each record as one object on one line."
 _STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
@@ -21,20 +22,17 @@ def load_record(line: bytes, request: Request) -> dict[str, Any]:
     try:
         text = line.decode(request.dialect.codec)
     except UnicodeError:
-        raise RecordError(undecodable(request)) from None
+        raise RecordError(*undecodable(request)) from None
     if text.count("{") + text.count("[") > MAX_NESTING and _depth(text) > MAX_NESTING:
         raise RecordError(f"it is nested deeper than the limit of {MAX_NESTING} levels.")
     try:
         record = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise RecordError(
-            f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1}). "
-            "Write each record as one object on one line."
+            f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1}). {_ADVICE}"
         ) from None
     if not isinstance(record, dict):
-        raise RecordError(
-            f"it is {quoted(record)}, not a JSON object. Write each record as one object on one line."
-        )
+        raise RecordError(f"it is {quoted(record)}, not a JSON object. {_ADVICE}")
     return record
 
 

@@ -1,111 +1,59 @@
 """A sheet of a workbook, as the lines of CSV that it would be saved as, so that both are read alike."""
 
-import csv
 import io
-import re
+import json
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import timedelta
-from itertools import islice
-from typing import Any
+from pathlib import Path
 
 from attrs import evolve
 
-from saol_es.inputs.cells import batch_rows
-from saol_es.inputs.faults import listed, quoted
-from saol_es.inputs.formats.lines import Lines
-from saol_es.inputs.names import folded
+from saol_es.inputs.faults import listed
+from saol_es.inputs.formats.lines import Lines, read_lines
 from saol_es.inputs.request import Request
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
+# A sheet may take this much memory, and this much more for each byte of its file. A full one takes about 30.
+_LEAST_BYTES, _BYTES_PER_BYTE = 256 << 20, 200
 
 
 def read_sheet(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
     """The lines have commas between their cells, and are numbered as the sheet's rows are."""
-    import python_calamine as calamine
-
-    try:
-        book = calamine.load_workbook(file if file.seekable() else io.BytesIO(file.read()))
-        sheet = _chosen_sheet(book, request, calamine.SheetVisibleEnum.Visible)
-        merged = []
-        with suppress(calamine.MergedCellsNotSupported):
-            merged = sheet.merged_cell_ranges
-    except calamine.CalamineError as error:
-        raise InputError(
-            f"{request.source} cannot be read as a workbook ({error}). If it is a zip archive, unpack it; "
-            "if it has a password, save it without."
-        ) from None
-    # The rows start at the sheet's first, and the columns at the first that holds anything.
-    rows, done = _filled(sheet.iter_rows(preserve_errors=True), merged, sheet.start[1]), 0
-    mark = request.dialect.decimal or "."
-    while part := list(islice(rows, batch_rows(sheet.width))):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([_text(cell, mark) for cell in row] for row in part)
-        lines = Lines.split(text.getvalue().encode(errors="replace"), done + 1)
-        done += len(part)
-        yield evolve(lines, progress=min(done / (sheet.end[0] + 1), 1.0))
-
-
-def _filled(rows: Iterator[list[Any]], merged: list[Any], first_column: int) -> Iterator[list[Any]]:
-    """A cell that is merged with those below it holds for each of their rows that is not blank."""
-    waiting = sorted((span for span in merged if span[0][0] < span[1][0]), reverse=True)
-    # By column: the last row of its latest range, and the cell.
-    held: dict[int, tuple[int, Any]] = {}
-    for number, row in enumerate(rows):
-        while waiting and waiting[-1][0][0] <= number:
-            (_, column), (last, _) = waiting.pop()
-            if 0 <= (at := column - first_column) < len(row):
-                held[at] = last, row[at]
-        for at, (last, cell) in held.items() if held and row.count("") < len(row) else ():
-            if number <= last:
-                row[at] = cell
-        yield row
-
-
-def _sheet(book: Any, name: str) -> Any:
-    from python_calamine import MergedCellsNotSupported
-
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # As in .ods files.
-        return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _chosen_sheet(book: Any, request: Request, visible: object) -> Any:
-    if (wanted := request.dialect.sheet) is not None:
-        names = [name for name in book.sheet_names if folded(name) == folded(str(wanted))]
-        if not names:
+    saved, wanted = file.read(), request.dialect.sheet
+    most_bytes = _LEAST_BYTES + _BYTES_PER_BYTE * len(saved)
+    arguments = [most_bytes, request.dialect.decimal or ".", *([] if wanted is None else [wanted])]
+    command = [sys.executable, *map(str, [Path(__file__).with_name("sheet_text.py"), *arguments])]
+    with tempfile.TemporaryFile() as text:
+        done = subprocess.run(command, input=saved, stdout=text, stderr=subprocess.PIPE, check=False)
+        report = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if done.returncode < 0 or report == "MemoryError" or "Cell limit exceeded" in report:
             raise InputError(
-                f"{request.source} has no sheet {quoted(wanted)}, which --sheet names. Its sheets are "
-                f"{listed(book.sheet_names)}."
+                f"{request.source} would take more than {most_bytes >> 20:,} MiB to read, the limit for a "
+                "workbook of its size. Most likely a stray cell lies far from the table: Ctrl+End leads to "
+                "its row and column. Delete it, or save the table as CSV."
             )
-    else:
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-    sheets = [sheet for name in names if (sheet := _sheet(book, name)).height]
-    if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if _has_numbers(sheet)] or sheets  # The others are notes.
-    if len(sheets) > 1:
-        names = [sheet.name for sheet in sheets]
-        raise InputError(f"{request.source} has the sheets {listed(names)}. Choose one with --sheet.")
-    if not sheets:
-        raise InputError(f"{request.source} is empty.")
-    return sheets[0]
+        if done.returncode:
+            raise InputError(
+                f"{request.source} cannot be read as a workbook ({report.rpartition(': ')[2]}). If it is a "
+                "zip archive, unpack it; if it has a password, save it without."
+            )
+        _require_one_sheet(*json.loads(report), request=request)
+        text.seek(0)
+        yield from read_lines(text, evolve(request, dialect=evolve(request.dialect, encoding=None)))
 
 
-def _has_numbers(sheet: Any) -> bool:
-    """Numbers may be stored as text."""
-    cells = (cell for row in sheet.iter_rows() for cell in row)
-    return any(isinstance(cell, int | float) or _NUMBER.fullmatch(str(cell)) for cell in cells)
-
-
-def _text(cell: Any, decimal_mark: str) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal_mark)
-    if isinstance(cell, str):
-        return cell.replace("\r", "").replace("\n", " ")
-    if isinstance(cell, timedelta):
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    # An error, such as #DIV/0!, has its text as its value.
-    return str(getattr(cell, "value", cell))
+def _require_one_sheet(names: list[str], found: list[str], *, request: Request) -> None:
+    if len(found) > 1:
+        raise InputError(
+            *(f"{request.source} has the sheets {listed(found)}. Choose one with ", Option("sheet"), "."),
+            choices=[[Option("sheet", name)] for name in found],
+        )
+    if not found and (wanted := request.dialect.sheet) is not None:
+        raise InputError(
+            f"{request.source} has nothing under ",
+            Option("sheet", wanted),
+            f". Its sheets are {listed(names)}.",
+        )

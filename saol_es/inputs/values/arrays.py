@@ -23,6 +23,7 @@ from saol_es.model.events import ABSENT, Bools, Floats, Ints
 Column = Any
 
 _FEW_VALUES = 256
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def is_present(array: pa.Array) -> Bools:
@@ -120,6 +121,16 @@ def decoded(column: Column) -> Column:
     return column.dictionary_decode() if is_coded else column
 
 
+def text_bytes(array: pa.Array) -> int:
+    """The length of all of an array's texts. Only where rows share their texts can that exceed its size."""
+    if pa.types.is_dictionary(array.type) and array.type.value_type in _TEXT_TYPES:
+        lengths = pc.binary_length(array.dictionary).take(array.indices)
+        return int(pc.sum(lengths).as_py() or 0)
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        return int(view(array, np.dtype((np.int32, 4)))[is_present(array), 0].sum()) if len(array) else 0
+    return 0
+
+
 def plain(array: pa.Array) -> Column:
     """An array as numbers, strings (coded or not), booleans or times, and anything else as Python values."""
     kind = array.type
@@ -131,9 +142,7 @@ def plain(array: pa.Array) -> Column:
         return array if values.type == pa.string() and not values.null_count else array.dictionary_decode()
     if pa.types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(array))
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return array.cast(pa.string())
-    if pa.types.is_time(kind):
+    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_time(kind):
         return array.cast(pa.string())
     is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
     if is_number(array) or is_time or kind in (pa.string(), pa.bool_()):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from saol_es.inputs.faults import Fault, Faults
 from saol_es.inputs.values.arrays import is_number, is_present, to_floats
 from saol_es.model.events import ABSENT, Floats
+from saol_es.model.options import Option
 
 # A dash is not among these, since accounting formats write it for zero. ENTSO-E writes n/e.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "n/e", "null", "none", "\\n"})
@@ -18,7 +19,10 @@ TRUTH = {"true": 1.0, "false": 0.0}
 
 NOT_A_NUMBER = Fault("is not a number.")
 _AMBIGUOUS = Fault(
-    'could have a decimal mark or a thousands separator. Give --decimal "." or --decimal ",".',
+    (
+        "could have a decimal mark or a thousands separator. Give ",
+        *(Option("decimal", "."), " if points mark decimals, or ", Option("decimal", ","), " if commas do."),
+    ),
     is_ambiguity=True,
 )
 _OTHER_MARK = {".": ",", ",": "."}
@@ -140,7 +144,9 @@ class NumberReader:
             return self._choose(readings, written_mark="." if "." in text else ",")
         if self.mark is None:
             return next(iter(readings.values()))
-        wrong_mark = Fault(f'is not a number with the decimal mark "{self.mark}" (see --decimal).')
+        wrong_mark = Fault(
+            (f'is not a number with the decimal mark "{self.mark}" (see ', Option("decimal"), ").")
+        )
         return readings.get(self.mark, wrong_mark)
 
     def _choose(self, readings: dict[str, float], written_mark: str) -> float | Fault:

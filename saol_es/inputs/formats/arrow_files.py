@@ -1,0 +1,104 @@
+"""Parquet files, and Arrow's own: .arrow and .feather."""
+
+import io
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import pyarrow as pa
+
+from saol_es.inputs.cells import Cells, batch_rows
+from saol_es.inputs.formats.tables import Batch, from_arrow, read_once, read_table, require_short_cells
+from saol_es.inputs.request import Request
+from saol_es.model.errors import InputError
+
+_PARQUET_BUFFER_BYTES = 1 << 16
+_PROBED_ROWS = 16
+
+
+def read_columnar(file: io.BufferedReader, format: str, request: Request) -> Iterator[Cells]:
+    """The format is "parquet" or "arrow"."""
+    if not file.seekable():
+        raise InputError(
+            f"{format.title()} cannot be read from a pipe. Give the file's path.", place=request.source
+        )
+    try:
+        # Given a path, Arrow reads without Python's lock.
+        with pa.OSFile(file.name) if isinstance(file.name, str) else pa.PythonFile(file) as opened:
+            yield from (_read_parquet if format == "parquet" else _read_arrow)(opened, request)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{request.source} is cut off, damaged or not {format.title()}: {cause}") from None
+
+
+def _read_arrow(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
+    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+        batch.validate(full=True)  # The format has no checksums, and a bad offset would be followed.
+        return batch
+
+    if file.read_at(6, 0) == b"ARROW1":
+        reader = pa.ipc.open_file(file)
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+        total = reader.count_rows()
+    else:
+        batches = reader = pa.ipc.open_stream(file)
+        total = None
+    return read_table(read_once(from_arrow(map(checked, batches), reader.schema, total)), request, total)
+
+
+def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
+    import pyarrow.parquet
+
+    opened = partial(
+        pyarrow.parquet.ParquetFile,
+        file,
+        buffer_size=_PARQUET_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        # As nanoseconds, these wrap around outside the years 1677 to 2262.
+        coerce_int96_timestamp_unit="us",
+    )
+    parquet = opened()
+    schema, metadata = parquet.schema_arrow, parquet.metadata
+    structs = {field.name for field in schema if pa.types.is_struct(field.type)} - set(request.ignored())
+
+    def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
+        coded = _measured_texts(parquet, names, request)
+        reader = opened(metadata=metadata, read_dictionary=coded)
+        size = batch_rows(len(parquet.schema), is_columnar=True)
+        yield from reader.iter_batches(size, columns=names, use_threads=False)
+
+    def read(wanted: Collection[str]) -> Iterator[Batch]:
+        names = [name for name in schema.names if name in wanted or name in structs]
+        return from_arrow(batches(names) if wanted else (), schema, metadata.num_rows)
+
+    return read_table(read, request, metadata.num_rows)
+
+
+def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[str]:
+    """Refuse columns that would unpack to too much, and name those to read as dictionaries of their texts."""
+    metadata, coded, uncoded = parquet.metadata, set(), set()
+    wanted = set(names)
+    leaves = [
+        at
+        for at, leaf in enumerate(parquet.schema)
+        if ("BYTE_ARRAY" in leaf.physical_type or leaf.max_repetition_level)
+        and not wanted.isdisjoint([leaf.path, leaf.path.partition(".")[0]])
+    ]
+    for group, at in product(map(metadata.row_group, range(metadata.num_row_groups)), leaves):
+        chunk = group.column(at)
+        name = chunk.path_in_schema
+        require_short_cells(
+            name, max(chunk.total_uncompressed_size, 8 * chunk.num_values), group.num_rows, request
+        )
+        is_codable = (
+            chunk.physical_type == "BYTE_ARRAY" and name in wanted and "DELTA" not in str(chunk.encodings)
+        )
+        (coded if is_codable else uncoded).add(name)
+    # The size of the others shows only once they are unpacked, so try a few rows.
+    for probe in parquet.iter_batches(_PROBED_ROWS, columns=[*uncoded], use_threads=False) if uncoded else ():
+        for name, column in zip(probe.schema.names, probe.columns, strict=True):
+            require_short_cells(name, column.nbytes, len(probe), request)
+        break
+    return [*coded - uncoded]
