@@ -6,7 +6,6 @@ docs/default-rule.md lists the files that the folder DATA must hold, and explain
 """
 
 import argparse
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import NormalDist, fmean, geometric_mean
@@ -15,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import saol_es
 from saol_es.model.events import ABSENT, DECISION, KIND, OUTCOME, PLAIN, WHOLE_ROUND, Floats
 from saol_es.model.losses import scalar_loss
 from saol_es.model.settings import Settings
@@ -203,26 +201,6 @@ def report_against_rivals(title: str, cases: dict[str, Case]) -> None:
     show(f"{title}: mean squared error under real timing", headings, summarised(rows))
 
 
-def report_bounds(cases: dict[str, Case]) -> None:
-    """Theorem 1 is given the least range that holds every expert's loss, and is not charged for delays."""
-    rows: dict[str, Sequence[float | None]] = {}
-    for name, (stream, *_) in cases.items():
-        (rounds, experts), table = stream.forecasts.shape, pd.DataFrame(stream.forecasts).add_prefix("e")
-        loss_range = np.nanmax((stream.forecasts - stream.outcomes[:, None]) ** 2)
-        learners, ratios = 8 / (math.sqrt(2) - 1) * math.sqrt(math.log(experts)), []
-        with saol_es.open(":memory:", **stream.timing) as ledger:
-            ledger.ingest(table.assign(y=stream.outcomes), columns=list(table))
-            for length in (rounds, rounds // 2, rounds // 10):
-                theirs = (learners + 40 * math.log2(rounds + 1)) * math.sqrt(length) * loss_range
-                ratios.append(theirs / saol_es.audit(ledger, rounds - length + 1).bound)
-        rows[name] = ratios
-    show(
-        "Theorem 1's bound over the audit's",
-        ("all rounds", "last half", "last tenth"),
-        rows.items(),
-    )
-
-
 def report_other_losses(cases: dict[str, Case]) -> None:
     def applies(loss: str, case: Case) -> bool:
         outcomes = np.concatenate([one.outcomes for one in case])
@@ -276,7 +254,6 @@ def main() -> None:
     }
     report_against_rivals("Series not used in design", {name: [one] for name, one in unseen_cases(data)})
     report_against_rivals("Panels used in design", cases)
-    report_bounds(cases)
     report_other_losses(cases)
     report_no_drift()
     report_recovery(cases)

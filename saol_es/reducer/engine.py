@@ -85,6 +85,9 @@ class Engine(Struct):
                     return row
                 following = overlay(like, records, min(row + 1, stop - 1))
                 self.open_round(record, following, row + 1 < stop, describes)
+                if describes and records.shape[1] == size_of(like) + len(self.weights):
+                    for index in range(len(self.weights)):  # `State.describe` has made room for them.
+                        records[row, size_of(like) + index] = self.weights[index]
             elif record.kind == OBSERVED:
                 self.take_outcome(record)
         return stop

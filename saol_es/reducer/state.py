@@ -138,12 +138,25 @@ class State:
             self._grow_and_go_on(records, reached, stop, False)
 
     def decide(self, records: Floats, row: int) -> list[float]:
-        """Apply one event that opens a round, and return its effective weights followed by its offset."""
+        """Apply one event that opens a round, and return its effective weights followed by its offset.
+
+        The records have just this state's columns: the kernel takes wider ones to come from `describe`.
+        """
         reached = self._kernel(self._cells, records, row, row + 1, True)
         if reached <= row:
             self._grow_and_go_on(records, reached, row + 1, True)
         weights: list[float] = self._weights.tolist()
         return weights
+
+    def describe(self, records: Floats) -> Floats:
+        """Apply all the events in one call. For each that opens a round, a row has what `decide` returns."""
+        width = self.settings.layout.width(self.columns)
+        padded = np.hstack([records[:, :width], np.full((len(records), len(self._weights)), ABSENT)])
+        self._grow_and_go_on(
+            padded, self._kernel(self._cells, padded, 0, len(padded), True), len(padded), True
+        )
+        records[:, :width] = padded[:, :width]
+        return padded[:, width:]
 
     def explain(self, record: Floats) -> Trace:
         """Account for the event that comes next, changing neither the state nor the record.
