@@ -37,7 +37,8 @@ def _read_arrow(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
         batch.validate(full=True)  # The format has no checksums, and a bad offset would be followed.
         return batch
 
-    if file.read_at(6, 0) == b"ARROW1":
+    start, _ = file.read(6), file.seek(0)
+    if start == b"ARROW1":
         reader = pa.ipc.open_file(file)
         batches = map(reader.get_batch, range(reader.num_record_batches))
         total = reader.count_rows()
