@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from attrs import field, frozen
 
 from saol_es.display import Displayed, View
 from saol_es.history import Era, History, Log, StreamHistory, reading
+from saol_es.history.catalog import Catalog
 from saol_es.model.errors import DamagedLogError, InputError
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_datetime, to_microseconds, to_text
@@ -26,11 +27,9 @@ from saol_es.storage.codec import (
     stream_prefix,
     unpack_commits,
 )
+from saol_es.storage.sealed import ARCHIVE
 
 _KEY, _VERSION = "saol_checkpoint", 1
-_BLOCKS_PER_READ = 128
-# The note that pruning leaves in an archive. Its kind is not LOG, so no export carries it.
-ARCHIVE = ("archive", "")
 
 
 class Mark(NamedTuple):
@@ -113,7 +112,7 @@ def checkpoint(log: Log, out: Location | None = None) -> Checkpoint:
         for name, tip in tips.items():
             # Where there are many streams most are one chunk, and need no query of their own.
             last = open_envelope(name, *last_chunks[name])
-            chunks = [last] if last.size == last.tip.events else _envelopes(history, name, tip)
+            chunks = [last] if last.size == last.tip.events else history.stream_at(name).blocks.envelopes()
             marks[name] = Mark(tip.events, tip.rounds, tip.head, _times_digest(name, chunks, tip.events))
         pinned = Checkpoint(
             genesis=history.origin.hex(),
@@ -134,7 +133,7 @@ def _changes(history: History) -> tuple[tuple[str, int], ...]:
 
 def commits_digest(stream: StreamHistory, events: int) -> bytes:
     """The hash of the commit times of the stream's first `events` events."""
-    return _times_digest(stream.name, _envelopes(stream.blocks.log, stream.name, stream.blocks.tip), events)
+    return _times_digest(stream.name, stream.blocks.envelopes(), events)
 
 
 def _times_digest(stream: str, chunks: Iterable[Envelope], events: int) -> bytes:
@@ -150,13 +149,6 @@ def _times_digest(stream: str, chunks: Iterable[Envelope], events: int) -> bytes
         if end.events >= events:
             break
     return digest.digest()
-
-
-def _envelopes(history: History, name: str, tip: Tip) -> Iterator[Envelope]:
-    """Whole blocks at a time, since a writer may merge a block's chunks between two reads."""
-    blocks = history.stream_at(name, tip).blocks
-    for first in range(0, tip.block + 1, _BLOCKS_PER_READ):
-        yield from blocks.envelopes(first, first + _BLOCKS_PER_READ - 1)
 
 
 def read_checkpoint(source: Location | Checkpoint) -> Checkpoint:
@@ -245,9 +237,8 @@ def require_extends(
         raise _departure(pinned, "its changes of settings, or their times, were altered")
     if pinned.changes:
         _require_made_after(pinned, pinned.changes[-1][1], "its last change of settings")
-    tips = history.tips()
     for name in pinned.streams if streams is None else sorted(pinned.streams.keys() & set(streams)):
-        _require_mark(history.stream_at(name, tips.get(name, Tip())), pinned, archive)
+        _require_mark(history.stream_at(name), pinned, archive)
 
 
 def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | None) -> None:
@@ -282,7 +273,7 @@ def _require_made_after(pinned: Checkpoint, committed: float, what: str) -> None
         raise _departure(pinned, f"{what} was committed at {to_text(committed)}, so that time is false")
 
 
-def _refuse_if_archive(history: History, pinned: Checkpoint) -> None:
+def _refuse_if_archive(history: Catalog, pinned: Checkpoint) -> None:
     """An archive rightly ends early. The note that marks one is only its word, so that proves nothing."""
     if history.store.note(*ARCHIVE):
         raise InputError(

@@ -8,13 +8,15 @@ import signal
 import sys
 import threading
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import BinaryIO
 
 from saol_es.model.errors import InputError
-from saol_es.storage import Location
+from saol_es.storage import Location, is_server
 
 STANDARD_OUTPUT = "-"
 
@@ -32,11 +34,11 @@ _LONGEST_FIRST_LINE = 8 << 20
 
 
 @contextmanager
-def opened(out: Location, inputs: Iterable[Location], mode: str = "replace") -> Iterator[BinaryIO]:
+def opened(out: Location, inputs: Sequence[Location], mode: str = "replace") -> Iterator[BinaryIO]:
     """Open OUT, which may be none of the inputs. A file that is there must be of the kind that is written.
 
-    In the mode "replace" it is renamed into place once it is whole. The modes "wb" and "ab" are for
-    decisions, which are written at once.
+    It is as private as the inputs. In the mode "replace" it is renamed into place once it is whole.
+    The modes "wb" and "ab" are for decisions, which are written at once.
     """
     if os.fspath(out) == STANDARD_OUTPUT:
         sys.stdout.flush()
@@ -48,15 +50,16 @@ def opened(out: Location, inputs: Iterable[Location], mode: str = "replace") -> 
     is_device = path.exists() and not path.is_file()
     if is_device or mode != "replace":
         _require_replaceable(path, _DECISIONS)
+        if not is_device:
+            keep_private(path, inputs)
         with path.open("ab") if mode == "ab" else path.open("wb") as file:
             yield file
         return
     _require_replaceable(path)
     try:
         with draft_of(target := path.resolve()) as draft:
-            with draft.open("xb") as file:
-                with suppress(FileNotFoundError):
-                    draft.chmod(target.stat().st_mode)  # A private file stays private.
+            keep_private(draft, inputs, replacing=target)
+            with draft.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -70,7 +73,27 @@ def opened(out: Location, inputs: Iterable[Location], mode: str = "replace") -> 
         ) from error
 
 
-def _refuse_mistakes(path: Path, inputs: Iterable[Location]) -> None:
+def keep_private(path: Path, sources: Sequence[Location], replacing: Path | None = None) -> None:
+    """Make the file if need be, and close it to whoever cannot read the sources of what it will hold.
+
+    A database has no mode to follow, so a file made from one is its owner's alone. A file that is
+    `replacing` another is no more open than that was.
+    """
+    files = [Path(source).stat() for source in sources if not is_server(source) and Path(source).is_file()]
+    allowed = reduce(and_, (file.st_mode for file in files), 0o600 if any(map(is_server, sources)) else 0o666)
+    earlier = replacing.stat().st_mode if replacing and replacing.exists() else None
+    if not path.exists():
+        path.touch(allowed & (earlier or 0o666) | 0o600, exist_ok=False)
+    made = path.stat()
+    if any(
+        file.st_gid != made.st_gid for file in files
+    ):  # To the source, this group counts among the others.
+        allowed &= 0o606 | (allowed & 0o006) << 3
+    if (mode := (earlier or made.st_mode) & allowed | 0o600) != made.st_mode & 0o666:
+        path.chmod(mode)
+
+
+def _refuse_mistakes(path: Path, inputs: Sequence[Location]) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
     if not path.parent.is_dir():

@@ -143,6 +143,10 @@ class Block:
     chunks: int
     hasher: "Hasher"
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.events) == self.header.capacity(self.events.records.shape[1])
+
     def commits(self) -> Ints:
         return unpack_commits(self.packed_commits)
 

@@ -24,6 +24,8 @@ TIMEZONE = (LOG, "timezone")
 PINNED = (LOG, "pinned revision")
 # In a saved what-if run: how many rounds of each stream were decided by the replay, and so not live.
 REPLAYED = (LOG, "replayed")
+# Set in a log to which pruning copies events. Its kind is not LOG, so that no export carries it.
+ARCHIVE = ("archive", "")
 # How many events and streams the log held when a writer last closed it.
 LEAST_SIZE = (LOG, "size")
 
@@ -78,11 +80,18 @@ def read_note(store: Store, name: tuple[str, str]) -> Any:
     return unpack_note(name, store.note(*name))
 
 
-def portable_notes(store: Store) -> dict[str, Any]:
-    """By key, the notes on how the whole log is written and read, which go wherever its events go."""
-    notes = sorted(store.notes(LOG).items())
-    return {name[1]: unpack_note(name, packed) for name, packed in notes if is_portable(name)}
+def checked_notes(store: Store, kind: str | None = None) -> dict[tuple[str, str], bytes]:
+    """The notes of one kind, or all, still packed. A damaged one is an error."""
+    notes = store.notes(kind)
+    for name, packed in notes.items():
+        unpack_note(name, packed)
+    return notes
 
 
 def is_portable(name: tuple[str, str]) -> bool:
+    """Whether a note of the kind LOG says how events are written or read, and so goes wherever they go."""
     return name not in (SETTINGS, ERAS, BEGUN, PRUNED, LEAST_SIZE)
+
+
+def portable_notes(store: Store) -> dict[tuple[str, str], bytes]:
+    return {name: packed for name, packed in sorted(checked_notes(store, LOG).items()) if is_portable(name)}

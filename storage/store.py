@@ -1,6 +1,6 @@
 """The contract of a store: rows of bytes at numbered positions in named streams, and a few notes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
 from typing import Protocol
@@ -27,6 +27,10 @@ class Table(StrEnum):
     ID_HASHES = "id_hashes"
 
 
+# A row with its table and stream.
+Put = tuple[Table, str, int, bytes, bytes | memoryview]
+
+
 @define
 class Change:
     """What one transaction does: all of it, or none. Removals happen before puts."""
@@ -37,8 +41,8 @@ class Change:
     expected_notes: dict[tuple[str, str], bytes | None] = field(factory=dict)
     # Table, stream, first and last position.
     removals: list[tuple[Table, str, int, int]] = field(factory=list)
-    # Table, stream, position, envelope and payload. A row at that position is replaced.
-    puts: list[tuple[Table, str, int, bytes, bytes | memoryview]] = field(factory=list)
+    # A row that is at the same position is replaced.
+    puts: list[Put] = field(factory=list)
     # The new value of each (kind, key) note. None removes it.
     notes: dict[tuple[str, str], bytes | None] = field(factory=dict)
     # The least format that the store is in afterwards.
@@ -91,6 +95,13 @@ class Store(Protocol):
         """Give back the space of removed rows."""
 
     def close(self) -> None: ...
+
+
+def rows_between(store: Store, table: Table, stream: str, first: int, last: int) -> Iterator[Row]:
+    """As `Store.read`, a few rows at a time, so that any number of them fit in memory."""
+    while first <= last and (rows := store.read(table, stream, first, last, limit=16)):
+        yield from rows
+        first = rows[-1][0] + 1
 
 
 def require_known_format(name: str, version: int) -> None:

@@ -5,26 +5,31 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from attrs import asdict, frozen
+import numpy as np
+from attrs import asdict, evolve, frozen
 
 from saol_es.display import Displayed
-from saol_es.history import Era, History, Tip, reading
-from saol_es.history.eras import record_change, record_creation
+from saol_es.history import Era, History, StreamHistory, Tip, reading, stream_prefix
+from saol_es.history.cursor import Cursor
+from saol_es.history.net_sums import pack_net_sums
+from saol_es.history.snapshots import bytes_between_snapshots, pack_snapshot
 from saol_es.ledger import Ledger
-from saol_es.model.errors import ConflictError, InputError
+from saol_es.model.errors import ConflictError, DamagedLogError, InputError
+from saol_es.model.events import Ints
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
-from saol_es.replay.copying.event_copying import copy_blocks, require_same_past
+from saol_es.replay.copying.copier import Copier, adopt_settings, exclusive_store, log_in
 from saol_es.replay.copying.event_reading import EventFile, FileBlock
-from saol_es.replay.exclusive import exclusive_store
 from saol_es.replay.verify.due import DueCheck
 from saol_es.storage import Location
-from saol_es.storage.sealed import ERAS, LEAST_SIZE, SETTINGS, TIMEZONE, pack_note
-from saol_es.storage.store import Change, Store
+from saol_es.storage.codec import Block
+from saol_es.storage.sealed import LEAST_SIZE, TIMEZONE, pack_note
+from saol_es.storage.store import Change
 
 
 @frozen(kw_only=True)
@@ -74,18 +79,24 @@ def import_events(
 
         def blocks() -> Iterator[FileBlock]:
             nonlocal passed
-            for block in file.blocks():
-                yield block
-                passed += len(block.events)
+            for read in file.blocks():
+                yield read
+                passed += len(read.block.events)
                 if on_progress:
                     on_progress(min(1.0, passed / max(1, 2 * file.events)))
 
         for era in file.eras:
             init(era.settings)  # A missing plugin is refused before the log exists.
         _check(log, file, blocks())
-        with exclusive_store(log) as store:
-            _adopt_settings(store, file)
-            added = copy_blocks(store, blocks(), file.name)
+        with exclusive_store(log, sources=[source]) as store:
+            _require_same_settings(held := log_in(store), file.eras)
+            notes = {
+                name: pack_note(name, value) for name, value in file.notes.items() if not store.note(*name)
+            }
+            copier = adopt_settings(store, held, file.eras, notes)
+            streams = groupby(blocks(), lambda read: read.block.header.stream)
+            added = sum(_add_stream(copier, name, its_blocks, file.name) for name, its_blocks in streams)
+            copier.commit()
             history = History(store)
             if added:
                 size = sum(tip.events for tip in history.tips().values()), len(history.tips())
@@ -101,18 +112,37 @@ def _check(log: Location | Ledger, file: EventFile, blocks: Iterator[FileBlock])
         history = None
         with suppress(InputError):  # There is no log yet, or opening it for writing will say why.
             history = opened.enter_context(reading(log))
-        if history and history.tips():
-            _require_same_settings(history, file.eras)
+        _require_same_settings(history, file.eras)
         due = DueCheck(file.notes.get(TIMEZONE))
-        for block in blocks:
-            header = block.header
-            due.add(file.eras[header.era].settings, header.stream, block.events.records)
+        for read in blocks:
+            header = read.block.header
+            due.add(file.eras[header.era].settings, header.stream, read.block.events.records)
             if history:
-                require_same_past(history, history.tips().get(header.stream, Tip()), block, file.name)
+                _require_same_past(history.stream_at(header.stream), read, file.name)
         due.finish()
 
 
-def _require_same_settings(history: History, eras: tuple[Era, ...]) -> None:
+def _require_same_past(held: StreamHistory, read: FileBlock, source: str) -> None:
+    """Refuse a block that contradicts the log's stream, or that leaves a gap after it."""
+    block, before = read.block, read.block.header.events_before
+    place, log = stream_prefix(held.name), held.blocks.log.name
+    if read.start and 0 < held.size < before:
+        raise ConflictError(
+            f"{place}{source} is pruned up to event {before:,}, but {log} ends at event {held.size:,}. "
+            "Nothing was written. Import the archive's events first."
+        )
+    if (shared := min(held.size, block.tip.events)) >= max(1, before, held.pruned.events):
+        head = block.head_after(shared - before) if shared > before else block.header.previous
+        if head != held.head_after(shared):
+            raise ConflictError(
+                f"{place}{log} and {source} differ by event {shared:,}, so they are two histories. "
+                "Nothing was written. Name a new log."
+            )
+
+
+def _require_same_settings(history: History | None, eras: tuple[Era, ...]) -> None:
+    if not (history and history.tips()):
+        return
     for ours, theirs in zip(history.eras, eras, strict=False):
         if ours.hash != theirs.hash:
             require_equal(ours.settings, theirs.settings)
@@ -131,23 +161,48 @@ def require_equal(ours: Settings, theirs: Settings) -> None:
             raise ConflictError(f"the log has {name} {value}, not {getattr(theirs, name)}. Name a new log.")
 
 
-def _adopt_settings(store: Store, file: EventFile) -> None:
-    """Give the store the file's eras, and the notes that it lacks. With no events, it takes any."""
-    change, known = Change(), file.eras[:1]
-    if store.note(*SETTINGS) is None and not store.streams():
-        record_creation(change, known[0].settings)
-    elif (history := History(store)).era.number or history.tips():
-        _require_same_settings(history, file.eras)
-        change.expected_notes[ERAS], known = history.packed_note(ERAS), history.eras
-    elif history.origin != known[0].hash:
-        record_change(history, change, known[0].settings)
-    if later := file.eras[len(known) :]:
-        change.notes[ERAS] = pack_note(ERAS, [era.as_stored() for era in (*known[1:], *later)])
-        change.format = 2
-    notes = {name: value for name, value in file.notes.items() if not store.note(*name)}
-    change.notes |= {name: pack_note(name, value) for name, value in notes.items()}
-    if change.notes:
-        store.commit(change)
+def _add_stream(copier: Copier, name: str, blocks: Iterator[FileBlock], source: str) -> int:
+    """Add each block that the log lacks, once its decisions have come out again. Count the new events."""
+    cursor, added, unsnapped_bytes = None, 0, 0
+    for read, following in pairwise(chain(blocks, [None])):
+        assert read is not None
+        if read.start and not copier.tip(name).events:
+            copier.lay_pruned_start(name, read.start)
+        block, held = read.block, copier.tip(name)
+        if block.tip.events <= held.events:
+            continue
+        if cursor is None:
+            cursor = Cursor(copier.stored(name))
+            _require_same_past(cursor.history, read, source)  # A writer may have come since the first look.
+            cursor.seek(held.events)
+        elif block.header.era != held.era:
+            cursor.history = copier.stored(name)  # A new rule first learns from the events so far.
+        events = block.events.slice(held.events - block.header.events_before, len(block.events))
+        try:
+            cursor.take(block.header, events)
+        except DamagedLogError as error:
+            raise DamagedLogError(
+                f"{source} records decisions that its rule does not make: {error.message} "
+                "That block was not written."
+            ) from None
+        state, tip, commits = cursor.state, block.tip, _commits(cursor.history, block, held)
+        tip = tip._replace(committed=int(commits[-1, 1]), state=b"" if following else state.digest())
+        copier.add(evolve(block, tip=tip, packed_commits=commits.tobytes()))
+        added, unsnapped_bytes = added + len(events), unsnapped_bytes + events.records.nbytes
+        if unsnapped_bytes >= bytes_between_snapshots(state, is_closing=not following):
+            copier.put(pack_snapshot(name, tip.events, tip.head, state.to_bytes()))
+            unsnapped_bytes = 0
+        if not following and (sums := state.net_sums()):
+            copier.put(pack_net_sums(name, tip.head, sums))
+    return added
+
+
+def _commits(stream: StreamHistory, block: Block, held: Tip) -> Ints:
+    """The block's commits: the log's own as far as `held`, and then the file's, none earlier than those."""
+    size, theirs = held.events - block.header.events_before, block.commits()
+    ours = stream.blocks.as_of_tip(held.block).commits() if size else theirs[:0]
+    later = np.maximum(theirs[theirs[:, 0] > size], [1, held.committed])
+    return np.vstack([ours, np.maximum.accumulate(later)])
 
 
 @contextmanager

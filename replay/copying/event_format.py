@@ -14,7 +14,8 @@ import msgpack
 import numpy as np
 import pyarrow as pa
 
-from saol_es.history import History, StreamHistory
+from saol_es.history import History, StreamHistory, Tip
+from saol_es.history.kept import pruned_start
 from saol_es.model.errors import InputError
 from saol_es.model.events import (
     ABSENT,
@@ -30,14 +31,13 @@ from saol_es.model.events import (
     ROUND,
     TIME,
     Floats,
-    Ints,
     Layout,
 )
 from saol_es.replay.export.arrow_columns import MOMENT, ids, listed, moments, named, numbers, whole_numbers
 from saol_es.replay.export.table_files import gathered, table_writer
 from saol_es.replay.export.table_text import json_lines
 from saol_es.storage.codec import Block
-from saol_es.storage.sealed import KEPT, portable_notes, read_note
+from saol_es.storage.sealed import portable_notes, unpack_note
 
 KEY = "saol_events"
 # Of these files, whatever the format of the log. Version 1 has no eras, commit times or pruned start.
@@ -87,23 +87,23 @@ def write_events(
     history: History,
     file: BinaryIO,
     format: str,
-    name: str | None,
+    stream: str | None,
     on_progress: Callable[[float], object] | None,
 ) -> int:
     """Write every stream, or the one named, and return the number of events."""
     if format == "csv":
         raise InputError("events do not fit in a CSV file. Write them as .jsonl or .parquet.")
-    tips = history.tips() if name is None else {name: history.stream(name).blocks.tip}
-    tips = {name: tip for name, tip in tips.items() if tip.events}
-    total = sum(tip.events for tip in tips.values())
-    total -= sum(tip.events for name, tip in history.pruned.items() if name in tips)
+    tips = {name: history.tips()[name] for name in history.stream_names(stream)}
+    total = sum(tip.events - history.pruned.get(name, Tip()).events for name, tip in tips.items())
     summary = {
         KEY: VERSION,
         "settings": history.eras[0].settings.to_mapping(),
         "changes": [(era.settings.to_mapping(), *era.as_stored()[1:]) for era in history.eras[1:]],
-        "notes": portable_notes(history.store),
+        "notes": {
+            name[1]: unpack_note(name, packed) for name, packed in portable_notes(history.store).items()
+        },
         "events": total,
-        "head": history.combined({name: tip.head for name, tip in tips.items()}),
+        "head": history.era.combined({name: tip.head for name, tip in tips.items()}),
     }
     line = json.dumps(summary | {"checksum": summary_checksum(summary)})
     written = 0
@@ -125,9 +125,8 @@ def write_events(
 def _batches(stream: StreamHistory) -> Iterator[pa.RecordBatch]:
     blocks = stream.blocks
     if blocks.first:
-        rows = [blocks.pruned_row(number)[0] for number in range(blocks.first)]
-        kept = msgpack.packb([rows, read_note(blocks.store, (KEPT, stream.name))])
-        letters = base64.b64encode(zlib.compress(kept, 1)).decode()
+        rows, _, kept = pruned_start(blocks)
+        letters = base64.b64encode(zlib.compress(msgpack.packb([rows, kept]), 1)).decode()
         for start in range(0, len(letters), _LETTERS_PER_ROW):
             row = {
                 "stream": stream.name,
@@ -135,14 +134,14 @@ def _batches(stream: StreamHistory) -> Iterator[pa.RecordBatch]:
                 "kept": letters[start : start + _LETTERS_PER_ROW],
             }
             yield pa.RecordBatch.from_pylist([row], SCHEMA)
-    for block, _, size in stream.parts():
-        yield _as_table(blocks.log.layouts[block.header.era], block, size)
+    for block in map(blocks.as_of_tip, range(blocks.first, blocks.last + 1)):
+        yield _as_table(blocks.log.layouts[block.header.era], block)
 
 
-def _as_table(layout: Layout, block: Block, size: int) -> pa.RecordBatch:
-    header, events = block.header, block.events.slice(0, size)
-    records, commits = events.records, block.commits()
-    commits = commits[commits[:, 0] <= size]
+def _as_table(layout: Layout, block: Block) -> pa.RecordBatch:
+    header, events, size = block.header, block.events, len(block.events)
+    records, commits, committed = events.records, block.commits(), np.full(size, ABSENT)
+    committed[commits[:, 0] - 1] = commits[:, 1]
 
     def in_one_row(name: str, row: int, value: object) -> pa.Array:
         kind = SCHEMA.field(name).type
@@ -151,13 +150,13 @@ def _as_table(layout: Layout, block: Block, size: int) -> pa.RecordBatch:
         )
 
     firsts = {"columns": events.columns, "labels": events.labels or None, "era": header.era or None}
-    lasts = {"head": block.head_after(size).hex(), "checksum": zlib.crc32(commits.tobytes())}
+    lasts = {"head": block.tip.head.hex(), "checksum": zlib.crc32(block.packed_commits)}
     columns = {
         "stream": pa.repeat(header.stream, size),
         "kind": named(records[:, KIND], KIND_NAMES),
         "round": whole_numbers(records[:, ROUND]),
         "id": ids(events),
-        "committed": moments(_at_last_events(commits, size)),
+        "committed": moments(committed),
         **{name: moments(records[:, at]) for name, at in MOMENTS.items() if not header.omitted >> at & 1},
         **{name: numbers(records[:, at]) for name, at in numbers_of(layout).items()},
         **{name: listed(part.reshape(size, -1)) for name, part in lists_of(layout, records).items()},
@@ -168,9 +167,3 @@ def _as_table(layout: Layout, block: Block, size: int) -> pa.RecordBatch:
         columns[field.name] if field.name in columns else pa.nulls(size, field.type) for field in SCHEMA
     ]
     return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
-
-
-def _at_last_events(commits: Ints, size: int) -> Floats:
-    times = np.full(size, ABSENT)
-    times[commits[:, 0] - 1] = commits[:, 1]
-    return times

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -15,6 +16,7 @@ import pyarrow.parquet as pq
 
 from saol_es.history import Tip
 from saol_es.history.eras import chained
+from saol_es.history.kept import PrunedStart
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.inputs import Roles
 from saol_es.inputs.values.arrays import is_present, to_floats
@@ -31,9 +33,8 @@ from saol_es.replay.copying.event_format import (
     numbers_of,
     summary_checksum,
 )
-from saol_es.storage.codec import BLOCK_EVENTS, Hasher, Header, open_envelope
+from saol_es.storage.codec import BLOCK_EVENTS, Block, Hasher, open_envelope
 from saol_es.storage.sealed import LOG, is_portable, unpack_pruned_row
-from saol_es.storage.store import Row
 
 _BYTES_PER_READ = 4 << 20
 _LONGEST_LINE = 64 << 20
@@ -43,22 +44,10 @@ _MALFORMED = (
 )
 
 
-class PrunedStart(NamedTuple):
-    """What a stream keeps from before its first block in the file."""
-
-    rows: list[Row]
-    kept: Any
-    tip: Tip
-    columns: tuple[str, ...]
-
-
 class FileBlock(NamedTuple):
-    header: Header
-    events: Events
-    head: bytes
-    # As `Block.commits`, or None in a file of version 1.
-    commits: Ints | None
-    pruned: PrunedStart | None
+    block: Block
+    # Of a pruned stream's first block in the file: what comes before it.
+    start: PrunedStart | None
 
 
 class EventFile:
@@ -71,11 +60,9 @@ class EventFile:
         try:
             line = pq.read_metadata(file).metadata[KEY.encode()] if self._is_parquet else self._line()
             summary = json.loads(line)
-            self._version = summary[KEY]
+            self._version, checksum = summary[KEY], summary.pop("checksum", None)
             is_known = self._version in range(1, VERSION + 1)
-            checksum = summary.pop("checksum", None)
-            is_whole = is_known and (self._version == 1 or checksum == summary_checksum(summary))
-            if is_whole:
+            if is_whole := is_known and (self._version == 1 or checksum == summary_checksum(summary)):
                 self._take(summary)
         except InputError as error:
             raise InputError(
@@ -109,50 +96,43 @@ class EventFile:
     def blocks(self) -> Iterator[FileBlock]:
         """Each block, once it has matched its hash; and at the end, a refusal unless the file was whole."""
         heads: dict[str, bytes] = {}
-        passed = rows = 0
+        stream, tip, columns, events, rows = None, Tip(), tuple[str, ...](), 0, 0
         try:
-            for block, tip, size in self._unchecked_blocks():
-                is_in_place = (
-                    block.header.stream not in heads or heads[block.header.stream] == block.header.previous
-                )
-                if tip.head != block.head or not is_in_place:
-                    raise self._refusal(f"{self._place(rows, size)} do not match their hash")
-                yield block
-                heads[block.header.stream], passed, rows = tip.head, passed + len(block.events), rows + size
+            for table in self._block_tables():
+                [name], start = table["stream"].unique().to_pylist(), None
+                if name != stream:
+                    start, tip, columns = _stream_start(name, table)
+                block = self._block(name, tip, columns, table.slice(len(table) - table["kept"].null_count))
+                if block.tip.head.hex() != table["head"][-1].as_py() or (name != stream and name in heads):
+                    raise self._refusal(f"{self._place(rows, len(table))} do not match their hash")
+                yield FileBlock(block, start)
+                stream, tip, columns, heads[name] = name, block.tip, block.header.columns, block.tip.head
+                events, rows = events + len(block.events), rows + len(table)
         except InputError:
             raise
         except _MALFORMED as error:
             raise self._refusal(
-                f"what follows its first {passed:,} events cannot be read ({error})"
+                f"what follows its first {events:,} events cannot be read ({error})"
             ) from None
-        if passed != self.events:
-            raise self._refusal(f"it holds {passed:,} events in whole blocks, not {self.events:,}")
+        if events != self.events:
+            raise self._refusal(f"it holds {events:,} events in whole blocks, not {self.events:,}")
         if self.eras[-1].combined(heads) != self.head:
             raise self._refusal("its streams do not add up to the head that it names")
 
-    def _unchecked_blocks(self) -> Iterator[tuple[FileBlock, Tip, int]]:
-        """Each block as the file gives it, the tip that its events lead to, and how many rows it takes."""
-        stream, tip, columns = None, Tip(), tuple[str, ...]()
-        for rows in self._block_tables():
-            [name] = rows["stream"].unique().to_pylist()
-            table, pruned = rows.slice(len(rows) - rows["kept"].null_count), None
-            if name != stream:
-                pruned = _pruned_start(name, rows) if len(table) < len(rows) else None
-                stream, (tip, columns) = name, (pruned.tip, pruned.columns) if pruned else (Tip(), ())
-            era = self.eras[table["era"][0].as_py() or 0]
-            layout = era.settings.layout
-            events = _as_events(layout, table)
-            header, tip = next_block(name, tip, columns, self.eras[0].hash, era, events)
-            added = tallied(events.records, tip.rounds, header.omitted, layout.is_paired)
-            # The hash does not see an omitted field, so a value in one must not pass.
-            head = Hasher(header).add(events) if added.events == len(events) else b""
-            tip, columns = advanced(tip, header, added, head, 0, b""), events.columns
-            commits = _commits(table) if self._version > 1 else None
-            yield (
-                FileBlock(header, events, bytes.fromhex(table["head"][-1].as_py()), commits, pruned),
-                tip,
-                len(rows),
-            )
+    def _block(self, stream: str, tip: Tip, columns: tuple[str, ...], table: pa.RecordBatch) -> Block:
+        """The block that these rows make, in a stream that has that tip and those columns."""
+        era = self.eras[table["era"][0].as_py() or 0]
+        layout = era.settings.layout
+        events = _as_events(layout, table)
+        header, tip = next_block(stream, tip, columns, self.eras[0].hash, era, events)
+        fitting = events.records[: header.capacity(events.records.shape[1])]
+        added, hasher = tallied(fitting, tip.rounds, header.omitted, layout.is_paired), Hasher(header)
+        if added.events < len(events):
+            raise ValueError("a block is too long, or has a value in a field that its hash leaves out")
+        # Version 1 has no commit times.
+        commits = _commits(table) if self._version > 1 else np.array([[len(events), time.time_ns() // 1000]])
+        tip = advanced(tip, header, added, hasher.add(events), int(commits[-1, 1]), b"")
+        return Block(header, events, tip, commits.tobytes(), 1, hasher)
 
     def _place(self, passed: int, count: int) -> str:
         unit, first = ("rows", passed + 1) if self._is_parquet else ("lines", passed + 2)
@@ -193,17 +173,16 @@ class EventFile:
             yield pa.json.read_json(pa.BufferReader(lines), whole, parsing)
 
 
-def _pruned_start(stream: str, table: pa.RecordBatch) -> PrunedStart:
+def _stream_start(stream: str, table: pa.RecordBatch) -> tuple[PrunedStart | None, Tip, tuple[str, ...]]:
+    """From a stream's first rows: what was pruned of it, and its tip and columns after that."""
+    if table["kept"].null_count == len(table):
+        return None, Tip(), ()
     letters = table["kept"].filter(pc.equal(table["kind"], PRUNED_KIND)).to_pylist()
     rows, kept = msgpack.unpackb(zlib.decompress(base64.b64decode("".join(letters))), use_list=False)
     last = open_envelope(stream, *rows[-1][:2])
     if not last.header or any(unpack_pruned_row(stream, row) is None for row in rows):
         raise ValueError("what is kept of the pruned events is damaged")
-    return PrunedStart(rows, kept, last.tip, last.header.columns)
-
-
-def _microseconds(moments: pa.Array) -> Any:
-    return to_floats(moments.cast(pa.int64()))
+    return PrunedStart(rows, last.tip, kept), last.tip, last.header.columns
 
 
 def _commits(table: pa.RecordBatch) -> Ints:
@@ -221,7 +200,7 @@ def _as_events(layout: Layout, table: pa.RecordBatch) -> Events:
     records[:, ROUND] = to_floats(table["round"])
     for name, at in MOMENTS.items():
         if table[name].null_count < len(table):
-            records[:, at] = _microseconds(table[name])
+            records[:, at] = to_floats(table[name].cast(pa.int64()))
     for name, at in numbers_of(layout).items():
         records[:, at] = to_floats(table[name])
     for name, part in lists_of(layout, records).items():

@@ -1,39 +1,39 @@
 """Deleting a log's oldest blocks, with no change to its head, its state or any later decision."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 from attrs import evolve, frozen
 
 from saol_es.display import Displayed, View, fields_of
-from saol_es.history import History, StreamHistory, Tip, reading
+from saol_es.history import History, Span, StreamHistory, Tip, reading, record_change
 from saol_es.history.alignment import joined, union
 from saol_es.history.blocks import commit_times
 from saol_es.history.cursor import Cursor
-from saol_es.history.eras import record_change
 from saol_es.history.ids import pack_hashes
-from saol_es.history.kept import Kept, pack_kept, read_kept
+from saol_es.history.kept import Kept, PrunedStart, kept_note, read_kept
+from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.stream import is_among
 from saol_es.history.tree import positions_touching
-from saol_es.history.warm_start import warm_state
 from saol_es.ledger import Ledger
-from saol_es.model.errors import InputError
-from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Bools, Events
+from saol_es.model.errors import ConflictError, InputError
+from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Events
+from saol_es.model.options import Option
 from saol_es.model.zones import Zone
-from saol_es.replay.copying.archive import opened_archive
-from saol_es.replay.exclusive import exclusive_store
+from saol_es.replay.copying.copier import Copier, adopt_settings, exclusive_store, log_in
 from saol_es.replay.ranges import parse_span, zone_of
-from saol_es.storage import Location
-from saol_es.storage.codec import Block, pack_chunk
-from saol_es.storage.sealed import ERAS, KEPT, PRUNED, pack_note, pack_pruned_row
-from saol_es.storage.store import Change, Row, Table
+from saol_es.replay.verify.archives import mismatch
+from saol_es.storage import MEMORY, Location, is_server
+from saol_es.storage.codec import pack_chunk
+from saol_es.storage.sealed import ARCHIVE, pack_note, pack_pruned_row, portable_notes
+from saol_es.storage.store import Change, Put, Row, Table
 from saol_es.writing.changes import announcement
 from saol_es.writing.commit.revision import is_due_a_revision
 from saol_es.writing.names import ROUNDS_OF_ABSENCE
-
-_BYTES_PER_COMMIT = 16 << 20
 
 
 @frozen(kw_only=True)
@@ -99,64 +99,85 @@ def prune(
     with reading(log) as history:  # Opening for writing would make a log that is not there.
         moment = parse_span(before, None, zone_of(history, timezone)).earliest
     if moment == -np.inf:
-        raise InputError(f"--before takes a time, not {before!r}. Write a year's start like 2024-01-01.")
+        raise InputError(
+            Option("before"), f" takes a time, not {before!r}. Write a year's start like 2024-01-01."
+        )
     with exclusive_store(log, wait) as store:
         notice = _move_if_due(History(store), moment, archive, wait)
         history = History(store)
-        done, kept_older = _Batch(history), 0
-        with opened_archive(history, archive, wait) if archive is not None else nullcontext() as target:
-            for passed, name in enumerate(history.tips(), 1):
-                stream = history.stream(name)
+        pruner, events, rounds, streams, older_kept = Copier(store, history), 0, 0, 0, 0
+        with _opened_archive(history, archive, wait) as archiver:
+            for passed, stream in enumerate(map(history.stream, history.tips()), 1):
                 cut, rows, awaited, older = _survey(stream, moment)
-                kept_older += older
                 if rows:
-                    kept = _kept(stream, cut, awaited)
-                    if target:
-                        target.take(stream, cut, kept.states[cut.era])
-                    done.add(stream, cut, rows, kept)
-                elif target:
-                    target.catch_up(stream)
+                    _cut(stream, cut, rows, awaited, pruner, archiver)
+                elif archiver and cut.events and archiver.tip(stream.name).events:
+                    _archive(stream, cut, archiver)  # Late outcomes may have come since the last pruning.
+                events, rounds = (
+                    events + cut.events - stream.pruned.events,
+                    rounds + cut.rounds - stream.pruned.rounds,
+                )
+                streams, older_kept = streams + bool(rows), older_kept + older
                 if on_progress:
                     on_progress(passed / len(history.tips()))
-            done.commit()
-        if done.events:
+            pruner.commit()
+        if events:
             store.compact()
         return Pruning(
-            events=done.events,
-            rounds=done.rounds,
-            streams=done.streams,
-            older_events_kept=kept_older,
-            archive=target.name if target else None,
+            events=events,
+            rounds=rounds,
+            streams=streams,
+            older_events_kept=older_kept,
+            archive=archiver.store.name if archiver else None,
             head=history.head(),
             notice=notice,
         )
 
 
+@contextmanager
+def _opened_archive(log: History, location: Location | None, wait: float) -> Iterator[Copier | None]:
+    """A new log with the same settings, or one that an earlier pruning of this log made."""
+    if location is None:
+        yield None
+        return
+    target, source = os.fspath(location), log.store.location
+    is_file = not is_server(target) and Path(target).exists() and Path(source).exists()
+    if target in (MEMORY, source) or (is_file and Path(target).samefile(source)):
+        raise InputError("the archive must be another log, in a file or a database. Nothing was pruned.")
+    with exclusive_store(target, wait, [source]) as store:
+        held = log_in(store)
+        # An archive of a log that had no events yet follows it to whatever settings it then took.
+        is_free = not store.streams() and store.note(*ARCHIVE)
+        if held and not is_free and (cause := mismatch(held, log, held.tips())):
+            raise ConflictError(f"{cause}. Nothing was pruned. Name a new archive.")
+        notes = portable_notes(log.store) | {ARCHIVE: pack_note(ARCHIVE, True)}
+        yield adopt_settings(store, held, log.eras, notes)
+
+
 def _move_if_due(log: History, moment: float, archive: Location | None, wait: float) -> str | None:
-    """Record the move to a newer rule that the next event would bring, while it can learn from all events."""
+    """If the next event would move the log to a newer rule, move now, so that it learns from every event."""
     if not (is_due_a_revision(log) and any(_survey(log.stream(name), moment)[1] for name in log.tips())):
         return None
     revised, change = log.settings.changed(revision=log.settings.newest_revision), Change()
     # An archive that is refused must leave the log as it was.
-    with opened_archive(log, archive, wait) if archive is not None else nullcontext():
+    with _opened_archive(log, archive, wait):
         record_change(log, change, revised)
         log.store.commit(change)
     return announcement(log.settings, revised)
 
 
-def _is_older(block: Block, moment: float) -> Bools:
-    times = block.events.records[:, TIME]
-    return np.where(np.isnan(times), commit_times(block), times) < moment
-
-
 def _survey(stream: StreamHistory, moment: float) -> tuple[Tip, list[Row], Events, int]:
-    """Check the blocks that can go. Return the tip after them, their rows once pruned, the decisions that
-    still await their outcomes then, and how many older events the blocks after them hold."""
+    """Read, and so check, the blocks that can go.
+
+    Return the tip after them, their rows once pruned, the decisions that still await their outcomes then,
+    and how many events from before the moment must stay.
+    """
     blocks, layout, cut = stream.blocks, stream.settings.layout, stream.pruned
     rows: list[Row] = []
     decisions, settled, older = [read_kept(blocks).awaited] if cut.events else [], [np.empty(0)], 0
     for block, _, _ in stream.parts():
-        is_older = _is_older(block, moment)
+        times = block.events.records[:, TIME]
+        is_older = np.where(np.isnan(times), commit_times(block), times) < moment
         # Whether a column leaves is decided from the latest rounds, so those always stay.
         if older or not is_older.all() or stream.round_count - block.tip.rounds < ROUNDS_OF_ABSENCE:
             older += int(is_older.sum())
@@ -177,40 +198,31 @@ def _survey(stream: StreamHistory, moment: float) -> tuple[Tip, list[Row], Event
     return cut, rows, joined(layout, awaited, union(part.columns for part in awaited), ()), older
 
 
-def _kept(stream: StreamHistory, cut: Tip, awaited: Events) -> Kept:
-    cursor = Cursor(stream)
-    states = {cut.era: cursor.seek(cut.events).to_bytes()}
-    for era in stream.blocks.log.eras[cut.era + 1 :]:
-        if era.starts.get(stream.name, (0, 0))[0] < cut.events:
-            states[era.number] = warm_state(stream, era, cut.events).to_bytes()
-    return Kept(states, cursor.columns, cursor.labels, evolve(awaited, labels=cursor.labels))
+def _cut(
+    stream: StreamHistory, cut: Tip, rows: list[Row], awaited: Events, pruner: Copier, archiver: Copier | None
+) -> None:
+    """Prune a stream in one commit, which short streams share, once the archive has its events."""
+    name, log, cursor = stream.name, stream.blocks.log, Cursor(stream)
+    states = cursor.states_at(cut.events, log.eras)
+    kept = Kept(states, cursor.columns, cursor.labels, evolve(awaited, labels=cursor.labels))
+    if archiver:
+        _archive(stream, cut, archiver, pack_snapshot(name, cut.events, cut.head, states[cut.era]))
+    pruner.remove(Table.SNAPSHOTS, name, 0, cut.events)
+    pruner.remove(Table.ID_HASHES, name, 0, cut.block)
+    for first, last in positions_touching(cut.block + 1):
+        pruner.remove(Table.SUMS, name, first, last)
+    pruner.lay_pruned_start(name, PrunedStart(rows, cut, kept_note(log, cut.events, kept)))
 
 
-class _Batch:
-    """Each stream is pruned in one commit, which short ones share."""
+def _archive(stream: StreamHistory, cut: Tip, archiver: Copier, *snapshots: Put) -> None:
+    """Make the events durable as far as the last that belongs to a round before the cut.
 
-    def __init__(self, log: History) -> None:
-        self._log, self._change, self._bytes = log, Change(), 0
-        self._cuts, self._note = dict(log.pruned), log.packed_note(PRUNED)
-        self.events = self.rounds = self.streams = 0
-
-    def add(self, stream: StreamHistory, cut: Tip, rows: list[Row], kept: Kept) -> None:
-        name, change = stream.name, self._change
-        change.puts += [(Table.EVENTS, name, *row) for row in rows]
-        change.notes[KEPT, name] = packed = pack_kept(self._log, name, cut.events, kept)
-        change.removals += [(Table.SNAPSHOTS, name, 0, cut.events), (Table.ID_HASHES, name, 0, cut.block)]
-        change.removals += [(Table.SUMS, name, *ends) for ends in positions_touching(cut.block + 1)]
-        self._cuts[name], self._bytes = cut, self._bytes + len(packed) + sum(len(row[2]) for row in rows)
-        self.events += cut.events - stream.pruned.events
-        self.rounds += cut.rounds - stream.pruned.rounds
-        self.streams += 1
-        if self._bytes >= _BYTES_PER_COMMIT:
-            self.commit()
-
-    def commit(self) -> None:
-        if (change := self._change).puts:
-            change.expected_notes = {PRUNED: self._note, ERAS: self._log.packed_note(ERAS)}
-            change.notes[PRUNED] = self._note = pack_note(PRUNED, sorted(self._cuts.items()))
-            change.format = 2
-            self._log.store.commit(change)
-            self._change, self._bytes = Change(), 0
+    That may be a late outcome or a correction, without which the archive's audits would be wrong.
+    """
+    # What an interrupted run left there is about to be the only copy, so it is read back.
+    for _ in archiver.stored(stream.name).parts(stream.pruned.events, cut.events):
+        pass
+    last = stream.last_event_of(Span(last=cut.rounds))
+    archiver.copy(stream.blocks, stream.blocks.number_with_event(last) if last > cut.events else cut.block)
+    archiver.put(*snapshots)
+    archiver.commit()

@@ -21,7 +21,7 @@ from saol_es.replay.verify.growth import growth
 from saol_es.replay.verify.heads import moment_of
 from saol_es.replay.verify.stretches import replay_all
 from saol_es.storage import Location
-from saol_es.storage.sealed import unpack_note
+from saol_es.storage.sealed import checked_notes
 
 
 @frozen(kw_only=True)
@@ -112,8 +112,7 @@ def verify(
     pinned = None if since is None else read_checkpoint(since)
     with reading(log) as history, nullcontext() if archive is None else reading(archive) as older:
         tips = history.tips()
-        for name, packed in history.store.notes().items():
-            unpack_note(name, packed)
+        checked_notes(history.store)
         whole = replay_all(history, executor, on_progress)
         unarchived, in_other_zones = 0, whole.due_in_other_zones
         if older:
@@ -131,7 +130,7 @@ def verify(
             streams=len(tips),
             snapshots=whole.snapshots,
             head=history.head(),
-            state=history.combined(whole.state_digests),
+            state=history.era.combined(whole.state_digests),
             warnings=messages,
             **past,
         )

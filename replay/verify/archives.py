@@ -1,9 +1,10 @@
 """Checking that an archive is the start of a log, and accounts for what the log kept at its cuts."""
 
-from saol_es.history import History, Span, StreamHistory, Tip, stream_prefix
+from collections.abc import Iterable
+
+from saol_es.history import History, Span, StreamHistory, stream_prefix
 from saol_es.history.cursor import Cursor
 from saol_es.history.kept import read_kept
-from saol_es.history.warm_start import warm_state
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ROUND
 from saol_es.replay.checkpoint import commits_digest
@@ -11,39 +12,41 @@ from saol_es.replay.checkpoint import commits_digest
 
 def check_archive(archive: History, log: History) -> int:
     """Both have been verified alone. Return how many later events of pruned rounds the archive lacks."""
+    if cause := mismatch(archive, log, sorted(archive.tips().keys() | log.pruned.keys())):
+        raise DamagedLogError(f"{cause}.")
     unarchived = 0
-    for name in sorted(archive.tips().keys() | log.pruned.keys()):
-        older, stream = (one.stream_at(name, one.tips().get(name, Tip())) for one in (archive, log))
-        if fault := _fault(older, stream):
-            raise DamagedLogError(f"{stream_prefix(name)}{archive.name} {fault} {log.name}.")
-        if rounds := stream.pruned.rounds:
-            for events in stream.events(older.size, stream.last_event_of(Span(last=rounds))):
-                unarchived += int((events.records[:, ROUND] <= rounds).sum())
-    if archive.eras != log.eras[: len(archive.eras)]:
-        raise DamagedLogError(f"{archive.name} has had other settings than {log.name}.")
+    for name, cut in log.pruned.items():
+        older, stream = archive.stream_at(name), log.stream_at(name)
+        kept, cursor = read_kept(stream.blocks), Cursor(older)
+        states = cursor.states_at(cut.events, log.eras)
+        if (kept.states, kept.columns, kept.labels) != (states, cursor.columns, cursor.labels):
+            raise DamagedLogError(
+                f"{stream_prefix(name)}{archive.name} does not lead to the state after event "
+                f"{cut.events:,} that is kept in {log.name}."
+            )
+        for events in stream.events(older.size, stream.last_event_of(Span(last=cut.rounds))):
+            unarchived += int((events.records[:, ROUND] <= cut.rounds).sum())
     return unarchived
 
 
-def _fault(older: StreamHistory, stream: StreamHistory) -> str | None:
+def mismatch(archive: History, log: History, streams: Iterable[str]) -> str | None:
+    """Why the archive's settings, or those of its streams, are not the start of the log's."""
+    for name in streams:
+        if cause := _mismatch(archive.stream_at(name), log.stream_at(name)):
+            return f"{stream_prefix(name)}{archive.name} {cause} {log.name}"
+    is_same = archive.eras == log.eras[: len(archive.eras)]
+    return None if is_same else f"{archive.name} has had other settings than {log.name}"
+
+
+def _mismatch(older: StreamHistory, stream: StreamHistory) -> str | None:
     cut, size = stream.pruned, older.size
     if older.pruned.events > cut.events:
         return "is itself pruned further than"
     if cut.events and (size < cut.events or older.head_after(cut.events) != cut.head):
         return f"does not hold the {cut.events:,} events that were pruned from"
-    # Late outcomes and corrections of pruned rounds lie after the cut, and are audited in the archive.
+    # An archive runs on past the cut, to the last outcome or correction of a pruned round.
     if size > stream.size or older.head_after(size) != stream.head_after(size):
         return f"holds events after the first {cut.events:,} that are not in"
-    if commits_digest(older, size) != commits_digest(stream, size):
-        return "has other commit times than"
-    if cut.events and not _gives_kept_states(older, stream):
-        return f"does not lead to the state after event {cut.events:,} that is kept in"
-    return None
-
-
-def _gives_kept_states(older: StreamHistory, stream: StreamHistory) -> bool:
-    kept, cut, cursor = read_kept(stream.blocks), stream.pruned, Cursor(older)
-    states = {cut.era: cursor.seek(cut.events).to_bytes()}
-    for era in stream.blocks.log.eras[cut.era + 1 :]:
-        if era.number in kept.states:
-            states[era.number] = warm_state(older, era, cut.events).to_bytes()
-    return (kept.states, kept.columns, kept.labels) == (states, cursor.columns, cursor.labels)
+    return (
+        None if commits_digest(older, size) == commits_digest(stream, size) else "has other commit times than"
+    )

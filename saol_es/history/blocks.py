@@ -5,11 +5,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from attrs import evolve
 
+from saol_es.history.catalog import Catalog
 from saol_es.history.span import Span
 from saol_es.history.tree import Node, Place, roots
 from saol_es.model.errors import DamagedCacheWarning, DamagedLogError, InputError
@@ -21,21 +22,19 @@ from saol_es.storage.codec import Block, Envelope, Tip, damaged, stream_prefix
 from saol_es.storage.sealed import PRUNED, pack_cache, unpack_cache, unpack_pruned_row
 from saol_es.storage.store import Change, Row, Table
 
-if TYPE_CHECKING:
-    from saol_es.history.log import History
-
 Cached = TypeVar("Cached")
 
-_KEPT_BLOCKS = 20
+_RECENT_BLOCKS = 20
+_BLOCKS_PER_READ = 128
 
 
 class Blocks:
-    """A stream up to `tip`, whatever a writer adds meanwhile. Its last block is never taken from a cache.
+    """A stream's blocks up to `tip`. The last may still grow, so its sums are never taken from a cache.
 
     The blocks before `first` were pruned, and only their envelopes and the hashes of their ids are left.
     """
 
-    def __init__(self, log: "History", name: str, tip: Tip) -> None:
+    def __init__(self, log: Catalog, name: str, tip: Tip) -> None:
         self.log, self.store, self.settings, self.name, self.tip = log, log.store, log.settings, name, tip
         self.pruned = log.pruned.get(name) or Tip()
         self.first, self.last = self.pruned.block + 1, tip.block
@@ -44,14 +43,14 @@ class Blocks:
         # Caches that were found damaged and made anew, for a writer to store.
         self.repairs = Change()
         self.warn: Callable[[str], None] = partial(warnings.warn, category=DamagedCacheWarning)
-        self._kept: dict[int, Block] = {}
+        self._recent: dict[int, Block] = {}
         self._nodes: dict[Place, Node] = {}
 
     def __getitem__(self, number: int) -> Block:
-        block = self._kept.pop(number, None) or self._read(number)
-        self._kept[number] = block
-        if len(self._kept) > _KEPT_BLOCKS:
-            del self._kept[next(iter(self._kept))]
+        block = self._recent.pop(number, None) or self._read(number)
+        self._recent[number] = block
+        if len(self._recent) > _RECENT_BLOCKS:
+            del self._recent[next(iter(self._recent))]
         return block
 
     def _read(self, number: int) -> Block:
@@ -63,7 +62,7 @@ class Blocks:
         except DamagedLogError:
             self.log.require_current(PRUNED)
             raise
-        header, earlier, later = block.header, self._kept.get(number - 1), self._kept.get(number + 1)
+        header, earlier, later = block.header, self._recent.get(number - 1), self._recent.get(number + 1)
         era = self.log.eras[header.era]
         era_hash = era.hash if era.number or era.settings.format > 1 else b""
         if header.era_hash != era_hash or (number == 0 and header.previous != self.log.origin):
@@ -97,9 +96,12 @@ class Blocks:
 
     def envelopes(self, first: int = 0, last: int | None = None) -> Iterator[Envelope]:
         """What the chunks of those blocks say of themselves, pruned ones too. No event is read or checked."""
-        start, end = codec.positions(first)[0], codec.positions(self.last if last is None else last)[1]
-        for position, envelope in self.store.envelopes(self.name, start, end) if start <= end else ():
-            yield codec.open_envelope(self.name, position, envelope)
+        last = self.last if last is None else last
+        # Whole blocks at a time, since a writer may merge a block's chunks between two reads.
+        for number in range(first, last + 1, _BLOCKS_PER_READ):
+            _, end = codec.positions(min(number + _BLOCKS_PER_READ - 1, last))
+            for position, envelope in self.store.envelopes(self.name, codec.positions(number)[0], end):
+                yield codec.open_envelope(self.name, position, envelope)
 
     def pruned_row(self, number: int) -> tuple[Row, Envelope, bytes]:
         """What is left of a pruned block: its checked row, its envelope and its packed id hashes."""
@@ -113,20 +115,21 @@ class Blocks:
         header = self.pruned_row(self.pruned.block)[1].header if self.first else None
         return header.columns if header else ()
 
-    def rows(self) -> Iterator[tuple[int, bytes, bytes | memoryview]]:
-        """A checked row for each block, to copy to another store."""
-        for number in range(self.first):
-            yield self.pruned_row(number)[0]
-        for number in range(self.first, self.last + 1):
-            block = self[number]
-            yield codec.pack_chunk(block.header, block.tip, block.events, block.packed_commits)
+    def as_of_tip(self, number: int) -> Block:
+        """The block, without what a writer has added to it since `tip` was read."""
+        block = self[number]
+        if block.tip.events <= self.tip.events:
+            return block
+        size, commits = self.tip.events - block.header.events_before, block.commits()
+        earlier = commits[commits[:, 0] <= size].tobytes()
+        return evolve(block, events=block.events.slice(0, size), tip=self.tip, packed_commits=earlier)
 
     def number_with_event(self, event: int) -> int:
         """The block that holds the event, counting events from 1."""
         if 0 < event <= self.pruned.events:
             raise self.pruned_error()
         low, high, steps = self.first, self.last, 0
-        number = next(reversed(self._kept), high)
+        number = next(reversed(self._recent), high)
         while low < high:
             block = self[min(max(number, low), high)]
             ahead = event - 1 - block.header.events_before
@@ -172,7 +175,7 @@ class Blocks:
         self.warn(f"{stream_prefix(self.name)}{fault}. {way_out}")
 
     def node(self, place: Place) -> Node:
-        """The node at a place that holds a block that was not pruned."""
+        """The node at a place. At least one of its blocks must not have been pruned."""
         if place not in self._nodes:
             self._nodes[place] = self._node(place)
         return self._nodes[place]
@@ -188,7 +191,7 @@ class Blocks:
         )
 
     def remember(self, place: Place, node: Node) -> None:
-        """Take a node that is not committed yet."""
+        """Use this node, which a writer has made but not committed yet."""
         self._nodes[place] = node
 
     def _unpruned(self, places: list[Place]) -> list[Place]:
@@ -237,7 +240,7 @@ def commit_times(block: Block) -> Floats:
 
 
 def arrivals_of(block: Block) -> Arrivals | None:
-    """None where all are whole rounds, which are neither live nor late."""
+    """When each event was committed, and how many rounds were open by then. Whole rounds need neither."""
     kinds = block.events.records[:, KIND]
     if block.header.omitted & codec.KIND_AND_ROUND or (kinds == WHOLE_ROUND).all():
         return None

@@ -3,7 +3,7 @@
 Every recorded decision that a cursor passes is made again, and must come out with the same bits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -144,6 +144,15 @@ class Cursor:
                 True,
             )
         return state
+
+    def states_at(self, events: int, eras: Sequence[Era]) -> dict[int, bytes]:
+        """By era, the states after that many events: of the rule then, and of later rules' warm starts."""
+        state = self.seek(events)
+        states = {self.era.number: state.to_bytes()}
+        for era in eras[self.era.number + 1 :]:
+            if era.starts.get(self.history.name, (0, 0))[0] < events:
+                states[era.number] = warm_state(self.history, era, events).to_bytes()
+        return states
 
     def before(self, event: int) -> tuple[State, Events]:
         """The state that took the event, and the event, in the layout of that state's settings."""

@@ -15,7 +15,7 @@ from saol_es.storage.sealed import BEGUN, ERAS, PRUNED, SETTINGS, pack_note
 from saol_es.storage.store import Change
 
 if TYPE_CHECKING:
-    from saol_es.history.log import History
+    from saol_es.history.catalog import Catalog
 
 # These follow from other settings, and mean nothing to a user by themselves.
 _UNSHOWN = ("assumes_timing", "learner_revision", "loss_revision")
@@ -87,7 +87,7 @@ def record_creation(change: Change, settings: Settings) -> None:
     change.format = max(change.format, settings.format)
 
 
-def record_change(log: "History", change: Change, settings: Settings) -> None:
+def record_change(log: "Catalog", change: Change, settings: Settings) -> None:
     """Add to a change what gives the log these settings. Once that is committed, open the log anew."""
     tips = log.read_tips()
     if len(log.eras) == 1 and not tips:

@@ -16,7 +16,9 @@ _ROUNDS_PER_PIECE = 2048
 _EVENTS_PER_SORT = 1 << 16
 
 
-class Piece(NamedTuple):
+class Arrived(NamedTuple):
+    """Some events, and when each reached the log."""
+
     events: Events
     arrivals: Arrivals | None
 
@@ -28,12 +30,15 @@ class Piece(NamedTuple):
 
 
 class Regrouped:
-    """Pieces of consecutive rounds. In each, events keep their order. No column may have left among them."""
+    """The events of a span, in groups of consecutive rounds, and in their own order within each group.
 
-    def __init__(self, span: Span, blocks: Iterable[Piece]) -> None:
+    It is only for streams from which no column has left.
+    """
+
+    def __init__(self, span: Span, blocks: Iterable[Arrived]) -> None:
         self._span = span
         self._parts: defaultdict[int, list[tuple[Events, Floats]]] = defaultdict(list)
-        waiting: list[Piece] = []
+        waiting: list[Arrived] = []
         for block in blocks:
             waiting.append(block)
             if sum(len(piece.events) for piece in waiting) >= _EVENTS_PER_SORT:
@@ -42,7 +47,7 @@ class Regrouped:
         if waiting:
             self._deal(waiting)
 
-    def _deal(self, blocks: list[Piece]) -> None:
+    def _deal(self, blocks: list[Arrived]) -> None:
         events = concatenate([block.events for block in blocks])
         rows = np.flatnonzero(self._span.selects(events.records))
         places = events.records[rows, ROUND].astype(np.int64) // _ROUNDS_PER_PIECE
@@ -57,7 +62,7 @@ class Regrouped:
     def holds(self, extent: Span) -> bool:
         return self._span.holds(extent)
 
-    def pieces(self, extent: Span) -> Iterable[Piece]:
+    def pieces(self, extent: Span) -> Iterable[Arrived]:
         for place in range(int(extent.first) // _ROUNDS_PER_PIECE, int(extent.last) // _ROUNDS_PER_PIECE + 1):
             events, times = zip(*self._parts[place], strict=True)
-            yield Piece(concatenate(events), Arrivals(*np.concatenate(times).T))
+            yield Arrived(concatenate(events), Arrivals(*np.concatenate(times).T))

@@ -6,7 +6,7 @@ from saol_es.history.stream import StreamHistory
 from saol_es.model.errors import DamagedLogError
 from saol_es.reducer import State
 from saol_es.storage.sealed import pack_cache, unpack_cache
-from saol_es.storage.store import LAST_POSITION, Row, Table
+from saol_es.storage.store import LAST_POSITION, Put, Row, Table, rows_between
 
 
 def bytes_between_snapshots(state: State, is_closing: bool = False) -> int:
@@ -14,9 +14,7 @@ def bytes_between_snapshots(state: State, is_closing: bool = False) -> int:
     return max(4 * state.nbytes, 0 if is_closing else 4 << 20)
 
 
-def pack_snapshot(
-    stream: str, events: int, head: bytes, state: bytes
-) -> tuple[Table, str, int, bytes, bytes]:
+def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> Put:
     """A snapshot names the head that it follows, so it cannot pass for one of another history."""
     return pack_cache(Table.SNAPSHOTS, stream, events, head + state)
 
@@ -37,9 +35,7 @@ def unpack_snapshot(history: StreamHistory, row: Row) -> State | None:
 
 def snapshot_rows(history: StreamHistory, after: int = -1) -> Iterator[Row]:
     """Every stored snapshot past that many events, in order, whether damaged or not."""
-    while rows := history.blocks.store.read(Table.SNAPSHOTS, history.name, after + 1, LAST_POSITION, limit=8):
-        yield from rows
-        after = max(after + 1, rows[-1][0])
+    return rows_between(history.blocks.store, Table.SNAPSHOTS, history.name, after + 1, LAST_POSITION)
 
 
 def newest_snapshot(history: StreamHistory, after: int, through: int) -> tuple[int, State] | None:

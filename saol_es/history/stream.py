@@ -11,7 +11,7 @@ from attrs import evolve
 from saol_es.history.alignment import joined, under, union, used_columns
 from saol_es.history.blocks import arrivals_of
 from saol_es.history.kept import read_kept
-from saol_es.history.regrouping import Piece, Regrouped
+from saol_es.history.regrouping import Arrived, Regrouped
 from saol_es.history.span import EVERYTHING, Span
 from saol_es.history.stream_events import StreamEvents
 from saol_es.history.tree import FAN_OUT, Node
@@ -45,21 +45,21 @@ class StreamHistory(StreamEvents):
     _regrouped: Regrouped | None = None
     _has_met_scatter = False
 
-    def _kept(self, span: Span) -> Span:
+    def _unpruned(self, span: Span) -> Span:
         return span if span.first > self.pruned.rounds else evolve(span, first=self.first_kept_round)
 
     def _numbers(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterator[int]:
         found = self.blocks.search(span, self._last, wanted, suffices=lambda _: False)
         return (number for number in found if isinstance(number, int))
 
-    def _pieces(self, numbers: Iterable[int]) -> Iterator[Piece]:
-        return (Piece(self._events_in(number), arrivals_of(self.blocks[number])) for number in numbers)
+    def _pieces(self, numbers: Iterable[int]) -> Iterator[Arrived]:
+        return (Arrived(self._events_in(number), arrivals_of(self.blocks[number])) for number in numbers)
 
-    def _unscattered(self, span: Span, blocks: int) -> Iterable[Piece] | None:
-        """Pieces that hold all the span's events, if they are far fewer than the blocks it would read.
+    def _regrouped_pieces(self, span: Span, blocks: int) -> Iterable[Arrived] | None:
+        """The span's events, regrouped by round, or None where reading its `blocks` blocks is as quick.
 
         Outcomes that came in no order put a little of every range in every block. Callers go through
-        ranges in order, so one pass over those blocks serves many ranges.
+        ranges in order, so one pass over those blocks is kept in memory for the ranges that follow.
         """
         if blocks <= _SCATTERED_BLOCKS or self.has_departures or not (extent := self.extent(span)):
             return None
@@ -81,11 +81,11 @@ class StreamHistory(StreamEvents):
     def _holding(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterable[Events]:
         """Batches that hold all the span's events in the wanted nodes. Each round's are in order."""
         numbers = list(self._numbers(span, wanted))
-        pieces = self._unscattered(span, len(numbers))
+        pieces = self._regrouped_pieces(span, len(numbers))
         return map(self._events_in, numbers) if pieces is None else (piece.events for piece in pieces)
 
     def _as_one(self, parts: list[Events]) -> Events:
-        """Under all the stream's columns; or, once any has left, under those of the parts."""
+        """Join the parts under all the stream's columns or, once any has left, under the parts' own."""
         columns = union(part.columns for part in parts) if self.has_departures else self.columns
         return joined(self.settings.layout, parts, columns, self.labels)
 
@@ -150,7 +150,7 @@ class StreamHistory(StreamEvents):
 
     def extent(self, span: Span) -> Span | None:
         """The first and last round, and the earliest and latest time, that the span selects."""
-        whole, span = None, self._kept(span)
+        whole, span = None, self._unpruned(span)
         for found in self.blocks.search(
             span,
             self._last,
@@ -188,7 +188,7 @@ class StreamHistory(StreamEvents):
                 yield events
 
     def _cuts(self, first: int, last: int) -> Iterator[int]:
-        """The rounds at which batches begin, which depend on the blocks alone, and then `last` + 1."""
+        """The first round of each batch, then `last` + 1. A round is in the same batch for any range."""
         yield first
         number = next(self._opening(first))
         for end in range(number - number % FAN_OUT + FAN_OUT - 1, self._last, FAN_OUT):
@@ -204,7 +204,7 @@ class StreamHistory(StreamEvents):
 
         The experts are all the stream's columns; or, once any has left, those present in the span.
         """
-        span, scoring = self._kept(span), scoring_of(self.settings)
+        span, scoring = self._unpruned(span), scoring_of(self.settings)
         corrections = self._corrections(span)
         corrected_rounds = np.ascontiguousarray(corrections.records[:, ROUND])
 
@@ -220,14 +220,14 @@ class StreamHistory(StreamEvents):
 
     def counts(self, span: Span = EVERYTHING) -> Floats:
         """The first entries of the totals, from OPENED to CORRECTIONS, which any node can give."""
-        span = self._kept(span)
+        span = self._unpruned(span)
         parts = self._summed(span, lambda node: _holds(span, node.extent, node), self._as_one([]))
         return sum((part.totals[:COUNTS] for part in parts), np.zeros(COUNTS))
 
     def _summed(self, span: Span, suffices: Callable[[Node], bool], corrections: Events) -> Iterator[Sums]:
         found = list(self.blocks.search(span, self._last, lambda _: True, suffices))
         numbers = [one for one in found if isinstance(one, int)]
-        if (pieces := self._unscattered(span, len(numbers))) is None:
+        if (pieces := self._regrouped_pieces(span, len(numbers))) is None:
             yield from (one.sums for one in found if isinstance(one, Node))
             pieces = self._pieces(numbers)
         for events, arrivals in pieces:

@@ -15,10 +15,9 @@ from saol_es.model.events import (
     DECIDED,
     KIND,
     Events,
-    Ints,
 )
 from saol_es.model.settings import Settings
-from saol_es.storage.codec import Block, Header, unpack_commits
+from saol_es.storage.codec import Block, Header
 
 
 class StreamEvents:
@@ -108,18 +107,6 @@ class StreamEvents:
             return {0: self.first_kept_round}
         return dict(sorted({one.era: one.rounds_before + 1 for one in [*self.headers()][::-1]}.items()))
 
-    def commits(self) -> Ints:
-        """A row for each commit, pruned ones too: the stream's events after it, and its time.
-
-        A commit that fills a block and goes on has a row at that block's end too.
-        """
-        parts, before = [np.empty((0, 2), np.int64)], 0
-        for envelope in self.blocks.envelopes(0, self._last):
-            before = envelope.header.events_before if envelope.header else before
-            parts.append(unpack_commits(envelope.packed_commits) + np.array([before, 0]))
-        commits = np.concatenate(parts)
-        return commits[commits[:, 0] <= self.size]
-
     def committed_at(self, event: int) -> float:
         """When the event was committed, in microseconds."""
         block = self.blocks[self.blocks.number_with_event(event)]
@@ -158,7 +145,7 @@ class StreamEvents:
         return self.blocks.pruned_error()
 
     def require_kept(self, span: Span) -> None:
-        """Refuse a range that names a pruned round or time. One with no start begins where the rest does."""
+        """Refuse a range that names a pruned round or time. One with no start begins after the cut."""
         pruned = self.pruned
         named_rounds = (end for end in (span.first, span.last) if end > 1 or span.last == 1)
         named_times = (end for end in (span.earliest, span.latest) if end > -inf)

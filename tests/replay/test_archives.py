@@ -9,7 +9,7 @@ from workbench import forecasts, hashes, make_log
 
 import saol_es
 from saol_es import ConflictError, DamagedLogError, InputError
-from saol_es.replay.copying import prune
+from saol_es.history import cursor
 
 DAYS = [datetime(2200, 1, 1, tzinfo=UTC) + timedelta(days=number) for number in range(700)]
 # The outcome of "r5" is still awaited when its block is pruned.
@@ -59,9 +59,10 @@ def test_a_new_archive_is_as_private_as_its_log():
 
 def test_the_archive_vouches_for_the_state_that_was_kept_for_a_later_rule(monkeypatch):
     saol_es.change(make_log("log", ROWS), loss="absolute")
-    warm_state = prune.warm_state
-    monkeypatch.setattr(prune, "warm_state", lambda stream, era, events: warm_state(stream, era, events - 1))
-    saol_es.prune("log", CUT, archive="old")
+    warm_state = cursor.warm_state
+    with monkeypatch.context() as patch:
+        patch.setattr(cursor, "warm_state", lambda stream, era, events: warm_state(stream, era, events - 1))
+        saol_es.prune("log", CUT, archive="old")
     with pytest.raises(DamagedLogError, match="does not lead to the state after event 367"):
         saol_es.verify("log", archive="old")
 

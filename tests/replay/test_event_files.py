@@ -25,7 +25,9 @@ def test_imported_events_give_the_same_head_and_state(tmp_path, rule, suffix):
     assert saol_es.import_events(tmp_path / "copy.saol", written.path).added == 0
 
 
-def test_an_interrupted_import_of_many_blocks_resumes_and_a_later_export_catches_up(tmp_path):
+def test_an_interrupted_import_of_many_blocks_resumes_and_a_later_export_catches_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("saol_es.replay.copying.copier.BYTES_PER_COMMIT", 1)
+
     def interrupt(share):
         if share > 0.8:
             raise KeyboardInterrupt

@@ -51,12 +51,12 @@ def test_each_output_replaces_its_own_kind_and_no_other(log, tmp_path, ending):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("writing", ["outputs.opened('out.csv', [])", "backup.new_store('out.saol')"])
+@pytest.mark.parametrize("writing", ["outputs.opened('out.csv', [])", "copier.new_store('out.saol')"])
 def test_sigterm_leaves_no_draft(tmp_path, writing):
     script = f"""
 import os, signal
 from saol_es.replay import outputs
-from saol_es.replay.copying import backup
+from saol_es.replay.copying import copier
 with {writing}:
     assert os.listdir()
     signal.raise_signal(signal.SIGTERM)

@@ -113,7 +113,7 @@ def test_a_backup_of_a_closed_file_locks_nobody_out_and_is_of_one_moment(tmp_pat
         if not grown:
             grown.append(hashes(make_log(log, table)))
 
-    monkeypatch.setattr("saol_es.replay.copying.backup._BYTES_PER_COMMIT", 1)
+    monkeypatch.setattr("saol_es.replay.copying.copier.BYTES_PER_COMMIT", 1)
     table, grown = forecasts(13_000, ids=True), []
     log = make_log(tmp_path / "log", table.slice(0, 5000))
     saol_es.backup(log, copy := tmp_path / "copy", on_progress=write_and_read)

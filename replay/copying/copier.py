@@ -1,0 +1,199 @@
+"""The one way that blocks get into a store without being decided there: by backup, archive or import."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from saol_es.history import Era, History, StreamHistory, Tip, record_creation
+from saol_es.history.blocks import Blocks
+from saol_es.history.kept import PrunedStart, pruned_start
+from saol_es.model.errors import InputError
+from saol_es.replay.outputs import draft_of, keep_private, sync_folder
+from saol_es.storage import MEMORY, Location, is_server, open_store
+from saol_es.storage.codec import Block, pack_chunk, positions
+from saol_es.storage.sealed import BEGUN, ERAS, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
+from saol_es.storage.sqlite import SQLiteStore
+from saol_es.storage.store import NO_POSITION, Change, Put, Store, Table, rows_between
+
+if TYPE_CHECKING:
+    from saol_es.ledger import Ledger
+
+BYTES_PER_COMMIT = 16 << 20
+
+
+class Copier:
+    """Adds whole blocks to a store, a stream at a time, in commits of bounded size.
+
+    `log` is what the store holds. It stays a whole log after each commit, and a commit is refused if another
+    writer has changed it. With no log, as in a backup, the caller brings the sums and the settings.
+    """
+
+    def __init__(
+        self, store: Store, log: History | None, on_commit: Callable[[], object] | None = None
+    ) -> None:
+        self.store, self._log, self._on_commit = store, log, on_commit
+        self._notes = {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS, PRUNED)}
+        self._tips, self._cuts = (dict(log.tips()), dict(log.pruned)) if log else ({}, {})
+        self._change, self._bytes = Change(), 0
+        # The stream that is being added to, which holds the sums that are not committed yet.
+        self._blocks: Blocks | None = None
+        # Its last block, unless that is full. A block gets its sums once it is full or has a successor.
+        self._unsummed: list[Block] = []
+        self.blocks_added = 0
+
+    def tip(self, stream: str) -> Tip:
+        """Where the stream ends, counting what is not committed yet."""
+        return self._tips.get(stream, Tip())
+
+    def stored(self, stream: str) -> StreamHistory:
+        """The stream as the log has it, once all that was added to it is committed."""
+        if stream in self._change.expected_tips:
+            self.commit()
+        assert self._log is not None
+        return self._log.stream_at(stream, self.tip(stream))
+
+    def copy(self, source: Blocks, last: int) -> None:
+        """Add what the store lacks of another log's stream, up to block `last`, with its snapshots."""
+        name = source.name
+        if source.first and not self.tip(name).events:
+            self.lay_pruned_start(name, pruned_start(source))
+        held = self.tip(name)
+        for number in range(max(held.block, source.first), last + 1):
+            if (block := source.as_of_tip(number)).tip.events > held.events:
+                self.add(block)
+        self.copy_cache(source, Table.SNAPSHOTS, held.events + 1, self.tip(name).events)
+
+    def copy_cache(self, source: Blocks, table: Table, first: int, last: int) -> None:
+        """A damaged row is left behind, since it can be made again."""
+        for row in rows_between(source.store, table, source.name, first, last):
+            if unpack_cache(table, source.name, row) is not None:
+                self.put((table, source.name, *row))
+
+    def lay_pruned_start(self, stream: str, start: PrunedStart) -> None:
+        """Begin a stream with what is left of its pruned blocks, or put that in place of those blocks."""
+        if stream not in self._tips:
+            self._change.expected_tips[stream], self._tips[stream] = NO_POSITION, start.tip
+        self._cuts[stream] = start.tip
+        self._change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
+        self._bytes += len(packed)
+        self.put(*((Table.EVENTS, stream, *row) for row in start.rows))
+
+    def add(self, block: Block) -> None:
+        """Add the block that follows the stream's end, or a longer form of its last one."""
+        name, number = block.header.stream, block.header.number
+        held = self.tip(name)
+        if self._log:
+            self._add_sums(block)
+        self._change.expected_tips.setdefault(name, held.position)
+        if held.block == number:
+            self.remove(Table.EVENTS, name, *positions(number))
+        self._tips[name], self.blocks_added = block.tip, self.blocks_added + 1
+        self.put(
+            (Table.EVENTS, name, *pack_chunk(block.header, block.tip, block.events, block.packed_commits))
+        )
+
+    def _add_sums(self, block: Block) -> None:
+        from saol_es.writing.commit.journal import add_caches  # Loads numba, which a backup never needs.
+
+        name, number = block.header.stream, block.header.number
+        if self._blocks is None or self._blocks.name != name:
+            self._blocks = blocks = self.stored(name).blocks
+            self._unsummed = [blocks[blocks.last]] if blocks.first <= blocks.last < number else []
+        due = [*self._unsummed, block]
+        self._unsummed = [] if block.is_full else [due.pop()]
+        add_caches(self._change, self._blocks, due)
+
+    def remove(self, table: Table, stream: str, first: int, last: int) -> None:
+        self._change.removals.append((table, stream, first, last))
+
+    def put(self, *rows: Put) -> None:
+        """The rows go in one commit, with all that came before them."""
+        self._change.puts += rows
+        self._bytes += sum(len(envelope) + len(payload) for *_, envelope, payload in rows)
+        if self._bytes >= BYTES_PER_COMMIT:
+            self.commit()
+
+    def commit(self) -> None:
+        change = self._change
+        if not change.puts:
+            return
+        change.expected_notes = dict(self._notes)
+        if has_cuts := bool(change.notes):
+            change.notes[PRUNED] = self._notes[PRUNED] = pack_note(PRUNED, sorted(self._cuts.items()))
+            change.format = 2
+        if self.store.shared:
+            change.notes[BEGUN] = pack_note(BEGUN, True)
+        self.store.commit(change)
+        self._change, self._bytes = Change(), 0
+        if self._log and has_cuts:
+            self._log = History(self.store)
+        if self._on_commit:
+            self._on_commit()
+
+
+def log_in(store: Store) -> History | None:
+    return History(store) if store.note(*SETTINGS) or store.streams() else None
+
+
+def adopt_settings(
+    store: Store, log: History | None, eras: Sequence[Era], notes: Mapping[tuple[str, str], bytes | None]
+) -> Copier:
+    """Give the store another log's eras and these notes, and return a copier for that log's blocks.
+
+    A `log` with no events takes any eras. Those of any other must have been found to agree.
+    """
+    change, known = Change(notes=dict(notes)), log.eras if log and log.tips() else ()
+    if not known:
+        record_creation(change, eras[0].settings)
+        change.expected_notes[BEGUN] = None
+    changes = [era.as_stored() for era in (*known, *eras[len(known) :])[1:]]
+    change.notes[ERAS] = pack_note(ERAS, changes) if changes else None
+    change.format = 2 if changes else change.format
+    change.expected_notes |= {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS)}
+    store.commit(change)
+    return Copier(store, History(store))
+
+
+def exclusive_store(
+    log: "Location | Ledger", wait: float = 10.0, sources: Sequence[Location] = ()
+) -> AbstractContextManager[Store]:
+    """Open a log's store for writing. A new file is made as private as the `sources` that will fill it.
+
+    A ledger makes no write of its own meanwhile, and reads the log anew afterwards.
+    """
+    if not isinstance(log, str | os.PathLike):
+        return log.exclusive()
+    if not (is_server(log) or log == MEMORY or os.path.lexists(log)):
+        with new_store(log, sources):
+            pass
+    return closing(open_store(log, write=True, wait_seconds=wait))
+
+
+@contextmanager
+def new_store(out: Location, sources: Sequence[Location] = ()) -> Iterator[Store]:
+    """A store that holds no log yet. A file gets its name once it is whole and durable."""
+    if is_server(out):
+        with closing(open_store(out, write=True)) as store:
+            if store.note(*SETTINGS) is not None:
+                raise InputError(f"{store.name} already holds a log. Choose a new name.")
+            yield store
+        return
+    path = Path(out)
+    if "://" in os.fspath(out) or not path.parent.is_dir():
+        raise InputError("a copy goes to a postgresql:// URL, or to a file in a folder that exists.")
+    _require_absent(path)
+    with draft_of(path) as draft:
+        keep_private(draft, sources)
+        with closing(SQLiteStore(str(draft), write=True, is_draft=True)) as store:
+            yield store
+        _require_absent(path)
+        draft.rename(path)
+    sync_folder(path.parent)
+
+
+def _require_absent(path: Path) -> None:
+    for taken in (path, f"{path}-wal"):
+        if os.path.lexists(taken):
+            raise InputError(f"{taken} already exists. Choose a new name, or move it away first.")

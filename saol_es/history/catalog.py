@@ -1,0 +1,112 @@
+"""What a log says of itself, with no event read: its settings, its notes and where its streams end."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from saol_es.history.eras import chained
+from saol_es.model.errors import DamagedLogError, InputError, StaleWriteError
+from saol_es.storage.codec import Tip, damaged, open_envelope
+from saol_es.storage.sealed import (
+    ERAS,
+    LEAST_SIZE,
+    PRUNED,
+    REPLAYED,
+    SETTINGS,
+    TIMEZONE,
+    read_note,
+    unpack_note,
+)
+from saol_es.storage.store import Store
+
+
+class Catalog:
+    """Each stream is seen as it was when first asked for, whatever a writer adds meanwhile."""
+
+    def __init__(self, store: Store, era: int | None = None) -> None:
+        """Given an `era`, later changes of settings are ignored."""
+        self.store, self.name = store, store.name
+        self._notes: dict[tuple[str, str], bytes | None] = {}
+        packed_settings = self._note(SETTINGS)
+        if packed_settings is None:
+            if store.streams():
+                raise DamagedLogError(f"{store.name} has lost its settings. Restore it from a backup.")
+            raise InputError(f"{store.name} holds no log yet.")
+        self.eras = chained(packed_settings, (self._note(ERAS) or ())[:era])
+        self.era, self.origin = self.eras[-1], self.eras[0].hash
+        self.settings = self.era.settings
+        self.layouts = [one.settings.layout for one in self.eras]
+        self._tips: dict[str, Tip] = {}
+        self._has_all_tips = False
+
+    def packed_note(self, name: tuple[str, str]) -> bytes | None:
+        """A note as it was when first asked for."""
+        if name not in self._notes:
+            self._notes[name] = self.store.note(*name)
+        return self._notes[name]
+
+    def _note(self, name: tuple[str, str]) -> Any:
+        return unpack_note(name, self.packed_note(name))
+
+    @cached_property
+    def pruned(self) -> dict[str, Tip]:
+        """The streams whose first blocks were pruned, each with its tip as of the last of those."""
+        return {name: Tip(*tip) for name, tip in self._note(PRUNED) or ()}
+
+    @cached_property
+    def replayed(self) -> dict[str, int]:
+        return dict(self._note(REPLAYED) or ())
+
+    @property
+    def zone(self) -> str | None:
+        """The name of the log's time zone, if it was given one."""
+        zone: str | None = read_note(self.store, TIMEZONE)
+        return zone
+
+    @property
+    def format(self) -> int:
+        """The oldest format that can hold the log."""
+        return 2 if self.era.number or self.pruned else self.settings.format
+
+    def is_current(self, names: Iterable[tuple[str, str]] = (SETTINGS, ERAS, PRUNED)) -> bool:
+        """Whether the log has had no change of settings, and no pruning, since it was opened."""
+        return all(self.packed_note(name) == self.store.note(*name) for name in names)
+
+    def require_current(self, note: tuple[str, str]) -> None:
+        """What looks like damage may only be a change that another process has just made."""
+        if not self.is_current([note]):
+            cause = "was pruned" if note == PRUNED else "had its settings changed"
+            raise StaleWriteError(f"{self.name} {cause} while it was being read. Try again.")
+
+    def read_tips(self, names: Sequence[str] | None = None) -> dict[str, Tip]:
+        """The ends of those streams, or of all, as they are now."""
+        tips = {name: open_envelope(name, *row).tip for name, row in self.store.tips(names).items()}
+        for name in self._tips.keys() & (names or ()):
+            if tips.get(name, Tip()).events < self._tips[name].events:
+                raise damaged(name, self._tips[name].block, "it cannot be found again")
+        for name, tip in tips.items():
+            if not 0 <= tip.era < len(self.eras):
+                self.require_current(ERAS)
+                raise damaged(name, tip.block, "it names settings that the log does not hold")
+        return tips
+
+    def tips(self) -> dict[str, Tip]:
+        """The end of every stream, in order of name."""
+        if not self._has_all_tips:
+            (least, _), found = self._marked_size(), self.read_tips()
+            if (events := sum(tip.events for tip in found.values())) < least:
+                raise DamagedLogError(
+                    f"{self.name} held {least:,} events when a writer last closed it, and now holds "
+                    f"{events:,}: "
+                    "the end of a stream was cut off. Restore it from a backup."
+                )
+            self._tips, self._has_all_tips = dict(sorted((found | self._tips).items())), True
+        return self._tips
+
+    def _marked_size(self) -> tuple[int, int]:
+        """The events and streams that the log had when a writer last closed it."""
+        return read_note(self.store, LEAST_SIZE) or (0, 0)
+
+    def head(self) -> str:
+        """The hash of the whole history."""
+        return self.era.combined({name: tip.head for name, tip in self.tips().items()})
