@@ -80,16 +80,17 @@ def keep_private(path: Path, sources: Sequence[Location], replacing: Path | None
     `replacing` another is no more open than that was.
     """
     files = [Path(source).stat() for source in sources if not is_server(source) and Path(source).is_file()]
-    allowed = reduce(and_, (file.st_mode for file in files), 0o600 if any(map(is_server, sources)) else 0o666)
-    earlier = replacing.stat().st_mode if replacing and replacing.exists() else None
+    allowed = 0o600 | reduce(
+        and_, (file.st_mode for file in files), 0 if any(map(is_server, sources)) else 0o666
+    )
+    earlier = replacing.stat().st_mode | 0o600 if replacing and replacing.exists() else None
     if not path.exists():
-        path.touch(allowed & (earlier or 0o666) | 0o600, exist_ok=False)
+        path.touch(allowed & (earlier or 0o666), exist_ok=False)
     made = path.stat()
-    if any(
-        file.st_gid != made.st_gid for file in files
-    ):  # To the source, this group counts among the others.
+    # To a source that belongs to another group, this file's group counts among "others".
+    if any(file.st_gid != made.st_gid for file in files):
         allowed &= 0o606 | (allowed & 0o006) << 3
-    if (mode := (earlier or made.st_mode) & allowed | 0o600) != made.st_mode & 0o666:
+    if (mode := (earlier or made.st_mode) & allowed) != made.st_mode & 0o777:
         path.chmod(mode)
 
 

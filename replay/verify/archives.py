@@ -46,7 +46,7 @@ def _mismatch(older: StreamHistory, stream: StreamHistory) -> str | None:
         return f"does not hold the {cut.events:,} events that were pruned from"
     # An archive runs on past the cut, to the last outcome or correction of a pruned round.
     if size > stream.size or older.head_after(size) != stream.head_after(size):
-        return f"holds events after the first {cut.events:,} that are not in"
+        return f"holds events{f' after the first {cut.events:,}' * bool(cut.events)} that are not in"
     return (
         None if commits_digest(older, size) == commits_digest(stream, size) else "has other commit times than"
     )

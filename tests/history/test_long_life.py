@@ -278,14 +278,14 @@ def test_an_archive_that_is_another_file_or_leaves_a_gap_is_refused(log, tmp_pat
     for archive, cause in (
         (tmp_path / "data.csv", "not a log"),
         (log, "another log"),
-        (other, "another history"),
+        (other, "holds events that are not in"),
     ):
         before = archive.read_bytes() if archive.suffix else saol_es.status(archive)
         with pytest.raises(InputError, match=cause):
             saol_es.prune(log, at_row(9000), archive=archive)
         assert before == (archive.read_bytes() if archive.suffix else saol_es.status(archive))
     saol_es.prune(log, at_row(5000))
-    with pytest.raises(ConflictError, match="ends at event 9, but the log was pruned to 4,096"):
+    with pytest.raises(ConflictError, match="does not hold the 4,096 events that were pruned"):
         saol_es.prune(log, at_row(9000), archive=other)
 
 
