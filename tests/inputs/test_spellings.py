@@ -26,6 +26,7 @@ def column_of(name, *cells, delimiter=","):
         ("-$2.50", -2.5),
         ("2,50 €", 2.5),
         ("0,125", 0.125),
+        ("\uff11\uff12\uff0e\uff15", 12.5),
         ("TRUE", 1),
     ],
 )

@@ -13,10 +13,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Self, Unpack
+from typing import BinaryIO, NamedTuple, Self, Unpack
 
 import msgpack
-from attrs import astuple, evolve, frozen
+from attrs import frozen
 
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.formats.lines import BLOCK_BYTES, Lines
@@ -32,8 +32,7 @@ _WITNESS_BYTES = 4_096
 _NOT_FOLLOWED = (".csv", ".tsv", ".parquet", ".gz")
 
 
-@frozen
-class _Position:
+class _Position(NamedTuple):
     """A place in a file, which is recognised by its content since inodes are reused and files rewritten."""
 
     inode: int = 0
@@ -43,13 +42,6 @@ class _Position:
     witness: bytes = b""
     # Whether the offset is within an over-long line, which has been rejected already.
     is_skipping: bool = False
-
-    def to_cursor(self) -> bytes:
-        return bytes(msgpack.packb(astuple(self)))
-
-    @classmethod
-    def from_cursor(cls, cursor: bytes | None) -> Self:
-        return cls(*msgpack.unpackb(cursor)) if cursor else cls()
 
 
 @frozen
@@ -71,14 +63,17 @@ class _Window:
         file.seek(0)
         head = file.read(_WITNESS_BYTES)
         window = cls(
-            evolve(position, inode=os.fstat(file.fileno()).st_ino), head, data[:behind], data[behind:]
+            position._replace(inode=os.fstat(file.fileno()).st_ino), head, data[:behind], data[behind:]
         )
         return window if not position.offset or window.advanced(0).witness == position.witness else None
 
-    def advanced(self, size: int, lines: int = 0, *, is_skipping: bool = False) -> _Position:
-        offset = self.position.offset + size
-        recent = (self.before + self.after[max(size - _WITNESS_BYTES, 0) : size])[-_WITNESS_BYTES:]
+    def advanced(self, size: int, lines: int = 0) -> _Position:
+        """The position after some more bytes, which hold so many more lines."""
+        taken = memoryview(self.after)[:size]
+        offset = self.position.offset + len(taken)
+        recent = (self.before + taken[-_WITNESS_BYTES:])[-_WITNESS_BYTES:]
         witness = hashlib.sha256(self.head[:offset] + recent).digest()
+        is_skipping = taken[-1:] != b"\n" if taken else self.position.is_skipping
         return _Position(self.position.inode, offset, self.position.lines_read + lines, witness, is_skipping)
 
 
@@ -92,14 +87,13 @@ def tail(
 ) -> Iterator[tuple[Rows, bytes]]:
     """Yield the records after a cursor, each batch with its own cursor, until told to stop."""
     request = Request(source=os.fspath(path), is_feed=True, **reading)
-    parser = RecordParser(request)
+    parser, start = RecordParser(request), _Position(*msgpack.unpackb(cursor) if cursor else ())
     try:
         _require_followable(Path(path), request.dialect)
-        for window, lines in _follow(Path(path), _Position.from_cursor(cursor), stop, until_idle=until_idle):
-            if not lines:
-                yield convert_separately(parser.parse_some(lines)[0], request), window.position.to_cursor()
+        for window, lines in _follow(Path(path), start, stop, until_idle=until_idle):
             for cells, done in parser.parse(lines):
-                yield convert_separately(cells, request), _after(window, lines, done).to_cursor()
+                position = window.advanced(int(lines.bounds[done]), done)
+                yield convert_separately(cells, request), msgpack.packb(position)
     except OSError as error:
         raise InputError(f"{request.source} cannot be read: {error.strerror or error}.") from None
 
@@ -112,11 +106,6 @@ def _require_followable(path: Path, dialect: Dialect) -> None:
             f"{path} cannot be followed: only a plain JSON Lines file can, in UTF-8 or a one-byte "
             "encoding. Use `saol ingest` for other files and for pipes."
         )
-
-
-def _after(window: _Window, lines: Lines, count: int) -> _Position:
-    size = min(int(lines.bounds[count]), len(window.after))
-    return window.advanced(size, count, is_skipping=window.after[size - 1 : size] != b"\n")
 
 
 def _follow(
@@ -136,17 +125,14 @@ def _follow(
                     file = None
                     continue
                 if position.is_skipping and window.after:
-                    size = window.after.find(b"\n") + 1
-                    position = window.advanced(size or len(window.after), is_skipping=not size)
+                    position = window.advanced(window.after.find(b"\n") + 1 or len(window.after))
                     continue
-                if lines := _whole_lines(window, is_final=successor is not None):
+                lines = _whole_lines(window, is_final=successor is not None)
+                # A file that is still empty is marked, so that it is found again if it is filled and rotated.
+                if lines or not (successor or position.inode):
                     yield window, lines
-                    position = _after(window, lines, len(lines))
+                    position = window.advanced(int(lines.bounds[-1]), len(lines))
                     continue
-                if successor is None and not position.inode:
-                    # Mark a file that is still empty, so that it is found again if it is filled and rotated.
-                    yield window, lines
-                    position = window.position
                 if successor is not None:
                     was_replaced = not os.fstat(file.fileno()).st_nlink
                     file.close()

@@ -113,17 +113,15 @@ def _read_dicts(records: Iterator[Any], request: Request) -> Iterator[Cells]:
 
 def _with_named_keys(batches: Iterable[Cells], request: Request) -> Iterator[Cells]:
     """Check the keys that options name. What identifies a round must be there from the start."""
-    if request.is_one_of_several:
-        yield from batches
-        return
     names: dict[str, None] = {}
     may_come_late = ("outcome", "known", "decision", "propensity", "columns", "ignore")
-    may_never_come: tuple[str, ...] = ("ignore",)
-    has_values = False
+    # Records of outcomes alone have none of those, and a long table's options may name its models.
+    may_never_come: tuple[str, ...] = may_come_late
     for cells in batches:
-        names |= dict.fromkeys(cells.header) if len(names) < batch_rows(0) else {}
-        has_values |= bool(cells.values) or not cells.parts("outcome")
-        may_never_come = ("ignore",) if has_values and not cells.parts("value") else may_come_late
+        if len(names) < batch_rows(0) and not request.is_one_of_several:
+            names |= dict.fromkeys(cells.header)
+        if (cells.values or not cells.parts("outcome")) and not cells.parts("value"):
+            may_never_come = ("ignore",)
         if names:
             require_named(names, request, optional=may_never_come if cells.progress == 1 else may_come_late)
         yield cells

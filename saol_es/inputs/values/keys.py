@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
 from saol_es.inputs.names import rounded_level
-from saol_es.inputs.values.arrays import Column, coded, from_numpy, from_texts
+from saol_es.inputs.values.arrays import Column, coded, from_numpy, from_texts, joined
 from saol_es.inputs.values.mixed import distinct_texts_of, spread
 from saol_es.inputs.values.numbers import MISSING
 from saol_es.inputs.values.ranks import joint_ranks
@@ -35,7 +35,7 @@ def read_streams(columns: Sequence[tuple[str, Column]]) -> tuple[pa.DictionaryAr
         _escaped(own).take(from_numpy(at[examples], at[examples] >= 0))
         for at, own in zip(codes, texts, strict=True)
     ]
-    names = pc.binary_join_element_wise(*parts, from_texts(["/"])[0], null_handling="replace")
+    names = joined(parts, "/", null_handling="replace")
     return coded(np.where(np.max(codes, axis=0) < 0, -1, joint), names), list(faults)
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import is_number, is_present, to_floats
-from saol_es.model.events import ABSENT, Floats
+from saol_es.inputs.values.arrays import from_numpy, is_number, is_present, matches, to_floats
+from saol_es.model.events import ABSENT, Bools, Floats
 from saol_es.model.options import Option
 
 # A dash is not among these, since accounting formats write it for zero. ENTSO-E writes n/e.
@@ -28,8 +28,10 @@ _AMBIGUOUS = Fault(
 _OTHER_MARK = {".": ",", ",": "."}
 _CELLS_SURVEYED = 200
 
-# The minus sign, and the spaces and apostrophes that group digits.
-_TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019'", "-     ")
+# The minus sign, the spaces and apostrophes that group digits, and the wide forms of East Asian keyboards.
+_TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019'", "-     ") | {
+    code + 0xFEE0: code for code in b"+,-.0123456789"
+}
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
 _NOT_FINITE = re.compile(r"(?i)[-+]?(inf|infinity|nan)", re.ASCII)
 # The only spelling that is a number under both marks, with different values.
@@ -48,10 +50,9 @@ _SPELLINGS = {
 
 def _readings(text: str) -> dict[str, float]:
     """The value of a text under each decimal mark that makes it a number."""
-    text = text.translate(_TYPOGRAPHY)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
-    text = _CURRENCY.sub(r"\1", text, count=1)
+    text = _CURRENCY.sub(r"\1", text.translate(_TYPOGRAPHY), count=1)
     if _NOT_FINITE.fullmatch(text):
         return dict.fromkeys(_OTHER_MARK, float(text))
     return {
@@ -61,8 +62,9 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
-def _matching(texts: pa.StringArray, pattern: str) -> pa.BooleanArray:
-    return pc.match_substring_regex(texts, pattern)
+def _marks_that_read(texts: pa.StringArray, is_telling: Bools) -> Counter[str]:
+    telling = texts.take(from_numpy(np.flatnonzero(is_telling)[:_CELLS_SURVEYED])).to_pylist()
+    return Counter(mark for text in telling for mark in _readings(text.strip()))
 
 
 class NumberReader:
@@ -88,22 +90,17 @@ class NumberReader:
 
     def survey(self, columns: Iterable[pa.StringArray]) -> None:
         """Settle the mark by the majority of the cells that only one mark can read."""
-        votes: Counter[str] = Counter()
-        grouped: set[str] = set()
+        marks: Counter[str] = Counter()
+        grouped: Counter[str] = Counter()
         has_points = False
         for texts in columns:
             if self.mark is None:
-                marked = texts.filter(_matching(texts, "[.,]"))
-                has_points |= bool(_matching(marked, "[.]").true_count)
-                telling = marked.filter(pc.invert(_matching(marked, _ONE_GROUP)))
-                for text in telling[:_CELLS_SURVEYED].to_pylist():
-                    votes.update(list(_readings(text.strip())))
+                has_points |= matches(texts, "[.]").any()
+                marks += _marks_that_read(texts, matches(texts, "[.,]") & ~matches(texts, _ONE_GROUP))
             if not self._groups_thousands:
-                twice_marked = texts.filter(_matching(texts, r"[.,]\d{3}[.,]"))
-                for text in twice_marked[:_CELLS_SURVEYED].to_pylist():
-                    grouped.update(_readings(text.strip()))
-        if self.mark is None and (votes or (has_points and self.trusts_points)):
-            self.mark = "," if votes[","] > votes["."] else "."
+                grouped += _marks_that_read(texts, matches(texts, r"[.,]\d{3}[.,]"))
+        if self.mark is None and (marks or (has_points and self.trusts_points)):
+            self.mark = "," if marks[","] > marks["."] else "."
         self._groups_thousands |= self.mark in grouped
 
     def read(self, array: pa.Array, *, takes_truth: bool = False) -> tuple[Floats, Faults]:
@@ -119,24 +116,22 @@ class NumberReader:
             faults = dict.fromkeys(np.flatnonzero(is_present(array)).tolist(), NOT_A_NUMBER)
             return np.full(len(array), ABSENT), faults
         texts, mark = pc.utf8_trim_whitespace(array), self.plain_mark
-        is_plain = _matching(texts, _pattern(mark) if mark else r"^[-+]?\d+$")
+        is_plain = pc.match_substring_regex(texts, _pattern(mark) if mark else r"^[-+]?\d+$")
         plain_texts = pc.if_else(is_plain, texts, pa.nulls(len(texts), pa.string()))
         values = to_floats(pc.replace_substring(plain_texts, ",", ".")).copy()
-        faults = {}
         others = np.flatnonzero(np.isnan(values) & (to_floats(pc.binary_length(texts)) > 0))
-        for row, text in zip(
-            others.tolist(), texts.take(others).to_pylist() if len(others) else (), strict=True
-        ):
-            value = TRUTH[text.lower()] if takes_truth and text.lower() in TRUTH else self._read_one(text)
-            if isinstance(value, Fault):
-                faults[row] = value
-            else:
-                values[row] = value
-        return values, faults
+        found = [self._read_one(text, takes_truth) for text in texts.take(from_numpy(others)).to_pylist()]
+        values[others] = [ABSENT if isinstance(one, Fault) else one for one in found]
+        return values, {
+            row: one for row, one in zip(others.tolist(), found, strict=True) if isinstance(one, Fault)
+        }
 
-    def _read_one(self, text: str) -> float | Fault:
+    def _read_one(self, text: str, takes_truth: bool) -> float | Fault:
+        if takes_truth and text.lower() in TRUTH:
+            return TRUTH[text.lower()]
         if text.lower() in self._missing_texts:
             return ABSENT
+        text = text.translate(_TYPOGRAPHY)
         readings = _readings(text)
         if not readings:
             return NOT_A_NUMBER

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import is_present, only_where, to_floats, view
+from saol_es.inputs.values.arrays import is_present, matches, only_where, to_floats, view
 from saol_es.inputs.values.numbers import MISSING, TRUTH
 from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_NAME_BYTES
@@ -33,9 +33,7 @@ def read_texts(array: pa.Array) -> tuple[pa.StringArray, Faults]:
         return pa.nulls(len(array), pa.string()), {}
     if pa.types.is_floating(array.type):
         return _from_floats(to_floats(array))
-    texts = array.cast(pa.string())
-    if pa.types.is_decimal(array.type):
-        texts = _from_decimals(array)
+    texts = _from_decimals(array) if pa.types.is_decimal(array.type) else array.cast(pa.string())
     offsets = view(texts, np.int32, extra=1)
     sizes = np.diff(offsets) * is_present(texts)
     faults = dict.fromkeys(np.flatnonzero(sizes > MAX_NAME_BYTES).tolist(), _TOO_LONG)
@@ -66,7 +64,7 @@ def read_names(array: pa.Array) -> tuple[pa.StringArray, Faults]:
     """Text that names a column or a class, so that it can be missing and spaces do not count."""
     texts, faults = read_texts(array)
     texts = pc.utf8_trim_whitespace(texts)
-    return only_where(texts, to_floats(pc.match_substring_regex(texts, _MISSING_LABEL)) == 0), faults
+    return only_where(texts, is_present(texts) & ~matches(texts, _MISSING_LABEL)), faults
 
 
 def read_labels(array: pa.Array) -> tuple[pa.StringArray, Faults]:
