@@ -9,7 +9,7 @@ import pyarrow as pa
 from measuring import fresh, generated, race, seconds, show
 
 import saol_es
-from saol_es.history.ids import IdIndex
+from saol_es.writing.commit.id_index import IdIndex
 
 SCALE = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
 PRESENT, ROUNDS_PER_JOIN = 20, 10

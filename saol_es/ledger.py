@@ -22,16 +22,23 @@ from saol_es.storage.store import Store
 from saol_es.writing import changes, sources
 from saol_es.writing.changes import SettingsChange
 from saol_es.writing.commit import upkeep
-from saol_es.writing.commit.committer import Transaction
 from saol_es.writing.commit.creation import close_store, establish
-from saol_es.writing.commit.repair import repairs
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Listener
-from saol_es.writing.live.arguments import Context, Key, Outcome, stream_name
-from saol_es.writing.live.calls import Decide, Observe, decisions_of, outcomes_of
+from saol_es.writing.live.arguments import stream_name
+from saol_es.writing.live.calls import (
+    Context,
+    Decide,
+    Key,
+    Observe,
+    Outcome,
+    PlainDecide,
+    PlainObserve,
+    decisions_of,
+    outcomes_of,
+)
 from saol_es.writing.live.decision import Decision
-from saol_es.writing.live.dispatch import Dispatcher
-from saol_es.writing.live.sharing import Result, SharedCommit
+from saol_es.writing.live.dispatch import Dispatcher, Result
 from saol_es.writing.matching.policy import FEED, Policy
 from saol_es.writing.reading import ReadingOptions
 from saol_es.writing.receipt import Receipt
@@ -165,7 +172,7 @@ class Ledger:
             context: Forecasts or features by name, where a forecast may be quantiles by level. In `experts`,
                 `bandit` and `convex`, a list of names.
             id: What identifies the round. With none, its time and issue do.
-            time: What the decision is for. The default is the present.
+            time: What the decision is for. The default is the present. With no zone, it is in the log's.
             issued: When it is issued, so that one time can be forecast at several horizons.
             stream: The independent stream that it belongs to.
             decision, propensity: What another system issued, and with what probability. The log keeps these,
@@ -175,7 +182,9 @@ class Ledger:
         ...     ledger.decide({"gam": 61.0, "gbm": 63.0}, time="2025-01-03", issued="2025-01-01").value
         62.0
         """
-        return self._live.decide(context, id, time, stream, issued, decision, propensity)
+        return self._live.take(  # type: ignore[no-any-return]
+            PlainDecide("decide", self._writer, context, id, time, stream, issued, decision, propensity)
+        )
 
     def decide_many(
         self,
@@ -194,7 +203,9 @@ class Ledger:
         >>> [decision.round for decision in days]
         [1, 2]
         """
-        return self._decide_all("decide_many", stream, contexts, ids, times, issued)
+        return self._live.decide_all(
+            decisions_of("decide_many", self._writer, contexts, ids, times, stream, issued)
+        )
 
     def preview(
         self,
@@ -210,7 +221,9 @@ class Ledger:
         ...     ledger.preview({"gam": 61.0, "gbm": 63.0}).value
         62.0
         """
-        return self._live.preview(context, time, stream_name("preview", stream), issued)
+        return self._live.preview(
+            [PlainDecide("preview", self._writer, context, None, time, stream, issued)]
+        )[0]
 
     def preview_many(
         self,
@@ -226,11 +239,9 @@ class Ledger:
         ...     [decision.value for decision in ledger.preview_many([{"gam": 61.0}, {"gam": 62.0}])]
         [61.0, 62.0]
         """
-        return self._decide_all("preview_many", stream, contexts, None, times, issued)
-
-    def _decide_all(self, call: str, stream: str, *arguments: Any) -> list[Decision]:
-        calls = decisions_of(call, self.settings, *arguments)
-        return self._live.decide_all(call, stream_name(call, stream), calls) if calls else []
+        return self._live.preview(
+            decisions_of("preview_many", self._writer, contexts, None, times, stream, issued)
+        )
 
     def observe(self, id: Key, outcome: Outcome, *, known: Moment | None = None, stream: str = "") -> None:
         """Give a round its outcome. The same one again changes nothing, and another raises `ConflictError`.
@@ -239,7 +250,8 @@ class Ledger:
             id: The round's id, its `Decision`, or in a stream with no ids its number. A `datetime` names
                 every horizon of that time.
             outcome: A number, a label, or in `experts` and `convex`, numbers by name.
-            known: When the outcome became known. No decision that is issued earlier learns from it.
+            known: When the outcome became known. No decision that is issued earlier learns from it. A bare
+                date means the end of that day.
             stream: The round's stream, unless it is named by its `Decision`.
 
         >>> with saol_es.open(":memory:") as ledger:
@@ -247,7 +259,7 @@ class Ledger:
         ...     saol_es.status(ledger).pending
         0
         """
-        self._live.observe(id, outcome, stream, known, False)
+        self._live.take(PlainObserve("observe", self._writer, id, outcome, stream, known, False))
 
     def observe_many(self, outcomes: Outcomes, *, known: Moments = None, stream: str = "") -> Receipt:
         """Settle several rounds of one stream in one commit, all or none, from a mapping or pairs.
@@ -257,7 +269,9 @@ class Ledger:
         ...     ledger.observe_many({"a": 62.4, "b": 60.1}).settled
         2
         """
-        return self._observe_all("observe_many", stream, outcomes, known)
+        return self._live.observe_all(
+            outcomes_of("observe_many", self._writer, outcomes, stream, known, False)
+        )
 
     def correct(self, id: Key, outcome: Outcome, *, known: Moment | None = None, stream: str = "") -> None:
         """Revise an outcome, with the arguments of `observe`. Audits change; decisions and learning do not.
@@ -268,7 +282,7 @@ class Ledger:
         ...     saol_es.audit(ledger).loss
         1.0
         """
-        self._live.observe(id, outcome, stream, known, True)
+        self._live.take(PlainObserve("correct", self._writer, id, outcome, stream, known, True))
 
     def correct_many(self, outcomes: Outcomes, *, known: Moments = None, stream: str = "") -> Receipt:
         """Revise several outcomes of one stream in one commit, all or none, from a mapping or pairs.
@@ -278,11 +292,9 @@ class Ledger:
         ...     ledger.correct_many({"a": 62.0}).corrected
         1
         """
-        return self._observe_all("correct_many", stream, outcomes, known)
-
-    def _observe_all(self, call: str, stream: str, outcomes: Outcomes, known: Moments) -> Receipt:
-        calls = outcomes_of(call, stream_name(call, stream), outcomes, known)
-        return self._live.observe_all(call, calls[0].stream, calls) if calls else Receipt()
+        return self._live.observe_all(
+            outcomes_of("correct_many", self._writer, outcomes, stream, known, True)
+        )
 
     def call_together(self, calls: Sequence[Decide | Observe]) -> list[Result]:
         """Make independent calls in order, on any streams, sharing commits as far as they can.
@@ -295,7 +307,7 @@ class Ledger:
         >>> decision.value, error.code
         (61.0, 'bad_input')
         """
-        return SharedCommit(self._writer, self._live, calls).run()
+        return self._live.together(calls)
 
     def change(self, **settings: Unpack[SettingOptions]) -> SettingsChange:
         """Record new settings. Past decisions stay as issued, and the new rule starts from the history.
@@ -329,8 +341,7 @@ class Ledger:
             try:
                 yield writer.store
             finally:
-                writer.is_in_doubt = True
-            writer.recover()
+                writer.reload()
 
     def snapshot(self) -> None:
         """Snapshot the streams in use now. That also happens by itself, and changes no result.
@@ -341,8 +352,7 @@ class Ledger:
         ...     saol_es.verify(ledger).snapshots
         1
         """
-        with self._writer.in_step() as writer:
-            upkeep.snapshot(writer)
+        upkeep.snapshot(self._writer)
 
     def repair(self) -> int:
         """Rebuild damaged or missing caches from the events, and return how many.
@@ -351,21 +361,14 @@ class Ledger:
         ...     ledger.repair()
         0
         """
-        with self._writer.in_step() as writer:
-            change = repairs(History(writer.store))
-            count = len(change.puts)
-            writer.commit(Transaction(change))
-            return count
+        return upkeep.repair(self._writer)
 
     def close(self) -> None:
         """Let other writers have the log. Leaving a `with` block does this too.
 
         >>> saol_es.open("load.saol").close()
         """
-        self._close(has_failed=False)
-
-    def _close(self, has_failed: bool) -> None:
-        upkeep.close(self._writer, removes_if_empty=self._is_new and has_failed)
+        upkeep.close(self._writer, removes_if_empty=False)
 
     def __enter__(self) -> Self:
         return self
@@ -373,7 +376,7 @@ class Ledger:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._close(has_failed=error is not None)
+        upkeep.close(self._writer, removes_if_empty=self._is_new and error is not None)
 
     def __reduce__(self) -> NoReturn:
         raise InputError("a ledger cannot be copied, or sent to another process. Open the log there.")

@@ -18,7 +18,7 @@ from saol_es.ledger import Decide, Observe
 from saol_es.model.events import CORRECTED, DECIDED, DECISION, KNOWN, OBSERVED, OUTCOME, WHOLE_ROUND, Events
 from saol_es.model.times import to_datetime
 from saol_es.model.timing import set_due
-from saol_es.writing.commit.revision import is_due_a_revision
+from saol_es.writing.commit.creation import is_due_a_revision
 
 STREAMS = ("", "north")
 FAULTS = ("none", "full disk", "failed write", "lost acknowledgement")

@@ -32,7 +32,7 @@ from saol_es.storage.codec import pack_chunk
 from saol_es.storage.sealed import ARCHIVE, pack_note, pack_pruned_row, portable_notes
 from saol_es.storage.store import Change, Put, Row, Table
 from saol_es.writing.changes import announcement
-from saol_es.writing.commit.revision import is_due_a_revision
+from saol_es.writing.commit.creation import is_due_a_revision
 from saol_es.writing.names import ROUNDS_OF_ABSENCE
 
 

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from saol_es.model.setting_values import rounded_level
+
 # What options and messages call the unnamed column in which pandas and R write a row index.
 INDEX = "(index)"
 
@@ -59,7 +61,6 @@ _QUANTILE = re.compile(
     r"|-q(?P<level>0\.\d+)|[-_. ]median)",
     re.ASCII | re.IGNORECASE,
 )
-_LEVEL_DIGITS = 10
 
 
 @lru_cache(maxsize=1 << 14)
@@ -71,11 +72,6 @@ def folded(name: str) -> str:
 def as_word(name: str) -> str:
     """A name as the tables above spell it, so that "Hour Ending" is hour_ending."""
     return folded(name).replace(" ", "_")
-
-
-def rounded_level(level: float) -> float:
-    """Levels are computed as often as typed, and 0.15000000000000002 is 0.15."""
-    return round(level, _LEVEL_DIGITS)
 
 
 @lru_cache(maxsize=1 << 14)

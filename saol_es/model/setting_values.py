@@ -85,6 +85,11 @@ def _delay(delay: object) -> tuple[object, int]:
     return (0, count * SECONDS_PER_UNIT[unit] * 1_000_000) if unit else (count, 0)
 
 
+def rounded_level(level: float) -> float:
+    """A level as a log holds it. Levels are computed as often as typed, and 0.15000000000000002 is 0.15."""
+    return round(level, 7)
+
+
 def _levels(name: str, value: Any) -> tuple[float, ...]:
     try:
         given = (
@@ -92,8 +97,7 @@ def _levels(name: str, value: Any) -> tuple[float, ...]:
         )
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a list of levels, like 0.05,0.5,0.95, not {value!r}.") from None
-    # Rounding makes one level of 0.15 and the 0.15000000000000002 that a range of floats gives.
-    levels = sorted({round(_level(f"each of the {name}", level), 7) for level in given})
+    levels = sorted({rounded_level(_level(f"each of the {name}", level)) for level in given})
     if len(levels) > MAX_LEVELS:
         raise InputError(f"{name} takes at most {MAX_LEVELS} levels, not {len(levels):,}.")
     return tuple(levels)

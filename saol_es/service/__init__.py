@@ -88,7 +88,7 @@ def monitoring(ledger: Ledger, address: str) -> Iterator[str]:
     _require_stored(ledger.history().name)
     host, _, port = address.rpartition(":")
     if not (port.isascii() and port.isdigit()):
-        raise InputError(f"--metrics takes a port or HOST:PORT, such as 9464, not {address!r}.")
+        raise InputError(f"the address for metrics is a port or HOST:PORT, such as 9464, not {address!r}.")
     access = Access.configured(None, None)
     with (
         closing(Server(host.strip("[]") or "127.0.0.1", int(port), access)) as server,

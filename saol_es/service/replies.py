@@ -13,14 +13,6 @@ JSON = b"application/json"
 # As `json_text` would give it, in a tenth of the time.
 encode = msgspec.json.Encoder(enc_hook=as_json).encode
 
-_ADVICE = {
-    "as a correction (--corrections, or `correct` in Python)": "to /correct",
-    "pass `--id`, or by_id=True in Python": "ask with id= in place of round=",
-    "Text is taken as an id: give a time as a datetime": 'Give a time as "time", not as "id"',
-    "Give a datetime, or text like": "Write it like",
-    "None or NaN": "null",
-    ", not None.": ", not null.",
-}
 _HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
     429: [(b"retry-after", b"1")],
@@ -61,11 +53,11 @@ def status_of(error: SaolError) -> int:
 
 
 def failure_of(error: SaolError) -> Failure:
-    message = error.message
-    for advice, over_http in _ADVICE.items():
-        message = message.replace(advice, over_http)
-    reworded = SaolError(message)  # Its options are then spelled as in a query.
-    return Failure(error.code, str(reworded), error.place, reworded.option)
+    """A query spells its options as Python does. A message may quote text that is not valid UTF-8."""
+    message, place = (
+        text and text.encode(errors="backslashreplace").decode() for text in (str(error), error.place)
+    )
+    return Failure(error.code, message or "", place, error.option)
 
 
 def failed(error: Exception, **more: Any) -> Reply:
@@ -73,6 +65,4 @@ def failed(error: Exception, **more: Any) -> Reply:
         logging.getLogger(__name__).error("a request failed unexpectedly", exc_info=error)
         error = SaolError("the service failed, and has logged why.", code="internal")
     status, fields = status_of(error), msgspec.structs.asdict(failure_of(error))
-    # A message may quote text that is not valid UTF-8.
-    fields["message"] = fields["message"].encode(errors="backslashreplace").decode()
     return Reply(encode(fields | more), status, headers=tuple(_HEADERS.get(status, ())))

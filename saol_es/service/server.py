@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from saol_es.model.errors import InputError, SaolError
+from saol_es.model.options import Option
 from saol_es.service.access import TOKEN_VARIABLE, Access
 
 _SECONDS_TO_DRAIN = 25
@@ -21,7 +22,7 @@ class Server:
 
     def __init__(self, host: str, port: int, access: Access) -> None:
         if not 0 <= port < 1 << 16:
-            raise InputError(f"--port must be from 0 to 65535, not {port}.")
+            raise InputError(Option("port"), f" must be from 0 to 65535, not {port}.")
         try:
             family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             if not (ip_address(address[0]).is_loopback or access.needs_token):

@@ -7,18 +7,16 @@ import numpy as np
 from attrs import frozen
 
 from saol_es.display import Displayed, View
-from saol_es.history import History
-from saol_es.history.eras import differences, record_change
+from saol_es.history import History, record_change
+from saol_es.history.eras import differences
 from saol_es.inputs.rows import Rows
 from saol_es.model.errors import ConflictError
 from saol_es.model.events import ROUND
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.storage.codec import stream_prefix
-from saol_es.writing.commit.committer import Transaction
-from saol_es.writing.commit.creation import pin_if_asked
-from saol_es.writing.commit.revision import pin
-from saol_es.writing.commit.writer import Writer
+from saol_es.writing.commit.creation import pin, pin_if_asked
+from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.matching.faults import value_faults
 
 
@@ -87,9 +85,7 @@ def record(writer: Writer, changed: Callable[[Settings], Settings], pins: bool =
             if pins and writer.log.eras[0].settings.format == 1:
                 pin(transaction.change, new.revision)
             writer.commit(transaction)
-            writer.is_in_doubt = True
             writer.reload()
-            writer.is_in_doubt = False
         return old
 
     return writer.retrying(attempt, ())
@@ -113,7 +109,7 @@ def _require_fitting_events(log: History, new: Settings) -> None:
             if len(events.columns) > new.max_columns:
                 cause = f"there are {len(events.columns):,} columns, and the rule takes {new.max_columns:,}."
             elif faults := value_faults(checking, events):
-                row, cause, *_ = faults[0]
+                row, cause = faults[0].row, faults[0].cause
             if cause:
                 place = f"{stream_prefix(name)}round {events.records[row, ROUND]:.0f}"
                 raise ConflictError(f"{place} does not fit the new settings: {cause} The log is unchanged.")

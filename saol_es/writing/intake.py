@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 from saol_es.model.errors import StaleWriteError, StoreError
-from saol_es.storage.sealed import TIMEZONE
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.receipt import Receipt
@@ -79,22 +78,27 @@ class Intake:
         writer, ahead, failure = self._writer, None, None
         with writer.turn:
             writer.recover()
-            if not behind or writer.committer.in_flight is not behind.transaction:
+            with writer.guard:
+                if not behind or writer.in_flight is not behind.transaction:
+                    writer.wait()
+                try:
+                    # The outer guard will not see a failure here, which is raised once `behind` is confirmed.
+                    with writer.guard:
+                        ahead = self._stage(batch) if batch else None
+                except BaseException as error:
+                    failure = error
                 writer.wait()
-            try:
-                ahead = self._stage(batch) if batch else None
-            except BaseException as error:
-                failure = error
-            writer.wait()
-            if behind and behind.transaction.ending and (lost := behind.transaction.ending.exception()):
-                for staged in filter(None, (ahead, behind)):
-                    self._stager.undo(staged)
-                if not isinstance(lost, StaleWriteError):
-                    raise lost
-                self.take(behind.batch)
-                return self._advance(None, batch)
-            if ahead:
-                writer.start_commit(ahead.transaction)
+                lost = behind and behind.transaction.ending and behind.transaction.ending.exception()
+                if lost:
+                    for staged in filter(None, (ahead, behind)):
+                        self._stager.undo(staged)
+                elif ahead:
+                    writer.start_commit(ahead.transaction)
+        if behind and lost:
+            if not isinstance(lost, StaleWriteError):
+                raise lost
+            self.take(behind.batch)
+            return self._advance(None, batch)
         if behind:
             self._confirm(behind)
         if batch and isinstance(failure, StaleWriteError):
@@ -107,8 +111,6 @@ class Intake:
         self._receipts.append(staged.receipt)
         if len(self._receipts) > 1:
             self._receipts = [self.receipt]
-        if TIMEZONE in staged.transaction.change.notes:
-            self._writer.zone = self._stager.zone
         if self._on_batch:
             self._on_batch(staged.receipt)
         if staged.error:

@@ -14,9 +14,8 @@ from saol_es.model.events import ROUND, TIME, Events
 from saol_es.model.timing import describe, set_due, stamp_arrivals
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing import changes
-from saol_es.writing.commit.committer import Transaction
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.commit.writer import Writer
+from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.live.decision import Decision
 from saol_es.writing.matching.appending import appended_before, is_resumed
 from saol_es.writing.matching.faults import Fault, as_reject, first_error
@@ -70,7 +69,7 @@ class Stager:
         writer, rows, settings = self._writer, batch.rows, self._writer.log.settings
         if batch.settings is not settings and batch.settings != settings:
             batch = prepare(settings, rows)._replace(streams_in_all=batch.streams_in_all, rest=batch.rest)
-        writer.begin()
+        writer.flush()
         receipt = Receipt(
             0 if rows.only_settles else len(rows) + len(rows.rejects),
             skipped=rows.skipped,

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.names import rounded_level
 from saol_es.inputs.values.arrays import Column, coded, from_numpy, from_texts, joined
 from saol_es.inputs.values.mixed import distinct_texts_of, spread
 from saol_es.inputs.values.numbers import MISSING
 from saol_es.inputs.values.ranks import joint_ranks
 from saol_es.inputs.values.texts import read_texts
 from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.model.setting_values import rounded_level
 
 _POINTS = MISSING | {"mean", "point"}
 _NOT_A_LEVEL = Fault("is not a quantile's level. Write it between 0 and 1, like 0.05, or as median or mean.")

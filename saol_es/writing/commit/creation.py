@@ -1,18 +1,16 @@
-"""Making a log, and unmaking one whose first write failed."""
+"""Making a log, choosing the revision of its rule, and unmaking a log whose first write failed."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from saol_es.history import History
-from saol_es.history.eras import record_creation
+from saol_es.history import History, record_creation
 from saol_es.model.errors import SaolError, StaleWriteError
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
-from saol_es.storage.sealed import SETTINGS
+from saol_es.storage.sealed import PINNED, SETTINGS, pack_note, read_note
 from saol_es.storage.sqlite import SQLiteStore
 from saol_es.storage.store import Change, Store
-from saol_es.writing.commit.revision import is_due_a_revision, pin
 
 
 def establish(store: Store, options: Mapping[str, Any], is_blank: bool) -> History:
@@ -31,6 +29,19 @@ def establish(store: Store, options: Mapping[str, Any], is_blank: bool) -> Histo
     if options.get("format") is None:
         pin_if_asked(log, options)
     return log
+
+
+def is_due_a_revision(log: History) -> bool:
+    """Whether the log is to move to the newest revision of its rule.
+
+    Only a log from release 1.0 may be. A later one has the revision that its maker chose.
+    """
+    is_behind = log.eras[0].settings.format == 1 and log.settings.revision < log.settings.newest_revision
+    return is_behind and read_note(log.store, PINNED) != log.settings.revision
+
+
+def pin(change: Change, revision: int) -> None:
+    change.notes[PINNED] = pack_note(PINNED, revision)
 
 
 def pin_if_asked(log: History, options: Mapping[str, Any]) -> bool:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from saol_es.history import History
 from saol_es.history.blocks import Blocks
 from saol_es.history.ids import pack_hashes
@@ -11,7 +9,7 @@ from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import InputError, StaleWriteError
-from saol_es.model.events import Events, Floats, Ints, concatenate
+from saol_es.model.events import Events, Floats, concatenate
 from saol_es.storage.codec import (
     LEAST_EVENTS_OF_A_YEAR,
     Block,
@@ -53,26 +51,14 @@ class Journal:
     """
 
     __slots__ = (
-        *(
-            "_capacity",
-            "_chunks",
-            "_columns",
-            "_copied_commits",
-            "_finished",
-            "_fresh",
-            "_hasher",
-            "_header",
-            "_is_paired",
-        ),
+        *("_capacity", "_chunks", "_columns", "_finished", "_fresh", "_hasher", "_header"),
         *("_last_time", "_log", "_name", "_stored", "tip"),
     )
 
     def __init__(self, log: History, name: str, last: Block | None) -> None:
-        self._log, self._name, self._is_paired = log, name, log.settings.layout.is_paired
+        self._log, self._name = log, name
         self.tip = self._stored = last.tip if last else log.pruned.get(name, Tip())
         self._columns = last.header.columns if last else ()
-        if self.tip.events and not last:  # An import has just laid down the stream's pruned start.
-            self._columns = self._stored_blocks().pruned_columns()
         # Events that are hashed but not yet in a row, each with their records as stored.
         self._fresh: list[tuple[Events, Floats]] = []
         self._finished: list[Block] = []
@@ -91,13 +77,8 @@ class Journal:
     def is_fragmented(self) -> bool:
         return self._chunks > _SMALL_CHUNK_EVENTS and self._size < _SMALL_CHUNK_EVENTS * self._chunks
 
-    def record(
-        self, change: Change, pieces: list[Piece], state_digest: bytes, now: int, commits: Ints | None = None
-    ) -> None:
-        """Add the pieces to the change. With no events among them, merge the open block instead.
-
-        Events of one block that are copied from another log may keep their `commits`, as a block gives them.
-        """
+    def record(self, change: Change, pieces: list[Piece], state_digest: bytes, now: int) -> None:
+        """Add the pieces to the change. With no events among them, merge the open block instead."""
         log, self._stored = self._log, self.tip
         change.expected_tips[self._name] = self.tip.position
         if log.store.shared:
@@ -108,10 +89,6 @@ class Journal:
         if not self.tip.events:
             change.format = max(change.format, log.settings.format)
         now = max(now, self.tip.committed, log.era.committed + 1)
-        self._copied_commits = b""
-        if commits is not None:
-            commits = np.maximum.accumulate(np.maximum(commits, [1, self.tip.committed]))
-            now, self._copied_commits = int(commits[-1, 1]), commits.tobytes()
         for number, (events, snapshot) in enumerate(pieces, 1):
             if events is not None:
                 self._extend(change, events, state_digest if number == len(pieces) else b"", now)
@@ -134,15 +111,14 @@ class Journal:
             or header.era != self._log.era.number
         ):
             self._finish(change)
-        if self._header and len(events) <= self._capacity - self._size:
-            self._fill(change, events, digest, now)
-            return
         # Cutting finds every id's end, so a long batch is cut once, where its blocks are likely to end.
         self._open(events)
         room = self._capacity - self._size
-        parts = [events]
-        if len(events) > room:
-            parts = events.split([0, *range(room, len(events), self._capacity), len(events)])
+        parts = (
+            events.split([0, *range(room, len(events), self._capacity), len(events)])
+            if len(events) > room
+            else [events]
+        )
         for part in parts:
             self._fill(change, part, digest if part is parts[-1] else b"", now)
 
@@ -163,7 +139,12 @@ class Journal:
             room = self._capacity - size
             records, spared = events.records[:room], LEAST_EVENTS_OF_A_YEAR - size
             added = tallied(
-                records, self.tip.rounds, header.omitted, self._is_paired, spared, self._last_time
+                records,
+                self.tip.rounds,
+                header.omitted,
+                self._log.settings.layout.is_paired,
+                spared,
+                self._last_time,
             )
             is_last = added.events == len(events)
             if added.events:
@@ -192,7 +173,7 @@ class Journal:
         fresh, number = self._fresh, self._header.number
         parts, commits = (
             [events for events, _ in fresh],
-            (self._copied_commits or pack_commit(self.tip)) if fresh else b"",
+            pack_commit(self.tip) if fresh else b"",
         )
         stored = fresh[0][1] if len(fresh) == 1 else None
         if merge and self._chunks:

@@ -10,7 +10,7 @@ from saol_es.history import History, Span, StreamHistory, Tip
 from saol_es.history.alignment import used_columns
 from saol_es.history.cursor import Cursor
 from saol_es.history.eras import Era
-from saol_es.history.ids import IdIndex, opening_hashes, stored_hashes_of
+from saol_es.history.ids import opening_hashes, stored_hashes_of
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import Tally, tallied
 from saol_es.history.warm_start import follow_columns, warm_state
@@ -19,6 +19,7 @@ from saol_es.model.settings import Settings
 from saol_es.reducer import State, init
 from saol_es.storage.sealed import PARKED, unpack_note
 from saol_es.storage.store import Change
+from saol_es.writing.commit.id_index import IdIndex
 from saol_es.writing.commit.journal import Entry, Journal, Piece
 from saol_es.writing.live.decision import Decision, decide_each
 from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, Names, lined_up, offer_everyone
@@ -61,28 +62,9 @@ class Added(NamedTuple):
 
 class OpenStream:
     __slots__ = (
-        *(
-            "_era",
-            "_finish_commit",
-            "_first_round",
-            "_ids",
-            "_log",
-            "_pending",
-            "_unsnapped_bytes",
-            "cached_bytes",
-        ),
-        *(
-            "columns",
-            "has_new_events",
-            "journal",
-            "labels",
-            "latest_issue",
-            "latest_time",
-            "name",
-            "parked_note",
-            "settings",
-            "state",
-        ),
+        *("_era", "_finish_commit", "_first_round", "_ids", "_log", "_pending", "_unsnapped_bytes"),
+        *("cached_bytes", "columns", "has_new_events", "journal", "labels", "latest_issue", "latest_time"),
+        *("name", "parked_note", "settings", "state"),
     )
 
     def __init__(

@@ -7,28 +7,63 @@ dropped, and read again from the log when next needed, so there is nothing to ro
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from datetime import tzinfo
 from functools import partial
 from typing import Self, TypeVar
 
+from attrs import define, field
+
 from saol_es.history import History
-from saol_es.model.errors import SaolError, StaleWriteError
+from saol_es.model.errors import InputError, SaolError, StaleWriteError
 from saol_es.model.zones import parse_zone
-from saol_es.storage import MEMORY
-from saol_es.storage.forking import forked_error, guard
-from saol_es.storage.sealed import PARKED
-from saol_es.writing.commit.buffer import EventBuffer
-from saol_es.writing.commit.cache import StreamCache
-from saol_es.writing.commit.committer import Committer, Transaction
-from saol_es.writing.commit.revision import is_due_a_revision
+from saol_es.storage import MEMORY, forking
+from saol_es.storage.sealed import PARKED, TIMEZONE
+from saol_es.storage.store import Change
+from saol_es.writing.commit.cache import EventBuffer, StreamCache
+from saol_es.writing.commit.creation import is_due_a_revision
+from saol_es.writing.commit.journal import Entry
 from saol_es.writing.commit.stream import OpenStream
 
 Result = TypeVar("Result")
 
 _SECONDS_OF_RETRIES = 120
 _LOSSES_BEFORE_PRECEDENCE = 2
-# The buffers of live calls may take one of so many.
-_SHARES_OF_THE_CACHE = 8
+# How much of the cache the buffers of live calls may keep between commits.
+_SHARE_FOR_BUFFERS = 1 / 8
+# Whatever raises one of these has written nothing, and has dropped any stream that it changed.
+REFUSALS = (InputError, StaleWriteError)
+
+
+@define
+class Transaction:
+    """One commit in the making."""
+
+    change: Change = field(factory=Change)
+    entries: dict[str, Entry] = field(factory=dict)
+    # Every stream that differs from the store until the commit ends.
+    touched: list[str] = field(factory=list)
+    ending: Future[None] | None = None
+
+
+class Guard:
+    """Encloses all work during which memory may differ from the store.
+
+    Work that breaks off, at whatever line, stays counted, and the next call then reads the log again.
+    """
+
+    __slots__ = ("unfinished",)
+
+    def __init__(self) -> None:
+        self.unfinished = 0
+
+    def __enter__(self) -> None:
+        self.unfinished += 1
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None or isinstance(error, REFUSALS):
+            self.unfinished -= 1
 
 
 class _NoTurn(AbstractContextManager[None]):
@@ -45,29 +80,40 @@ class _NoTurn(AbstractContextManager[None]):
 
 
 class Writer:
-    """Callers hold `turn`."""
+    """Callers hold `turn`. They enter `guard` after `recover` or `in_step`, and call neither within it."""
 
     def __init__(self, log: History, cache_bytes: int, keeps_revision: bool) -> None:
-        self.store, self.cache, self.committer = log.store, StreamCache(cache_bytes), Committer(log.store)
+        self.store, self.problem, self.guard = log.store, log.settings.problem_type, Guard()
         self.turn: AbstractContextManager[object] = threading.RLock()
         self.is_volatile, self._keeps_revision = log.name == MEMORY, keeps_revision
-        # The buffers that hold events. In a store that is not volatile, none of those is acknowledged.
-        self.filled: list[EventBuffer] = []
+        self._cache_bytes, self._thread = cache_bytes, ThreadPoolExecutor(1, "saol-commit")
+        # The one commit that the other thread may be making.
+        self.in_flight: Transaction | None = None
+        # The buffers that hold events, each with how many its stream had committed before those. Only in a
+        # volatile store have their calls returned.
+        self.filled: dict[EventBuffer, int] = {}
         # Until a commit loses to another writer's, a live call does not ask the store what is new.
-        self.has_rivals = False
-        # Set while memory and the store differ, so that a call which breaks off leaves its mark.
-        self.is_in_doubt = False
-        self._take(log)
-        guard(self)
+        self.has_rivals = self.has_written = False
+        self._start_from(log)
+        forking.guard(self)
 
-    def _take(self, log: History) -> None:
-        self.log, self.zone = log, parse_zone(log.zone)
+    def _start_from(self, log: History) -> None:
+        self.log, self.zone, self.cache = log, parse_zone(log.zone), StreamCache(self._cache_bytes)
         self.is_due_a_revision = not self._keeps_revision and is_due_a_revision(log)
+        # Caches that were found damaged and made anew. They go with the next commit.
+        self._repairs = Change()
 
     def reload(self) -> None:
         """Start again from what the store holds, as after a change of its settings."""
-        self.cache.clear()
-        self._take(History(self.store))
+        with self.guard:
+            self._start_from(History(self.store))
+
+    def current_zone(self) -> tzinfo:
+        """The log's zone, even if another writer or a call that broke off has just changed it."""
+        if self.store.shared or self.guard.unfinished:
+            with self.in_step():
+                self.zone = parse_zone(self.log.zone)
+        return self.zone
 
     @property
     def is_open(self) -> bool:
@@ -79,10 +125,12 @@ class Writer:
     def leave_to_parent(self) -> None:
         """A forked child's copy would answer from a state that the parent goes on to change."""
         if self.is_open:
-            self.refuse_calls(partial(forked_error, self.log.name))
+            self.turn = _NoTurn(partial(forking.forked_error, self.log.name))
 
-    def refuse_calls(self, error: Callable[[], SaolError]) -> None:
-        self.turn = _NoTurn(error)
+    def close(self) -> None:
+        self.turn = _NoTurn(partial(InputError, "the ledger is closed. Open the log again."))
+        self._thread.shutdown()
+        self.cache = StreamCache(0)
 
     def streams(self, names: Sequence[str], streams_in_all: int = 0) -> Iterator[OpenStream]:
         """Open each stream in turn. One may be dropped from memory once the next is asked for.
@@ -97,9 +145,7 @@ class Writer:
                     self.finish_commit()
                     asked = set(names[at:])
                     tips, parked = self.log.read_tips(names[at:]), self.store.notes(PARKED)
-                stream = OpenStream(
-                    self.log, name, tips.get(name), self.committer.repairs, self.finish_commit
-                )
+                stream = OpenStream(self.log, name, tips.get(name), self._repairs, self.finish_commit)
                 stream.parked_note, cache.streams[name] = parked.get((PARKED, name)), stream
             yield stream
             cache.measure(stream)
@@ -137,55 +183,65 @@ class Writer:
         """Commit the events that wait in buffers."""
         if not self.filled:
             return
-        self.is_in_doubt, transaction = True, Transaction()
-        for buffer in self.filled:
-            stream = buffer.stream
-            transaction.touched.append(stream.name)
-            transaction.entries[stream.name] = stream.entry_for(buffer.events())
-            if self.store.shared:
-                transaction.change.expected_notes[PARKED, stream.name] = stream.parked_note
-        try:
-            self.committer.write(transaction)
-        except StaleWriteError:
-            self.filled, self.has_rivals = [], True
-            self.abandon(transaction)
-            raise
-        for buffer in self.filled:
-            buffer.empty(self.cache.budget_bytes // _SHARES_OF_THE_CACHE // max(1, len(self.cache.buffers)))
-            self.cache.measure(buffer.stream)
-        self.filled, self.is_in_doubt = [], False
-        self.cache.shrink()
-
-    def begin(self) -> None:
-        """Let streams run ahead of the store, until their transaction is committed, started or abandoned."""
-        self.flush()
-        self.is_in_doubt = True
+        with self.guard:
+            transaction = Transaction()
+            for buffer in self.filled:
+                stream = buffer.stream
+                transaction.touched.append(stream.name)
+                transaction.entries[stream.name] = stream.entry_for(buffer.events())
+                if self.store.shared:
+                    transaction.change.expected_notes[PARKED, stream.name] = stream.parked_note
+            self.commit(transaction)
+            for buffer in self.filled:
+                buffer.empty(int(self._cache_bytes * _SHARE_FOR_BUFFERS / max(1, len(self.cache.buffers))))
+                self.cache.measure(buffer.stream)
+            self.filled = {}
+            self.cache.shrink()
 
     def abandon(self, transaction: Transaction) -> None:
         self.cache.forget(transaction.touched)
-        self.is_in_doubt = False
 
     def commit(self, transaction: Transaction) -> None:
-        self.is_in_doubt = True
-        try:
-            self.committer.write(transaction)
-        except StaleWriteError:
-            self.abandon(transaction)
-            raise
-        self.is_in_doubt = False
+        with self.guard:
+            try:
+                self._write(self._with_repairs(transaction))
+            except REFUSALS:
+                self.abandon(transaction)
+                self.filled, self.has_rivals = {}, self.store.shared
+                raise
 
     def start_commit(self, transaction: Transaction) -> None:
+        """Hash and write on another thread, while the caller reduces the next batch."""
         self.finish_commit()
-        self.committer.start(transaction)
-        self.is_in_doubt = False
+        transaction.ending = self._thread.submit(self._write, self._with_repairs(transaction))
+        self.in_flight = transaction
+
+    def _with_repairs(self, transaction: Transaction) -> Transaction:
+        if self._repairs.puts or self._repairs.removals:
+            transaction.change.puts += self._repairs.puts
+            transaction.change.removals += self._repairs.removals
+            self._repairs = Change()
+        return transaction
+
+    def _write(self, transaction: Transaction) -> None:
+        change, now = transaction.change, time.time_ns() // 1000
+        for journal, pieces, state_digest in transaction.entries.values():
+            journal.record(change, pieces, state_digest, now)
+        if change.puts or change.notes or change.removals:
+            self.store.commit(change)
+            self.has_written = True
+        if TIMEZONE in change.notes:
+            self.zone = parse_zone(self.log.zone)
+        # Its starter keeps the transaction while it stages the next, and need not keep the events.
+        transaction.entries, change.puts = {}, []
 
     def wait(self) -> BaseException | None:
         """Let the commit in flight end, and return its failure, which is for its starter to raise."""
-        if not (transaction := self.committer.in_flight):
+        if not (self.in_flight and self.in_flight.ending):
             return None
-        if failure := self.committer.wait():
-            self.cache.forget(transaction.touched)
-        self.committer.in_flight = None
+        if failure := self.in_flight.ending.exception():
+            self.abandon(self.in_flight)
+        self.in_flight = None
         return failure
 
     def finish_commit(self) -> None:
@@ -193,18 +249,18 @@ class Writer:
             raise failure
 
     def recover(self) -> None:
-        """After a call that broke off, at whatever line, trust nothing in memory but acknowledged events."""
-        if not self.is_in_doubt:
+        """After work that broke off, trust nothing in memory but the events of calls that have returned."""
+        if not self.guard.unfinished:
             return
-        self.committer.reset()
+        # This waits for any commit that was started, even one that an interruption left unnoted.
+        self._thread.submit(bool).result()
+        self.in_flight = None
         self.reload()
-        for buffer in self.filled if self.is_volatile else ():
-            name, events = buffer.stream.name, buffer.events()
-            tip = self.log.read_tips([name]).get(name)
-            if len(events) and (tip.events if tip else 0) == buffer.events_before:
-                stream = OpenStream(self.log, name, tip, self.committer.repairs, self.finish_commit)
-                self.committer.write(Transaction(entries={name: stream.extend(events)[1]}))
-        self.filled, self.is_in_doubt = [], False
+        for buffer, events_before in self.filled.items() if self.is_volatile else ():
+            [stream] = self.streams([buffer.stream.name])
+            if buffer.packed_ids and stream.journal.tip.events == events_before:
+                self.commit(Transaction(entries={stream.name: stream.extend(buffer.events())[1]}))
+        self.filled, self.guard.unfinished = {}, 0
 
     @contextmanager
     def in_step(self) -> Iterator[Self]:
@@ -221,7 +277,8 @@ class Writer:
         with ExitStack() as held:
             while True:
                 try:
-                    return attempt()
+                    with self.guard:
+                        return attempt()
                 except StaleWriteError:
                     self.has_rivals, losses = True, losses + 1
                     if not self.store.shared or time.monotonic() > deadline:

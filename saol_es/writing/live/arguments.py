@@ -1,28 +1,24 @@
-"""A live call's arguments, each checked and put in its one plain form, for every way of writing."""
+"""Reading one argument of a live call, by the rules for a cell of a file or a feed."""
 
-from collections.abc import Iterable, Mapping
-from datetime import date
-from numbers import Integral, Real
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from numbers import Integral
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from saol_es.inputs.faults import RecordError
+from saol_es.inputs.values.keys import read_level
+from saol_es.inputs.values.moments import are_bare_dates, read_moment
+from saol_es.inputs.values.texts import EXACT_INTEGERS, name_fault
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_NAME_BYTES
-from saol_es.model.times import Moment, to_microseconds
-from saol_es.writing.live.decision import Decision
+from saol_es.model.timing import period_ends
+from saol_es.writing.commit.writer import Writer
 
-# Forecasts or features by name, where a forecast may be quantiles by level; or the names of the experts or
-# arms on offer, which may be left out.
-Context = Mapping[Any, float | Mapping[Any, float | None] | None] | Iterable[str | int] | None
-# A decision, an id, a time, or in a stream with no ids, a round number.
-Key = Decision | str | int | date
-# A number, a label, or losses or parameters by name.
-Outcome = float | str | Mapping[Any, float | None]
-# An expert's quantiles by level. Its point forecast, if it has one, is under POINT.
-Levels = dict[float, float]
+# Among an expert's quantiles by level, the key of its point forecast.
 POINT = 0.0
 
 
@@ -30,36 +26,45 @@ def text(call: str, what: str, value: object) -> str:
     """An id, a name or a label. A whole number is taken as its digits, as it would be from a file."""
     if type(value) is str and 0 < len(value) <= MAX_NAME_BYTES and value.isascii() and "\0" not in value:
         return value
-    if type(value) is int or isinstance(value, UUID):
-        return str(value)
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    if not isinstance(value, str):
-        if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
-            return str(int(value))
-        raise InputError(f"{call}: {what} must be text or a whole number, not {value!r}.")
-    try:
-        is_valid = 0 < len(value.encode()) <= MAX_NAME_BYTES and "\0" not in value
-    except UnicodeError:
-        is_valid = False
-    if not is_valid:
-        raise InputError(
-            f"{call}: {what} must be 1 to {MAX_NAME_BYTES:,} bytes of UTF-8 with no NUL, not {value[:40]!r}."
-        )
-    return str(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
+        return str(int(value))
+    if not isinstance(value, int | str | UUID | Integral):
+        raise InputError(f"{what} must be text or a whole number, not {value!r:.60}.", place=call)
+    if not (plain := str(value)) or name_fault(plain):
+        rule = f"1 to {MAX_NAME_BYTES:,} bytes of UTF-8 with no NUL"
+        raise InputError(f"{what} must be {rule}, not {plain[:40]!r}.", place=call)
+    return plain
 
 
 def stream_name(call: str, stream: object) -> str:
     return "" if stream in ("", None) else text(call, "a stream's name", stream)
 
 
-def moment(given: Moment | None) -> float:
-    return ABSENT if given is None else to_microseconds(given)
+def moment(call: str, role: str, given: object, writer: Writer) -> float:
+    """The "time", or when a round was "issued" or its outcome "known". With no zone, it is in the log's."""
+    # Finding the log's zone may take a query, which a moment with its own zone is spared.
+    needs_zone = getattr(given, "tzinfo", None) is None
+    try:
+        return read_moment(given, writer.current_zone() if needs_zone else UTC, role)
+    except RecordError as error:
+        raise InputError(*error.parts, place=call) from None
 
 
-def number(call: str, what: str, value: Any) -> float:
-    if type(value) is float:
-        return value if value == value else ABSENT
+def end_of_bare_date(given: object, start: float, writer: Writer) -> float:
+    """The end of the day that a moment names, or ABSENT if it was given with a time of day."""
+    if isinstance(given, datetime) or ":" in (spelling := str(given)):
+        return ABSENT
+    return _end_of_bare_date(spelling, start, writer.zone)
+
+
+@lru_cache(64)
+def _end_of_bare_date(spelling: str, start: float, zone: tzinfo) -> float:
+    return float(period_ends(np.array([start]), "1d", zone)[0]) if are_bare_dates([spelling])[0] else ABSENT
+
+
+def number(call: str, name: str, value: Any) -> float:
     if value is None or type(value).__name__ == "NAType":
         return ABSENT
     try:
@@ -67,58 +72,45 @@ def number(call: str, what: str, value: Any) -> float:
             return plain if (plain := float(value)) == plain else ABSENT
     except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"{call}, {what}: {value!r:.60} is not a number. An absent one is None or NaN.")
+    raise InputError(
+        f"{value!r:.60} is not a number. An absent one is None, NaN or in JSON null.",
+        place=f'{call}, "{name}"',
+    )
 
 
 def as_dict(call: str, what: str, named: Any) -> dict[Any, Any]:
     """Values by name, from any mapping or a pandas Series."""
-    if type(named) is dict:
-        return named
-    if hasattr(named, "index") and hasattr(named, "to_numpy") and named.ndim == 1:
-        names = named.index.tolist()
-        if len(found := dict(zip(names, named.tolist(), strict=True))) == len(names):
-            return found
-        raise InputError(f"{call}: {what} has a name twice in its index.")
     if not hasattr(named, "items"):
-        raise InputError(
-            f'{call}: {what} must be numbers by name, like {{"a": 1.0, "b": 2.0}}, not {named!r:.60}.'
-        )
-    return dict(named.items())
+        example = '{"a": 1.0, "b": 2.0}'
+        raise InputError(f"{what} must be numbers by name, like {example}, not {named!r:.60}.", place=call)
+    # A Series is slow to give its items.
+    is_series = hasattr(named, "to_numpy") and named.ndim == 1
+    found = dict(zip(named.index.tolist(), named.tolist(), strict=True) if is_series else named.items())
+    if is_series and len(found) < len(named):
+        raise InputError(f"{what} has a name twice in its index.", place=call)
+    return found
 
 
 def numbers_by_name(call: str, named: dict[Any, Any], takes_levels: bool = False) -> dict[str, Any]:
-    """A number for each name, or where allowed, its `Levels`."""
+    """A number for each name, or where allowed, its quantiles by level."""
     plain: dict[str, Any] = {}
     for given, value in named.items():
         name = text(call, "a name", given)
         if type(value) is float and value == value:
             plain[name] = value
         elif takes_levels and hasattr(value, "items"):
-            plain[name] = {
-                _level(call, name, level): number(call, f'"{name}"', x) for level, x in value.items()
-            }
+            plain[name] = {_level(call, name, level): number(call, name, x) for level, x in value.items()}
         else:
-            plain[name] = number(call, f'"{name}"', value)
+            plain[name] = number(call, name, value)
     return plain
 
 
-def _level(call: str, name: str, level: Any) -> float:
-    """A level may be text, as JSON has it."""
-    if level in ("point", "mean"):
-        return POINT
-    try:
-        if isinstance(level, float | str | Real) and 0 < (rounded := round(float(level), 10)) < 1:
-            return rounded
-    except ValueError:
-        pass
-    raise InputError(
-        f'{call}, "{name}": {level!r:.60} is not a level between 0 and 1. Give quantiles like '
-        '{0.1: 58.0, 0.5: 61.0, 0.9: 65.0}, with any point forecast under "point".'
-    )
-
-
-def choices(call: str, problem: str, names: Any) -> list[Any] | None:
-    """The experts, arms or coordinates on offer, as they were given."""
-    if isinstance(names, str) or not (type(names) is list or isinstance(names, Iterable | None)):
-        raise InputError(f'{call}: in `{problem}`, the context is a list of names, like ["a", "b"].')
-    return None if names is None else list(names)
+@lru_cache(4_096, typed=True)
+def _level(call: str, name: str, given: object) -> float:
+    if (level := read_level(str(given).lower())) is None:
+        raise InputError(
+            f"{given!r:.60} is not a level between 0 and 1. Give quantiles like "
+            '{0.1: 58.0, 0.5: 61.0, 0.9: 65.0}, with any point forecast under "point".',
+            place=f'{call}, "{name}"',
+        )
+    return level if level == level else POINT

@@ -27,32 +27,25 @@ from saol_es.model.events import (
 )
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.timing import set_due
-from saol_es.writing.commit.buffer import EventBuffer
+from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
-from saol_es.writing.live.decision import Decision, Naming
+from saol_es.writing.live.calls import PlainDecide, PlainObserve
+from saol_es.writing.live.decision import Decision, Naming, as_preview
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.identity import is_past_every_round
 
-# What became of an outcome.
-DECLINED, TAKEN, REPEATED = range(3)
-
 _DECIDED, _OBSERVED, _CORRECTED = float(DECIDED), float(OBSERVED), float(CORRECTED)
 _ABSENT_BYTES = pack("<d", ABSENT)
-_pack_facts = Struct(f"<{OUTCOME}d").pack
 _RECALLED_BYTES = 256 << 10
 
 
 class FastPath(EventBuffer):
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
         settings = self._settings = stream.settings
-        self._zone, self._takes_timing, self._has_calendar = (
-            zone,
-            settings.format > 1,
-            bool(settings.calendar),
-        )
+        self.zone, self._takes_timing, self._has_calendar = zone, settings.format > 1, bool(settings.calendar)
         self._takes_any_number = settings.problem_type.takes_any_number(settings)
         self._safe_range = settings.problem_type.safe_range(settings)
         # Which choices are present cannot be out of range.
@@ -73,11 +66,10 @@ class FastPath(EventBuffer):
         super()._fit()
         self._naming = Naming(self._settings, self.stream.name, self._columns, self._labels)
         self._fields = Fields(self._settings, self._columns, self._labels)
+        # The fields from OUTCOME to the end of the header are absent until the reducer writes them.
         header = self._settings.layout.header
-        self._pack, self._undecided = (
-            Struct(f"<{self._width - header}d").pack,
-            _ABSENT_BYTES * (header - OUTCOME),
-        )
+        self._undecided = _ABSENT_BYTES * (header - OUTCOME)
+        self._pack_into = Struct(f"<{OUTCOME}d{len(self._undecided)}s{self._width - header}d").pack_into
 
     @property
     def nbytes(self) -> int:
@@ -119,46 +111,51 @@ class FastPath(EventBuffer):
                 if rounds.columns == self._columns:
                     self._recent.recall(self._settings.layout, rounds)
 
-    def decide(
-        self, context: Any, round_id: str | None, time: float, issued: float, foreign: float
-    ) -> Decision | None:
-        """The context is a dict, or in a problem of choices, a list of names or None."""
-        stream, recent, row = self.stream, self._recent, len(self.packed_ids)
-        values = self._fields.of_context(context)
-        if values is None or stream.parked_note or (issued == issued and not self._takes_timing):
+    def _write_opening(self, call: PlainDecide, row: int) -> float | None:
+        """Write the record of a round that is yet to be decided, and return its time."""
+        values, time, issued = self._fields.of_context(call), call.time, call.issued
+        if values is None or (issued == issued and not self._takes_timing):
             return None
-        at, start = time if time == time else time_ns() // 1000 + 0.0, row * self.record_bytes
-        end = start + self.record_bytes
-        self._bytes[start:end] = (
-            _pack_facts(_DECIDED, ABSENT, at, issued, ABSENT, ABSENT, ABSENT, foreign)
-            + self._undecided
-            + self._pack(*values)
-        )
+        foreign = ABSENT if call.decision is None else call.decision
+        if foreign is not ABSENT and not (
+            self._settings.problem_type.is_numeric and abs(foreign) <= MAX_MAGNITUDE
+        ):
+            return None
+        time = time if time == time else time_ns() // 1000 + 0.0
+        self._pack_into(
+            self._bytes, row * self.record_bytes,
+            _DECIDED, ABSENT, time, issued, ABSENT, ABSENT, ABSENT, foreign, self._undecided, *values,
+        )  # fmt: skip
+        return time if self._takes_any_context or self._passes_checks(row) else None
+
+    def decide(self, call: PlainDecide) -> Decision | None:
+        stream, row, round_id, issued = self.stream, len(self.packed_ids), call.id, call.issued
+        time, start = self._write_opening(call, row), row * self.record_bytes
+        if time is None or stream.parked_note or call.propensity is not ABSENT:
+            return None
         if round_id is not None:
             packed_id = round_id.encode() + b"\0"
         elif (
-            time != time
+            call.time is ABSENT
             or is_past_every_round(time, issued, stream.latest_time, stream.latest_issue)
             or (issued == stream.latest_issue and time > self._last_horizon)
         ):
             packed_id = b"\0"
         else:
             return None
-        if not (self._takes_any_context or self._passes_checks(row)):
-            return None
         if not self._index.claim(packed_id):
-            return self._retried(round_id, self._bytes[start:end])
+            return self._retried(round_id, self._bytes[start : start + self.record_bytes])
         numbers = self._state.decide(self._records, row)
-        record = self._bytes[start:end]
+        record = self._bytes[start : start + self.record_bytes]
         self.packed_ids.append(packed_id)
         self._rounds += 1
-        recent.pending[round_id or -self._rounds] = record, packed_id, numbers
-        if issued == issued or recent.by_time is not None:
-            self._note_times(round_id or -self._rounds, at, issued)
-        elif at >= stream.latest_issue:
-            stream.latest_issue, self._last_horizon = at, ABSENT
-        if at > stream.latest_time:
-            stream.latest_time = at
+        self._recent.pending[round_id or -self._rounds] = record, packed_id, numbers
+        if issued == issued or self._recent.by_time is not None:
+            self._note_times(round_id or -self._rounds, time, issued)
+        elif time >= stream.latest_issue:
+            stream.latest_issue, self._last_horizon = time, ABSENT
+        if time > stream.latest_time:
+            stream.latest_time = time
         return Decision(self._naming, round_id, record, numbers)
 
     def _retried(self, round_id: str | None, asked: bytearray) -> Decision | None:
@@ -167,31 +164,16 @@ class FastPath(EventBuffer):
         opening = self._recent.pending.get(key) or self._recent.settled.get(key, (None,))[0]
         if not opening or opening[2] is None or len(opening[0]) != len(asked):
             return None
-        (record, _, numbers), layout, foreign = (
-            opening,
-            self._settings.layout,
-            slice(8 * FOREIGN, 8 * FOREIGN + 8),
-        )
+        record, layout, foreign = opening[0], self._settings.layout, slice(8 * FOREIGN, 8 * FOREIGN + 8)
         is_same = layout.is_paired or record[8 * layout.header :] == asked[8 * layout.header :]
         is_same &= asked[foreign] in (record[foreign], _ABSENT_BYTES)
-        return (
-            Decision(self._naming, round_id, record, numbers or []) if is_same and not self._labels else None
-        )
+        return Decision(self._naming, round_id, record, opening[2]) if is_same and not self._labels else None
 
-    def preview(self, context: Any, time: float, issued: float) -> Decision | None:
-        values, row = self._fields.of_context(context), len(self.packed_ids)
-        if values is None or (issued == issued and not self._takes_timing):
-            return None
-        at, start = time if time == time else time_ns() // 1000, row * self.record_bytes
-        self._bytes[start : start + self.record_bytes] = (
-            _pack_facts(_DECIDED, ABSENT, at, issued, ABSENT, ABSENT, ABSENT, ABSENT)
-            + self._undecided
-            + self._pack(*values)
-        )
-        if not (self._takes_any_context or self._passes_checks(row)):
+    def preview(self, call: PlainDecide) -> Decision | None:
+        if self._write_opening(call, row := len(self.packed_ids)) is None:
             return None
         numbers = self._state.copy().decide(self._records, row)
-        return Decision(self._naming._replace(is_preview=True), None, self._records[row].tobytes(), numbers)
+        return as_preview(Decision(self._naming, None, self._records[row].tobytes(), numbers))
 
     def _note_times(self, key: RoundKey, time: float, issued: float) -> None:
         stream, recent, moment = self.stream, self._recent, time if issued != issued else issued
@@ -200,60 +182,68 @@ class FastPath(EventBuffer):
         if recent.by_time is not None and time > recent.times_after:
             recent.by_time.setdefault(time, []).append(key)
 
-    def key_of_number(self, whole: int) -> RoundKey:
-        return str(whole) if self._index.has_ids else -whole
-
-    def keys_of_time(self, time: float) -> list[RoundKey]:
-        """The rounds that an outcome of that time settles, if they are certainly all pending here."""
+    def _keys_of_time(self, time: float) -> list[RoundKey]:
+        """All the rounds of that time, or none unless they are certainly all known here."""
         recent = self._recent
         if recent.by_time is None:
             recent.by_time, recent.times_after = {}, self.stream.latest_time
-        keys = recent.by_time.get(time, []) if time > recent.times_after else []
-        if len(keys) < 2:
-            return keys
-        issues = {
-            bytes(recent.pending[key][0][8 * ISSUED : 8 * ISSUED + 8])
-            for key in keys
-            if key in recent.pending
-        }
-        return keys if len(issues) == len(keys) and self._takes_any_number else []
+        return recent.by_time.get(time, []) if time > recent.times_after else []
 
-    def observe(self, key: RoundKey, outcome: Any, known: float) -> int:
-        recent = self._recent
+    def observe(self, call: PlainObserve) -> int | None:
+        """Return how many events the outcome or correction added."""
+        key: Any = call.key if call.number is None or self._index.has_ids else -call.number
+        if type(key) is float:
+            if len(keys := self._keys_of_time(key)) != 1:
+                return self._settle_horizons(keys, call)
+            [key] = keys
+        return self._correct(key, call) if call.is_correction else self._settle(key, call)
+
+    def _settle_horizons(self, keys: list[RoundKey], call: PlainObserve) -> int | None:
+        """They must all be pending, from different issues, and sure to take the outcome alike."""
+        openings = filter(None, map(self._recent.pending.get, keys))
+        issues = {bytes(record[8 * ISSUED : 8 * ISSUED + 8]) for record, _, _ in openings}
+        if len(issues) < len(keys) or call.is_correction or not self._takes_any_number:
+            return None
+        self.reserve(len(keys))
+        return sum(self._settle(key, call) or 0 for key in keys) or None
+
+    def _settle(self, key: RoundKey, call: PlainObserve) -> int | None:
+        recent, given, known = self._recent, call.outcome, call.known
         is_plain = (
-            self._takes_any_number and type(outcome) is float and -MAX_MAGNITUDE <= outcome <= MAX_MAGNITUDE
+            self._takes_any_number and type(given) is float and -MAX_MAGNITUDE <= given <= MAX_MAGNITUDE
         )
-        given: Any = outcome if is_plain else self._fields.of_outcome(outcome)
+        if not is_plain:
+            given = self._fields.of_outcome(given)
         if not (opening := recent.pending.get(key)):
-            return REPEATED if key in recent.settled and recent.settled[key][1] == given else DECLINED
+            return 0 if key in recent.settled and recent.settled[key][1] == given else None
         row, cells, size = len(self.packed_ids), self._cells, self.record_bytes
         at = row * self._width
         if is_plain and len(opening[0]) == size:
             self._bytes[8 * at : 8 * at + size] = opening[0]
             cells[at + KIND], cells[at + OUTCOME] = _OBSERVED, given
         elif not self._fill(row, opening, _OBSERVED, given):
-            return DECLINED
+            return None
         if known == known or cells[at + ISSUED] == cells[at + ISSUED] or self._has_calendar:
             if not self._takes_timing:
-                return DECLINED
-            self._set_timing(row, known)
+                return None
+            self._set_timing(row, call.known_beside(cells[at + TIME], self.zone))
         self._state.apply(self._records, row, row + 1)
         self.packed_ids.append(opening[1])
         if self.keeps_settled:
             recent.settled[key] = opening, given
         del recent.pending[key]
-        return TAKEN
+        return 1
 
-    def correct(self, key: RoundKey, outcome: Any, known: float) -> int:
+    def _correct(self, key: RoundKey, call: PlainObserve) -> int | None:
         """A correction leaves the state alone."""
-        found, given = self._recent.settled.get(key), self._fields.of_outcome(outcome)
-        if not found or known == known or given is None or given == found[1]:
-            return DECLINED
+        found, given = self._recent.settled.get(key), self._fields.of_outcome(call.outcome)
+        if not found or call.known == call.known or given is None or given == found[1]:
+            return None
         if not self._fill(len(self.packed_ids), found[0], _CORRECTED, given):
-            return DECLINED
+            return None
         self.packed_ids.append(found[0][1])
         self._recent.settled[key] = found[0], given
-        return TAKEN
+        return 1
 
     def _fill(self, row: int, opening: Opening, kind: float, given: Given | None) -> bool:
         """Write an outcome's record, and say whether its values are in range."""
@@ -282,7 +272,7 @@ class FastPath(EventBuffer):
         elif earliest <= time < end:
             cells[at + DUE] = due
         else:
-            set_due(self._settings, self._records[row : row + 1], self._zone)
+            set_due(self._settings, self._records[row : row + 1], self.zone)
             self._due = cells[at + DUE], time, cells[at + DUE] - delay
 
     def _passes_checks(self, row: int) -> bool:
@@ -295,7 +285,8 @@ class FastPath(EventBuffer):
 
 def fast_path_of(writer: Writer, name: str) -> FastPath | None:
     """Only an open stream has one, and none has while the log's next new event is to change its rule."""
-    cache = writer.cache
-    if name not in cache.buffers and name in cache.streams and not writer.is_due_a_revision:
-        cache.buffers[name] = FastPath(cache.streams[name], writer.zone, not writer.is_volatile)
-    return cast(FastPath | None, cache.buffers.get(name))
+    path, stream = cast("FastPath | None", writer.cache.buffers.get(name)), writer.cache.streams.get(name)
+    is_stale = path is None or (path.zone != writer.zone and not path.packed_ids)
+    if is_stale and stream and not writer.is_due_a_revision:
+        path = writer.cache.buffers[name] = FastPath(stream, writer.zone, not writer.is_volatile)
+    return path

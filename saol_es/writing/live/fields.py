@@ -4,7 +4,6 @@ None means that the fast path cannot be sure of it: a name is new, or a number m
 """
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from math import hypot
 from operator import itemgetter
 from typing import Any
@@ -14,10 +13,10 @@ import numpy as np
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, as_dict, number, numbers_by_name, text
+from saol_es.writing.live.arguments import POINT, numbers_by_name
+from saol_es.writing.live.calls import PlainDecide
 from saol_es.writing.names import Names
 
-_ABSENTS = repeat(ABSENT)
 _PLAIN_TYPES = {float, int, np.float64, type(None)}
 
 
@@ -37,8 +36,10 @@ class Fields:
             else self._of_numbers
         )
 
-    def _of_numbers(self, context: Any) -> Sequence[float] | None:
+    def _of_numbers(self, call: PlainDecide) -> Sequence[float] | None:
+        context = call.context
         try:
+            # One call checks that all are numbers, that none is absent, and that none is too large.
             if (
                 len(context) == len(self._columns)
                 and hypot(*(values := self._in_order(context))) <= MAX_MAGNITUDE
@@ -46,30 +47,25 @@ class Fields:
                 return values
         except (KeyError, TypeError, OverflowError, ValueError):
             pass
-        given = context
         if not context.keys() <= self._known or not set(map(type, context.values())) <= _PLAIN_TYPES:
-            given = numbers_by_name("decide", context, self._problem.has_experts)
-            if not self._knows(given):
+            context = numbers_by_name(call.method, context, self._problem.has_experts)
+            if not self._knows(context):
                 return None
-        return _in_range(list(map(given.get, self._columns)))
+        return _in_range(list(map(context.get, self._columns)))
 
-    def _of_quantiles(self, context: Any) -> Sequence[float] | None:
-        plain, levels, fields = (
-            numbers_by_name("decide", context, takes_levels=True),
-            self._settings.quantiles,
-            [],
-        )
+    def _of_quantiles(self, call: PlainDecide) -> Sequence[float] | None:
+        plain, fields = numbers_by_name(call.method, call.context, takes_levels=True), []
         for name in self._columns:
             given = plain.get(name, ABSENT)
             by_level = given if type(given) is dict else {POINT: given}
             point = by_level.get(POINT, by_level.get(0.5, ABSENT))
             if point != point and any(x == x for x in by_level.values()):
                 return None
-            fields += [point, *map(by_level.get, levels, _ABSENTS)]
+            fields += [point, *map(by_level.get, self._settings.quantiles)]
         return _in_range(fields) if self._knows(plain) else None
 
-    def _of_choices(self, context: Any) -> Sequence[float] | None:
-        present = self._known if context is None else {text("decide", "a name", name) for name in context}
+    def _of_choices(self, call: PlainDecide) -> Sequence[float] | None:
+        present = call.context.keys() or self._known
         if not (present and present <= self._known) or (self._problem.is_point and present != self._known):
             return None
         return [x for name in self._columns for x in (1.0 if name in present else ABSENT, ABSENT)]
@@ -83,15 +79,11 @@ class Fields:
     def of_outcome(self, outcome: Any) -> float | tuple[float, ...] | None:
         """The field OUTCOME, or each column's feedback."""
         if self._problem.has_labels:
-            return None if outcome is None else self._labels.get(text("observe", "the outcome", outcome))
+            return self._labels.get(outcome)
         if self._problem.has_outcome_column:
-            return value if abs(value := number("observe", "the outcome", outcome)) <= MAX_MAGNITUDE else None
-        plain = numbers_by_name("observe", as_dict("observe", "the outcome", outcome))
-        return (
-            self._in_order(plain)
-            if plain.keys() == self._known and hypot(*plain.values()) <= MAX_MAGNITUDE
-            else None
-        )
+            return outcome if abs(outcome) <= MAX_MAGNITUDE else None
+        is_whole = outcome.keys() == self._known and hypot(*outcome.values()) <= MAX_MAGNITUDE
+        return self._in_order(outcome) if is_whole else None
 
 
 def _in_range(values: list[Any]) -> list[float] | None:

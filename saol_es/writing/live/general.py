@@ -1,45 +1,101 @@
-"""Live calls, the general way: any number of them in one stream, all taken or none."""
+"""Live calls, the general way: any number of them in one stream, all taken or none. Callers hold the turn."""
 
 import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from numbers import Integral
 
 import numpy as np
 from attrs import evolve
 
 from saol_es.history.cursor import Cursor
+from saol_es.history.ids import id_hashes
 from saol_es.model.errors import InputError, SaolError
-from saol_es.model.events import TIME
+from saol_es.model.events import ABSENT, ROUND, TIME, Events, pack_ids
 from saol_es.writing.changes import needed_for
+from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
-from saol_es.writing.live.calls import Decide, Observe, decision_rows, outcome_rows
+from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
 from saol_es.writing.live.decision import Decision, as_preview, decide_each
 from saol_es.writing.live.fast_path import FastPath, fast_path_of
-from saol_es.writing.matching.faults import first_error
-from saol_es.writing.matching.fitting import fitted
-from saol_es.writing.matching.incoming import Batch, prepare
+from saol_es.writing.live.rows import decision_rows, outcome_rows
+from saol_es.writing.matching.fitting import previewed
+from saol_es.writing.matching.incoming import CallRows, prepare
 from saol_es.writing.matching.policy import DIRECT_CALL
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.staging import Staged, Stager
 
 
-def _batch(writer: Writer, call: str, name: str, calls: Sequence[Decide]) -> Batch:
-    settings = writer.log.settings
-    batch = prepare(settings, decision_rows(call, settings, name, calls))
-    names_nobody = settings.layout.is_paired and not batch.rows.names and calls[0].decision is None
-    if names_nobody and not writer.current(name).columns:
-        raise InputError(f'{call}: the first decision must name its choices, as in {call}(["a", "b"]).')
-    return batch
+def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
+    name = calls[0].stream
+    staged = _take(writer, name, _rows_to_decide(writer, calls), _now())
+    rounds, made = staged.receipt.asked[name], staged.decisions or {}
+    # Building an index of ids reads the log, which a call that gave no id need not pay for.
+    is_ready = name in writer.cache.streams and writer.cache.streams[name].has_index
+    if made and is_ready and not staged.receipt.settled and (path := fast_path_of(writer, name)):
+        path.remember(made.values())
+    if retried := sorted(set(rounds).difference(made)):
+        cursor = Cursor(writer.current(name).history())
+        for number in retried:
+            # The log does not hold a decision's weights, so they are worked out again.
+            state, opening = cursor.before_round(number)
+            made |= decide_each(name, state.copy(), evolve(opening, records=opening.records.copy()))
+    return [made[number] for number in rounds]
 
 
-def _take(writer: Writer, batch: Batch, now: float | None = None) -> Staged:
-    staged = Intake(writer, Stager(writer, DIRECT_CALL, now=now)).take(batch)
-    for path in map(writer.cache.buffers.get, batch.streams):
-        if isinstance(path, FastPath) and (staged.receipt.repeats or staged.receipt.corrected):
-            path.keeps_settled = True
+def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
+    stream, rows = writer.current(calls[0].stream), _rows_to_decide(writer, calls)
+    stream = stream.trial(needed_for(writer.log.settings, rows, writer.is_due_a_revision))
+    events, decisions = previewed(stream, prepare(stream.settings, rows)), dict[int, Decision]()
+    events.records[np.isnan(events.records[:, TIME]), TIME] = _now()
+    stream.extend(events, decisions, expects_more=True)
+    return list(map(as_preview, decisions.values()))
+
+
+def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
+    name = calls[0].stream
+    has_ids = any(call.number is not None for call in calls) and writer.current(name).index().has_ids
+    keys = [call.key if has_ids or call.number is None else -call.number for call in calls]
+    known = [call.known for call in calls]
+    if any(call.known_day_end is not ABSENT for call in calls):
+        times = _times_of(writer.current(name), keys)
+        known = [call.known_beside(at, writer.zone) for call, at in zip(calls, times, strict=True)]
+    staged = _take(writer, name, outcome_rows(writer.log.settings, calls, keys, np.array(known)))
+    if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round:
+        # The outcome is durable by now, so nothing here may fail the call.
+        with suppress(SaolError):
+            path.recall_around(staged.last_round)
+    return staged.receipt
+
+
+def _times_of(stream: OpenStream, keys: Sequence[PlainKey]) -> list[float]:
+    """The time of each round that is named, which is ABSENT if the stream has no such round."""
+    numbers = [-key for key in keys if type(key) is int]
+    if ids := [key for key in keys if type(key) is str]:
+        hashes = id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids)))
+        numbers += stream.index().rounds_like(hashes).tolist()
+    events = stream.history().events_where(ROUND, np.array(numbers, np.float64))
+    rounds, times = events.records[:, [ROUND, TIME]].T.tolist()
+    found = dict(zip([*events.ids(), *(-int(number) for number in rounds)], times * 2, strict=True))
+    return [key if isinstance(key, float) else found.get(key, ABSENT) for key in keys]
+
+
+def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> CallRows:
+    first, rows = calls[0], decision_rows(writer.log.settings, calls)
+    names_nobody = writer.problem.is_paired and not rows.names and first.decision is None
+    if names_nobody and not writer.current(first.stream).columns:
+        example = f'{first.method}(["a", "b"])'
+        raise InputError(f"the first decision must name its choices, as in {example}.", place=first.method)
+    return rows
+
+
+def _take(writer: Writer, name: str, rows: CallRows, now: float | None = None) -> Staged:
+    # The stager takes the log's zone, which is known only once the writer is in step.
+    with writer.in_step():
+        staged = Intake(writer, Stager(writer, DIRECT_CALL, now=now)).take(prepare(writer.log.settings, rows))
+    if isinstance(path := writer.cache.buffers.get(name), FastPath):
+        path.keeps_settled |= bool(staged.receipt.repeats or staged.receipt.corrected)
     for notice in staged.receipt.notices:
         logging.getLogger("saol_es").warning(notice)
     return staged
@@ -47,55 +103,3 @@ def _take(writer: Writer, batch: Batch, now: float | None = None) -> Staged:
 
 def _now() -> float:
     return float(time.time_ns() // 1000)
-
-
-def decide(writer: Writer, call: str, name: str, calls: Sequence[Decide]) -> list[Decision]:
-    with writer.turn:
-        staged = _take(writer, _batch(writer, call, name, calls), _now())
-        rounds, made = staged.receipt.asked[name], staged.decisions or {}
-        # Building an index of ids reads the log, which a call that gave no id need not pay for.
-        is_ready = name in writer.cache.streams and writer.cache.streams[name].has_index
-        if made and is_ready and not staged.receipt.settled and (path := fast_path_of(writer, name)):
-            path.remember(made.values())
-        if retried := sorted(set(rounds).difference(made)):
-            cursor = Cursor(writer.current(name).history())
-            made |= {number: _issued(cursor, number) for number in retried}
-        return [made[number] for number in rounds]
-
-
-def _issued(cursor: Cursor, number: int) -> Decision:
-    """A past decision, worked out again for its weights."""
-    state, opening = cursor.before_round(number)
-    return decide_each(cursor.history.name, state.copy(), evolve(opening, records=opening.records.copy()))[
-        number
-    ]
-
-
-def preview(writer: Writer, call: str, name: str, calls: Sequence[Decide]) -> list[Decision]:
-    with writer.turn:
-        stream = writer.current(name)
-        batch = _batch(writer, call, name, calls)
-        stream = stream.trial(needed_for(batch.settings, batch.rows, writer.is_due_a_revision))
-        batch = batch if batch.settings == stream.settings else prepare(stream.settings, batch.rows)
-        incoming, faults = batch.streams.get(name), batch.faults
-        if incoming and not faults:
-            incoming, faults = fitted(stream.settings, stream, incoming)
-        if refused := first_error(batch.rows, (), faults):
-            raise refused[1]
-        assert incoming is not None
-        records, decisions = incoming.events.records, dict[int, Decision]()
-        records[np.isnan(records[:, TIME]), TIME] = _now()
-        stream.extend(incoming.events, decisions, expects_more=True)
-    return list(map(as_preview, decisions.values()))
-
-
-def observe(writer: Writer, call: str, name: str, calls: Sequence[Observe]) -> Receipt:
-    with writer.turn:
-        settings, has_numbers = writer.log.settings, any(isinstance(each.id, Integral) for each in calls)
-        has_ids = has_numbers and writer.current(name).index().has_ids
-        staged = _take(writer, prepare(settings, outcome_rows(call, settings, name, calls, has_ids)))
-        if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round:
-            # The outcome is durable by now, so nothing here may fail the call.
-            with suppress(SaolError):
-                path.recall_around(staged.last_round)
-        return staged.receipt

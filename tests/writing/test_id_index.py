@@ -7,24 +7,25 @@ import pytest
 from workbench import forecasts, hashes, hashes_of
 
 import saol_es
-from saol_es.history import ids, older_ids
+from saol_es.history.ids import id_hashes
 from saol_es.model.events import Events, pack_ids
+from saol_es.writing.commit import id_index, older_ids
 
 
 @pytest.fixture
 def small_memory(monkeypatch):
-    monkeypatch.setattr(ids, "_MOST_IN_MEMORY", 256)
-    monkeypatch.setattr(ids, "_MOST_FILTER_WORDS", 512)
-    for name, size in (("_PAGE_ENTRIES", 8), ("_PAGES_PER_READ", 4), ("_ENTRIES_PER_READ", 300)):
+    monkeypatch.setattr(id_index, "_MOST_IN_MEMORY", 256)
+    monkeypatch.setattr(id_index, "_MOST_FILTER_WORDS", 512)
+    for name, size in (("_PAGE_ENTRIES", 8), ("_PAGES_PER_READ", 4), ("_ENTRIES_PER_PART", 300)):
         monkeypatch.setattr(older_ids, name, size)
 
 
 def hashed(names):
-    return ids.id_hashes(Events(np.empty((len(names), 0)), (), (), pack_ids(names)))
+    return id_hashes(Events(np.empty((len(names), 0)), (), (), pack_ids(names)))
 
 
 def test_every_id_is_found_and_no_other_in_bounded_memory(small_memory):
-    dice, index = np.random.default_rng(0), ids.IdIndex()
+    dice, index = np.random.default_rng(0), id_index.IdIndex()
     names = [
         f"request-{number}" if number % 7 and not 900 < number < 1500 else "" for number in range(20_000)
     ]
