@@ -75,19 +75,26 @@ def test_each_expert_is_scored_beside_us_and_the_average_on_its_own_rounds():
     audited = next(row for row in found.audit.experts if row["expert"] == "e1")
     for name in "rounds", "rmse", "mae", "bias", "skill":
         assert audited[name] == approx(expected[name])
-    assert found.scores["name"] == ("combined", "average", "mlpol", *found.audit.experts["expert"])
+    assert found.scores["name"] == (
+        "combined",
+        "average",
+        "mlpol",
+        "median",
+        "last outcome",
+        *found.audit.experts["expert"],
+    )
 
 
 def test_the_diebold_mariano_test_matches_statsmodels():
     random, cases = np.random.default_rng(0), [(200, 1, 1e9), (12, 2, 1.0), (500, 24, 1e-6), (40, 1, 1.0)]
     errors = [scale * random.normal(size=(2, size)).cumsum(axis=1) for size, _, scale in cases]
     found = diebold_mariano(
-        np.concatenate([a**2 - b**2 for a, b in errors]),
+        np.concatenate([a**2 - b**2 for a, b in errors])[None],
         np.repeat(range(len(cases)), [size for size, _, _ in cases]),
         np.concatenate([np.arange(size) for size, _, _ in cases]),
         np.array([horizon for _, horizon, _ in cases]),
     )
-    for (a, b), (_, horizon, _), *ours in zip(errors, cases, *found, strict=True):
+    for (a, b), (_, horizon, _), *ours in zip(errors, cases, *np.vstack(found), strict=True):
         assert ours == approx(
             list(diebold_mariano_test(0 * a, a, b, horizon=horizon, harvey_adj=True)), rel=1e-6
         )
@@ -229,6 +236,15 @@ def test_months_of_any_length_and_days_with_a_clock_change_make_one_horizon(freq
     assert tuple(dict.fromkeys(found["horizon"])) == names
 
 
+def test_a_horizon_has_one_name_in_any_range_of_its_stream():
+    monthly, daily = cross_validation(20, 1, "MS"), cross_validation(1, 61)
+    for frame, day, name in (monthly, "2024-02-01", "1mo"), (daily, "2024-02-01", "31d"):
+        with saol_es.open(":memory:") as ledger:
+            ledger.ingest(frame)
+            assert saol_es.audit(ledger, day, day, by="horizon").horizons["horizon"] == (name,)
+    assert set(backtest(cross_validation(1, 1, "MS"), by="horizon").split["horizon"]) == {"1mo"}
+
+
 def test_it_says_plainly_when_combining_did_not_help():
     random = np.random.default_rng(0)
     outcomes, noise = random.normal(size=(2, 200))
@@ -236,6 +252,43 @@ def test_it_says_plainly_when_combining_did_not_help():
     assert cancelling.verdict.startswith("Combining did not help:")
     perfect = backtest(pa.table({"y": outcomes, "a": outcomes, "b": outcomes + noise}), columns="a,b")
     assert perfect.verdict.startswith("Combining did not help against the best expert:")
+
+
+@pytest.mark.parametrize("problem", ["forecast", "regression", "classification"])
+def test_noise_does_not_help_on_a_table_that_is_sorted_by_its_labels(problem):
+    noise = np.random.default_rng(0).random((3, 2000))
+    table = pa.table({"y": np.repeat([0, 1], 1000)} | dict(zip("abc", noise, strict=True)))
+    verdict = backtest(table, problem=problem, columns="a,b,c").verdicts[0]
+    assert (verdict.kind, verdict.unbeaten) == ("not_helped", ("last outcome",))
+    assert "did not help against repeating the newest known outcome" in str(verdict)
+    assert problem != "forecast" or verdict.from_offset > 0.7 > 0.1 > verdict.from_weights
+
+
+def test_the_simple_rivals_and_the_split_of_the_gain_are_those_of_the_decisions():
+    frame = forecasts(300, absent=0.2).to_pandas()
+    found, experts = backtest(frame, delay=2), frame[["e0", "e1", "e2"]]
+    ours, scores = found.decisions["decision"], by_name(found.scores)
+    for name, forecast in ("median", experts.median(axis=1)), ("last outcome", frame.y.shift(3)):
+        assert scores[name]["mae"] == approx((forecast - frame.y)[ours.notna()].abs().mean())
+    stages = experts.mean(axis=1), (found.weights * experts).sum(axis=1, min_count=1), ours
+    average, weighted, whole = (((forecast - frame.y) ** 2).sum() for forecast in stages)
+    verdict = found.verdicts[0]
+    assert verdict.from_weights == approx(1 - weighted / average)
+    assert verdict.from_offset == approx((weighted - whole) / average)
+
+
+def test_beating_the_average_is_no_help_where_the_median_does_as_well():
+    random = np.random.default_rng(0)
+    outcomes, errors = random.normal(size=400), np.zeros((3, 400))
+    errors[random.integers(3, size=400), np.arange(400)] = random.normal(size=400)
+    table = pa.table({"y": outcomes} | dict(zip("abc", outcomes + errors, strict=True)))
+    assert "median" in backtest(table, columns="a,b,c").verdicts[0].unbeaten
+
+
+def test_it_says_when_no_outcome_could_yet_be_learned():
+    one_day = forecasts(20, times=True)
+    assert backtest(one_day).verdict.startswith("Nothing has been learned yet")
+    assert backtest(one_day, delay=0).verdicts[0].kind != "nothing_learned"
 
 
 def test_quantiles_add_their_scores_for_us_the_experts_and_their_average():
@@ -262,11 +315,12 @@ def test_experts_that_give_only_quantiles_are_judged_by_those():
     models = [rows.assign(model=name, value=value) for name, value in (("right", -1.28), ("near", -1.0))]
     found = backtest(pd.concat(models), model="model", value="value", level="level")
     assert found.verdict.startswith("Combining the quantiles") and "RMSE" not in str(found)
+    assert str(found.audit).startswith("WIS") and "RMSE" not in str(found.audit)
 
 
 def test_names_stay_text_and_cannot_pass_for_ours():
     found = backtest(forecasts(30).rename_columns(["y", "<b>a", "average", "combined"]))
-    assert set(found.scores["name"][3:]) == {"<b>a", "average (expert)", "combined (expert)"}
+    assert set(found.scores["name"][5:]) == {"<b>a", "average (expert)", "combined (expert)"}
     assert "&lt;b&gt;a" in found._repr_html_() and "<b>" not in found._repr_html_()
     assert not any("<" in trace.name for trace in found.plot().data)
 
@@ -292,7 +346,7 @@ def test_labels_are_scored_by_their_error_rate():
     rows = [{"x": x % 5, "y": "high" if x % 5 > 2 else "low"} for x in range(100)]
     found = backtest(rows, problem="classification")
     wrong = np.mean([row["decision"] != row["outcome"] for row in found.decisions.to_pylist()])
-    assert found.scores["error_rate"] == approx((wrong, 0.0))
+    assert found.scores["error_rate"] == approx((wrong, 0.0, 39 / 99))
     assert "error rate" in found.verdict
 
 

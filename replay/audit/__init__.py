@@ -10,11 +10,12 @@ from saol_es.display.table import text_of
 from saol_es.history import EVERYTHING, History, Log, reading
 from saol_es.history.eras import with_levels
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
-from saol_es.replay.audit.standing import Standing
+from saol_es.replay.audit.standing import times_of
 from saol_es.replay.audit.streams import audit_streams
 from saol_es.replay.audit.witnessing import witnesses_in
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
@@ -74,7 +75,7 @@ def audit(
     (('2024-03', '2024-04'), ('b', 'a'))
     """
     if by not in (None, *PERIODS, "horizon"):
-        raise InputError(f"--by must be {' or '.join(PERIODS)} or horizon, not {by!r}.")
+        raise InputError(Option("by"), f" must be {' or '.join(PERIODS)} or horizon, not {by!r}.")
     sizes = [_whole("window", size, 1) for size in (window if isinstance(window, Iterable) else [window])]
     pinned = None if as_of is None else read_checkpoint(as_of)
     with reading(log) as history:
@@ -160,7 +161,7 @@ def require_rounds(found: Audit, question: Question, history: History) -> None:
     if found.stream is None:
         raise InputError(f"no stream of {history.name} has a round in that range.")
     extent = question.seen(history.stream(found.stream)).extent(EVERYTHING)
-    earliest, latest = Standing(extent=extent).times(question.zone).values()
+    earliest, latest = times_of(extent, question.zone).values()
     held = f"rounds 1 to {extent.last:,.0f}" if extent else "no rounds"
     held += f", from {text_of(earliest)} to {text_of(latest)}" if earliest else ""
     has = "had" if found.as_known_at or found.as_of else "has"

@@ -1,14 +1,10 @@
 """Estimates of what each arm would have lost, from the plays and their logged propensities."""
 
-from functools import partial
-
 import numpy as np
 
-from saol_es.model.events import FOREIGN, PAIRED, PROPENSITY, Floats, Ints
+from saol_es.model.events import FOREIGN, PAIRED, PROPENSITY, Floats
 from saol_es.model.problems import issued_decisions
-from saol_es.model.scores import score
-from saol_es.model.settings import Settings
-from saol_es.replay.audit.results import Comparator
+from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Fit, Rival
 
@@ -56,13 +52,5 @@ def fit(selection: Selection, rounds: int) -> Fit:
     return Fit(
         {arms[arm]: rivals[arm] for arm in played},
         Comparator(method=_METHOD + note, is_exact=False),
-        partial(_losses, settings, played, low + means[played, None]),
         shadow=rivals[-1],
     )
-
-
-def _losses(settings: Settings, arms: Ints, means: Floats, records: Floats) -> Floats:
-    """An estimate for each round, such that those of the whole range add up to the audit's."""
-    present, weights, _ = _weights(records)
-    estimates = means + weights[arms] * (score(settings, records).issued - means)
-    return np.where(present[arms] > 0, estimates, np.nan)

@@ -6,10 +6,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from saol_es.history import Span, StreamHistory
+from saol_es.history.net_sums import stored_net_sums
 from saol_es.model import scores
 from saol_es.model.events import DECIDED, KIND, OBSERVED, PAIRED, Floats
+from saol_es.model.guarantee import NetSums
 from saol_es.model.settings import DEFAULT_FORECAST, Settings
-from saol_es.replay.audit.forecast_bound import forecast_bound
 from saol_es.replay.audit.points import lowest_point
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Standing
@@ -24,6 +25,8 @@ class Guarantee:
     # The default forecast rule: at most this on the range itself.
     on_range: float | None = None
     unless: str | None = None
+    # What holds for any rule: our loss, less the least that a rival could lose.
+    trivial: float | None = None
 
     def bound(self, rounds: int, switches: int = 0) -> float | None:
         """With switches, Theorem 2, for which m switches make m + 1 intervals."""
@@ -40,7 +43,7 @@ def guarantee(selection: Selection, standing: Standing, may_replay: bool = True)
     if settings.rule == DEFAULT_FORECAST:
         if reason := _outside_the_net(selection, standing, standing.extent):
             return Guarantee(unless=reason)
-        return Guarantee(on_range=forecast_bound(selection.stream, standing, standing.extent, may_replay))
+        return _of_the_net(selection.stream, standing, standing.extent, may_replay)
     if settings.meta != "saol" or not settings.bounds:
         return Guarantee()
     last, loss_range = int(standing.extent.last), settings.bounds[1] - settings.bounds[0]
@@ -58,7 +61,31 @@ def guarantee(selection: Selection, standing: Standing, may_replay: bool = True)
                 unless=f"a round's loss may vary by {spread:g} over the domain, beyond the bounds"
             )
         learners = 3 * _diameter(settings, len(selection.stream.columns)) * gradient
-    return Guarantee(4 / (sqrt(2) - 1) * learners + 40 * log2(last + 1) * loss_range)
+    constant = 4 / (sqrt(2) - 1) * learners + 40 * log2(last + 1) * loss_range
+    above_least = float(standing.totals[scores.EXPECTED_LOSS]) - settings.bounds[0] * standing.rounds
+    # In `convex`, the bounds hold only how far a round's loss varies, and not where it lies.
+    return Guarantee(constant, trivial=above_least if settings.problem_type.has_experts else None)
+
+
+def _of_the_net(stream: StreamHistory, standing: Standing, extent: Span, may_replay: bool) -> Guarantee:
+    """A bound on the regret to every expert and their average, from the net's sums at the range's ends."""
+    first, last = int(extent.first), int(extent.last)
+    start = NetSums() if first == 1 else None
+    end = stored_net_sums(stream) if last == stream.round_count else None
+    if start is None or end is None:
+        if not may_replay:
+            return Guarantee()
+        from saol_es.history.cursor import Cursor  # Loads numba, which an audit of a whole log does without.
+
+        cursor = Cursor(stream)
+        start = start or NetSums.from_bytes(cursor.before_round(first)[0].net_sums(), cursor.columns)
+        events = stream.size if last == stream.round_count else stream.event_opening(last + 1) - 1
+        end = end or NetSums.from_bytes(cursor.seek(events).net_sums(), cursor.columns)
+    # No expert is further ahead than the leader, so its bound covers them all.
+    (leader, rival), ours = standing.furthest_ahead(), float(standing.totals[scores.LOSS])
+    to_average = ours - float(standing.totals[scores.AVERAGE_LOSS])
+    proved = max(end.bound(start, leader, rival.regret), end.bound(start, None, to_average))
+    return Guarantee(on_range=min(proved, ours), trivial=ours)
 
 
 def _outside_the_net(selection: Selection, standing: Standing, extent: Span) -> str | None:

@@ -6,6 +6,7 @@ from datetime import tzinfo
 import numpy as np
 
 from saol_es.display import Table
+from saol_es.display.view import changed_settings
 from saol_es.history import History, Span
 from saol_es.model.events import ISSUED, KNOWN, TIME
 from saol_es.model.scores import LATE_OUTCOMES, SETTLED
@@ -49,7 +50,7 @@ def changes_within(history: History, eras: Collection[int], zone: tzinfo) -> Tab
     """A row for each setting that changed between those eras."""
     rows = []
     for number in range(min(eras, default=0) + 1, max(eras, default=0) + 1):
-        old, new = (history.eras[at].settings.options() for at in (number - 1, number))
+        changed = changed_settings(history.eras[number - 1].settings, history.eras[number].settings)
         when = to_local(history.eras[number].committed, zone)
-        rows += [(when, name, str(old[name]), str(new[name])) for name in new if old[name] != new[name]]
+        rows += [(when, name, str(old), str(new)) for name, (old, new) in changed.items()]
     return Table.from_rows(("recorded", "setting", "old", "new"), rows) if rows else None

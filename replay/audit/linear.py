@@ -1,15 +1,12 @@
 """The best linear predictor in hindsight, for regression and classification."""
 
-from functools import partial
-
 import numpy as np
 from attrs import frozen
 
 from saol_es.display.table import Table
 from saol_es.model.events import OUTCOME, PLAIN, Floats
 from saol_es.model.losses import scalar_loss
-from saol_es.model.settings import Settings
-from saol_es.replay.audit.results import Comparator
+from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection, sampling_note
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
 from saol_es.replay.audit.standing import Fit
@@ -59,14 +56,13 @@ def fit(selection: Selection, rounds: int) -> Fit:
         {"feature": (_INTERCEPT, *selection.stream.columns), "coefficient": features.uncentred(coefficients)}
     )
     comparator = Comparator(method=method, is_exact=is_exact, coefficients=table)
-    losses = partial(_predictor_losses, settings, features, coefficients)
-    return Fit.of_one(selection, "best linear predictor", comparator, losses)
-
-
-def _predictor_losses(
-    settings: Settings, features: Features, coefficients: Floats, records: Floats
-) -> Floats:
-    return scalar_loss(settings)(features(records) @ coefficients, records[:, OUTCOME])[None]
+    loss = scalar_loss(settings)
+    return Fit.of_one(
+        selection,
+        "best linear predictor",
+        comparator,
+        lambda records: loss(features(records) @ coefficients, records[:, OUTCOME]),
+    )
 
 
 def _least_squares(selection: Selection, features: Features) -> Floats:
@@ -112,13 +108,14 @@ def _classifier(selection: Selection, features: Features, rounds: int) -> Fit:
         is_exact=False,
         coefficients=Table.from_rows(("label", "feature", "coefficient"), rows),
     )
-    losses = partial(_classifier_losses, features, coefficients, labels)
-    return Fit.of_one(selection, "best linear classifier", comparator, losses)
-
-
-def _classifier_losses(features: Features, coefficients: Floats, labels: Floats, records: Floats) -> Floats:
-    chosen = labels[(features(records) @ coefficients).argmax(axis=1)]
-    return np.asarray(chosen != records[:, OUTCOME], np.float64)[None]
+    return Fit.of_one(
+        selection,
+        "best linear classifier",
+        comparator,
+        lambda records: (
+            1.0 * (labels[(features(records) @ coefficients).argmax(axis=1)] != records[:, OUTCOME])
+        ),
+    )
 
 
 def _logistic(design: Floats, indicators: Floats) -> Floats:

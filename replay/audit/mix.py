@@ -10,7 +10,7 @@ from saol_es.model.losses import LossFunction, scalar_loss
 from saol_es.model.problems import issued_decisions
 from saol_es.model.scores import LOSS
 from saol_es.model.settings import Settings
-from saol_es.replay.audit.results import Mix
+from saol_es.replay.audit.findings import Mix
 from saol_es.replay.audit.selection import Places, Selection, sample_of, sampling_note
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
 from saol_es.replay.audit.standing import Standing

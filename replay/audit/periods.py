@@ -8,12 +8,12 @@ from attrs import evolve
 
 from saol_es.history import Span, stream_prefix
 from saol_es.model.errors import InputError
-from saol_es.model.events import ISSUED, TIME
 from saol_es.model.scores import OPENED, UNTIMED
 from saol_es.model.times import to_datetime
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Standing
 from saol_es.replay.ranges import last_moment, period_of
+from saol_es.replay.scoring import by_group, score
 
 
 def standings_by_period(
@@ -39,10 +39,9 @@ def standings_by_period(
 
 
 def standings_by_horizon(selection: Selection, zone: tzinfo) -> Iterator[tuple[float, Standing]]:
-    """Parts of each horizon, in microseconds, for the caller to add up."""
-    from saol_es.replay.audit.horizons import horizons_of, rows_by_value  # Loads pyarrow.
+    """Each horizon, in microseconds."""
+    from saol_es.replay.scoring.groups import horizons_of, is_monthly  # Loads pyarrow.
 
-    for rounds in selection.stream.rounds(selection.span):
-        horizons = horizons_of(rounds.records[:, TIME], rounds.records[:, ISSUED], zone)
-        for horizon, rows in rows_by_value(horizons).items():
-            yield horizon, Standing.of_rounds(selection.settings, evolve(rounds, packed_ids=b"").take(rows))
+    in_months = is_monthly((events.records for events in selection.stream.events()), zone)
+    tables = score(selection.settings, selection.batches(), lambda some: horizons_of(some, zone, in_months))
+    return ((horizon, Standing.of_tables(some)) for horizon, some in by_group(tables).items())

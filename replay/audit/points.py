@@ -1,14 +1,12 @@
 """The best fixed point of the convex problem's domain, in closed form."""
 
-from functools import partial
-
 import numpy as np
 
 from saol_es.display.table import Table
 from saol_es.model.events import PAIRED, Floats
 from saol_es.model.losses import point_loss
 from saol_es.model.settings import Settings
-from saol_es.replay.audit.results import Comparator
+from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection, sampling_note
 from saol_es.replay.audit.standing import Fit
 
@@ -32,11 +30,10 @@ def fit(selection: Selection, rounds: int) -> Fit:
         is_exact=not note,
         coefficients=Table({"coordinate": selection.stream.columns, "value": point + 0.0}),
     )
-    return Fit.of_one(selection, "best fixed point", comparator, partial(_losses, settings, point))
-
-
-def _losses(settings: Settings, point: Floats, records: Floats) -> Floats:
-    return point_loss(settings)(point, PAIRED.feedback(records))[None]
+    loss = point_loss(settings)
+    return Fit.of_one(
+        selection, "best fixed point", comparator, lambda records: loss(point, PAIRED.feedback(records))
+    )
 
 
 def lowest_point(settings: Settings, gradients: Floats) -> Floats:

@@ -10,7 +10,6 @@ from attrs import define, evolve, field, frozen
 
 from saol_es.display import Table
 from saol_es.history import History, Span, StreamHistory, Tip
-from saol_es.model.errors import InputError
 from saol_es.model.scores import LOSS, SCORED
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_local
@@ -21,7 +20,7 @@ from saol_es.replay.audit.figures import figures_of, row_of
 from saol_es.replay.audit.periods import standings_by_horizon, standings_by_period
 from saol_es.replay.audit.results import Audit, Interval, Mix, Tracking
 from saol_es.replay.audit.selection import Selection
-from saol_es.replay.audit.standing import Standing
+from saol_es.replay.audit.standing import Standing, times_of
 from saol_es.replay.audit.witnessing import Witnessed
 from saol_es.replay.checkpoint import Checkpoint
 from saol_es.replay.ranges import End, parse_moment, parse_span
@@ -30,8 +29,7 @@ from saol_es.replay.ranges import End, parse_moment, parse_span
 @define
 class Answer:
     standing: Standing = field(factory=Standing)
-    bound: float | None = None
-    no_bound_because: str | None = None
+    promise: Guarantee = field(factory=Guarantee)
     # By a period's name, or by a horizon in microseconds.
     parts: dict[Any, Standing] = field(factory=dict)
     mix: Mix | None = None
@@ -98,7 +96,7 @@ class Question:
             selection.require_scorable()
         standing = Standing.with_quantiles(selection)
         promise = self._guarantee(selection, standing)
-        answer = Answer(standing, promise.bound(standing.rounds), promise.unless, eras=eras_of(selection))
+        answer = Answer(standing, promise, eras=eras_of(selection))
         if self.span.first == 1 and self.span.earliest == -inf:
             answer.pruned = selection.stream.pruned.rounds
         if self.witnesses is not None:
@@ -112,7 +110,7 @@ class Question:
             for name, part in parts:
                 answer.parts.setdefault(name, Standing()).add(part)
         if standing.rivals:
-            self._search(selection, answer, promise)
+            self._search(selection, answer)
         return answer
 
     def _guarantee(self, selection: Selection, standing: Standing) -> Guarantee:
@@ -123,7 +121,7 @@ class Question:
             return Guarantee(unless="some of the rounds were decided under earlier settings")
         return guarantee(selection, standing, self.may_replay)
 
-    def _search(self, selection: Selection, answer: Answer, promise: Guarantee) -> None:
+    def _search(self, selection: Selection, answer: Answer) -> None:
         """Add what takes a solver or a kernel. Their modules are slow to load, so that waits until here."""
         if self.mix:
             from saol_es.replay.audit.mix import best_mix
@@ -132,7 +130,7 @@ class Question:
         if self.switches is not None:
             from saol_es.replay.audit.tracking import best_sequence
 
-            answer.tracking = best_sequence(selection, answer.standing, self.switches, promise)
+            answer.tracking = best_sequence(selection, answer.standing, self.switches, answer.promise)
         for length in self.lengths:
             from saol_es.replay.audit.intervals import worst_interval, worst_window
 
@@ -153,25 +151,30 @@ class Question:
             stream=selection.stream.name,
             first=selection.first,
             last=selection.last,
-            **standing.times(self.zone),
+            **times_of(standing.extent, self.zone),
             rounds=standing.rounds,
             loss=float(standing.totals[LOSS]),
             best_expert=name,
             best_loss=rival.loss,
             regret=rival.regret,
-            expected_regret=expected if selection.settings.problem_type.is_choice else None,
+            expected_regret=expected
+            if "expected_regret" in selection.settings.problem_type.figures
+            else None,
             bound=self._guarantee(selection, standing).bound(standing.rounds),
         )
 
     def result(self, history: History, answer: Answer, sample: Selection, **more: Any) -> Audit:
         """The audit of a whole answer. The timing is described from the rounds of `sample`."""
         settings = self.scoring or history.settings
+        bound, trivial = answer.promise.bound(answer.standing.rounds), answer.promise.trivial
         if self.by:
             more["horizons" if self.by == "horizon" else "periods"] = self._parts(answer.parts, settings)
         return Audit(
             **figures_of(answer.standing, settings, self.zone),
-            bound=answer.bound,
-            no_bound_because=answer.no_bound_because,
+            bound=bound,
+            no_bound_because=answer.promise.unless,
+            trivial_bound=trivial,
+            is_bound_trivial=bound is not None and trivial is not None and trivial <= bound,
             timing=timing_of(history, sample, answer.standing),
             changes=changes_within(history, answer.eras, self.zone),
             timezone=str(self.zone),
@@ -190,16 +193,14 @@ class Question:
         )
 
     def _parts(self, parts: dict[Any, Standing], settings: Settings) -> Table:
-        if self.by != "horizon":
-            return Table.from_dicts(
-                [{"period": name} | row_of(parts[name], settings) for name in sorted(parts)]
-            )
-        from saol_es.replay.audit.horizons import NO_HORIZONS, horizon_name
+        keys, column = sorted(parts), "horizon" if self.by == "horizon" else "period"
+        names = keys
+        if self.by == "horizon":
+            from saol_es.replay.scoring.groups import horizon_names  # Loads pyarrow.
 
-        if list(parts) == [inf]:
-            raise InputError(NO_HORIZONS)
+            names = horizon_names(keys)
         return Table.from_dicts(
-            [{"horizon": horizon_name(at)} | row_of(parts[at], settings) for at in sorted(parts)]
+            [{column: name} | row_of(parts[key], settings) for name, key in zip(names, keys, strict=True)]
         )
 
     def of_stream(self, selection: Selection, answer: Answer) -> Audit:

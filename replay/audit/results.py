@@ -1,146 +1,20 @@
-"""What an audit returns. Losses are sums in the user's units, and None marks what does not apply."""
+"""What an audit returns, and the limits that a scheduled check holds it to."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 
-from attrs import asdict, evolve, frozen
+from attrs import evolve, frozen
 
-from saol_es.display import Displayed, Table, text_of
-from saol_es.display.audit import audit_view
+from saol_es.display import text_of
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
+from saol_es.replay.audit.findings import Comparator, Findings, Interval, Mix, QuantileAudit, Tracking
+from saol_es.replay.audit.view import audit_view
+
+__all__ = ["Audit", "Comparator", "Interval", "Mix", "QuantileAudit", "Tracking"]
 
 
 @frozen(kw_only=True)
-class Comparator(Displayed):
-    """How the best fixed choice in hindsight was found, in a problem that has no experts.
-
-    Attributes:
-        method: The method, in words.
-        is_exact: If not, a better choice may exist, or its loss is an estimate.
-        coefficients: The predictor or the point, or None for a bandit's arm.
-
-    >>> rows = [{"x": x, "y": 2 * x + 1} for x in (3, 1, 4, 2)]
-    >>> found = saol_es.backtest(rows, problem="regression").audit.comparator
-    >>> found.method, [round(value) for value in found.coefficients["coefficient"]]
-    ('least squares', [1, 2])
-    """
-
-    method: str
-    is_exact: bool = True
-    coefficients: Table | None = None
-
-
-@frozen(kw_only=True)
-class Mix(Displayed):
-    """The best fixed convex mix of the experts. An absent expert is taken to repeat our decision.
-
-    Attributes:
-        loss, regret: The mix's loss, and ours less that.
-        weights: By expert, heaviest first, without those that have none.
-        method, is_exact: How it was found, and whether no better mix can exist.
-
-    >>> with saol_es.open(":memory:") as ledger:
-    ...     _ = ledger.ingest([{"y": y, "low": y - 1, "high": y + 3} for y in (10, 14, 12)])
-    ...     mix = saol_es.audit(ledger, mix=True).mix
-    >>> {name: round(weight, 2) for name, weight in mix.weights.items()}
-    {'low': 0.75, 'high': 0.25}
-    """
-
-    loss: float
-    regret: float
-    weights: dict[str, float]
-    method: str
-    is_exact: bool
-
-
-@frozen(kw_only=True)
-class Tracking(Displayed):
-    """The best sequence of experts with at most `switches` switches.
-
-    Attributes:
-        loss, regret: The sequence's loss, and ours less that.
-        expected_regret: In `experts`, the mean of the regret over the draws.
-        bound: What the rule guarantees of that regret, or None.
-        segments: A row for each expert followed, with its `first` and `last` round.
-
-    >>> with saol_es.open(":memory:") as ledger:
-    ...     _ = ledger.ingest([{"y": y, "a": 10, "b": 12} for y in (10, 10, 12)])
-    ...     tracking = saol_es.audit(ledger, switches=1).tracking
-    >>> tracking.loss, tracking.segments["expert"], tracking.segments["first"]
-    (0.0, ('a', 'b'), (1, 3))
-    """
-
-    switches: int
-    loss: float
-    regret: float
-    expected_regret: float | None
-    bound: float | None
-    segments: Table
-
-
-@frozen(kw_only=True)
-class Interval(Displayed):
-    """Consecutive rounds of one stream on which some expert did best against us.
-
-    Attributes:
-        first, last, earliest, latest: Its ends, as rounds and as times.
-        rounds, loss: How many of its rounds were scored, and our loss on them.
-        best_expert, best_loss, regret: The expert that gained most on us there, however few of the rounds
-            it shared, its loss, and that gain. An audit of the interval has it as `greatest_regret`.
-        expected_regret, bound: As in an `Audit`.
-
-    >>> with saol_es.open(":memory:") as ledger:
-    ...     _ = ledger.ingest([{"y": y, "a": 10, "b": 12} for y in (11, 11, 12)])
-    ...     worst = saol_es.audit(ledger, worst=True).worst
-    >>> worst.first, worst.last, worst.best_expert
-    (3, 3, 'b')
-    """
-
-    stream: str
-    first: int
-    last: int
-    earliest: datetime | None
-    latest: datetime | None
-    rounds: int
-    loss: float
-    best_expert: str
-    best_loss: float
-    regret: float
-    expected_regret: float | None
-    bound: float | None
-
-
-@frozen(kw_only=True)
-class QuantileAudit(Displayed):
-    """How the issued quantiles fared. Its figures are means over the scored rounds.
-
-    Attributes:
-        pinball, wis: The pinball loss over all levels, and twice that: the weighted interval score.
-        miscoverage: The most by which an interval's coverage fell short of its nominal one, as a share.
-            For a level with no mirror, such as a lone 0.01, it is how far off `below` was.
-        intervals: For each central interval, widest first: `nominal`, `coverage` and `width`.
-        levels: For each level, its `pinball` loss and the share of outcomes `below` it.
-        experts: For each expert that gives quantiles, its `wis` and `our_wis` on the same rounds and levels.
-        crossed: How many of the experts' forecasts had quantiles that crossed, and so were sorted.
-        worst: For each interval, the stretch in which it missed the most outcomes beyond its allowance.
-
-    >>> rows = [{"y": day * 7 % 11, "a": 4, "b": 6} for day in range(200)]
-    >>> saol_es.backtest(rows, quantiles=[0.1, 0.9]).audit.quantiles.intervals["interval"]
-    ('80%',)
-    """
-
-    pinball: float | None
-    wis: float | None
-    miscoverage: float | None
-    intervals: Table
-    levels: Table
-    experts: Table
-    crossed: int
-    worst: Table
-
-
-@frozen(kw_only=True)
-class Audit(Displayed):
+class Audit(Findings):
     """The decisions as they were issued, beside the best choice in hindsight. It can be printed.
 
     Attributes:
@@ -151,7 +25,8 @@ class Audit(Displayed):
         best_expert: The one that did best against us, of those present for at least half the rounds.
         regret: Our loss less `best_loss`, on the `shared_rounds`. Negative is good.
         greatest_regret: The same against any expert, however brief.
-        bound: What the rule guarantees of the regret here, or else `no_bound_because`.
+        bound: What the rule guarantees of the regret here, or else `no_bound_because`. Under the default rule
+            it is never more than our own loss, and `is_bound_trivial` where it is that.
         timing: When outcomes were learned from, in words.
         experts, streams, periods, horizons: Tables with such figures in each row.
         quantiles, mix, tracking, worst, windows: See `QuantileAudit`, `Mix`, `Tracking` and `Interval`.
@@ -167,95 +42,7 @@ class Audit(Displayed):
     (1.0, 3.0)
     """
 
-    rounds: int
-    rmse: float | None = None
-    mae: float | None = None
-    bias: float | None = None
-    skill: float | None = None
-    error_rate: float | None = None
-
-    loss: float
-    best_expert: str | None
-    best_loss: float | None
-    regret: float | None
-    greatest_regret: float | None
-    shared_rounds: int | None
-    shared_loss: float | None
-    # A bandit's best loss and regret are estimates, with this standard error.
-    is_estimate: bool
-    standard_error: float | None = None
-    # In `experts`, the means over the draws.
-    expected_loss: float | None
-    expected_regret: float | None = None
-    bound: float | None = None
-    no_bound_because: str | None = None
-    average_loss: float | None
-    average_rmse: float | None
-    average_mae: float | None
-    # Where some decisions were foreign, the loss of this log's own.
-    shadow_loss: float | None
-    shadow_standard_error: float | None
-
-    live: int
-    backtested: int
-    foreign: int
-    # Rounds with no outcome yet, and rounds with an outcome but no decision to score.
-    pending: int
-    unscored: int
-    corrections: int
-    # Outcomes so far from every forecast that they may be glitches. They are scored all the same.
-    wild_outcomes: int
-    # Live decisions that were committed more than a day after their own time.
-    committed_late: int
-    # Of outcomes that came after their decisions: how many more rounds were decided first, on average.
-    mean_lag: float | None
-    # Of outcomes that say when they became known: how long after their own time that was, on average.
-    mean_known_lag: timedelta | None
-    # Where only witnessed rounds were asked for: the scored rounds that this left out.
-    unwitnessed: int | None = None
-
-    problem: str
-    loss_function: str
-    timing: str | None
-    # The stream and its rounds are None where several streams were audited.
-    stream: str | None = None
-    first: int | None = None
-    last: int | None = None
-    earliest: datetime | None
-    latest: datetime | None
-    timezone: str
-    as_known_at: datetime | None
-    # When the checkpoint was made, in an audit as of one.
-    as_of: datetime | None
-    is_corrected: bool
-    # How many earlier rounds were pruned, and so are in no figure.
-    pruned: int = 0
-
-    comparator: Comparator | None
-    experts: Table
-    quantiles: QuantileAudit | None
-    # Changes of settings that some of the rounds came before, and some after.
-    changes: Table | None = None
-    # The sum of each stream's regret against its own best expert, and the streams, worst first.
-    summed_regret: float | None = None
-    streams: Table | None = None
-    periods: Table | None = None
-    horizons: Table | None = None
-    mix: Mix | None = None
-    tracking: Tracking | None = None
-    worst: Interval | None = None
-    # The worst interval of each length asked for: the paper's strongly adaptive regret.
-    windows: tuple[Interval, ...] = ()
-
     view = audit_view
-
-    @property
-    def intervals(self) -> Table:
-        """The worst interval of any length, then of each length asked for."""
-        found = [("any", self.worst)] if self.worst else []
-        found += [(f"{window.last - window.first + 1:,}", window) for window in self.windows]
-        rows = [{"length": length} | asdict(interval) for length, interval in found]
-        return Table.from_dicts(rows).without_blank_columns()
 
     def as_backtest(self) -> "Audit":
         """With no round called live, as those of a table are where the outcomes stand apart from them."""
@@ -269,17 +56,15 @@ class Audit(Displayed):
             max_miscoverage: As a share: 0.05 lets a 90% interval hold as few as 85% of the outcomes.
         """
         if max_regret != max_regret:
-            raise InputError("--max-regret must be a number.")
+            raise InputError(Option("max_regret"), " must be a number.")
         if max_miscoverage is not None and not 0 <= max_miscoverage < 1:
             raise InputError(
-                f"--max-miscoverage is a share from 0 to 1, such as 0.05, not {max_miscoverage:g}."
+                Option("max_miscoverage"), f" is a share from 0 to 1, such as 0.05, not {max_miscoverage:g}."
             )
-        if (
-            max_miscoverage is not None
-            and self.rounds
-            and not (self.quantiles and self.quantiles.wis is not None)
-        ):
-            raise InputError("--max-miscoverage checks quantiles, and none were issued in those rounds.")
+        if max_miscoverage is not None and self.rounds and not (self.quantiles and self.quantiles.levels):
+            raise InputError(
+                Option("max_miscoverage"), " checks quantiles, and none were issued in those rounds."
+            )
         checks = (
             ("regret", max_regret, self._regrets()),
             ("miscoverage", max_miscoverage, self._miscoverages()),

@@ -1,8 +1,9 @@
 """How the issued decisions stand against each rival: an expert, an arm, or the best fixed predictor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import tzinfo
 from importlib import import_module
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,39 +11,30 @@ from attrs import define, field, frozen
 
 from saol_es.history import Span
 from saol_es.model import scores
-from saol_es.model.events import Events, Floats
+from saol_es.model.events import ROUND, Floats
+from saol_es.model.quantile_scores import CentralInterval, central_intervals
 from saol_es.model.scores import Sums
-from saol_es.model.settings import Settings
 from saol_es.model.times import to_local
-from saol_es.replay.audit.calibration import Calibration, calibration_of
-from saol_es.replay.audit.results import Comparator
+from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection
+from saol_es.replay.scoring import Tables, enough_rounds, joining, quantile_measures, summed
+from saol_es.replay.scoring.coverage import Stretch, worst_stretch
 
 # In the problems without experts, the module that finds the rivals.
 _FITTERS = {"regression": "linear", "classification": "linear", "convex": "points", "bandit": "bandit"}
-# The rows of Sums.experts, in the order of Rival's fields.
-_RIVAL_SUMS = [
-    *(scores.SHARED_ROUNDS, scores.THEIR_LOSS, scores.OUR_LOSS, scores.OUR_EXPECTED_LOSS),
-    *(
-        scores.THEIR_SQUARED_ERROR,
-        scores.THEIR_ABSOLUTE_ERROR,
-        scores.THEIR_ERROR,
-        scores.SHARED_AVERAGE_LOSS,
-    ),
-]
 
 
 class Rival(NamedTuple):
-    """Sums over the scored rounds that a rival shared with us."""
+    """Sums over the scored rounds that a rival shared with us, in the order of `EXPERT_FIELDS`."""
 
     rounds: float
     loss: float
     our_loss: float
     our_expected_loss: float
+    average_loss: float = 0.0
     squared_error: float = 0.0
     absolute_error: float = 0.0
     error: float = 0.0
-    average_loss: float = 0.0
     # Of `loss`, where that is an estimate.
     variance: float = 0.0
 
@@ -61,8 +53,6 @@ class Fit:
 
     rivals: dict[str, Rival]
     comparator: Comparator
-    # From scored records to a row of losses for each rival.
-    losses: Callable[[Floats], Floats]
     # An estimate of our own decisions' loss, where only foreign ones were played.
     shadow: Rival | None = None
 
@@ -70,11 +60,12 @@ class Fit:
     def of_one(
         cls, selection: Selection, name: str, comparator: Comparator, losses: Callable[[Floats], Floats]
     ) -> "Fit":
+        """`losses` gives the rival's loss in each of some scored records."""
         sums = np.zeros(3)
         for records, scored in selection.scored():
             sums += len(records), losses(records).sum(), scored.issued.sum()
         rounds, theirs, ours = sums.tolist()
-        return cls({name: Rival(rounds, theirs, ours, ours)}, comparator, losses)
+        return cls({name: Rival(rounds, theirs, ours, ours)}, comparator)
 
 
 @define
@@ -86,8 +77,9 @@ class Standing:
     extent: Span | None = None
     comparator: Comparator | None = None
     shadow_variance: float = 0.0
-    fit: Fit | None = None
-    calibration: Calibration | None = None
+    # The scorer's tables of quantiles; and each interval's worst stretch, with its stream and its extent.
+    quantiles: Tables = field(factory=dict)
+    stretches: dict[CentralInterval, tuple[Stretch, str, Span | None]] = field(factory=dict)
 
     @classmethod
     def of(cls, selection: Selection) -> Self:
@@ -102,7 +94,7 @@ class Standing:
             standing.totals[scores.COMMITTED_LATE] -= copied[scores.COMMITTED_LATE]
         if standing.rounds and not settings.problem_type.has_experts:
             fit = import_module(f"{__package__}.{_FITTERS[settings.problem]}").fit(selection, standing.rounds)
-            standing.fit, standing.rivals, standing.comparator = fit, dict(fit.rivals), fit.comparator
+            standing.rivals, standing.comparator = fit.rivals, fit.comparator
             if fit.shadow:
                 standing.totals[scores.OWN_LOSS] = fit.shadow.loss
                 standing.shadow_variance = fit.shadow.variance
@@ -111,25 +103,34 @@ class Standing:
     @classmethod
     def with_quantiles(cls, selection: Selection) -> Self:
         """Where the log issues quantiles, this also reads every round."""
-        standing = cls.of(selection)
-        if selection.settings.quantiles and standing.rounds:
-            standing.calibration = calibration_of(
-                selection.settings, selection.stream.name, selection.batches()
-            )
+        standing, settings = cls.of(selection), selection.settings
+        if not (settings.quantiles and standing.rounds):
+            return standing
+        parts, numbers, covered = [], [], []
+        for batch in selection.batches():
+            measures = quantile_measures(settings, batch)
+            parts.append(summed(measures))
+            numbers.append(batch.records[:, ROUND].copy())
+            covered.append(measures["intervals"].values["covered"].astype(np.float16))
+        standing.quantiles, rounds = joining(parts), np.concatenate(numbers)
+        for interval, row in zip(central_intervals(settings.quantiles), np.hstack(covered), strict=True):
+            if stretch := worst_stretch(rounds, row, interval.nominal):
+                extent = selection.stream.extent(selection.between(stretch.first, stretch.last).span)
+                standing.stretches[interval] = stretch, selection.stream.name, extent
         return standing
 
     @classmethod
-    def of_rounds(cls, settings: Settings, rounds: Events) -> Self:
-        """Of any rounds, with one record each. No comparator is fitted."""
-        standing = cls._summed(Sums.of(settings, rounds.records, rounds.columns), None)
-        standing.totals[scores.OPENED] = len(rounds)
-        if settings.quantiles:
-            standing.calibration = calibration_of(settings, "", [rounds])
+    def of_tables(cls, tables: Tables) -> Self:
+        """Of one group's sums from the scorer. No comparator is fitted."""
+        standing = cls._summed(Sums.of_tables(tables["issued"], tables["experts"]), None)
+        opened, pending = tables["opened"].total("rounds"), tables["opened"].total("pending")
+        standing.totals[[scores.OPENED, scores.SETTLED]] = opened, opened - pending
+        standing.quantiles = tables if "quantiles" in tables else {}
         return standing
 
     @classmethod
     def _summed(cls, sums: Sums, extent: Span | None) -> Self:
-        named = zip(sums.names, sums.experts[_RIVAL_SUMS].T.tolist(), strict=False)
+        named = zip(sums.names, sums.experts.T.tolist(), strict=False)
         return cls(
             sums.totals.copy(), {name: Rival(*numbers) for name, numbers in named if numbers[0]}, extent
         )
@@ -142,8 +143,9 @@ class Standing:
             self.rivals[name] = Rival(*map(float.__add__, held, rival)) if held else rival
         if other.extent:
             self.extent = other.extent | (self.extent or other.extent)
-        if other.calibration:
-            self.calibration = self.calibration + other.calibration if self.calibration else other.calibration
+        self.quantiles = joining([self.quantiles, other.quantiles])
+        for interval, one in other.stretches.items():
+            self.stretches[interval] = max(self.stretches.get(interval, one), one, key=itemgetter(0))
         if other.comparator and (self.comparator is None or self.comparator.is_exact):
             method = f"in each stream, {other.comparator.method}"
             self.comparator = Comparator(method=method, is_exact=other.comparator.is_exact)
@@ -154,7 +156,7 @@ class Standing:
 
     def contenders(self) -> dict[str, Rival]:
         """The rivals that were present for long enough to be called the best."""
-        enough = enough_rounds(self.rounds, (rival.rounds for rival in self.rivals.values()))
+        enough = enough_rounds(self.rounds, max((rival.rounds for rival in self.rivals.values()), default=0))
         return {name: rival for name, rival in self.rivals.items() if rival.rounds >= enough}
 
     def ranked(self) -> list[tuple[str, Rival]]:
@@ -169,14 +171,10 @@ class Standing:
         """The rival that gives the greatest regret, however brief it was."""
         return min(self.rivals.items(), key=_by_regret)
 
-    def times(self, zone: tzinfo) -> dict[str, Any]:
-        ends = (self.extent.earliest, self.extent.latest) if self.extent else (np.inf, np.inf)
-        return {name: to_local(end, zone) for name, end in zip(("earliest", "latest"), ends, strict=True)}
 
-
-def enough_rounds(rounds: int, shared: Iterable[float]) -> float:
-    """The fewest rounds for an expert not to be brief: half of them, or as many as the most present had."""
-    return min(rounds / 2, max(shared, default=0))
+def times_of(extent: Span | None, zone: tzinfo) -> dict[str, Any]:
+    ends = (extent.earliest, extent.latest) if extent else (np.inf, np.inf)
+    return {name: to_local(end, zone) for name, end in zip(("earliest", "latest"), ends, strict=True)}
 
 
 def _by_regret(named: tuple[str, Rival]) -> tuple[float, float]:

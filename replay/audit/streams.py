@@ -43,7 +43,7 @@ def _audit_group(
         answer = question.answer(question.select(history.stream_at(name, tip)))
         _include(question, whole, answer)
         row = {"stream": name} | row_of(answer.standing, history.settings)
-        row["bound"] = answer.bound
+        row["bound"] = answer.promise.bound(answer.standing.rounds)
         if question.mix:
             row["mix_regret"] = answer.mix and answer.mix.regret
         if question.switches is not None:

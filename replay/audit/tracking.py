@@ -7,7 +7,7 @@ from saol_es.model.events import ROUND, Floats, Ints
 from saol_es.model.scores import EXPECTED_LOSS
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.replay.audit.bounds import Guarantee
-from saol_es.replay.audit.results import Tracking
+from saol_es.replay.audit.findings import Tracking
 from saol_es.replay.audit.selection import Places, Selection
 from saol_es.replay.audit.standing import Rival, Standing
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from saol_es.display import text_of
-from saol_es.display.audit import cautions
+from saol_es.model.options import spelled
 from saol_es.model.settings import Settings
 from saol_es.replay.audit.results import Audit
 
@@ -99,7 +99,7 @@ def provenance(audit: Audit, settings: Settings) -> Iterator[str]:
         yield "The settings changed on the way. Dotted lines mark where, and the full audit says how."
     if audit.as_known_at:
         yield f"Whatever the log was told after {text_of(audit.as_known_at)} is left out."
-    yield from cautions(audit)
+    yield from map(spelled, audit.cautions())
 
 
 def glossary(settings: Settings) -> dict[str, str]:

@@ -36,7 +36,15 @@ def joining(parts: Iterable[Tables]) -> Tables:
     for part in parts:
         for name, table in part.items():
             named.setdefault(name, []).append(table)
-    return {name: SumTable.joining(tables) for name, tables in named.items()}
+    return {name: SumTable.joining(some) if some[1:] else some[0] for name, some in named.items()}
+
+
+def by_group(tables: Tables) -> dict[float, Tables]:
+    """Each group's own tables, of which some may be empty."""
+    split = {name: table.by_group() for name, table in tables.items()}
+    empty = {name: table.take(slice(0)) for name, table in tables.items()}
+    keys = sorted({key for groups in split.values() for key in groups})
+    return {key: {name: split[name].get(key, empty[name]) for name in tables} for key in keys}
 
 
 def measures_of(settings: Settings, rounds: Events) -> dict[str, Measures]:
@@ -95,9 +103,9 @@ def _have_points(layout: Layout, records: Floats) -> Bools:
     return np.asarray((is_own & ~np.isnan(points)).any(axis=1))
 
 
-def enough_rounds(rounds: float, shared: Iterable[float]) -> float:
+def enough_rounds(rounds: Any, most_shared: Any) -> Any:
     """The fewest rounds for an expert not to be brief: half of them, or as many as the most present had."""
-    return min(rounds / 2, max(shared, default=0))
+    return np.minimum(rounds / 2, most_shared)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -6,24 +6,24 @@ from itertools import pairwise
 from math import sqrt
 from typing import Any, Unpack
 
-import numpy as np
 from attrs import evolve, frozen
 
-from saol_es.display import Displayed, Table
-from saol_es.display.what_if import what_if_view
+from saol_es.display import Displayed, Table, View, fields_of
+from saol_es.display.view import changed_settings
 from saol_es.history import History, Log, Tip, reading
 from saol_es.history.eras import first_era
 from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError
-from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.quantile_scores import central_intervals
+from saol_es.model.options import Option
 from saol_es.model.setting_values import SettingOptions
 from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import SumTable
 from saol_es.model.zones import Zone
 from saol_es.reducer import init
 from saol_es.replay.parallel import run_tasks, stream_groups
 from saol_es.replay.ranges import End, parse_span, zone_of
+from saol_es.replay.scoring import Tables, by_group, joining
 from saol_es.replay.what_if import reruns
 from saol_es.replay.what_if.saving import save_variant
 from saol_es.replay.what_if.variants import Variant, lacks_losses, loss_range
@@ -33,9 +33,12 @@ Names = str | Iterable[str] | None
 
 _CHOSEN = tuple(SettingOptions.__annotations__)
 _SIDE_BY_SIDE = ("compared", "issued_loss", "loss", "difference")
+# A later one takes the place of an earlier one, figure by figure.
+_QUANTILE_TABLES = ("issued_quantiles", "own_quantiles", "shared_quantiles")
+_STREAMS = "Streams, greatest difference first"
 _HINDSIGHT = (
     "The paper's rule needs bounds on the loss. These were taken from the log in hindsight, which a live "
-    "run could not do. Pass --bounds to choose them."
+    "run could not do. Give the setting `bounds` to choose them."
 )
 _PRUNED = "The log was pruned, so this run started at the cut, knowing nothing. The issued decisions did not."
 _ESTIMATE = (
@@ -58,7 +61,8 @@ class WhatIf(Displayed):
         issued_expected_loss, expected_loss: In `experts`, the means over the draws.
         state, saved_head: The hash of this run's last state, and the head of the log that it was saved as.
         streams, periods: The comparison for each stream; and for a single one, for each tenth of its rounds.
-        quantiles: The mean pinball loss and each interval's coverage, as issued and in this run.
+        quantiles: The mean pinball loss and each interval's coverage, as issued and in this run, on the
+            rounds and levels that both have.
 
     >>> ledger = saol_es.open(":memory:")
     >>> _ = ledger.ingest([{"y": 11, "a": 10, "b": 20}])
@@ -86,7 +90,21 @@ class WhatIf(Displayed):
     periods: Table
     quantiles: Table
 
-    view = what_if_view
+    def view(self) -> View:
+        changes = [
+            f"{name} {'unset' if old is None else old} -> {new}" for name, (old, new) in self.changes.items()
+        ]
+        facts = fields_of(self, "notes", "settings") | {
+            "changes": ", ".join(changes) or (None if self.left_out else "none"),
+            "left_out": ", ".join(self.left_out) or None,
+        }
+        streams = Table.from_rows(
+            self.streams.names, sorted(self.streams.rows, key=lambda row: -abs(row[-1]))
+        )
+        tables = {"Periods": self.periods} if self.periods else {_STREAMS: streams}
+        return View(
+            "What if", facts, tables | {"Quantiles": self.quantiles}, notes=self.notes, ranked=[_STREAMS]
+        )
 
 
 def what_if(
@@ -128,7 +146,9 @@ def what_if(
         if settings.get("problem") not in (None, history.settings.problem):
             raise InputError(f"a replay keeps the log's problem, which is {history.settings.problem}.")
         if keep_issued and (save is None or problem.is_point):
-            raise InputError("--keep-issued needs --save, and a problem other than convex.")
+            raise InputError(
+                Option("keep_issued", True), " needs ", Option("save"), ", and a problem other than convex."
+            )
         variant = Variant(
             settings=history.settings.changed(**settings),
             span=span,
@@ -156,12 +176,13 @@ def what_if(
             notes += (_PRUNED,)
         init(variant.settings)  # A missing plugin is refused before any work.
         runs: list[reruns.Rerun] = []
+        issued = history.as_issued()  # It has every level that any era issued, as in an audit.
         tasks = ((variant, group) for group in stream_groups(tips))
-        for some in run_tasks(history, reruns.rerun_streams, tasks, executor):
+        for some in run_tasks(issued, reruns.rerun_streams, tasks, executor):
             runs += some
             if on_progress:
                 on_progress(len(runs) / len(tips))
-        saved_head = None if save is None else save_variant(history, tips, variant, save, on_progress)
+        saved_head = None if save is None else save_variant(issued, tips, variant, save, on_progress)
         return _result(history, variant, runs, notes, saved_head)
 
 
@@ -210,9 +231,14 @@ def _bounds_in_hindsight(
     return low, high if high - low >= 1 / MAX_MAGNITUDE else 1.0
 
 
-def _side_by_side(tally: Floats) -> tuple[int, float, float, float]:
-    issued, loss = float(tally[reruns.ISSUED_LOSS]), float(tally[reruns.LOSS])
-    return int(tally[reruns.COMPARED]), issued, loss, loss - issued
+def _side_by_side(tables: Tables) -> tuple[int, float, float, float]:
+    rounds, issued, loss = (_total(tables, "compared", field) for field in ("rounds", "our_loss", "loss"))
+    return int(rounds), issued, loss, loss - issued
+
+
+def _total(tables: Tables, name: str, field: str) -> float:
+    """A stream with no round in the range has no tables."""
+    return tables[name].total(field) if tables else 0.0
 
 
 def _result(
@@ -222,50 +248,49 @@ def _result(
     notes: tuple[str, ...],
     saved_head: str | None,
 ) -> WhatIf:
-    new, tallies = variant.settings, [run.tallies.sum(axis=0) for run in runs]
-    total = sum(tallies, np.zeros(reruns.ENTRIES))
-    compared, issued_loss, loss, difference = _side_by_side(total)
-    is_experts, periods = new.problem_type.is_choice and new.problem_type.has_experts, []
-    was, now = history.settings.options(), new.options()
+    new, whole = variant.settings, joining(run.tables for run in runs)
+    compared, issued_loss, loss, difference = _side_by_side(whole)
+    is_drawn, variance = "expected_loss" in new.problem_type.figures, _total(whole, "compared", "squared_gap")
     era = history.era if variant.is_as_recorded else first_era(new.to_bytes())
-    for run in runs if len(runs) == 1 else ():
-        for (start, stop), tally in zip(pairwise(run.starts), run.tallies, strict=True):
-            periods.append((start, stop - 1, *_side_by_side(tally)))
+    parts = by_group(whole) if len(runs) == 1 else {}
+    periods = [
+        (start, stop - 1, *_side_by_side(parts.get(period, {})))
+        for period, (start, stop) in enumerate(pairwise(runs[0].starts) if parts else ())
+    ]
     return WhatIf(
-        changes={name: (was[name], now[name]) for name in _CHOSEN if was[name] != now[name]}
-        | ({"timing": ("assumed", "given")} if was["assumes_timing"] > now["assumes_timing"] else {}),
+        changes={
+            name: pair for name, pair in changed_settings(history.settings, new).items() if name in _CHOSEN
+        },
         left_out=tuple(sorted(variant.left_out)),
-        rounds=int(total[reruns.ROUNDS]),
-        changed=int(total[reruns.CHANGED]),
+        rounds=int(_total(whole, "decided", "rounds")),
+        changed=int(_total(whole, "decided", "changed")),
         compared=compared,
         issued_loss=issued_loss,
         loss=loss,
         difference=difference,
-        standard_error=sqrt(total[reruns.SQUARED_GAPS]) or None,
-        issued_expected_loss=float(total[reruns.ISSUED_EXPECTED_LOSS]) if is_experts else None,
-        expected_loss=float(total[reruns.EXPECTED_LOSS]) if is_experts else None,
+        standard_error=sqrt(variance) or None,
+        issued_expected_loss=_total(whole, "compared", "our_expected_loss") if is_drawn else None,
+        expected_loss=_total(whole, "compared", "expected_loss") if is_drawn else None,
         state=era.combined({run.stream: run.state for run in runs}),
         saved_head=saved_head,
-        notes=notes + (_ESTIMATE,) * bool(total[reruns.SQUARED_GAPS]),
+        notes=notes + (_ESTIMATE,) * bool(variance),
         settings=new,
         streams=Table.from_rows(
-            ("stream", *_SIDE_BY_SIDE),
-            ((run.stream, *_side_by_side(tally)) for run, tally in zip(runs, tallies, strict=True)),
+            ("stream", *_SIDE_BY_SIDE), ((run.stream, *_side_by_side(run.tables)) for run in runs)
         ),
         periods=Table.from_rows(("first", "last", *_SIDE_BY_SIDE), periods),
-        quantiles=_quantiles((history.settings, new), runs),
+        quantiles=_quantiles(whole),
     )
 
 
-def _quantiles(settings: tuple[Settings, Settings], runs: list[reruns.Rerun]) -> Table:
-    sides = []
-    for side, levels in enumerate(each.quantiles for each in settings):
-        rounds, *sums = sum((run.quantile_sums[side] for run in runs), np.zeros(1))
-        names = ["pinball loss", *(f"coverage of {interval.name}" for interval in central_intervals(levels))]
-        sides.append(
-            {name: total / rounds for name, total in zip(names, sums, strict=True)} if rounds else {}
+def _quantiles(whole: Tables) -> Table:
+    """Both sides of a figure rest on the same rounds. Where there are none such, one side is given alone."""
+    rows: dict[str, tuple[Any, ...]] = {}
+    for table in (whole[name] for name in _QUANTILE_TABLES if name in whole):
+        pooled = SumTable.joining([evolve(table, groups=0 * table.groups)])
+        sides = (
+            pooled.mean(side) if side in pooled.columns else [None] * len(pooled)
+            for side in ("issued", "this_run")
         )
-    issued, own = sides
-    return Table.from_rows(
-        ("figure", "issued", "this_run"), ((name, issued.get(name), own.get(name)) for name in issued | own)
-    )
+        rows |= {row[0]: row for row in zip(pooled.row_names, *sides, strict=True)}
+    return Table.from_rows(("figure", "issued", "this_run"), rows.values())

@@ -1,4 +1,4 @@
-"""Deciding a recorded stream again, and adding up its losses beside those that were issued."""
+"""Deciding a recorded stream again, and scoring that beside what was issued."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,26 +26,23 @@ from saol_es.model.events import (
 )
 from saol_es.model.problems import issued_decisions
 from saol_es.model.quantile_scores import central_intervals, score_quantiles
-from saol_es.model.scores import score
+from saol_es.model.scores import beside, loss_measures, score
+from saol_es.model.sum_tables import Measures
 from saol_es.reducer import State, init
 from saol_es.replay.export.round_tables import at_places
+from saol_es.replay.scoring import Tables, joining, summed
 from saol_es.replay.what_if.variants import Variant, events_through, propensities
 
-# Entries of a tally. Losses are added over the rounds that both runs scored.
-ROUNDS, CHANGED, COMPARED, ISSUED_LOSS, LOSS, ISSUED_EXPECTED_LOSS, EXPECTED_LOSS, SQUARED_GAPS = range(8)
-ENTRIES = 8
 _PERIODS = 10
 
 
 class Rerun(NamedTuple):
     stream: str
     state: bytes
-    # The first round of each period, then the round after the last; and a tally for each period.
+    # The first round of each period, then the round after the last.
     starts: list[int]
-    tallies: Floats
-    # Of the issued quantiles and of this run's: the rounds scored, the summed pinball loss, and how many
-    # outcomes each central interval held.
-    quantile_sums: tuple[Floats, Floats]
+    # The sums of `_measures`, by period.
+    tables: Tables
 
 
 def rerun_streams(history: History, task: tuple[Variant, dict[str, Tip]]) -> list[Rerun]:
@@ -55,21 +52,18 @@ def rerun_streams(history: History, task: tuple[Variant, dict[str, Tip]]) -> lis
 
 def _rerun(stream: StreamHistory, variant: Variant) -> Rerun:
     stream.require_times(variant.span)
-    extent, old, new = stream.extent(variant.span), stream.settings.layout, variant.settings.layout
+    extent, run, parts = stream.extent(variant.span), _Run(stream, variant), []
     first, count = (int(extent.first), int(extent.last - extent.first) + 1) if extent else (1, 0)
     starts = sorted({first + count * period // _PERIODS for period in range(_PERIODS + 1)})
-    tallies, run = np.zeros((len(starts) - 1, ENTRIES)), _Run(stream, variant)
-    issued_sums, own_sums = (np.zeros(2 + len(central_intervals(layout.levels))) for layout in (old, new))
+    old, new = stream.settings.layout, run.layout
     for rounds in stream.rounds(variant.span):
         offered = variant.offered(stream, rounds)
         decided = run.next_decisions(len(rounds), offered.records.shape[1] if new.is_paired else new.header)
-        terms = _terms(variant, evolve(rounds, records=relaid(rounds.records, old, new)), offered, decided)
-        cuts = rounds.records[:, ROUND].searchsorted(starts).tolist()
-        for period, tally in enumerate(tallies):
-            tally += terms[:, cuts[period] : cuts[period + 1]].sum(axis=1)
-        issued_sums += _quantile_sums(old, rounds.records, rounds.records[:, OUTCOME])
-        own_sums += _quantile_sums(new, decided, rounds.records[:, OUTCOME])
-    return Rerun(stream.name, run.finish().digest(), starts, tallies, (issued_sums, own_sums))
+        recorded = evolve(rounds, records=relaid(rounds.records, old, variant.settings.layout))
+        measures = _measures(variant, recorded, offered, decided)
+        measures |= _quantile_measures(old, rounds.records, new, decided) if old.levels or new.levels else {}
+        parts.append(summed(measures, np.searchsorted(starts, rounds.records[:, ROUND], "right") - 1.0))
+    return Rerun(stream.name, run.finish().digest(), starts, joining(parts))
 
 
 class _Run:
@@ -79,6 +73,8 @@ class _Run:
         self._stream, self._variant = stream, variant
         self._batches = self._as_recorded() if variant.is_as_recorded else self._afresh()
         self._ahead: list[Floats] = []
+        # That of its decisions. As recorded, each era has the levels that it issued.
+        self.layout = (stream if variant.is_as_recorded else variant).settings.layout
 
     def _as_recorded(self) -> Iterator[Floats]:
         stream, cursor = self._stream, Cursor(self._stream)
@@ -114,31 +110,39 @@ class _Run:
         return self._state
 
 
-def _quantile_sums(layout: Layout, records: Floats, outcomes: Floats) -> Floats:
-    if not layout.levels:
-        return np.zeros(2)
-    scores = score_quantiles(layout.levels, layout.quantiles(records), outcomes)
-    is_scored = ~np.isnan(scores.loss)
-    return np.asarray(np.vstack([is_scored, scores.loss, scores.covered])[:, is_scored].sum(axis=1))
-
-
-def _terms(variant: Variant, recorded: Events, offered: Events, decided: Floats) -> Floats:
-    """What each round adds to each entry of a tally, given its newest outcome."""
+def _measures(variant: Variant, recorded: Events, offered: Events, decided: Floats) -> dict[str, Measures]:
+    """This run as one more forecaster beside the issued decisions, on each round's newest outcome."""
     settings, layout, old, new = variant.settings, variant.settings.layout, recorded.records, offered.records
     new[:, DECISION], new[:, FOREIGN] = decided[:, DECISION], ABSENT
     if layout.is_paired:
         new[:, OUTCOME], layout.context(new)[:] = ABSENT, layout.context(decided)
-    issued, redone = score(settings, old), score(settings, new)
-    losses, gaps = redone.issued, np.zeros(len(old))
+    issued, redone = loss_measures(settings, old, recorded.columns)[0], score(settings, new)
+    losses, more = redone.issued, {"expected_loss": redone.expected}
     if variant.is_partial:
         # Weighting the played arm's loss by how much likelier this rule was to play it is unbiased.
-        losses = issued.issued * (
-            at_places(layout.context(new), issued_decisions(old)) / propensities(settings, old)
-        )
-        gaps = losses - issued.issued
-    is_compared = ~np.isnan(issued.issued + losses)
-    sums = np.where(is_compared, [issued.issued, losses, issued.expected, redone.expected, gaps * gaps], 0.0)
-    return np.vstack([np.ones(len(old)), _differs(variant, recorded, offered), is_compared, sums])
+        chances = at_places(layout.context(new), issued_decisions(old))
+        losses = issued.values["loss"] * (chances / propensities(settings, old))
+        more["squared_gap"] = (losses - issued.values["loss"]) ** 2
+    changed = Measures([""], {"changed": _differs(variant, recorded, offered)})
+    return {"decided": changed, "compared": beside(issued, [""], losses, **more)}
+
+
+def _quantile_measures(old: Layout, recorded: Floats, new: Layout, decided: Floats) -> dict[str, Measures]:
+    """Each figure as issued, in this run, and of both on just the rounds and levels that they share."""
+    shared, outcomes = Layout(levels=tuple(sorted({*old.levels, *new.levels}))), recorded[:, OUTCOME]
+    given = relaid(recorded[:, : old.header], old, shared), relaid(decided, new, shared)
+    issued, own = map(shared.quantiles, given)
+    theirs, ours = (score_quantiles(shared.levels, one, outcomes, own[:, None]) for one in (issued, own))
+    names = ["pinball loss", *(f"coverage of {one.name}" for one in central_intervals(shared.levels))]
+    both = {
+        "this_run": np.vstack([theirs.experts, ours.covered + 0 * theirs.covered]),
+        "issued": np.vstack([theirs.ours_beside_experts, theirs.covered]),
+    }
+    return {
+        "issued_quantiles": Measures(names, {"issued": np.vstack([theirs.loss, theirs.covered])}),
+        "own_quantiles": Measures(names, {"this_run": np.vstack([ours.loss, ours.covered])}),
+        "shared_quantiles": Measures(names, both),
+    }
 
 
 def _differs(variant: Variant, recorded: Events, redone: Events) -> Floats:

@@ -5,22 +5,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from saol_es.backtesting import frames
-from saol_es.backtesting.entrants import COMBINED, Contest, contest_of
+from saol_es.backtesting.contest import Contest
 from saol_es.backtesting.plot import figure_of
-from saol_es.backtesting.scores import require_split, scores_of
-from saol_es.display import Displayed, Table
-from saol_es.display.backtest import ScoreTable, backtest_view, verdicts
-from saol_es.ledger import Ledger
+from saol_es.backtesting.scores import gains, repeating_the_last_outcome, require_split, scores_in, scores_of
+from saol_es.backtesting.verdicts import verdict_without_forecasts, verdicts_on
+from saol_es.backtesting.view import ScoreTable, backtest_view
+from saol_es.display import Displayed, Table, View
 from saol_es.ledger import open as open_log
 from saol_es.model.errors import InputError
+from saol_es.model.events import Floats
+from saol_es.model.options import Option
+from saol_es.model.quantile_scores import level_name
 from saol_es.model.setting_values import SettingOptions
+from saol_es.model.settings import Settings
 from saol_es.replay.audit import Audit, audit
 from saol_es.replay.export import export, export_table
-from saol_es.replay.ranges import zone_of
 from saol_es.replay.report import report_of_backtest
+from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import Location
 from saol_es.writing.intake import Listener
 from saol_es.writing.reading import ReadingOptions
@@ -35,9 +39,10 @@ class Backtest(Displayed):
     """What combining would have given, had it run live. Print it, or show it in a notebook.
 
     Attributes:
-        scores: A `Table` with a row for "combined", "average", "mlpol" and each expert. It has `rmse`, `mae`,
-            `bias`, `skill`, `mean_weight`, and a Diebold-Mariano test against "combined" (`dm`, `p_value`).
-            Its `to_pandas()` and `to_polars()` make a data frame of it.
+        verdict, verdicts: Whether combining helped, in words; and as data, for the points and any quantiles.
+        scores: A `Table` with a row for "combined", "average", "mlpol", "median", "last outcome" and each
+            expert. It has `rmse`, `mae`, `bias`, `skill`, `mean_weight`, and a Diebold-Mariano test against
+            "combined" (`dm`, `p_value`). Its `to_pandas()` and `to_polars()` make a data frame of it.
         decisions: A row for each round, with its `decision`, any quantiles, `outcome` and `loss`. It is the
             kind of frame that came in, or an Arrow table. Where each round came from one row of a frame,
             the rows and the index are that frame's, and a row that made no round is blank.
@@ -47,38 +52,36 @@ class Backtest(Displayed):
 
     >>> rows = [{"y": day % 7, "high": day % 7 + 1, "low": day % 7 - 3} for day in range(100)]
     >>> result = saol_es.backtest(rows)
-    >>> result.scores["name"], result.scores["rmse"][3:]
-    (('combined', 'average', 'mlpol', 'high', 'low'), (1.0, 3.0))
+    >>> result.scores["name"], result.scores["rmse"][-2:]
+    (('combined', 'average', 'mlpol', 'median', 'last outcome', 'high', 'low'), (1.0, 3.0))
     >>> result.verdict[:17], result.weights.column_names
     ('Combining helped:', ['high', 'low'])
     """
 
+    verdicts: tuple[Verdict, ...]
     scores: Table
     decisions: Any
     weights: Any
     split: Table | None = None
     audit: Audit
     receipt: Receipt
-    # The rounds as arrays, and the weights in the same order. Only the forecast problem has them.
-    _contest: tuple[Contest, Any] | None = field(alias="contest")
+    # Only the forecast problem has one.
+    _contest: Contest | None = field(alias="contest")
 
-    view = backtest_view
     __repr__ = Displayed.__str__
+
+    def view(self) -> View:
+        return backtest_view(self.verdicts, self.scores, self.split, self.audit, self.receipt)
 
     @property
     def verdict(self) -> str:
         """Whether combining helped, in words. It is of the quantiles, if the experts gave nothing else."""
-        return next(verdicts(self))
-
-    @property
-    def has_points(self) -> bool:
-        """Whether the experts gave point forecasts, beside any quantiles."""
-        return self._contest is None or self._contest[0].has_points
+        return str(self.verdicts[0])
 
     def scores_by(self, by: str) -> Table:
         """The scores within each "stream", "horizon", "day", "week", "month", "quarter" or "year"."""
         require_split(by)
-        return scores_of(*self._forecasts("scores_by"), by)
+        return ScoreTable.of(scores_of(self._forecasts("scores_by"), self.audit.has_points, by), self.audit)
 
     def plot(self, stream: str | None = None, horizon: str | None = None) -> Any:
         """A plotly figure of the forecasts, the weights, and the loss saved against the plain average.
@@ -87,9 +90,9 @@ class Backtest(Displayed):
             stream: Which to draw, if there are several. By default it is the first.
             horizon: Likewise, such as "2d", where a time is forecast more than once.
         """
-        return figure_of(*self._forecasts("plot"), stream, horizon)
+        return figure_of(self._forecasts("plot"), stream, horizon)
 
-    def _forecasts(self, method: str) -> tuple[Contest, Any]:
+    def _forecasts(self, method: str) -> Contest:
         if self._contest is None:
             raise InputError(f"{method} compares forecasts, and this is a backtest of {self.audit.problem}.")
         return self._contest
@@ -98,6 +101,7 @@ class Backtest(Displayed):
         shown = {
             "scores": self.scores,
             "verdict": self.verdict,
+            "verdicts": self.verdicts,
             "timing": self.audit.timing,
             "split": self.split,
         }
@@ -137,21 +141,62 @@ def backtest(
     """
     require_split(by)
     sources = [one for some in (table, *more) for one in (some if isinstance(some, list | tuple) else [some])]
-    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    paths = [*map(Path, _paths(sources))]
     for out in filter(None, (decisions, report)):
         _require_apart(Path(out), paths)
     reading: dict[str, Any] = dict(options)
     settings = {name: reading.pop(name) for name in SettingOptions.__annotations__ if name in reading}
+    listener, rejected = reading.pop("on_batch", None), list[int]()
+
+    def on_batch(batch: Receipt) -> None:
+        rejected.extend(getattr(batch, "rejected_lines", ()) if len(sources) == 1 else ())
+        if listener:
+            listener(batch)
+
     with open_log(":memory:", **settings) as ledger:
         with without_aftermath():
-            receipt = ledger.ingest(table, *more, **reading)
-        found = _scored(ledger, receipt, by)
+            receipt = ledger.ingest(table, *more, **reading, on_batch=on_batch)
+        history = ledger.history()
+        has_forecasts = history.settings.problem == "forecast"
+        audited = audit(history, by=None if has_forecasts or by == "stream" else by).as_backtest()
+        if not audited.rounds:
+            raise InputError(
+                "no row has both a forecast and an outcome, so there is nothing to score. Name the outcome's "
+                "column with ",
+                *(Option("outcome"), ", or give the file of outcomes too."),
+            )
+        rounds, weights = frames.decisions_and_weights(export_table(history, weights=True))
+        if has_forecasts:
+            logged = _logged_quantiles([table, *more], reading, history.settings, rounds)
+            contest = Contest.of(history, weights, rounds["offset"].to_numpy(), logged)
+            scores = ScoreTable.of(scores_of(contest, audited.has_points), audited)
+            split = by and ScoreTable.of(scores_of(contest, audited.has_points, by), audited)
+            verdicts = tuple(verdicts_on(audited, scores, gains(contest).tolist()))
+        else:
+            contest, has_features = None, history.settings.problem_type.has_features
+            repeating = repeating_the_last_outcome(history) if has_features else None
+            scores = ScoreTable.of(scores_in(audited, repeating), audited)
+            split = audited.streams if by == "stream" else audited.periods or audited.horizons
+            verdicts = (verdict_without_forecasts(audited, scores, has_features),)
         if decisions:
             export(ledger, decisions, weights=True, verbatim=verbatim)
         if report:
-            report_of_backtest(ledger.history(), report, _title(paths), found.verdict)
-        tables = frames.like([table, *more], ledger.history(), [found.decisions, found.weights], reading)
-    return evolve(found, decisions=tables[0], weights=tables[1])
+            report_of_backtest(history, report, _title(paths), str(verdicts[0]))
+        rounds, weights = frames.like(sources, history, [rounds, weights], reading, rejected)
+    return Backtest(
+        verdicts=verdicts,
+        scores=scores,
+        decisions=rounds,
+        weights=weights,
+        split=split or None,
+        audit=audited,
+        receipt=receipt,
+        contest=contest,
+    )
+
+
+def _paths(sources: Sequence[Any]) -> list[str]:
+    return [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def _require_apart(out: Path, sources: Sequence[Path]) -> None:
@@ -166,50 +211,17 @@ def _title(paths: Sequence[Path]) -> str:
     return f"Backtest of {names[0]}{more}" if names else "Backtest"
 
 
-def _scored(ledger: Ledger, receipt: Receipt, by: str | None) -> Backtest:
-    """Score a log that has just taken a table. Its tables are Arrow's."""
-    history = ledger.history()
-    problem = history.settings.problem_type
-    has_forecasts = problem.is_numeric and problem.has_experts
-    audited = audit(history, by=None if has_forecasts or by == "stream" else by).as_backtest()
-    if not audited.rounds:
-        raise InputError(
-            "no row has both a forecast and an outcome, so there is nothing to score. Name the outcome's "
-            "column with --outcome, or give the file of outcomes too."
-        )
-    decisions, weights = frames.decisions_and_weights(export_table(history, weights=True))
-    contest = (contest_of(history, zone_of(history)), weights) if has_forecasts else None
-    if contest:
-        scores, split = scores_of(*contest), scores_of(*contest, by) if by else None
-    else:
-        scores, split = (
-            _scores_in(audited),
-            audited.streams if by == "stream" else audited.periods or audited.horizons,
-        )
-    return Backtest(
-        scores=scores,
-        decisions=decisions,
-        weights=weights,
-        split=split,
-        audit=audited,
-        receipt=receipt,
-        contest=contest,
-    )
+def _logged_quantiles(
+    sources: Sequence[Any], reading: dict[str, Any], settings: Settings, decisions: Any
+) -> Floats | None:
+    """The quantiles of the model that `decision` names, for each round.
 
-
-def _scores_in(audited: Audit) -> Table:
-    """Where there are no forecasts to compare, the rivals are those of the audit."""
-    errors = {name: getattr(audited, name) for name in ("rmse", "mae", "bias", "error_rate")}
-    rows = [
-        {"name": COMBINED, "rounds": audited.rounds, **errors, "mean_loss": audited.loss / audited.rounds}
-    ]
-    for row in audited.experts:
-        mean = row["loss"] / row["rounds"]
-        implied = {
-            "square": {"rmse": abs(mean) ** 0.5},
-            "absolute": {"mae": mean},
-            "zero-one": {"error_rate": mean},
-        }
-        theirs = {name: implied.get(audited.loss_function, {}).get(name) for name in errors}
-        rows.append({"name": row["expert"], "rounds": row["rounds"], **theirs, "mean_loss": mean})
-    return ScoreTable.of(Table.from_dicts(rows), audited.loss_function, has_points=True)
+    A log has no place for another system's quantiles, so the model is read again as a log's only expert.
+    """
+    if not (settings.expert_quantiles and (model := reading.get("decision"))) or "-" in _paths(sources):
+        return None
+    with open_log(":memory:", meta="none", learner="average", quantiles=settings.quantiles) as ledger:
+        ledger.ingest(*sources, **reading | {"decision": None, "columns": [model]})
+        alone = export_table(ledger, context=True)
+    names = [f"{level_name(level)}.{model}" for level in settings.quantiles]
+    return frames.values_by_round(alone, names, decisions) if names[0] in alone.column_names else None

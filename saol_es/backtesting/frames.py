@@ -1,7 +1,6 @@
 """A backtest's tables, as the kind of data frame that came in, and with its rows."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from attrs import fields_dict
 
 from saol_es.history import History
 from saol_es.inputs import Dialect, Roles, read
-from saol_es.model.events import Ints
+from saol_es.model.events import Floats, Ints
 from saol_es.replay.ranges import zone_of
 
 _WEIGHT = "weight."
@@ -34,17 +33,20 @@ def _is_blank(column: pa.ChunkedArray) -> bool:
 
 
 def like(
-    sources: Sequence[Any], history: History, tables: Sequence[pa.Table], options: Mapping[str, Any]
+    sources: Sequence[Any],
+    history: History,
+    tables: Sequence[pa.Table],
+    options: Mapping[str, Any],
+    rejected: Collection[int],
 ) -> list[Any]:
     """Decisions and weights in the first source's library, or Arrow, and with its rows if they are rounds."""
-    sources = sources[0] if isinstance(sources[0], list | tuple) else sources
     first, decisions, order, time_types = sources[0], tables[0], None, {}
     libraries = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
     first = first.collect() if "polars" in libraries and hasattr(first, "collect") else first
     if hasattr(first, "shape") and "dask" not in libraries:
         # The outcomes may be in one of the other sources.
         options = {**options, "outcome": None} if sources[1:] else options
-        roles, order = _round_of_each_row(first, history, decisions, options)
+        roles, order = _round_of_each_row(first, history, decisions, options, rejected)
         time_types = {role: _type_of(first, getattr(roles, role)) for role in ("time", "issued")}
     for name in {"time", "issued"} & set(decisions.column_names):
         moments = _as_given(decisions[name], history, time_types.get(name) or time_types.get("time"))
@@ -88,7 +90,7 @@ def _as_given(moments: pa.ChunkedArray, history: History, given: pa.DataType | N
 
 
 def _round_of_each_row(
-    frame: Any, history: History, decisions: pa.Table, options: Mapping[str, Any]
+    frame: Any, history: History, decisions: pa.Table, options: Mapping[str, Any], rejected: Collection[int]
 ) -> tuple[Roles, pa.Array | None]:
     """The frame's roles, and each row's place among the decisions, which is null if it made no round.
 
@@ -98,7 +100,6 @@ def _round_of_each_row(
     roles = Roles(**{name: given[name] for name in fields_dict(Roles) if name in given})
     dialect = Dialect(**{name: given[name] for name in fields_dict(Dialect) if name in given})
     keys, parts = [name for name in _KEYS if name in decisions.column_names], []
-    reasons = "\n".join(reject.reason for reject in history.rejected())
     for rows in read(frame, problem=history.settings.problem, roles=roles, stored=None, dialect=dialect):
         columns = {"stream": rows.streams, "id": rows.ids, "issued": rows.issued, "time": rows.times}
         roles = rows.roles
@@ -111,11 +112,14 @@ def _round_of_each_row(
             parts.append(pa.table(known | {"line": lines}))
     if not parts:
         return roles, None
-    rejected = re.findall(rf"^{re.escape(rows.source)}, row (\d+)", reasons, re.MULTILINE)
     taken = pa.concat_tables(parts).sort_by("line")
-    taken = taken.filter(~np.isin(taken["line"], np.array(rejected, np.int64)))
-    found = _paired(*_numbered(taken, decisions, keys))
-    if found is None:
+    taken = taken.filter(~np.isin(taken["line"], list(rejected)))
+    theirs, ours = _numbered(taken, decisions, keys)
+    found = _paired(theirs, ours)
+    # A spare row is a repeat. Where several rounds have its keys, nothing says which row was the repeat.
+    if (found < 0).any() or (
+        np.bincount(ours, minlength=theirs.max() + 1)[np.delete(theirs, found)] > 1
+    ).any():
         return roles, None
     places = np.full(len(frame), -1)
     places[taken["line"].to_numpy()[found] - 1] = np.arange(len(decisions))
@@ -133,12 +137,15 @@ def _numbered(rows: pa.Table, rounds: pa.Table, keys: Sequence[str]) -> list[Int
     return np.split(numbers, [len(rows)])
 
 
-def _paired(rows: Ints, rounds: Ints) -> Ints | None:
-    """Each round's row. Those with the same keys pair off in order, and a lone round takes the first."""
-    size = max(rows.max(initial=0), rounds.max()) + 1
-    theirs, ours = np.bincount(rows, minlength=size), np.bincount(rounds, minlength=size)
-    if ((theirs < ours) | ((theirs > ours) & (ours > 1))).any():
-        return None
-    ranks = np.argsort(np.argsort(rounds, kind="stable"))
-    spare = theirs - ours
-    return np.asarray(np.argsort(rows, kind="stable")[ranks + (spare.cumsum() - spare)[rounds]])
+def _paired(rows: Ints, rounds: Ints) -> Ints:
+    """Each round's row, or -1. Those with the same number pair off in order."""
+    row_order, round_order = np.argsort(rows, kind="stable"), np.argsort(rounds, kind="stable")
+    earlier_alike = np.argsort(round_order) - rounds[round_order].searchsorted(rounds)
+    at = np.minimum(rows[row_order].searchsorted(rounds) + earlier_alike, len(rows))
+    return np.where(np.append(rows[row_order], -1)[at] == rounds, np.append(row_order, -1)[at], -1)
+
+
+def values_by_round(other: pa.Table, names: Sequence[str], decisions: pa.Table) -> Floats:
+    """Columns of another log's export, with a row for each of these decisions, matched by their keys."""
+    found = _paired(*_numbered(other, decisions, [name for name in _KEYS if name in decisions.column_names]))
+    return np.column_stack([other[name].take(pa.array(found, mask=found < 0)) for name in names])

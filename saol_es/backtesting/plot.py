@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from saol_es.backtesting.entrants import AVERAGE, COMBINED, MLPOL, Contest
+from saol_es.backtesting.contest import COMBINED, MLPOL, OTHERS, Contest
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, OUTCOME, ROUND, TIME, Floats, Ints
 from saol_es.model.losses import scalar_loss
 from saol_es.model.quantile_scores import central_intervals
-from saol_es.replay.audit.horizons import horizon_name, on_clocks
+from saol_es.replay.scoring.groups import horizon_name, on_clocks
+from saol_es.replay.scoring.rivals import AVERAGE
 
 _MOST_POINTS, _MOST_WEIGHT_POINTS = 20_000, 400
 _BLUE, _GREY = "#1f4fd8", "#8a8a8a"
@@ -18,7 +19,7 @@ _BLUE, _GREY = "#1f4fd8", "#8a8a8a"
 _COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#d55e00", "#7ec8e3", "#8c6d31", "#b5bd4c", "#7b4fa3")
 
 
-def figure_of(contest: Contest, weights: Any, stream: str | None, horizon: str | None) -> Any:
+def figure_of(contest: Contest, stream: str | None, horizon: str | None) -> Any:
     try:
         from plotly.subplots import make_subplots
     except ImportError:
@@ -27,7 +28,7 @@ def figure_of(contest: Contest, weights: Any, stream: str | None, horizon: str |
     records = contest.records[rows]
     is_timed = not np.isnan(records[:, TIME]).any()
     places = on_clocks(records[:, TIME], contest.zone) if is_timed else records[:, ROUND]
-    shares = {name: np.nan_to_num(weights[name].take(rows).to_numpy()) for name in weights.column_names}
+    shares = dict(zip(contest.names[len(OTHERS) :], contest.weights[len(OTHERS) :, rows], strict=True))
     heaviest = sorted(
         (name for name in shares if shares[name].any()), key=lambda name: -abs(shares[name]).sum()
     )
@@ -122,19 +123,15 @@ def _draw_weights(figure: Any, places: Any, shares: dict[str, Floats], colours: 
 
 
 def _draw_savings(figure: Any, contest: Contest, places: Any, rows: Ints, colours: dict[str, str]) -> None:
-    loss, outcomes = scalar_loss(contest.settings), contest.records[rows, OUTCOME]
-    average, lowest, highest = loss(contest.forecasts_of(AVERAGE)[rows], outcomes), [0.0], 0.0
-    experts = {
-        name: entrant.expert for name, entrant in contest.entrants.items() if entrant.expert in colours
-    }
-    for name in (*experts, MLPOL, COMBINED):
-        saved = np.nancumsum(average - loss(contest.forecasts_of(name)[rows], outcomes))
-        expert = experts.get(name)
-        line = {"color": colours[expert], "width": 1} if expert else {"color": _BLUE, "width": 2.5}
+    scored = scalar_loss(contest.settings)(contest.forecasts[:, rows], contest.records[rows, OUTCOME])
+    losses, lowest, highest = dict(zip(contest.names, scored, strict=True)), [0.0], 0.0
+    for name in (*colours, MLPOL, COMBINED):
+        saved, is_expert = np.nancumsum(losses[AVERAGE] - losses[name]), name in colours
+        line = {"color": colours[name], "width": 1} if is_expert else {"color": _BLUE, "width": 2.5}
         figure.add_scatter(
             **_thinned(places, saved, 5 * _MOST_WEIGHT_POINTS),
             name=_text(name),
-            legendgroup=f"expert {_text(expert)}" if expert else name,
+            legendgroup=f"expert {_text(name)}" if is_expert else name,
             showlegend=name == MLPOL,
             mode="lines",
             line={"color": _GREY, "dash": "dot"} if name == MLPOL else line,
@@ -142,7 +139,7 @@ def _draw_savings(figure: Any, contest: Contest, places: Any, rows: Ints, colour
             col=1,
         )
         highest = max(highest, saved.max())
-        lowest += [] if expert else [saved.min()]
+        lowest += [] if is_expert else [saved.min()]
     # A poor expert runs off the bottom, so that it does not flatten the lines that matter.
     if room := highest - min(lowest):
         figure.update_yaxes(range=[min(lowest) - room / 2, highest + room / 10], row=3)

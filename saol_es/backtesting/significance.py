@@ -4,45 +4,69 @@ It is the test of statsmodels' `diebold_mariano_test(..., horizon=h, harvey_adj=
 with the small-sample correction of Harvey, Leybourne and Newbold (1997).
 """
 
+from math import ceil, sqrt
+
 import numpy as np
 from scipy.special import stdtr
 
 from saol_es.model.events import Floats, Ints
+from saol_es.reducer.compiler.compiling import compiled, step
 
 
-def diebold_mariano(
-    differences: Floats, comparisons: Ints, steps: Ints, horizons: Ints
-) -> tuple[Floats, Floats]:
-    """Each comparison's statistic and two-sided p-value, or NaN where the data cannot give one.
+def diebold_mariano(differences: Floats, groups: Ints, steps: Ints, horizons: Ints) -> tuple[Floats, Floats]:
+    """The statistic and two-sided p-value by forecaster and group, or NaN where the data cannot give one.
 
-    Each difference of losses belongs to a comparison, numbered from 0, and to a step of time. Those of one
-    step are added up, so streams and horizons that move together do not count as separate evidence.
-    `horizons` says for each comparison how many steps pass before an outcome is known.
+    Args:
+        differences: Of losses, with a row for each forecaster. NaN marks a round that it had no part in.
+        groups, steps: Each round's group and step of time, by which the rounds are sorted. Differences of one
+            step are added up, so streams and horizons that move together do not count as separate evidence.
+        horizons: For each group, how many steps pass before an outcome is known.
     """
-    count, stride = len(horizons), int(steps.max(initial=0)) + 1
-    keys, places = np.unique(comparisons * stride + steps, return_inverse=True)
-    series, owners = np.bincount(places, differences), keys // stride
-    sizes = np.bincount(owners, minlength=count)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        # On a common scale, one comparison's huge losses cannot blur the running sums of the next.
-        series = np.nan_to_num(series / np.bincount(owners, np.abs(series), count)[owners])
-        means = np.bincount(owners, series, count) / sizes
-        lags = np.maximum(horizons - 1, np.ceil(sizes ** (1 / 3))).astype(np.int64)
-        variances = _long_run_variances(series - means[owners], owners, sizes, lags)
-        correction = np.sqrt((sizes - horizons) * (sizes - horizons + 1)) / sizes
-        statistics = correction * means * sizes / np.sqrt(variances)
-    statistics[(sizes <= np.maximum(horizons, lags + 1)) | ~np.isfinite(statistics)] = np.nan
+    statistics, sizes = np.full((2, len(differences), len(horizons)), np.nan)
+    cuts = groups.searchsorted(np.arange(len(horizons) + 1))
+    _test_all(np.ascontiguousarray(differences), cuts, steps, horizons, statistics, sizes)
     return statistics, 2 * stdtr(sizes - 1, -np.abs(statistics))
 
 
-def _long_run_variances(centred: Floats, owners: Ints, sizes: Ints, lags: Ints) -> Floats:
-    """The Newey-West variance of each series' sum, in time that does not grow with the lags.
+@step
+def _sum_by_step(differences: Floats, steps: Ints, series: Floats) -> int:
+    """Fill the start of `series`, and return how many steps that took."""
+    size, newest = 0, -1
+    for row in range(len(differences)):
+        if not np.isnan(differences[row]):
+            if steps[row] != newest:
+                series[size], size, newest = 0.0, size + 1, steps[row]
+            series[size - 1] += differences[row]
+    return size
 
-    Bartlett's weights are what comes of squaring the sum of every window of `lags + 1` steps, including
-    those that overhang either end of the series.
-    """
-    running, rows = np.append(0.0, centred.cumsum()), np.arange(len(centred))
-    stop, lag = sizes.cumsum()[owners], lags[owners]
-    ending_here = running[rows + 1] - running[np.maximum(rows - lag, stop - sizes[owners])]
-    overhanging = np.where(rows + lag >= stop, running[stop] - running[rows], 0.0)
-    return np.bincount(owners, ending_here**2 + overhanging**2, len(sizes)) / (lags + 1)
+
+@step
+def _statistic(series: Floats, size: int, horizon: int) -> float:
+    """Bartlett's weights come of squaring the sum of every window of `lags + 1` steps, overhanging or not."""
+    lags, total, scale = max(horizon - 1, ceil(size ** (1 / 3))), 0.0, 0.0
+    for at in range(size):
+        total, scale = total + series[at], scale + abs(series[at])
+    if size <= max(horizon, lags + 1) or not scale > 0:
+        return np.nan
+    mean, window, squares = total / size, 0.0, 0.0
+    for end in range(size + lags):
+        window += series[end] - mean if end < size else 0.0
+        window -= series[end - lags - 1] - mean if end > lags else 0.0
+        squares += (window / scale) ** 2  # Scaled, so that the square of a huge loss stays finite.
+    correction = sqrt((size - horizon) * (size - horizon + 1)) / size
+    return correction * total / scale / sqrt(squares / (lags + 1)) if squares else np.nan
+
+
+@compiled
+def _test_all(
+    differences: Floats, cuts: Ints, steps: Ints, horizons: Ints, statistics: Floats, sizes: Floats
+) -> None:
+    series = np.empty(len(steps))
+    for forecaster in range(len(differences)):
+        for group in range(len(horizons)):
+            start, stop = cuts[group], cuts[group + 1]
+            size = _sum_by_step(differences[forecaster, start:stop], steps[start:stop], series)
+            statistics[forecaster, group], sizes[forecaster, group] = (
+                _statistic(series, size, horizons[group]),
+                size,
+            )

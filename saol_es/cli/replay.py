@@ -6,6 +6,7 @@ from saol_es.cli.export import OneStream
 from saol_es.cli.options import First, Json, Last, Log, Timezone, command
 from saol_es.cli.output import announce_compiling, progress, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
+from saol_es.model import options
 from saol_es.model.errors import InputError
 
 
@@ -38,7 +39,12 @@ def run(
     announce_compiling()
     if at is not None:
         if settings or any((first, last, columns, ignore, save, keep_issued)):
-            raise InputError("--at shows the recorded state. To stop a what-if run at a round, use --to.")
+            raise InputError(
+                options.Option("at"),
+                " shows the recorded state. To stop a what-if run at a round, use ",
+                options.Option("last"),
+                ".",
+            )
         return show_result(state_at(log, at, stream, timezone=timezone), json)
     with executor_for(workers, cluster) as executor, progress("Replaying") as advance:
         found = what_if(

@@ -8,6 +8,8 @@ import attrs
 
 from saol_es.display.table import Table, cell, facts_html, printable, table_lines
 from saol_es.model.errors import in_python
+from saol_es.model.options import Phrase, spelled
+from saol_es.model.settings import Settings
 
 
 @attrs.frozen
@@ -22,7 +24,7 @@ class View:
     tables: Mapping[str, Table | None] = attrs.field(factory=dict)
     # Sentences that come before the facts, and after the tables.
     summary: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[str | Phrase] = ()
     # The titles of tables whose first rows matter most, so that text may leave out the rest.
     ranked: Sequence[str] = ()
 
@@ -45,7 +47,9 @@ class Displayed:
 def _for_python(view: View) -> View:
     """Advice names options as the command does, and Python's users read them as keywords."""
     facts = {**view.facts, "timing": (timing := view.facts.get("timing")) and in_python(str(timing))}
-    return attrs.evolve(view, facts=facts, notes=[in_python(note) for note in view.notes])
+    return attrs.evolve(
+        view, facts=facts, notes=[in_python(spelled(note, for_python=True)) for note in view.notes]
+    )
 
 
 def fields_of(result: Any, *hidden: str) -> dict[str, object]:
@@ -64,7 +68,7 @@ def as_text(view: View, top: int = 20) -> str:
             if len(rows) < len(table):
                 lines.append(f"and {len(table) - len(rows):,} more")
             parts.append("\n".join(filter(None, lines)))
-    parts.append("\n".join(map(cell, view.notes)))
+    parts.append("\n".join(cell(spelled(note)) for note in view.notes))
     return printable("\n\n".join(filter(None, parts)))
 
 
@@ -73,17 +77,25 @@ def as_html(view: View) -> str:
     parts = [f"<h4>{escape(view.title)}</h4>", *(f"<p>{escape(line)}</p>" for line in view.summary)]
     parts.append(facts_html(view.facts))
     parts += [f"<h5>{escape(title)}</h5>{table.html()}" for title, table in view.tables.items() if table]
-    parts += [f"<p>{escape(line)}</p>" for line in view.notes]
+    parts += [f"<p>{escape(spelled(note))}</p>" for note in view.notes]
     return f"<div>{''.join(parts)}</div>"
 
 
 def listed(choices: Mapping[str, Any]) -> str:
     """Named values on one line, as in `loss=square  bounds=0,1`."""
-    spelled = {
+    shown = {
         name: ",".join(map(str, value)) if isinstance(value, list | tuple) else value
         for name, value in choices.items()
     }
-    return "  ".join(f"{name}={value}" for name, value in spelled.items())
+    return "  ".join(f"{name}={value}" for name, value in shown.items())
+
+
+def changed_settings(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
+    """Each option that differs, with both its values. Where the timing is assumed, so is the delay."""
+    was, now = (one.options() | ({"delay": "assumed"} if one.assumes_timing else {}) for one in (old, new))
+    return {
+        name: (was[name], now[name]) for name in now if was[name] != now[name] and name != "assumes_timing"
+    }
 
 
 def facts_text(facts: Mapping[str, object]) -> str:

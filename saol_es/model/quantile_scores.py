@@ -86,6 +86,12 @@ def uncrossed(quantiles: Floats) -> Floats:
     return quantiles
 
 
+def coverage(low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+    """1 where an interval held the outcome, ends included, or else 0; and its width."""
+    unknown = 0 * (low + high + outcomes)
+    return unknown + ((low <= outcomes) & (outcomes <= high)), unknown + high - low
+
+
 def score_quantiles(
     levels: Sequence[float], quantiles: Floats, outcomes: Floats, expert_quantiles: Floats | None = None
 ) -> QuantileScores:
@@ -98,7 +104,7 @@ def score_quantiles(
     below = np.where(outcomes == quantiles.T, np.asarray(levels)[:, None], outcomes < quantiles.T)
     intervals = central_intervals(levels)
     lows, highs = [each.low for each in intervals], [each.high for each in intervals]
-    low, high = quantiles.T[lows], quantiles.T[highs]
+    covered, width = coverage(quantiles.T[lows], quantiles.T[highs], outcomes)
     if expert_quantiles is None:
         expert_quantiles = np.empty((len(outcomes), 0, len(levels)))
     theirs = pinball(levels, uncrossed(expert_quantiles), outcomes)
@@ -107,8 +113,8 @@ def score_quantiles(
         loss=_mean_over_levels(losses, ~np.isnan(losses)),
         pinball=losses.T,
         below=below + unknown,
-        covered=unknown[lows] + unknown[highs] + ((low <= outcomes) & (outcomes <= high)),
-        width=high - low + unknown[lows],
+        covered=covered,
+        width=width,
         experts=_mean_over_levels(theirs, shared).T,
         ours_beside_experts=_mean_over_levels(losses[:, None, :], shared).T,
     )

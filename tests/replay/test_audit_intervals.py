@@ -147,6 +147,16 @@ def test_no_bound_is_given_where_an_assumption_fails(settings, changed, reason):
     assert found.bound is None and found.tracking.bound is None and reason in found.no_bound_because
 
 
+def test_the_bound_is_never_above_our_own_loss_and_says_when_it_is_that(tmp_path):
+    outcomes, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    apart = pa.table({"y": outcomes, "a": outcomes + noise, "b": outcomes - 1.1 * noise})
+    trivial = audit(make_log(tmp_path / "apart.saol", apart))
+    assert trivial.bound == trivial.loss and trivial.is_bound_trivial and "(trivial" in str(trivial)
+    alike = pa.table({"y": outcomes, "a": outcomes + noise, "b": outcomes + 1.01 * noise})
+    proved = audit(make_log(tmp_path / "alike.saol", alike, offset=False))
+    assert proved.greatest_regret <= proved.bound < proved.loss and "trivial" not in str(proved)
+
+
 def test_a_live_log_keeps_its_bound_until_an_outcome_is_late_or_corrected():
     outcome = {"a": 0.2, "b": 0.7}
     with saol_es.open(":memory:", problem="experts", meta="saol") as ledger:

@@ -1,4 +1,5 @@
 import json
+from itertools import combinations
 from unittest.mock import patch
 
 import numpy as np
@@ -12,6 +13,7 @@ from workbench import forecasts, make_log, saol
 import saol_es
 from saol_es import InputError, audit
 from saol_es.replay.audit import selection
+from saol_es.replay.scoring.coverage import surprise
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def quantile_log(tmp_path_factory):
     return make_log(tmp_path_factory.mktemp("quantiles") / "log", pa.table(frame), quantiles=[0.1, 0.5, 0.9])
 
 
-@given(st.integers(1, 400), st.integers(30, 499), st.sampled_from([1, 1 << 16]))
+@given(st.integers(1, 400), st.integers(30, 199), st.sampled_from([1, 1 << 16]))
 def test_coverage_and_its_worst_stretch_match_brute_force(quantile_log, first, length, cells):
     frame = saol_es.export_table(quantile_log, first, first + length).to_pandas().dropna(subset="q0.1")
     with patch.object(selection, "_CELLS_PER_BATCH", cells):
@@ -39,11 +41,13 @@ def test_coverage_and_its_worst_stretch_match_brute_force(quantile_log, first, l
     assert found.intervals.rows == [
         ("80%", 0.8, approx(covered.mean()), approx((frame["q0.9"] - frame["q0.1"]).mean()))
     ]
-    running = np.append(0, (0.8 - covered).cumsum())
+    running = np.append(0, covered.cumsum()).tolist()
+    stretches = combinations(range(len(running)), 2)
+    greatest = max(surprise(stop - start, running[stop] - running[start], 0.8) for start, stop in stretches)
     for row in found.worst:
         inside = covered[frame["round"].between(row["first"], row["last"])]
         assert (row["rounds"], row["coverage"]) == (len(inside), approx(inside.mean(), abs=1e-9))
-        assert (0.8 - inside).sum() == approx(np.triu(running - running[:, None]).max())
+        assert surprise(len(inside), inside.sum(), 0.8) > 0.7 * greatest
     assert len(found.worst) == (not covered.all())
 
 

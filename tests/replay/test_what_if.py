@@ -68,6 +68,34 @@ def test_rounds_that_only_one_run_could_decide_count_for_neither(tmp_path, probl
     assert found.state == saol_es.status(tmp_path / "new.saol").state
 
 
+def test_quantiles_are_compared_on_the_rounds_that_both_runs_have_and_as_an_audit_scores_them(tmp_path):
+    table, log = generated(400, id=[f"r{row}" for row in range(400)]), tmp_path / "log.saol"
+    with saol_es.open(log) as ledger:
+        ledger.ingest(table[:200])
+    for levels, rounds in ([0.1, 0.9], 300), ([0.25, 0.75], 400):
+        saol_es.change(log, quantiles=levels)
+        with saol_es.open(log) as ledger:
+            ledger.ingest(table[:rounds])
+        again = saol_es.what_if(log, quantiles=levels).quantiles
+        assert again["issued"][0] == again["this_run"][0] > 0
+    audited, plain = saol_es.audit(log).quantiles, saol_es.what_if(log).quantiles
+    assert (
+        plain["issued"]
+        == plain["this_run"]
+        == pytest.approx((audited.pinball, *audited.intervals["coverage"]))
+    )
+
+
+def test_an_assumed_delay_is_called_so_where_it_changes(tmp_path):
+    with saol_es.open(log := tmp_path / "log.saol") as ledger:
+        ledger.ingest(generated(5))
+    assert saol_es.what_if(log, delay=0).changes == {"delay": ("assumed", 0)}
+    saol_es.change(log, delay=0)
+    with saol_es.open(log) as ledger:
+        ledger.observe(ledger.decide({"a": 1.0}), 1.0)
+    assert [row[1:] for row in saol_es.audit(log).changes.rows] == [("delay", "assumed", "0")]
+
+
 def test_the_papers_rule_takes_its_bounds_from_the_log_and_says_so():
     table = generated(200)
     with saol_es.open(":memory:") as ledger:

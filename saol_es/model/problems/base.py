@@ -42,8 +42,9 @@ class ProblemType:
     learners: Names
     losses: Names
     papers_learner = ""
-    # The figures that an audit gives of this problem, beside those that it gives of all.
+    # The figures that an audit gives of this problem, beside those that it gives of all; and of each rival.
     figures: Names = ()
+    rival_figures: Names = ()
 
     # Each column holds two numbers: its share of the decision, and what is revealed of it afterwards.
     is_paired = False

@@ -47,6 +47,7 @@ class Experts(_Choice):
     learners = ("default", "mw", "fixed-share", "mlpol", "boa", "average")
     papers_learner = "mw"
     figures = ("expected_regret", "skill", "expected_loss", "average_loss")
+    rival_figures = ("skill",)
     has_experts, has_outcome_column = True, False
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
@@ -62,6 +63,7 @@ class Experts(_Choice):
 class Bandit(_Choice):
     learners = ("exp3s",)
     figures = ("standard_error", "shadow_standard_error")
+    rival_figures = ("standard_error",)
     has_propensities = True
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:

@@ -40,6 +40,7 @@ class Forecast(ProblemType):
     losses = ("square", "absolute", "pinball", "percentage", "log")
     papers_learner = "mw"
     figures = ("rmse", "mae", "bias", "skill", "average_loss", "average_rmse", "average_mae")
+    rival_figures = ("rmse", "mae", "bias", "skill")
     is_numeric = has_experts = True
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:

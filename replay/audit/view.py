@@ -1,14 +1,9 @@
 """An audit, as people read it: accuracy in the data's units, then what was scored, then sums and regret."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
 from saol_es.display.figures import readable, rounded, title_of
 from saol_es.display.table import Table, text_of
 from saol_es.display.view import View
-
-if TYPE_CHECKING:
-    from saol_es.replay.audit.results import Audit, Comparator, Mix
+from saol_es.replay.audit.findings import Comparator, Findings, Mix
 
 _LEADING = ("expert", "stream", "period", "horizon", "rounds", "rmse", "mae", "bias", "skill", "error_rate")
 _EXPERTS, _STREAMS, _QUANTILES = (
@@ -18,14 +13,15 @@ _EXPERTS, _STREAMS, _QUANTILES = (
 )
 
 
-def audit_view(audit: "Audit") -> View:
-    facts = _accuracy(audit) | _scope(audit) | _sums(audit)
+def audit_view(audit: Findings) -> View:
+    # Where the experts gave only quantiles, the point forecast is a by-product that nobody asked for.
+    facts = _accuracy(audit) | _scope(audit) | (_sums(audit) if audit.has_points else {})
     return View(
-        "Audit", facts, _tables(audit), notes=list(cautions(audit)), ranked=(_EXPERTS, _STREAMS, _QUANTILES)
+        "Audit", facts, _tables(audit), notes=list(audit.cautions()), ranked=(_EXPERTS, _STREAMS, _QUANTILES)
     )
 
 
-def _accuracy(audit: "Audit") -> dict[str, object]:
+def _accuracy(audit: Findings) -> dict[str, object]:
     def beside_average(name: str, ours: float | None, average: float | None) -> object:
         shown = rounded(name, ours)
         return (
@@ -44,7 +40,8 @@ def _accuracy(audit: "Audit") -> dict[str, object]:
         "error rate": rounded("error_rate", audit.error_rate),
     }
     if audit.quantiles:
-        facts[title_of("wis")] = rounded("wis", audit.quantiles.wis)
+        wis = {title_of("wis"): beside_average("wis", audit.quantiles.wis, audit.quantiles.average_wis)}
+        facts = facts | wis if audit.has_points else wis
         for row in list(audit.quantiles.intervals)[:1]:
             held = text_of(rounded("coverage", row["coverage"]))
             some = f", in the {row['rounds']:,} rounds that issued it" if "rounds" in row else ""
@@ -52,7 +49,7 @@ def _accuracy(audit: "Audit") -> dict[str, object]:
     return facts
 
 
-def _scope(audit: "Audit") -> dict[str, object]:
+def _scope(audit: Findings) -> dict[str, object]:
     kinds = {"live": audit.live, "backtested": audit.backtested, "foreign": audit.foreign}
     applied = "applied" if audit.is_corrected else "left out"
     return {
@@ -76,7 +73,7 @@ def _scope(audit: "Audit") -> dict[str, object]:
     }
 
 
-def _sums(audit: "Audit") -> dict[str, object]:
+def _sums(audit: Findings) -> dict[str, object]:
     is_partial = audit.shared_rounds not in (None, audit.rounds)
     facts: dict[str, object] = {
         "issued loss" if audit.foreign else "loss": audit.loss if audit.rounds else None,
@@ -90,7 +87,7 @@ def _sums(audit: "Audit") -> dict[str, object]:
         "regret": _with_error(audit.regret, audit.standard_error),
         "summed regret": audit.summed_regret,
         "expected regret": audit.expected_regret,
-        "regret bound": f"none: {audit.no_bound_because}" if audit.no_bound_because else audit.bound,
+        "regret bound": _bound(audit),
         "comparator": audit.comparator and _method(audit.comparator),
     }
     if mix := audit.mix:
@@ -106,39 +103,18 @@ def _sums(audit: "Audit") -> dict[str, object]:
     return facts
 
 
-def cautions(audit: "Audit") -> Iterator[str]:
-    """What a reader of the figures should know of the rounds behind them."""
-    if audit.greatest_regret != audit.regret and (audit.greatest_regret or 0) > 0:
-        brief = max(audit.experts, key=lambda row: row["regret"])
-        yield (
-            f'"{brief["expert"]}" did better than we did on its {brief["rounds"]:,} rounds, which are too '
-            f"few of the {audit.rounds:,} for it to count as the best expert."
-        )
-    if audit.wild_outcomes:
-        yield (
-            f"Wild outcomes, far from every forecast: {audit.wild_outcomes:,}. They are scored. If they are "
-            "a code for a missing value, such as -999, read the table with --missing."
-        )
-    if audit.quantiles and audit.quantiles.crossed:
-        yield (
-            f"Experts' forecasts whose quantiles crossed: {audit.quantiles.crossed:,}. They were sorted "
-            "before they were combined, averaged or scored."
-        )
-    if audit.committed_late:
-        yield (
-            f"Decisions that entered the log more than a day after their own time: {audit.committed_late:,}. "
-            "That is usual for past data, but the log cannot show that they came before their outcomes."
-        )
-    if audit.pruned:
-        yield f"Earlier rounds that were pruned, and so are in no figure: {audit.pruned:,}."
+def _bound(audit: Findings) -> object:
+    if audit.is_bound_trivial:
+        return f"{text_of(audit.trivial_bound)} (trivial: our own loss. The theorem gives nothing lower)"
+    return f"none: {audit.no_bound_because}" if audit.no_bound_because else audit.bound
 
 
-def _tables(audit: "Audit") -> dict[str, Table | None]:
+def _tables(audit: Findings) -> dict[str, Table | None]:
     weights, quantiles = audit.mix.weights if audit.mix else {}, audit.quantiles
     is_fitted = audit.comparator and not audit.is_estimate
     same_loss = ["our_loss"] * (set(audit.experts["rounds"]) == {audit.rounds})
     return {
-        _EXPERTS: None if is_fitted else readable(audit.experts, _LEADING, same_loss),
+        _EXPERTS: None if is_fitted or not audit.has_points else readable(audit.experts, _LEADING, same_loss),
         "Comparator": audit.comparator.coefficients if audit.comparator else None,
         "Intervals": readable(quantiles.intervals, hidden=["nominal"]) if quantiles else None,
         "Quantiles": readable(quantiles.levels) if quantiles else None,
@@ -171,5 +147,5 @@ def _with_error(value: float | None, error: float | None) -> object:
     return f"{text_of(value)} (an estimate, with standard error {text_of(error)})"
 
 
-def _method(found: "Comparator | Mix") -> str:
+def _method(found: Comparator | Mix) -> str:
     return f"{'exact' if found.is_exact else 'approximate'}: {found.method}"

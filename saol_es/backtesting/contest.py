@@ -1,0 +1,153 @@
+"""A backtest's rounds as arrays, with what each forecaster made of them."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from attrs import frozen
+
+from saol_es.history import History, StreamHistory
+from saol_es.history.warm_start import follow_columns
+from saol_es.model.events import (
+    ABSENT,
+    DECIDED,
+    DECISION,
+    DUE,
+    FOREIGN,
+    ISSUED,
+    KIND,
+    OUTCOME,
+    ROUND,
+    TIME,
+    Events,
+    Floats,
+    Ints,
+    Layout,
+    relaid,
+)
+from saol_es.model.quantile_scores import central_intervals, coverage, uncrossed
+from saol_es.model.settings import Settings
+from saol_es.reducer import init
+from saol_es.replay.ranges import zone_of
+from saol_es.replay.scoring import average_quantiles, beside_quantiles
+from saol_es.replay.scoring.groups import horizons_of, is_monthly
+from saol_es.replay.scoring.rivals import (
+    AVERAGE,
+    LAST_OUTCOME,
+    MEDIAN,
+    newest_known_outcomes,
+    rival_forecasts,
+)
+
+COMBINED, MLPOL, LOGGED = "combined", "mlpol", "issued"
+# The forecasters that come before the experts.
+OTHERS = (COMBINED, AVERAGE, MLPOL, MEDIAN, LAST_OUTCOME, LOGGED)
+_OF_QUANTILES = ("wis", "our_wis", "covered", "width")
+
+
+@frozen(eq=False)
+class Contest:
+    """Every round of a log, stream after stream, as an export has them."""
+
+    settings: Settings
+    zone: tzinfo
+    stream_names: tuple[str, ...]
+    experts: tuple[str, ...]
+    # For each round: its stream's place, its record as far as the issued quantiles, and its offset.
+    streams: Ints
+    records: Floats
+    offsets: Floats
+    # These have a row for each of `names`, and a column for each round.
+    forecasts: Floats
+    weights: Floats
+    quantile_scores: dict[str, Floats]
+
+    @classmethod
+    def of(cls, history: History, weights: Any, offsets: Floats, logged_quantiles: Floats | None) -> Self:
+        """`weights` is an Arrow table by expert. Another system's quantiles have a row for each round."""
+        settings, names, experts = history.settings, tuple(history.tips()), tuple(weights.column_names)
+        places, size = {name: place for place, name in enumerate(experts, len(OTHERS))}, len(offsets)
+        forecasts = np.full((len(OTHERS) + len(experts), size), ABSENT)
+        scores = {field: forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
+        streams, heads, done = (
+            np.empty(size, np.int64),
+            np.empty((size, settings.layout.header), order="F"),
+            0,
+        )
+        for number, stream in enumerate(map(history.stream, names)):
+            mlpol, newest = _mlpol_decisions(stream), newest_known_outcomes(stream)
+            for rounds in stream.rounds():
+                records, rows = rounds.records, slice(done, done := done + len(rounds))
+                own, theirs = records[:, ROUND].astype(np.int64) - 1, settings.layout.context(records).T
+                average, median, last = rival_forecasts(theirs, newest[own])
+                others = records[:, DECISION], average, mlpol[own], median, last, records[:, FOREIGN]
+                present = [places[name] for name in rounds.columns]
+                forecasts[: len(OTHERS), rows], forecasts[present, rows] = others, theirs
+                streams[rows], heads[rows] = number, records[:, : settings.layout.header]
+                logged = None if logged_quantiles is None else logged_quantiles[rows]
+                for whose, quantiles in _quantiles(settings, rounds, present, logged):
+                    for field, values in _scored(settings.layout, records, quantiles).items():
+                        scores[field][whose, rows] = values
+        shares = np.zeros(forecasts.shape)
+        for name, place in places.items():
+            shares[place] = weights[name].fill_null(0.0)
+        return cls(
+            settings, zone_of(history), names, experts, streams, heads, offsets, forecasts, shares, scores
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return *OTHERS, *(f"{name} (expert)" if name in OTHERS else name for name in self.experts)
+
+    @cached_property
+    def horizons(self) -> Floats:
+        parts = np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
+        return np.concatenate([horizons_of(some, self.zone, is_monthly([some], self.zone)) for some in parts])
+
+    def steps(self) -> tuple[Ints, Ints]:
+        """Each round's place among the distinct times, and how many of those pass before it is learned."""
+        times, issued, due = (self.records[:, field] for field in (TIME, ISSUED, DUE))
+        held_back = self.settings.together + self.settings.delay
+        if np.isnan(times).any():
+            return self.records[:, ROUND].astype(np.int64), np.full(len(times), held_back)
+        distinct, steps = np.unique(times, return_inverse=True)
+        seen = distinct.searchsorted(np.fmin(issued, times), "right")
+        return steps, np.maximum(distinct.searchsorted(np.fmax(due, times)) - seen + 1, held_back)
+
+
+def _quantiles(
+    settings: Settings, rounds: Events, experts: list[int], logged: Floats | None
+) -> Iterator[tuple[list[int], Floats]]:
+    """The places of some forecasters, and their quantiles by round, forecaster and level."""
+    if settings.quantiles:
+        yield [OTHERS.index(COMBINED)], settings.layout.quantiles(rounds.records)[:, None]
+    if settings.expert_quantiles:
+        theirs = uncrossed(settings.layout.expert_quantiles(rounds.records))
+        yield experts, theirs
+        yield [OTHERS.index(AVERAGE)], average_quantiles(theirs)
+    if logged is not None:
+        yield [OTHERS.index(LOGGED)], uncrossed(logged)[:, None]
+
+
+def _scored(layout: Layout, records: Floats, quantiles: Floats) -> dict[str, Floats]:
+    """Each one's WIS beside ours, and whether its widest interval held the outcome, and how wide that was."""
+    scores = dict(beside_quantiles(layout, records, (), quantiles).values)
+    for widest in central_intervals(layout.levels)[:1]:
+        low, high = quantiles[..., widest.low].T, quantiles[..., widest.high].T
+        scores["covered"], scores["width"] = coverage(low, high, records[:, OUTCOME])
+    return scores
+
+
+def _mlpol_decisions(stream: StreamHistory) -> Floats:
+    """What MLpol decides in each round, when it learns each outcome at the same moment as we do."""
+    settings = stream.settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+    state, columns, decisions = init(settings, stream.name), tuple[str, ...](), []
+    for events in stream.events():
+        records = relaid(events.records, stream.settings.layout, settings.layout).copy()
+        follow_columns(state, columns, events.columns, ())
+        columns = events.columns
+        state.apply(records)
+        decisions.append(records[records[:, KIND] <= DECIDED, DECISION])
+    return np.concatenate(decisions)
