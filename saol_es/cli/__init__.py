@@ -58,7 +58,9 @@ def main() -> None:
     try:
         _application()()
     except SaolError as error:
-        say(f"error: {error.message}")
+        # A URL may hold a password.
+        command = ["saol", *("URL" if "://" in word else word for word in sys.argv[1:])]
+        say(f"error: {error.after(command)}")
         sys.exit(error.exit_status)
     except OSError as error:
         say(f"error: {error}")

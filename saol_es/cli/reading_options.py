@@ -8,6 +8,9 @@ READING: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
             "time": (str, "The time's column (default: time, date, timestamp or ds), or two, like DAY,HOUR."),
             "issued": (str, "The column of when each forecast was issued (default: issued or cutoff)."),
             "known": (str, "The column of when each outcome became known (default: known)."),
+            "lead": (str, "With only one of those two times: the column of how far ahead a forecast looks."),
+            "lead_unit": (str, "What that column counts: min, h, d, w or mo."),
+            "fold": (str, "With no issue times: the column of folds, each issued at once (default: fold)."),
             "id": (str, "The column that identifies a round (default: id)."),
             "stream": (str, "The columns that name series, like A,B (default: stream or unique_id)."),
             "columns": (str, "The experts or features, like A,B (default: all other columns)."),
@@ -15,7 +18,7 @@ READING: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
             "model": (str, "In a table with a row for each model: the column of its name."),
             "value": (str, "In such a table: the column of its forecast."),
             "level": (str, "In such a table: the column of the quantile's level, like 0.05."),
-            "decision": (str, "The column of decisions that another system issued."),
+            "decision": (str, "The column, or the model, of decisions that another system issued."),
             "propensity": (str, "For bandit: the column of those decisions' probabilities."),
             "missing": (list[str], "What stands for a missing number, like -999. May be given again."),
         },
@@ -23,7 +26,7 @@ READING: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
     "dialect": (
         "How the source is written",
         {
-            "format": (str, "csv, jsonl, parquet or xlsx."),
+            "format": (str, "csv, jsonl, parquet, arrow or xlsx."),
             "sheet": (str, "The sheet of a workbook that has several."),
             "encoding": (str, "The text's encoding (default: UTF-8)."),
             "delimiter": (str, "The separator of cells, such as ; or tab."),

@@ -68,8 +68,6 @@ class Cells:
         return [self.assigned[part] for part in sorted(self.assigned) if part[0] == role]
 
     def take(self, rows: Ints) -> Self:
-        """Some rows of a table whose columns all have roles."""
-
         def taken(column: Column) -> Column:
             return (
                 column.take(from_numpy(rows))
@@ -78,4 +76,12 @@ class Cells:
             )
 
         assigned = {part: (name, taken(column)) for part, (name, column) in self.assigned.items()}
-        return evolve(self, lines=self.lines[rows], assigned=assigned, raw=lambda row: self.raw(rows[row]))
+        values = {name: taken(column) for name, column in self.values.items()}
+        return evolve(
+            self,
+            lines=self.lines[rows],
+            assigned=assigned,
+            values=values,
+            nameless=(),
+            raw=lambda row: self.raw(rows[row]),
+        )

@@ -2,31 +2,79 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from attrs import evolve
 
 from saol_es.inputs.cells import Cells
-from saol_es.inputs.drafts import Draft, is_given, place_repeated_hours
-from saol_es.inputs.faults import Fault, quoted
+from saol_es.inputs.columns.refusal import refuse_doubtful_table
+from saol_es.inputs.columns.survey import Survey
+from saol_es.inputs.columns.times import is_horizon
+from saol_es.inputs.faults import Fault, Faults, listed, quoted
 from saol_es.inputs.names import as_word, folded
-from saol_es.inputs.request import Request
-from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, LongRows, Rows
-from saol_es.inputs.timing import checked_known, note_unplaced_days
+from saol_es.inputs.request import NO_LOG, Request
+from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Reject, Rows, is_there
+from saol_es.inputs.table.calendars import shifted
+from saol_es.inputs.table.quantile_columns import with_quantiles
 from saol_es.inputs.values import keys
-from saol_es.inputs.values.arrays import codes_of, from_texts, is_present, only_where, to_floats
+from saol_es.inputs.values.arrays import Column, codes_of, from_texts, is_present, only_where, to_floats
 from saol_es.inputs.values.mixed import NOT_TEXT, Reader, floats_of, text_parts, texts_of
-from saol_es.inputs.values.moments import MomentReader
+from saol_es.inputs.values.moments import MomentReader, are_bare_dates
 from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.inputs.values.texts import read_flags, read_labels, read_names, read_texts
 from saol_es.model.events import ABSENT, Bools, Floats
-from saol_es.model.times import DAY
+from saol_es.model.options import Option
+from saol_es.model.times import HOUR
+from saol_es.model.timing import period_ends
 
-_NAMELESS = Fault("is in a column with no name. Name the column, or choose the others with --columns.")
+_NAMELESS = Fault(
+    ("is in a column with no name. Name it, or choose the others with ", Option("columns"), ".")
+)
 _NO_ROUND = Fault("does not say which round the row belongs to.")
+_NOT_FINITE = Fault("is not a finite number. Leave the cell empty if there is no such bound.")
+_UNFILLED = Fault("follows the only row of a stream, as merged cells do. Fill in each row's stream.", True)
+_NO_UNIT = Fault(("counts steps of unknown length. Give ", Option("lead_unit"), "."), is_ambiguity=True)
+_TOO_EARLY = Fault(
+    (
+        "is before the time that the row is for, so its outcome would be learned too soon. Correct it. If "
+        "outcomes do come out in advance, give each forecast's earlier time of issue with ",
+        Option("issued"),
+        ".",
+    )
+)
+_UNPLACED_DAY = Fault(
+    (
+        "has an offset but no zone, and outcomes wait for the end of their local day. Give the zone, like ",
+        Option("timezone", "Europe/Berlin"),
+        "; or say when outcomes came with ",
+        Option("known"),
+        " or ",
+        Option("delay"),
+        ".",
+    ),
+    is_ambiguity=True,
+)
+_SKIPPED_HOUR = Fault(
+    (
+        "does not exist, as the clock goes forward and skips that hour. If the times ignore summer time, "
+        "give their offset, like ",
+        Option("timezone", "+01:00"),
+        "; otherwise remove the row, or set it aside with ",
+        Option("rejects", True),
+        ".",
+    )
+)
+_LONGEST_LEAD = 20_000
+_KEYS = (
+    ("model", "models", keys.read_models),
+    ("level", "row_levels", keys.read_levels),
+    ("fold", "folds", partial(texts_of, read=read_texts)),
+)
 
 
 def text_readers(problem: str) -> dict[str, Reader]:
@@ -51,84 +99,152 @@ class Converter:
         self.numbers = NumberReader(request.dialect.decimal, request.missing)
         self._moments: MomentReader | None = None
         self._text_readers = text_readers(request.problem)
+        self._is_judged = request.log is NO_LOG or request.keys_only
+        # Of the batch in hand, by column: its name, its cells and their faults.
+        self._faults: list[tuple[str, Column, Faults]] = []
 
-    def convert(self, cells: Cells) -> Draft:
-        request, size = self.request, len(cells.lines)
-        if kind := cells.parts("kind"):
-            kinds = ("quantile", "mean", "median") if cells.is_target_data else ("quantile",)
-            is_used = keys.is_of_kind(kind[0][1], kinds)
-            cells = cells if is_used.all() else cells.take(np.flatnonzero(is_used))
-        models: list[str] = []
-        if cells.parts("model") and (request.chosen is not None or request.ignored()):
-            cells, models = self._of_chosen_models(cells)
-        draft = Draft(cells)
-        values = dict(cells.parts("value")) or cells.values
+    def convert(self, cells: Cells) -> Rows:
+        """The rows that are neither faulty nor blank, and a reject for the first fault of each other."""
+        size, self._faults = len(cells.lines), []
+        cells, models = self._wanted(cells)
+        rows = self._typed(cells)
+        if len(rows) and not self._is_judged:
+            self._judge(cells, rows)
+        is_skipped = self._note_unplaced(cells, rows)
+        rejects = self._rejects(cells, rows)
+        keep = _is_given(rows, ("times", "outcomes", "ids", "streams", "decisions", "propensities"))
+        keep[[*rejects, *np.flatnonzero(is_skipped)]] = False
+        rows = evolve(
+            rows if keep.all() else rows.take(np.flatnonzero(keep)),
+            rejects=tuple(sorted((*cells.rejects, *rejects.values()), key=lambda reject: reject.line)),
+            skipped=size - len(cells.lines) + int(is_skipped.sum()),
+            nameable=(*cells.header, *models) if rows.models is not None else (),
+        )
+        return with_quantiles(rows, self.request.bounds(cells.header), self.request)
+
+    def _note(self, name: str, column: Column, faults: Faults) -> None:
+        if faults:
+            self._faults.append((name, column, faults))
+
+    def _note_where(self, named: Sequence[tuple[str, Column]], is_faulty: Bools, fault: Fault) -> None:
+        for name, column in named[:1]:
+            self._note(name, column, dict.fromkeys(np.flatnonzero(is_faulty).tolist(), fault))
+
+    def _wanted(self, cells: Cells) -> tuple[Cells, list[str]]:
+        """The rows of the kinds that are used and the models that are not left out, and all models' names."""
+        request, is_used, models = self.request, np.ones(len(cells.lines), np.bool_), []
+        for _, column in cells.parts("kind"):
+            is_used &= keys.is_of_kind(column, ("quantile", *("mean", "median") * cells.is_target_data))
+        for _, column in (
+            cells.parts("model") if request.chosen or request.ignored() or cells.roles.decision else ()
+        ):
+            codes, names = codes_of(keys.read_models(column)[0])
+            models = names.to_pylist()
+            wanted = set(map(folded, [*(request.chosen or models), cells.roles.decision or ""]))
+            wanted -= set(map(folded, request.ignored()))
+            is_used &= np.array([*(folded(model) in wanted for model in models), True])[codes]
+        return cells if is_used.all() else cells.take(np.flatnonzero(is_used)), models
+
+    def _typed(self, cells: Cells) -> Rows:
+        request, roles = self.request, {role for role, _ in cells.assigned}
+        values = dict(cells.parts("value")) | cells.values
         if not request.is_feed:
             in_roles = [column for role in numeric_roles(request.problem) for _, column in cells.parts(role)]
             self.numbers.survey(text_parts([*in_roles, *cells.values.values()]))
-        roles = {role for role, _ in cells.assigned}
-        fields = {
-            name: self._convert_role(draft, role) for role, name in ROLE_FIELDS.items() if role in roles
-        }
-        if "horizon" in roles:
-            fields["times"] = self._times_by_horizon(draft, fields)
-        if self._moments and "times" in fields and not (cells.is_target_data or request.keys_only):
-            if "known" in fields:
-                fields["known"] = checked_known(draft, fields, self._moments.dialect, request)
-            if "time" in roles:
-                note_unplaced_days(draft, fields, self._moments, request)
-        if "value" in roles:
-            fields |= self._long_fields(draft) | {"nameable": (*cells.header, *models)}
-        by_column = self._convert_values(draft, values)
-        draft.rows = (LongRows if "value" in roles else Rows)(
+        fields: dict[str, Any] = {}
+        for role, name in ROLE_FIELDS.items():
+            if role in roles:
+                fields |= self._times(cells, role) if role in TIME_ROLES else {name: self._role(cells, role)}
+        for role, name, read in _KEYS:
+            for part in cells.parts(role):
+                fields[name], faults = read(part[1])
+                self._note(*part, faults)
+        if "lead" in roles and ("times" in fields) != ("issued" in fields):
+            fields |= self._by_lead(cells, fields)
+        if not (cells.is_target_data or request.keys_only):
+            self._note_unplaced_days(cells, fields)
+            fields |= {"known": self._checked_known(cells, fields)} if "known" in fields else {}
+        matrix = self._convert_values(cells, values).T
+        return Rows(
             source=request.source,
             unit=cells.unit,
             lines=cells.lines,
             names=tuple(values),
-            values=by_column.T,
-            named=None if "value" in roles else self._named(cells, by_column.T, fields.get("outcomes")),
+            values=matrix,
+            named=None if "value" in roles else self._named(cells, matrix, fields.get("outcomes")),
             roles=cells.roles,
-            skipped=size - len(cells.lines),
-            notices=(*cells.notices, *self._notices(cells)),
+            notices=tuple(self._notices(cells)),
             zone=self._moments.stated_zone if self._moments else None,
             progress=cells.progress,
             **fields,
         )
-        self._note_unplaced(draft)
-        return draft
 
-    def place_repeated_hours(self, drafts: Sequence[Draft]) -> None:
-        if self._moments:
-            place_repeated_hours(drafts, self._moments.dialect, by_order=not self.request.is_feed)
+    def _judge(self, cells: Cells, rows: Rows) -> None:
+        """Refuse a table by its first rows. Words among numbers are only typos."""
+        numbers, texts = dict(zip(rows.names, rows.values.T, strict=True)), dict[str, Column]()
+        if rows.roles.outcome and isinstance(rows.outcomes, np.ndarray):
+            numbers[rows.roles.outcome] = rows.outcomes
+        for name, column in cells.parts("spare") + [
+            part for part in cells.parts("stream") if is_horizon(part[0])
+        ]:
+            values, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
+            numbers, texts = (
+                (numbers, texts | {name: column}) if faults else (numbers | {name: values}, texts)
+            )
+        for name, column, faults in self._faults:
+            words = sum(fault is NOT_A_NUMBER for fault in faults.values())
+            if name in numbers and words >= max(2, len(rows) / 2) and np.isnan(numbers[name]).all():
+                texts[name] = column
+                del numbers[name]
+        refuse_doubtful_table(Survey(cells, rows, numbers, texts, self.request))
+        if rows.streams is not None and rows.named is None and rows.streams[0].is_valid:
+            is_named = is_present(rows.streams)
+            is_once_each = 2 * is_named.sum() < len(rows) and is_named.sum() == len(codes_of(rows.streams)[1])
+            if is_once_each and "" not in self.request.log.streams():
+                self._note_where(cells.parts("stream"), ~is_named, _UNFILLED)
+        self._is_judged = True
+
+    def _rejects(self, cells: Cells, rows: Rows) -> dict[int, Reject]:
+        rejects: dict[int, Reject] = {}
+        for name, column, faults in self._faults:
+            for row, fault in faults.items():
+                if row not in rejects or fault.is_ambiguity > rejects[row].is_ambiguity:
+                    parts, line = (f"{_shown(column[row])} ", *fault.parts), int(rows.lines[row])
+                    rejects[row] = Reject(
+                        line, parts, cells.raw(row), rows.place(row, name), fault.is_ambiguity
+                    )
+        return rejects
 
     def _notices(self, cells: Cells) -> Iterator[str]:
+        request = self.request
         yield from self._moments.notices if self._moments else ()
-        for name in self.request.ignored() if not cells.roles.issued else ():
-            if as_word(name) in self.request.usual_names("issued") and name in cells.header:
+        for name in request.ignored() if not cells.roles.issued else ():
+            if as_word(name) in request.usual_names("issued") and name in cells.header:
                 yield (
                     f"{quoted(name)} is left out, so forecasts may learn from outcomes that came after their "
                     "issue, and then score better than they could have."
                 )
+        used = {name for name, _ in cells.assigned.values()}.union(request.ignored())
+        bounds = request.bounds(cells.header).items()
+        if unused := [name for name, bound in bounds if bound.level is None and name not in used]:
+            yield f"Left out, as parameters or as bounds that do not give their level: {listed(unused)}."
 
-    def _of_chosen_models(self, cells: Cells) -> tuple[Cells, list[str]]:
-        """The rows of the models that are not left out, and the names of all."""
-        codes, names = codes_of(keys.read_models(cells.parts("model")[0][1])[0])
-        left_out, chosen = set(map(folded, self.request.ignored())), self.request.chosen
-        models = list(map(folded, names.to_pylist()))
-        wanted = set(models if chosen is None else map(folded, chosen)) - left_out
-        is_used = np.array([*(model in wanted for model in models), True])[codes]
-        return cells if is_used.all() else cells.take(np.flatnonzero(is_used)), names.to_pylist()
+    @property
+    def _zone(self) -> tzinfo:
+        dialect = self._moments.dialect if self._moments else self.request.dialect
+        return UTC if dialect.time_unit == "d" else dialect.zone
 
-    def _convert_values(self, draft: Draft, columns: dict[str, Any]) -> Floats:
+    def _convert_values(self, cells: Cells, columns: dict[str, Any]) -> Floats:
         has_features = self.request.problem in ("regression", "classification")
         read = partial(self.numbers.read, takes_truth=has_features)
-        by_column = np.empty((len(columns), len(draft.cells.lines)))
+        by_column, bounds = np.empty((len(columns), len(cells.lines))), self.request.bounds(cells.header)
         for values, (name, column) in zip(by_column, columns.items(), strict=True):
             values[:], faults = floats_of(column, read, NOT_A_NUMBER)
-            draft.note(name, column, faults)
-        for column in draft.cells.nameless:
-            filled = np.flatnonzero(is_present(texts_of(column, read_names)[0]))
-            draft.note("", column, dict.fromkeys(filled.tolist(), _NAMELESS))
+            self._note(name, column, faults)
+            if name in bounds:
+                self._note_where([(name, column)], np.isinf(values), _NOT_FINITE)
+        for column in cells.nameless:
+            self._note_where([("", column)], is_present(texts_of(column, read_names)[0]), _NAMELESS)
         return _canonical(by_column)
 
     def _named(self, cells: Cells, values: Floats, outcomes: Any) -> Bools | None:
@@ -139,21 +255,19 @@ class Converter:
         is_empty = ~named.any(axis=1) & bool(cells.values)
         if self.request.is_feed and outcomes is not None and self.request.problem != "bandit":
             # A feed with a fixed schema sends its outcomes with null forecasts, and may send them early.
-            is_empty &= ~is_present(outcomes) if isinstance(outcomes, pa.Array) else np.isnan(outcomes)
+            is_empty &= ~is_there(outcomes)
         for row in np.flatnonzero(is_empty).tolist():
             names = cells.names_of(row)
             named[row] = [name in names for name in cells.values]
         return named
 
-    def _convert_role(self, draft: Draft, role: str) -> Any:
-        parts = draft.cells.parts(role)
+    def _role(self, cells: Cells, role: str) -> Any:
+        parts = cells.parts(role)
         name, column = parts[0]
-        if role in TIME_ROLES:
-            return self._convert_times(draft, role)
         if role == "stream":
             streams, by_part = keys.read_streams(parts)
             for part, faults in zip(parts, by_part, strict=True):
-                draft.note(*part, faults)
+                self._note(*part, faults)
             return streams
         if role in self._text_readers:
             converted, faults = texts_of(column, self._text_readers[role])
@@ -167,83 +281,118 @@ class Converter:
             read = partial(self.numbers.read, takes_truth=role == "outcome")
             numbers, faults = floats_of(column, read, NOT_A_NUMBER)
             converted = _canonical(numbers.copy())
-        draft.note(name, column, faults)
+        self._note(name, column, faults)
         return converted
 
-    def _convert_times(self, draft: Draft, role: str) -> Floats:
-        parts = draft.cells.parts(role)
+    def _times(self, cells: Cells, role: str) -> dict[str, Floats]:
+        parts = cells.parts(role)
         if self._moments is None:
             request = self.request
             # A zone also changes how later times with none are read, so a log takes one late only if it must.
-            takes_zone = not request.experts or request.assumes_timing or request.by_calendar
+            takes_zone = not request.experts or request.log.assumes_timing or request.log.by_calendar
             self._moments = MomentReader(
                 request.dialect, *parts[0], learns=not request.is_feed, takes_zone=takes_zone
             )
         moments = self._moments.read([name for name, _ in parts], [column for _, column in parts])
         for part, faults in zip(parts, moments.faults, strict=False):
-            draft.note(*part, faults)
+            self._note(*part, faults)
         first, second = moments.first, moments.second
         if first is second:
-            return _canonical(np.ascontiguousarray(first))
+            return {ROLE_FIELDS[role]: _canonical(np.ascontiguousarray(first))}
         if role == "time":
-            draft.second_passes = second
-            return _canonical(first)
+            return {"times": _canonical(first), "second_times": second}
         # Around a change of the clock, these are the readings under which nothing is learned too soon.
-        return _canonical(np.minimum(first, second) if role == "issued" else np.maximum(first, second))
+        return {role: _canonical((np.minimum if role == "issued" else np.maximum)(first, second))}
 
-    def _times_by_horizon(self, draft: Draft, fields: dict[str, Any]) -> Floats:
-        """A hub that gives no target date counts in the unit that its target names: "wk inc flu hosp"."""
-        name, column = draft.cells.parts("horizon")[0]
-        horizons, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
-        days = np.full(len(horizons), ABSENT)
-        if "streams" in fields and "issued" in fields:
-            codes, names = codes_of(fields["streams"])
+    def _by_lead(self, cells: Cells, fields: dict[str, Any]) -> dict[str, Floats]:
+        """The time from the issue, or the issue from the time. A hub's target names the unit."""
+        name, column = cells.parts("lead")[0]
+        leads, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
+        self._note(name, column, faults)
+        if not (unit := cells.roles.lead_unit):
+            codes, names = codes_of(fields.get("streams", pa.nulls(len(leads), pa.string())))
             days = np.array([*map(_days_in_step, names.to_pylist()), ABSENT])[codes]
-        unknown = Fault("counts steps of unknown length. Add a column target_end_date.", is_ambiguity=True)
-        unplaced = np.flatnonzero(np.isnan(days) & ~np.isnan(horizons)).tolist()
-        draft.note(name, column, faults | dict.fromkeys(unplaced, unknown))
-        return _canonical(fields.get("issued", 0) + horizons * days * DAY)
+            self._note_where([(name, column)], np.isnan(days) & ~np.isnan(leads), _NO_UNIT)
+            leads, unit = leads * days, "d"
+        self._note_where([(name, column)], abs(leads) > _LONGEST_LEAD, Fault("is too far ahead."))
+        leads = np.where(abs(leads) > _LONGEST_LEAD, ABSENT, leads)
+        if "issued" in fields:
+            return {"times": _canonical(shifted(fields["issued"], leads, unit, self._zone))}
+        return {"issued": _canonical(shifted(fields["times"], -leads, unit, self._zone))}
 
-    def _long_fields(self, draft: Draft) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
-        for role, name, read in (
-            ("model", "models", keys.read_models),
-            ("level", "row_levels", keys.read_levels),
+    def _checked_known(self, cells: Cells, fields: dict[str, Any]) -> Floats:
+        """When the outcomes became known. A bare date is the end of that day, but beside a date."""
+        request, column, known = self.request, cells.parts("known")[0][1], fields["known"]
+        times = fields.get("times", np.full(len(known), ABSENT))
+        has_clock = ~(period_ends(times - 1, "1d", self._zone) <= times)
+        if has_clock.any() and (request.is_feed or are_bare_dates(column[:1]).all()):
+            is_bare = are_bare_dates(column)
+            # A feed's records stand alone. In a table, a date among times of day is how a midnight was saved.
+            is_whole_day = is_bare & has_clock if request.is_feed else is_bare.all()
+            known = np.where(is_whole_day & ~np.isnan(known), period_ends(known, "1d", self._zone), known)
+        # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
+        if "outcomes" in fields and ("issued" in fields or not request.stored.issued):
+            is_early = (
+                is_there(fields["outcomes"]) & (known < times) & ~(known > fields.get("issued", ABSENT))
+            )
+            self._note_where(cells.parts("known"), is_early, _TOO_EARLY)
+        return np.asarray(known)
+
+    def _note_unplaced_days(self, cells: Cells, fields: dict[str, Any]) -> None:
+        """An offset does not say when the clock changes, so it cannot show where each local day ends."""
+        log, moments, parts = self.request.log, self._moments, cells.parts("time")
+        if not (parts and moments and (cells.values or cells.parts("value"))) or moments.dialect.timezone:
+            return
+        if known := cells.parts("known"):
+            goes_by_days = bool(are_bare_dates(known[0][1][:1]).all())
+        else:
+            goes_by_days = log.by_calendar or (log.assumes_timing and "issued" not in fields)
+        needs_zone = goes_by_days and moments.has_offsets([column for _, column in parts])
+        if needs_zone and (log.by_calendar or (np.diff(np.unique(fields["times"])) < 23 * HOUR).any()):
+            self._note(*parts[0], {int(np.isnan(fields["times"]).argmin()): _UNPLACED_DAY})
+
+    def _note_unplaced(self, cells: Cells, rows: Rows) -> Bools:
+        """Note the rows that no round can hold, and return which of them are only to be passed over."""
+        is_skipped = np.zeros(len(rows), np.bool_)
+        if (
+            rows.times is not None
+            and rows.second_times is not None
+            and (rows.times > rows.second_times).any()
         ):
-            for part in draft.cells.parts(role):
-                fields[name], faults = read(part[1])
-                draft.note(*part, faults)
-        return fields
-
-    def _note_unplaced(self, draft: Draft) -> None:
-        """Note the rows that no round can hold: in an hour that never was, or lacking a long table's keys."""
-        rows, cells = draft.rows, draft.cells
-        if rows.times is not None and draft.second_passes is not None and self._moments:
-            never = rows.times > draft.second_passes
-            # Exports with a row for each hour of the clock leave this one empty.
-            is_filled = is_given(rows, ["outcomes"]) | self.request.keys_only if never.any() else never
-            draft.skipped += np.flatnonzero(never & ~is_filled).tolist()
-            cause = (
-                f"does not exist in {self._moments.dialect.timezone}, where the clock goes forward and skips "
-                "that hour. If the times ignore summer time, give their offset as --timezone, like +01:00; "
-                "otherwise remove the row, or set it aside with --rejects."
+            # Exports with a row for each hour of the clock leave the hour that it skips empty.
+            never, is_filled = (
+                rows.times > rows.second_times,
+                _is_given(rows, ["outcomes"]) | self.request.keys_only,
             )
-            faults = dict.fromkeys(np.flatnonzero(never & is_filled).tolist(), Fault(cause))
-            draft.note(*cells.parts("time")[0], faults)
-        if isinstance(rows, LongRows):
-            has_value = ~np.isnan(rows.values[:, 0])
-            unnamed = np.flatnonzero(has_value & ~is_present(rows.models)).tolist()
-            draft.note(*cells.parts("model")[0], dict.fromkeys(unnamed, Fault("names no model.")))
-        if isinstance(rows, LongRows) or cells.parts("kind"):
-            is_placed = np.zeros(len(rows), np.bool_) if rows.ids is None else is_present(rows.ids)
-            unplaced = np.flatnonzero(
-                ~(is_placed if rows.times is None else is_placed | ~np.isnan(rows.times))
-            )
+            self._note_where(cells.parts("time"), never & is_filled, _SKIPPED_HOUR)
+            is_skipped |= never & ~is_filled
+        if rows.models is not None:
+            is_unnamed = _is_given(rows, ()) & ~is_present(rows.models)
+            self._note_where(cells.parts("model"), is_unnamed, Fault("names no model."))
+        if rows.models is not None or cells.parts("kind"):
+            is_unplaced = ~_is_given(evolve(rows, values=rows.values[:, :0]), ("ids", "times"))
             if cells.parts("kind"):
-                draft.skipped += unplaced.tolist()  # Such as a hub's forecasts of a season's peak.
-            elif len(unplaced):
-                faults = dict.fromkeys(unplaced[is_given(rows, ["outcomes"])[unplaced]].tolist(), _NO_ROUND)
-                draft.note(*(cells.parts("time") or cells.parts("id"))[0], faults)
+                is_skipped |= is_unplaced  # Such as a hub's forecasts of a season's peak.
+            elif is_unplaced.any():
+                is_faulty = is_unplaced & _is_given(rows, ["outcomes"])
+                self._note_where(cells.parts("time") or cells.parts("id"), is_faulty, _NO_ROUND)
+        return is_skipped
+
+
+def _is_given(rows: Rows, fields: Sequence[str]) -> Bools:
+    """Whether each row has a value, or any of these fields."""
+    given = np.zeros(len(rows), np.bool_)
+    for name in fields:
+        if (column := getattr(rows, name)) is not None and not given.all():
+            given |= is_there(column)
+    return given if given.all() else given | ~np.isnan(rows.values).all(axis=1)
+
+
+def _shown(cell: Any) -> str:
+    if isinstance(cell, pa.Scalar):
+        # A timestamp may lie outside what Python can hold.
+        cell = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell).as_py()
+    return "an empty cell" if cell is None or cell == "" else quoted(cell)
 
 
 def _days_in_step(target: str) -> float:

@@ -1,6 +1,7 @@
 """The sources that a caller means: by a path, a folder, a frame, some dicts, or a list of any of these."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,12 +12,12 @@ from attrs import evolve
 
 from saol_es.inputs.formats.frames import is_frame, prepared
 from saol_es.inputs.formats.sources import STANDARD_INPUT
-from saol_es.inputs.names import HUB_FORECASTS, HUB_TARGETS
 from saol_es.inputs.request import Request
 from saol_es.inputs.source import Source
 from saol_es.model.errors import InputError
 
-_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather", ".xlsx")
+HUB_FORECASTS, HUB_TARGETS = "model-output", "target-data"
 # A hub may publish its target data in several forms. These are the standard ones, best first.
 _TARGET_FILES = ("time-series", "oracle-output")
 _ROUND_PREFIX = re.compile(r"^\d{4}-\d\d-\d\d-")
@@ -58,20 +59,23 @@ def _at_path(name: str, request: Request) -> list[Source]:
     if name == STANDARD_INPUT:
         return [Source(name, evolve(request, source="standard input"))]
     if not path.is_dir():
-        return [Source(name, evolve(request, source=name, file_model=_model_of(path)))]
-    if (path / HUB_FORECASTS).is_dir():
-        files = [*_tables_in(path / HUB_FORECASTS), *_target_files(path / HUB_TARGETS)]
+        return [_file(name, request)]
+    if (forecasts := _forecasts_of_hub(path)).is_dir():
+        files = [*_tables_in(forecasts), *_target_files(path / HUB_TARGETS)]
     else:
         files = _target_files(path) if path.resolve().name == HUB_TARGETS else list(_tables_in(path))
     if not files:
         raise InputError(f"{name} is a folder with no file that ends in {', '.join(_SUFFIXES)}.")
-    return [
-        Source(
-            str(file),
-            evolve(request, source=str(file), file_model=_model_of(file), partitions=_partitions(file, path)),
-        )
-        for file in files
-    ]
+    return [_file(file, evolve(request, partitions=_partitions(file, path)), forecasts) for file in files]
+
+
+def _forecasts_of_hub(hub: Path) -> Path:
+    if not (admin := hub / "hub-config" / "admin.json").is_file():
+        return hub / HUB_FORECASTS
+    try:
+        return hub / str(json.loads(admin.read_bytes()).get("model_output_dir", HUB_FORECASTS))
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"it is not a hub's configuration: {error}.", place=str(admin)) from None
 
 
 def _tables_in(folder: Path) -> Iterator[Path]:
@@ -99,14 +103,14 @@ def _target_files(folder: Path) -> list[Path]:
     return [file for file in files if file.parent == folder]
 
 
-def _model_of(file: Path) -> str:
-    """As in model-output/team-model/2025-01-11-team-model.csv."""
+def _file(name: str | Path, request: Request, hub_forecasts: Path | None = None) -> Source:
+    """A file names its model, as in model-output/team-model/2025-01-11-team-model.csv."""
+    file = Path(name)
     folder = file.absolute().parent
-    if folder.parent.name == HUB_FORECASTS:
-        return folder.name
-    return _ROUND_PREFIX.sub(
-        "", Path(file.name.removesuffix(".gz")).stem.removesuffix(".gz").removesuffix(".snappy")
-    )
+    is_of_team = folder.parent.name == HUB_FORECASTS or file.parent.parent == hub_forecasts
+    stem = Path(file.name.removesuffix(".gz")).stem.removesuffix(".gz").removesuffix(".snappy")
+    model = folder.name if is_of_team else _ROUND_PREFIX.sub("", stem)
+    return Source(str(name), evolve(request, source=str(name), file_model=model, is_of_team=is_of_team))
 
 
 def _partitions(file: Path, folder: Path) -> dict[str, str]:

@@ -13,9 +13,10 @@ from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.listing import list_sources
 from saol_es.inputs.request import Reading, Request
 from saol_es.inputs.rows import Rows
-from saol_es.inputs.table.quantile_columns import with_quantiles
+from saol_es.inputs.table.clocks import placed
+from saol_es.inputs.table.quantile_columns import with_foreign_decision
+from saol_es.inputs.table.timing import with_known_times
 from saol_es.inputs.table.together import read_together
-from saol_es.inputs.timing import with_lag
 from saol_es.inputs.values.arrays import decoded
 from saol_es.model.events import Ints
 
@@ -26,13 +27,12 @@ def read(source: object, **reading: Unpack[Reading]) -> Iterator[Rows]:
     Each row that comes out is a round or an outcome. A record that does not parse becomes a reject, and a
     fault of a whole source raises InputError.
     """
-    said: set[str] = set()
+    said: set[object] = set()
     request = Request(source="", **reading)
-    for found in read_together(list_sources(source, request)):
-        rows = with_lag(found, request)
+    for rows in with_known_times(read_together(list_sources(source, request)), request):
         notices = tuple(notice for notice in dict.fromkeys(rows.notices) if notice not in said)
         said.update(notices)
-        yield evolve(rows, streams=decoded(rows.streams), notices=notices)
+        yield evolve(with_foreign_decision(rows), streams=decoded(rows.streams), notices=notices)
 
 
 def parse_messages(
@@ -49,8 +49,11 @@ def parse_messages(
 
 def convert_separately(cells: Cells, request: Request) -> Rows:
     """Convert a feed's records, so that none bears on how another is read."""
-    converter = Converter(request)
-    draft = converter.convert(cells)
-    converter.place_repeated_hours([draft])
-    rows = with_quantiles(draft.finish(), request)
-    return evolve(rows, streams=decoded(rows.streams))
+    (rows,) = placed([Converter(request).convert(cells)], request)
+    rejects = (
+        reject
+        if reject.text or reject in cells.rejects
+        else evolve(reject, text=cells.raw(int(cells.lines.searchsorted(reject.line))))
+        for reject in rows.rejects
+    )
+    return evolve(with_foreign_decision(rows), streams=decoded(rows.streams), rejects=tuple(rejects))

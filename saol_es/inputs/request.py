@@ -3,18 +3,44 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NotRequired, TypedDict
 
+import numpy as np
 from attrs import field, frozen
 
+from saol_es.inputs.columns.layouts import IN_FORECASTS, USUAL, Bound, bounds_among
 from saol_es.inputs.dialect import Dialect
-from saol_es.inputs.names import IN_FORECASTS, USUAL, folded
+from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Roles
 from saol_es.model.errors import InputError
+from saol_es.model.events import OUTCOME, Floats
+from saol_es.model.options import Option
 
 # The roles that an option can give to a column.
 ASSIGNABLE = (
     *("value", "model", "level"),
-    *("outcome", "time", "id", "stream", "decision", "propensity", "issued", "known"),
+    *("outcome", "time", "id", "stream", "decision", "propensity", "issued", "known", "lead", "fold"),
 )
+
+
+@frozen(kw_only=True)
+class LogFacts:
+    """What the reader of a whole table must know of the log that it goes into."""
+
+    # Whether the log's timing goes by the clock, so that a table with only times is put in their order.
+    by_time: bool = False
+    # Whether its outcomes wait for the end of a day or week, and whether it was given no timing at all.
+    by_calendar: bool = False
+    assumes_timing: bool = False
+    delay_microseconds: int = 0
+    # Format 1 has no times of issue.
+    holds_issues: bool = True
+    streams: Callable[[], Collection[str]] = tuple
+    columns_of: Callable[[str], Collection[str]] = lambda stream: ()
+    # The newest records of one of its streams.
+    recent: Callable[[], Floats] = lambda: np.empty((0, OUTCOME))
+
+
+# For a feed, or a table that is read again: it is taken as it comes, and no column is doubted.
+NO_LOG = LogFacts()
 
 
 class Reading(TypedDict):
@@ -25,10 +51,8 @@ class Reading(TypedDict):
     stored: Roles | None
     dialect: Dialect
     experts: NotRequired[Collection[str]]
-    by_time: NotRequired[bool]
-    by_calendar: NotRequired[bool]
-    assumes_timing: NotRequired[bool]
-    streams: NotRequired[Callable[[], Collection[str]]]
+    levels: NotRequired[tuple[float, ...]]
+    log: NotRequired[LogFacts]
 
 
 def _or_no_roles(roles: Roles | None) -> Roles:
@@ -50,19 +74,18 @@ class Request:
     dialect: Dialect
     # The experts or features that the log already has, which stay so whatever they are called.
     experts: frozenset[str] = field(default=frozenset(), converter=_folded_all)
-    # Whether the log's timing goes by the clock, so that a table with only times is put in their order.
-    by_time: bool = False
-    # Whether its outcomes wait for the end of a day or week, and whether it was given no timing at all.
-    by_calendar: bool = False
-    assumes_timing: bool = False
-    # Gives the names of the log's streams, whose rounds a file of outcomes may settle.
-    streams: Callable[[], Collection[str]] = tuple
+    levels: tuple[float, ...] = ()
+    log: LogFacts = NO_LOG
     # Whether each record stands alone, as a broker's messages do.
     is_feed: bool = False
-    # Of one of several sources: the name of its model if it names none, and whether any is a hub's.
+    is_pipe: bool = False
+    # Of one of several sources: the name of its model if it names none, whether it is in a team's folder of
+    # a hub, whether any is a hub's, and whether any has the outcomes.
     is_one_of_several: bool = False
     file_model: str | None = None
+    is_of_team: bool = False
     is_beside_hub: bool = False
+    is_beside_outcomes: bool = False
     # The columns of all of them, any of which an option may name.
     all_columns: Collection[str] = ()
     # Columns that only its path holds, as in store=7/part-0.parquet.
@@ -72,13 +95,12 @@ class Request:
 
     def __attrs_post_init__(self) -> None:
         if self.roles.outcome is not None and not self.has_outcome:
+            cause = f" does not apply to the problem {self.problem}, which has no outcome column."
+            raise InputError(Option("outcome"), cause)
+        if self.is_feed and (self.roles.model or self.roles.value or self.roles.level or self.roles.fold):
             raise InputError(
-                f"--outcome does not apply to the problem {self.problem}, which has no outcome column."
-            )
-        if self.is_feed and (self.roles.model or self.roles.value or self.roles.level):
-            raise InputError(
-                "a feed's record must hold all of a round's forecasts, so --model, --value and --level do "
-                'not apply. Write them like {"id": "a17", "gam": 61.2, "gbm": 63.0}, or use `saol ingest`.'
+                "a feed's record must hold all of a round, so it can have no column of models, levels or "
+                'folds. Write it like {"id": "a17", "gam": 61.2, "gbm": 63.0}, or use `saol ingest`.'
             )
 
     @property
@@ -97,12 +119,20 @@ class Request:
     def missing(self) -> tuple[str, ...]:
         return self.roles.missing or self.stored.missing
 
+    def bounds(self, names: Collection[str]) -> dict[str, Bound]:
+        """The columns that belong to an expert. One that the log or the user calls an expert stays one."""
+        found = bounds_among(tuple(names), self.levels) if self.is_forecast else {}
+        own = self.experts.union(map(folded, self.chosen or ())) if found else ()
+        return {name: bound for name, bound in found.items() if folded(name) not in own}
+
     def place(self, line: int) -> str:
         return f"{self.source}, {self.unit} {line}"
 
     def usual_names(self, role: str) -> tuple[str, ...]:
         """The names that give a column a role when neither the user nor the log names one, best first."""
         if role == "outcome" and not self.has_outcome:
+            return ()
+        if role == "fold" and (self.is_feed or self.stored != Roles()):
             return ()
         if role == "propensity":
             return ("propensity",) if self.problem == "bandit" else ()

@@ -1,16 +1,16 @@
 """Batches of input rows: parsed and typed, but not yet matched against the log."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from attrs import evolve, field, frozen
 
-from saol_es.inputs.values.arrays import from_numpy
+from saol_es.inputs.values.arrays import from_numpy, is_present
 from saol_es.model.errors import InputError
 from saol_es.model.events import Bools, Floats, Ints
-from saol_es.model.options import Phrase, as_phrase
+from saol_es.model.options import Option, Phrase, as_phrase
 
 # The field of Rows that holds the column of each role.
 ROLE_FIELDS = {
@@ -24,8 +24,10 @@ ROLE_FIELDS = {
     "propensity": "propensities",
     "correction": "corrections",
 }
+LEAD_UNITS = ("mo", "w", "d", "h", "min")
 TIME_ROLES = ("time", "issued", "known")
-PER_ROW = ("lines", "origins", "values", "quantiles", "named", *ROLE_FIELDS.values())
+_WHILE_READING = ("models", "row_levels", "folds", "second_times")
+PER_ROW = ("lines", "origins", "values", "quantiles", "named", *ROLE_FIELDS.values(), *_WHILE_READING)
 # An origin is the number of a source, shifted by this many bits, plus a line of that source.
 LINE_BITS = 40
 
@@ -67,6 +69,10 @@ class Roles:
     propensity: str | None = None
     issued: str | None = None
     known: str | None = None
+    # The column of how far ahead each forecast looks, with what it counts; and that of a backtest's folds.
+    lead: str | None = None
+    lead_unit: str | None = None
+    fold: str | None = None
     # In a long table: the columns of the expert's name, of its forecast, and of that quantile's level.
     model: str | None = None
     value: str | None = None
@@ -77,14 +83,18 @@ class Roles:
     missing: tuple[str, ...] = field(default=(), converter=_markers)
     # No option, but found in a hub's forecasts: how long after its time an outcome is still unknown.
     lag_seconds: int = 0
+    # No option either: what was assumed, where issue or known times had to be filled in.
+    assumed: str | None = None
 
     def __attrs_post_init__(self) -> None:
-        for role in (*ROLE_FIELDS, "model", "value", "level"):
+        for role in (*ROLE_FIELDS, "model", "value", "level", "lead", "fold"):
             if not isinstance(name := getattr(self, role, None), str | None):
                 advice = " For an 80% interval, give quantiles=[0.1, 0.9]." * (role == "level")
                 raise InputError(
-                    f"--{role} takes a column's name as text, not {type(name).__name__}.{advice}"
+                    Option(role), f" takes a column's name as text, not {type(name).__name__}.{advice}"
                 )
+        if self.lead_unit not in (None, *LEAD_UNITS):
+            raise InputError(Option("lead_unit"), f" must be one of {', '.join(LEAD_UNITS)}.")
 
 
 @frozen
@@ -96,6 +106,8 @@ class Reject:
     # The record as the source has it.
     text: str = ""
     place: str | None = None
+    # Whether the fault is the whole source's, so that setting such records aside would lose good data.
+    is_ambiguity: bool = False
 
     @property
     def error(self) -> InputError:
@@ -114,11 +126,13 @@ def taken_from(column: Any, rows: Ints) -> Any:
     return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]
 
 
+def is_there(column: Any) -> Bools:
+    return is_present(column) if isinstance(column, pa.Array) else ~np.isnan(column)
+
+
 @frozen(kw_only=True, eq=False)
 class Rows:
     """Rows of a source, one for each round or outcome. A missing number is ABSENT, and missing text null."""
-
-    per_row: ClassVar[tuple[str, ...]] = PER_ROW
 
     source: str
     # What `lines` counts: "line", "row" or "message".
@@ -149,15 +163,25 @@ class Rows:
     corrections: Bools | None = None
     # For records, which have no header: which of the names each one has, even with no value.
     named: Bools | None = None
+    # These are gone once the table is read. In a long table: each row's model, and its level or ABSENT.
+    models: pa.DictionaryArray | None = None
+    row_levels: Floats | None = None
+    folds: pa.StringArray | None = None
+    # Each row's time if it is on the second pass of an hour that the clock repeats.
+    second_times: Floats | None = None
+    # What options can name in a long table: its columns, and the batch's models, chosen or not.
+    nameable: tuple[str, ...] = ()
     # True of a table of outcomes that is joined to forecasts. Such a table also covers times that nobody
     # forecast, so its rows settle the rounds that the log holds, and the rest are passed over.
     only_settles: bool = False
+    # After the last of those: the origins of the outcomes that were joined to no forecast.
+    unjoined: Ints | None = None
     # The roles as they were found in the source, and the records among these that did not parse.
     roles: Roles = field(factory=Roles)
     rejects: tuple[Reject, ...] = ()
     # For the receipt: how many of the source's rows were passed over, and sentences on how it was read.
     skipped: int = 0
-    notices: tuple[str, ...] = ()
+    notices: tuple[str | Phrase, ...] = ()
     # The zone of the times, where the source itself states it.
     zone: str | None = None
     # How much of the source has been read, from 0 to 1, where that is known.
@@ -177,19 +201,19 @@ class Rows:
 
     def take(self, rows: Ints) -> Self:
         rows = np.asarray(rows, np.int64)
-        present = {name: column for name in self.per_row if (column := getattr(self, name)) is not None}
+        present = {name: column for name in PER_ROW if (column := getattr(self, name)) is not None}
         taken: dict[str, Any] = {name: taken_from(column, rows) for name, column in present.items()}
         return evolve(self, **taken)
 
+    def before(self, line: int) -> Self:
+        """The rows and the rejects that come before a line."""
+        rejects = tuple(reject for reject in self.rejects if reject.line < line)
+        return evolve(self.take(np.flatnonzero(self.lines < line)), rejects=rejects)
 
-@frozen(kw_only=True, eq=False)
-class LongRows(Rows):
-    """Rows of a long table, before they are gathered into rounds. Each has one value."""
-
-    per_row: ClassVar[tuple[str, ...]] = (*PER_ROW, "models", "row_levels")
-
-    models: pa.DictionaryArray
-    # ABSENT for a point forecast.
-    row_levels: Floats | None = None
-    # What --columns and --ignore can name: the table's columns, and the batch's models, chosen or not.
-    nameable: tuple[str, ...] = ()
+    def remarks(self) -> Self:
+        """What was rejected, skipped and noticed, with no rows."""
+        nothing: dict[str, Any] = dict.fromkeys(PER_ROW) | {
+            "lines": self.lines[:0],
+            "values": np.empty((0, 0)),
+        }
+        return evolve(self, **nothing, names=(), levels=(), progress=None)

@@ -1,6 +1,7 @@
 """The failures that users can expect, each with a code and the exit status that the command gives it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from saol_es.model.options import Option, Phrase, spelled
@@ -46,6 +47,7 @@ class SaolError(Exception):
         code: A short name for its kind, for programs.
         place: Where in the input or the log it lies, or None. The text begins with it.
         option: The keyword that it names first as the way out, or None.
+        aftermath: What became of the log, in words, or None.
         choices: Sets of options, any one of which would get past it.
         message: Its text with options spelled as for the command. `str(error)` spells them for Python.
 
@@ -65,6 +67,7 @@ class SaolError(Exception):
         choices: Sequence[Sequence[Option]] = (),
     ) -> None:
         super().__init__(*parts)
+        self.aftermath: str | None = None
         self.parts, self.code, self._place, self.choices = parts, code or self.code, place, choices
 
     @property
@@ -77,11 +80,30 @@ class SaolError(Exception):
     @property
     def _phrase(self) -> Phrase:
         is_placed = not self._place or spelled(self.parts).startswith(self._place)
-        return self.parts if is_placed else (f"{self._place}: ", *self.parts)
+        placed = self.parts if is_placed else (f"{self._place}: ", *self.parts)
+        return (*placed, f"\n{self.aftermath}") if self.aftermath else placed
+
+    def _text(self, command: Sequence[str] = (), *, for_python: bool = False) -> str:
+        lines = [spelled(self._phrase, for_python=for_python)]
+        if self.choices:
+            which = "these" if len(self.choices) == 1 else "whichever of these is right"
+            lines.append(
+                f"{'Run' if command else 'Add'} {'this' if command and which == 'these' else which}:"
+            )
+        for choice in self.choices:
+            words = [*command, *(word for option in choice for word in option.words)]
+            lines.append(
+                f"  {', '.join(option.for_python for option in choice) if for_python else shlex.join(words)}"
+            )
+        return "\n".join(lines)
+
+    def after(self, command: Sequence[str]) -> str:
+        """Its message, in which each choice is a whole command: the one that failed, with more options."""
+        return self._text(command)
 
     @property
     def message(self) -> str:
-        return spelled(self._phrase)
+        return self._text()
 
     @property
     def option(self) -> str | None:
@@ -89,7 +111,7 @@ class SaolError(Exception):
         return next((in_python(f"--{option}").partition("=")[0] for option in named), None)
 
     def __str__(self) -> str:
-        return in_python(spelled(self._phrase, for_python=True))
+        return self._text(for_python=True) if self.choices else in_python(self._text(for_python=True))
 
 
 class InputError(SaolError, ValueError):

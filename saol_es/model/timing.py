@@ -91,8 +91,11 @@ def describe(
     has_known: bool = False,
     zone: object = "UTC",
     is_live: bool = False,
+    assumed: str | None = None,
 ) -> str:
     """The timing in plain words, for rounds that have those fields. It says what was assumed."""
+    if assumed:
+        return f"assumed: {assumed}. If outcomes came sooner or later, say so with a known column or a delay."
     span = settings.delay_microseconds and span_text(settings.delay_microseconds)
     waits = []
     if has_known:
@@ -107,7 +110,7 @@ def describe(
     elif has_times and settings.assumes_timing and not is_live:
         return (
             f"assumed: an outcome is learned once its calendar day is over, in {zone}. "
-            "If they came sooner or later, say so with --issued, --known or --delay."
+            "If they came sooner or later, say so with an issued or known column, or a delay."
         )
     if settings.together > 1:
         waits.append(f"once its group of {settings.together:,} rounds is decided")
@@ -116,5 +119,5 @@ def describe(
     if not waits and is_live:
         return "live: an outcome is learned when it arrives."
     if not waits and settings.assumes_timing:
-        return "assumed: an outcome is learned before the next row. If they came later, say so with --delay."
+        return "assumed: an outcome is learned before the next row. If they came later, say so with a delay."
     return f"as given: an outcome is learned {', and '.join(waits) or 'before the next row'}."

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
+from functools import cache
 from typing import Any, TypedDict
 
+import numpy as np
 from attrs import asdict, evolve, fields_dict
 
-from saol_es.inputs import Dialect, Roles
-from saol_es.inputs.faults import listed
+from saol_es.inputs import Dialect, Roles, Rows
 from saol_es.inputs.names import folded
+from saol_es.inputs.request import LogFacts
 from saol_es.model.errors import InputError
+from saol_es.model.events import OUTCOME, Floats
+from saol_es.model.options import Option
 from saol_es.model.zones import Zone, parse_zone
 from saol_es.storage.sealed import ROLES, TIMEZONE, pack_note, read_note
 from saol_es.writing.commit.creation import pin_if_asked
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.matching.policy import Policy
-from saol_es.writing.matching.spelling import plain_spelling
+
+_RECENT_EVENTS = 64
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -28,6 +33,9 @@ class ReadingOptions(TypedDict, total=False):
     stream: str | Iterable[str] | None
     issued: str | None
     known: str | None
+    lead: str | None
+    lead_unit: str | None
+    fold: str | None
     decision: str | None
     propensity: str | None
     model: str | None
@@ -56,7 +64,9 @@ def _zone_name(zone: Any) -> str:
         return f"{datetime.now(zone):%z}" if zone.utcoffset(None) else "UTC"
     name = zone if isinstance(zone, str) else getattr(zone, "key", None) or getattr(zone, "zone", None)
     if not isinstance(name, str):
-        raise InputError(f'--timezone must be a name like "Europe/Berlin", or a ZoneInfo, not {zone!r}.')
+        raise InputError(
+            Option("timezone"), f' must be a name like "Europe/Berlin", or a ZoneInfo, not {zone!r}.'
+        )
     return name
 
 
@@ -95,20 +105,31 @@ class Reading:
             "stored": self._stored,
             "dialect": Dialect(**dialect),
             "experts": self._columns(),
+            "levels": writer.log.settings.quantiles,
         }
 
-    def of_the_log(self, policy: Policy) -> dict[str, Any]:
-        """What the reader of a table must know beside that."""
+    def of_the_log(self, policy: Policy) -> LogFacts:
         settings = self._writer.log.settings
         goes_by_clock = settings.calendar or settings.delay_microseconds or settings.assumes_timing
-        by_time = bool(goes_by_clock) and settings.format > 1 and not policy.arrival_order
-        streams = self._writer.store.streams
-        return {
-            "by_time": by_time,
-            "streams": streams,
-            "by_calendar": bool(settings.calendar),
-            "assumes_timing": settings.assumes_timing,
-        }
+        return LogFacts(
+            by_time=bool(goes_by_clock) and settings.format > 1 and not policy.arrival_order,
+            by_calendar=bool(settings.calendar),
+            assumes_timing=settings.assumes_timing,
+            delay_microseconds=settings.delay_microseconds,
+            holds_issues=settings.format > 1,
+            streams=self._writer.store.streams,
+            columns_of=self._columns,
+            recent=cache(self._recent),
+        )
+
+    def _recent(self) -> Floats:
+        with self._writer.in_step() as writer:
+            parts = [np.empty((0, OUTCOME))]
+            for name, tip in writer.log.read_tips(writer.store.streams()[:1]).items():
+                history = writer.log.stream_at(name, tip)
+                start = max(history.size - _RECENT_EVENTS, history.pruned.events)
+                parts += (events.records[:, :OUTCOME] for events in history.events(start))
+            return np.concatenate(parts)
 
     def _columns(self, stream: str | None = None) -> tuple[str, ...]:
         """The columns of that stream, or of the first."""
@@ -132,7 +153,8 @@ class Reading:
         new = {
             role: name
             for role, name in found
-            if name and (getattr(self._given, role) or not getattr(kept, role) or role == "lag_seconds")
+            if name
+            and (getattr(self._given, role) or not getattr(kept, role) or role in ("lag_seconds", "assumed"))
         }
         self._stored = evolve(kept, **new)
         if self._stored != self.arguments["stored"]:
@@ -142,29 +164,8 @@ class Reading:
             )
         return notes
 
-    def require_roles(self, batch: Batch, is_piped: bool) -> None:
-        """Refuse a table whose outcome would be taken as an expert, or whose streams would be merged."""
-        rows, stored = batch.rows, self._stored
-        if stored and stored.stream and rows.streams is None and rows.named is None and not self._columns(""):
-            raise InputError(
-                f'{rows.source} has no column "{stored.stream}", which names the streams of this log.'
-            )
-        # A pipe's first records may well be decisions.
-        if (
-            rows.roles.outcome
-            or self._given.outcome
-            or batch.settings.layout.is_paired
-            or (is_piped and rows.named is not None)
-        ):
-            return
-        # Nor can one of a long table's models be its outcome.
-        if rows.roles.model or rows.roles.level:
-            return
-        known = set(map(plain_spelling, self._columns(next(iter(batch.streams))) or self._columns()))
-        strangers = [column for column in rows.names if plain_spelling(column) not in known]
-        if strangers and (not stored or (stored.outcome and known and rows.named is None)):
-            usual = stored.outcome if stored else "y"
-            raise InputError(
-                f"{rows.source}: no column is called {usual}, so the outcome may be {listed(strangers)}. "
-                f'Name it with --outcome. If the outcomes are yet to come, give that option "{usual}".'
-            )
+    def require_streams(self, rows: Rows) -> None:
+        """Refuse a table whose streams would be merged."""
+        name = self._stored and self._stored.stream
+        if name and rows.streams is None and rows.named is None and not self._columns(""):
+            raise InputError(f'{rows.source} has no column "{name}", which names the streams of this log.')

@@ -10,19 +10,15 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from saol_es.history.ids import id_hashes
-from saol_es.inputs import Rows, parse_messages, read, tail
+from saol_es.inputs import parse_messages, read, tail
 from saol_es.model.errors import InputError
-from saol_es.model.events import ABSENT, Events
+from saol_es.model.events import Events
 from saol_es.storage.sealed import CURSOR, pack_note, unpack_note
 from saol_es.writing.commit.writer import Writer
-from saol_es.writing.cutoffs import with_cutoffs
 from saol_es.writing.gathering import gathered
 from saol_es.writing.intake import Intake, Listener
-from saol_es.writing.matching.faults import value_faults
-from saol_es.writing.matching.incoming import Batch, Incoming, ids_are_distinct, prepare
+from saol_es.writing.matching.incoming import Batch, copied, prepare
 from saol_es.writing.matching.policy import DIRECT_CALL, Policy
-from saol_es.writing.matching.revisions import file_stamp
 from saol_es.writing.prefetch import prefetched
 from saol_es.writing.reading import Reading
 from saol_es.writing.receipt import Receipt
@@ -33,27 +29,23 @@ def ingest(
     writer: Writer, source: Any, policy: Policy, options: Mapping[str, Any], on_batch: Listener
 ) -> Receipt:
     reading = Reading(writer, options)
-    stager = Stager(writer, evolve(policy, zones=reading.zones), reading.zone, file_stamp(source))
+    stager = Stager(writer, evolve(policy, zones=reading.zones), reading.zone)
     intake = Intake(writer, stager, on_batch)
-    rows = read(source, **reading.arguments, **reading.of_the_log(policy))
-    rows = with_cutoffs(rows) if writer.log.settings.format > 1 else rows
+    rows = read(source, **reading.arguments, log=reading.of_the_log(policy))
 
     def batches() -> Generator[Batch | None, None, None]:
-        is_checked = False
         for batch in prefetched(gathered(rows, lambda some: prepare(writer.log.settings, some))):
             if batch and batch.streams and not batch.rows.only_settles:
-                if not is_checked:
-                    reading.require_roles(batch, is_piped=isinstance(source, str) and source == "-")
-                intake.notes, is_checked = reading.notes_for(batch), True
-                stager.zone = reading.zone
+                reading.require_streams(batch.rows)
+                intake.notes, stager.zone = reading.notes_for(batch), reading.zone
             yield batch
 
     try:
         with closing(batches()) as ready:
             intake.take_all(ready)
     except InputError as error:
-        message = f"{error.message}\n{_aftermath(writer, intake.receipt)}"
-        raise type(error)(message, code=error.code, place=error.place) from None
+        error.aftermath = _aftermath(writer, intake.receipt)
+        raise
     return intake.receipt
 
 
@@ -63,7 +55,8 @@ def without_aftermath() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise error.__context__ if isinstance(error.__context__, InputError) else error from None
+        error.aftermath = None
+        raise
 
 
 def _aftermath(writer: Writer, receipt: Receipt) -> str:
@@ -124,15 +117,6 @@ def receive(
 
 
 def append(writer: Writer, stream: str, events: Events) -> Receipt:
-    settings, size = writer.log.settings, len(events)
-    events = evolve(events, records=np.array(events.records, np.float64, order="C"))
-    events.records[np.isnan(events.records)] = ABSENT
-    rows = Rows(
-        source="append", unit="event", lines=np.arange(1, size + 1), names=(), values=np.empty((size, 0))
+    return (
+        Intake(writer, Stager(writer, DIRECT_CALL)).take(copied(writer.log.settings, stream, events)).receipt
     )
-    hashes = id_hashes(events)
-    incoming = Incoming(events, rows, np.arange(size), hashes, ids_are_distinct(hashes))
-    batch = Batch(
-        settings, rows, {stream: incoming} if size else {}, value_faults(settings, events), is_copy=True
-    )
-    return Intake(writer, Stager(writer, DIRECT_CALL)).take(batch).receipt

@@ -296,5 +296,10 @@ class Stager:
         if settings.assumes_timing and not (is_backtest or has_issued or has_known):
             return "live: an outcome is learned from when it arrives."
         return describe(
-            settings, has_times=has_times, has_issued=has_issued, has_known=has_known, zone=self.zone
+            settings,
+            has_times=has_times,
+            has_issued=has_issued,
+            has_known=has_known,
+            zone=self.zone,
+            assumed=rows.roles.assumed,
         )

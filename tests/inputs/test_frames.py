@@ -48,10 +48,10 @@ def test_the_keys_of_joined_frames_are_streams_and_their_row_numbers_are_dropped
 
 def test_an_index_that_may_say_something_is_never_dropped_or_averaged_in(attempt, load):
     frame = pd.DataFrame({"time": DAYS, "y": 1.5, "a": 2.5})
-    assert '--issued "(index)"' in attempt(frame.set_axis(DAYS - pd.Timedelta(days=1))).error
-    assert '--stream "(index)"' in attempt(frame.set_axis(["north"] * 3)).error
+    assert "--issued '(index)'" in attempt(frame.set_axis(DAYS - pd.Timedelta(days=1))).error
+    assert "--stream '(index)'" in attempt(frame.set_axis(["north"] * 3)).error
     numbered = frame.set_axis(pd.Index([4, 9, 2], name="plant"))
-    assert '--stream "plant"' in attempt(numbered).error
+    assert 'column "plant" has no role' in attempt(numbered).error
     assert load(numbered, ignore="plant").names == load(frame.set_axis(DAYS)).names == ("a",)
 
 
@@ -63,7 +63,7 @@ def test_an_index_that_says_nothing_new_is_dropped(load):
 
 def test_an_index_gives_no_new_streams_to_a_log_that_has_rounds(attempt, load):
     frame = PANEL.set_index(["store", "item", "when"])
-    assert '--stream "store"' in attempt(frame, after=load("y,a\n1,2\n")).error
+    assert "--stream store,item" in attempt(frame, after=load("y,a\n1,2\n")).error
 
 
 def test_an_index_that_once_held_the_times_gives_way_to_a_column_of_them(load):

@@ -262,16 +262,16 @@ def test_streams_are_named_by_several_columns(load, attempt):
 @pytest.mark.parametrize(
     ("text", "options", "advice"),
     [
-        ("time,team,guess\n2024-01-01,a,1\n2024-01-01,b,2\n", {}, '--model "team" --value "guess"'),
-        ("id,model,quantile,value\nr,a,0.1,1\nr,a,0.9,2\n", {}, '--value "value" --level "quantile"'),
-        ("time,made,a\n2024-01-02,2024-01-01,1\n2024-01-03,2024-01-01,1\n", {}, '--issued "made"'),
-        ("time,horizon,a\n2024-01-02,1,1.5\n2024-01-02,2,1.5\n", {}, "--issued"),
-        ("time,horizon,model,value\n2024-01-02,1,a,1\n", LONG, "--issued"),
+        ("time,team,guess\n2024-01-01,a,1\n2024-01-01,b,2\n", {}, "--model team --value guess"),
+        ("id,model,quantile,value\nr,a,0.1,1\nr,a,0.9,2\n", {}, "--value value --level quantile"),
+        ("time,made,a\n2024-01-02,2024-01-01,1\n2024-01-03,2024-01-01,1\n", {}, "--issued made"),
+        ("time,horizon,a\n2024-01-02,1,1.5\n2024-01-02,2,1.5\n", {}, "--lead horizon"),
+        ("time,horizon,model,value\n2024-01-02,1,a,1\n", LONG, "--lead horizon"),
         ("time,made,model,value\n2024-01-02,2024-01-01,a,1\n", LONG, "--issued"),
         (
             "time,shop,a,b\n" + "".join(f"{day(n)},{s},1,2\n" for n in (1, 2) for s in "ns"),
             {},
-            '--stream "shop"',
+            "--stream shop",
         ),
         ("model,value\na,1\n", LONG, "--time or --id"),
         ("id,model,guess\nr,a,1\n", {"model": "model"}, "--model needs --value"),

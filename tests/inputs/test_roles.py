@@ -62,7 +62,7 @@ def test_a_decision_is_a_number_or_a_name_by_problem(load):
 
 def test_a_text_column_is_refused_until_it_is_left_out(attempt, load):
     text = "y,team,a,referee\n1,Leeds,2,Dean\n3,Hull,4,Moss\n"
-    assert 'Of "team", "referee", give those that name separate series as --stream' in attempt(text).error
+    assert "--ignore team,referee" in attempt(text).error
     assert (
         load(text, ignore=("Team", "referee")).column("a") == load(text, columns=("a",)).column("a") == [2, 4]
     )
@@ -125,14 +125,13 @@ def test_a_column_that_is_no_forecast_is_refused_unless_it_is_chosen(attempt, lo
 
 def test_a_number_that_tells_series_apart_is_refused(attempt):
     frame = pd.concat([panel(plant=number) for number in (98, 101)], ignore_index=True)
-    assert '--stream "plant"' in attempt(frame).error
+    assert "--stream plant" in attempt(frame).error
 
 
 def test_poor_forecasts_are_still_forecasts(load):
-    frame = panel(
-        zero=0, biased=lambda f: f.y + 300, in_watts=lambda f: f.y * 1e3, week=lambda f: f.gam.round()
-    )
-    assert load(frame).names == ("gam", "zero", "biased", "in_watts", "week")
+    noise = np.random.default_rng(1).normal(size=40)
+    frame = panel(ZeroModel=0, biased=lambda f: f.gam + 15, noisy=lambda f: f.y + 20 * noise)
+    assert load(frame).names == ("gam", "ZeroModel", "biased", "noisy")
 
 
 def test_a_horizon_beside_both_times_is_passed_over(load):

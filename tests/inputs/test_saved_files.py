@@ -61,7 +61,7 @@ def test_titles_are_skipped_without_a_known_name_to_go_by(load):
 
 
 def test_names_may_be_numbers(load, attempt):
-    assert load("y,0.1,0.9\n1,2,3\n").names == ("0.1", "0.9")
+    assert load("y,1.5,2.5\n1,2,3\n").names == ("1.5", "2.5")
     assert "line 1: there is no header" in attempt("0.1,0.9\n1,0\n", problem="experts").error
     assert load("0.1,0.9\n1,0\n", problem="experts", skip_rows=0).records == [{"0.1": 1, "0.9": 0}]
 
@@ -135,7 +135,7 @@ def test_a_stream_may_be_called_total(load):
         ("y,a,a \n1,2,3\n", 'more than one column is called "a"'),
         (CLEAN.encode("utf-16"), "--encoding"),
         ("y,a\n1,2\n".encode("utf-16-le"), "--encoding"),
-        ("Dear all\nthe file is late\nmore soon\n", "nor is the rest of the column"),
+        ("Dear all\nthe file is late\nmore soon\n", "which is no number"),
         (b"PK\x03\x04\x14\x00", "cannot be read as a workbook"),
         (b"PAR1\x15\x04 and no more", "cut off, damaged or not Parquet"),
         ("y" * 2 * MAX_LINE_BYTES, "line 1: it is longer than the limit"),

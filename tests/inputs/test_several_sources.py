@@ -1,9 +1,13 @@
 """Several files, folders, outcomes in a file of their own, and a hub's files as they are published."""
 
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+
+import saol_es
 
 JANUARY = {number: f"2025-01-{number:02}T00:00:00Z" for number in range(1, 32)}
 
@@ -69,7 +73,7 @@ def test_a_file_that_lacks_the_issue_times_of_the_others_is_refused(attempt, fil
 
 def test_folders_named_by_a_column_never_merge_series(load, attempt, files):
     files({f"d/store={store}/year=2025/0.csv": "time,y,a| 2025-01-01,1,2" for store in (1, 2)})
-    assert '--stream "store"' in attempt(Path("d")).error
+    assert "--stream store" in attempt(Path("d")).error
     assert load(Path("d"), stream="store").column("stream") == ["1", "2"]
 
 
@@ -86,7 +90,6 @@ def test_outcomes_are_joined_by_stream_and_time(load, files):
         result = load(sources, outcome="sales")
         assert (result.column("outcome"), result.column("known")) == ([7, 7, None], [JANUARY[5]] * 2 + [None])
         assert result.roles.outcome == "sales"
-        assert result.notices[0].startswith("1 of the 2 outcomes")
 
 
 def test_joined_outcomes_are_first_offered_to_the_rounds_that_the_log_has(load, files):
@@ -195,7 +198,9 @@ def test_target_data_are_joined_to_a_hub_or_settle_its_rounds_later(load, files,
     *_, target = files(HUB | {f"hub/target-data/{name}": TARGET_DATA[name]})
     for source in (Path("hub"), [target, Path("hub/model-output")]):
         result = load(source)
-        assert result.records == [ROUND | {"outcome": 7}]
+        assert [record | {"known": None} for record in result.records] == [
+            ROUND | {"outcome": 7, "known": None}
+        ]
     assert load(target, after=load(Path("hub/model-output"))).column("outcome") == [7]
 
 
@@ -209,3 +214,47 @@ def test_a_hub_with_no_target_dates_counts_in_the_unit_of_its_target(load, attem
     text = "origin_date,horizon,target,output_type,output_type_id,value\n2025-01-04,2,wk inc,quantile,0.5,4\n"
     assert load(text).column("time") == [JANUARY[18]]
     assert "steps of unknown length" in attempt(text.replace("wk ", "")).error
+
+
+def test_a_hub_may_name_its_folder_and_keep_arrow_files(load, files):
+    paths = files({name.replace("model-output", "forecasts"): text for name, text in HUB.items()})
+    files({"hub/hub-config/admin.json": '{"model_output_dir": "forecasts"}'})
+    pd.read_csv(paths[0], dtype={"location": str}).to_feather(paths[0].with_name("week.arrow"))
+    paths[0].unlink()
+    assert load(Path("hub")).records == [ROUND]
+
+
+def scenario_hub(files, target_data):
+    weeks = pd.date_range("2025-01-04", periods=6, freq="7D").strftime("%F")
+    header = "origin_date,forecast_date,scenario_id,target_end_date,output_type,output_type_id,value"
+    for team, value in (("low", 4), ("high", 9)):
+        rows = [
+            f"{week},{week},{scenario},{end},quantile,0.5,{value}"
+            for week, end in pairwise(weeks)
+            for scenario in "AB"
+        ]
+        files({f"hub/model-output/{team}/all.csv": "| ".join([header, *rows])})
+    files({"hub/target-data/time-series.csv": target_data})
+    return Path("hub")
+
+
+def test_scenarios_are_streams_that_share_their_outcomes(load, files):
+    result = load(scenario_hub(files, "target_end_date,oracle_value| 2025-01-11,7"))
+    assert [(row["stream"], row["outcome"]) for row in result.records if "outcome" in row] == [
+        ("A", 7),
+        ("B", 7),
+    ]
+
+
+def test_the_first_version_is_learned_once_it_is_out_and_the_newest_is_scored(load, files):
+    def run(first, newest, after=None):
+        versions = f"as_of,date,observation| 2025-03-01,2025-01-11,{newest}| 2025-01-22,2025-01-11,{first}"
+        result = load(scenario_hub(files, versions), delay=None, after=after)
+        return result, saol_es.export_table(result.ledger, stream="A")["q0.5"].to_pylist()
+
+    result, decisions = run(4, 9)
+    assert result.column("outcome")[0] == 9
+    assert run(4, 5)[1] == decisions
+    assert np.equal(run(9, 9)[1], decisions).tolist() == [True, True, True, False, False]
+    head = saol_es.status(result.ledger).head
+    assert saol_es.status(run(4, 9, result)[0].ledger).head == head

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -64,7 +63,9 @@ def issue_of(row):
 
 def backtest(rows, settings, zone):
     with saol_es.open(":memory:", **settings) as ledger:
-        ledger.ingest(pa.Table.from_pylist(rows), timezone=zone, columns="a,b")
+        table = pa.Table.from_pylist(rows)
+        table = table.rename_columns([name.replace("issued", "cutoff") for name in table.column_names])
+        ledger.ingest(table, timezone=zone, columns="a,b")
         return rounds_of(ledger).records[:, DECISION]
 
 
@@ -178,7 +179,8 @@ def test_an_outcome_observed_early_waits_for_the_moment_given_as_known():
     [
         ({"time": day(1), "y": 1}, {}, "assumed: .* calendar day is over, in Europe/Berlin"),
         ({"time": day(1), "y": 1}, {"delay": 0}, "as given: .* before the next row"),
-        ({"time": day(2), "issued": day(1), "y": 1}, {}, "as given: .* issued at or after its time"),
+        ({"time": day(2), "cutoff": day(1), "y": 1}, {}, "as given: .* issued at or after its time"),
+        ({"time": day(2), "issued": day(1), "y": 1}, {}, "assumed: .* once its period is over"),
         ({"time": day(1), "y": None}, {}, "live: .* when it arrives"),
     ],
 )
@@ -196,21 +198,6 @@ def test_a_zone_may_be_an_object_and_is_remembered(zone):
             1,
             11 * 3_600e6,
         )
-
-
-@pytest.mark.parametrize("step", ["h", "D", "W", "MS", "ME", "QS"])
-def test_nixtlas_forecast_tables_count_as_issued_one_step_before_they_begin(step):
-    times = pd.date_range("2024-01-01", periods=7, freq=step)
-    tables = [
-        pd.DataFrame(
-            {"unique_id": "north", "ds": times[at + 1 : at + 4], "cutoff": times[at], "ets": 1.0 * at}
-        )
-        for at in range(4)
-    ]
-    with saol_es.open(":memory:") as ledger:
-        for table in tables:
-            ledger.ingest(table, outcome="y")
-        assert hashes_of(*(table.drop(columns="cutoff") for table in tables)) == hashes(ledger)
 
 
 def test_a_failed_backtest_does_not_speak_of_a_log():

@@ -1,10 +1,11 @@
-"""A source's column names, while each is being given its use."""
+"""A source's column names, while each is being given its role."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from saol_es.inputs.columns.layouts import PLAIN, layout_of
 from saol_es.inputs.faults import RecordError, quoted
-from saol_es.inputs.names import INDEX, as_word, folded, quantile_named
+from saol_es.inputs.names import INDEX, as_word, folded
 from saol_es.inputs.request import Request
 
 # The first cells of the column at a position, as text. Records have none to show.
@@ -21,6 +22,7 @@ class Header:
         self.names = _tidied(names)
         self.constants: dict[int, str] = {}
         self.assigned: dict[str, list[int]] = {}
+        self.bounds = request.bounds(self.names)
         self._left_out = set(map(folded, request.ignored()))
         self._chosen = None if request.chosen is None else set(map(folded, request.chosen))
         self.free = [at for at in range(self.width - nested) if self.names[at] and not self._is_left_out(at)]
@@ -28,6 +30,9 @@ class Header:
         for name, text in request.partitions.items():
             if as_word(name) not in self.words:
                 self.add_constant(name, text)
+        layout = layout_of(self.words)
+        is_long = "value" in layout.roles
+        self.layout = layout if request.is_forecast and not (is_long and request.is_feed) else PLAIN
 
     def add_constant(self, name: str, text: str) -> None:
         self.constants[len(self.names)] = text
@@ -70,6 +75,14 @@ class Header:
                         return self.find(word) or [at]
         return []
 
+    def usual(self, role: str) -> list[int]:
+        return self.recognise(self.layout.roles.get(role) or self.request.usual_names(role))
+
+    def matching(self, pattern: str) -> list[int]:
+        """The source's own free columns with such names, but for experts."""
+        own = (at for at in self.free if at < self.width and not is_index(self.names[at]))
+        return [at for at in own if re.fullmatch(pattern, as_word(self.names[at])) and not self.is_expert(at)]
+
     def is_expert(self, at: int) -> bool:
         key = folded(self.names[at])
         return key in (self._chosen or ()) or key in self.request.experts
@@ -85,10 +98,10 @@ class Header:
         return self._is_among(at, self._left_out)
 
     def _is_among(self, at: int, keys: set[str]) -> bool:
-        """An expert's quantiles are chosen or left out with it."""
+        """An expert's bounds are chosen or left out with it. Commas split a name in a list of names."""
         name = self.names[at]
-        quantile = quantile_named(name) if self.request.is_forecast and keys else None
-        return folded(name) in keys or bool(quantile and folded(quantile[0]) in keys)
+        parts = [self.bounds[name].expert] if name in self.bounds else name.split(",")
+        return bool(keys) and (folded(name) in keys or keys.issuperset(map(folded, parts)))
 
 
 def is_index(name: str) -> bool:

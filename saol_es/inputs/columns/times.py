@@ -6,25 +6,20 @@ from collections.abc import Sequence
 from saol_es.inputs.columns.header import Header
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.faults import RecordError
-from saol_es.inputs.names import HORIZONS, HOURS, YEARS, ZONED_TIME, as_word
+from saol_es.inputs.names import HOURS, YEARS, ZONED_TIME, as_word
 from saol_es.inputs.values.date_spellings import CLOCK, readings, start_of_range
+from saol_es.model.options import Option
 
 _SHOWN_CELLS = 20
-_HORIZON_NAME = re.compile(r"(.+_)?(horizon|ahead|lead_?time)(_.+)?|fh|steps|lead_(days|hours)")
+HORIZON = r"h|fh|steps?|lead|lead_(days|hours)|(.+_)?(horizon|ahead|lead_?time)(_.+)?"
 # Such as "2 days, 0:00:00", "24h", "1 wk ahead", "P1D" and "t+1".
 _SPAN = re.compile(r"[-+]?\d+ ?(min|h|hour|day|wk|week|month)s?\b.*|\d+[dw]|PT?\d+[HDW]|PT\d+M|[tdDh]\+\d+")
 
 
 def is_horizon(name: str, cells: Sequence[str] = ()) -> bool:
     """Whether a column says how far ahead each forecast looks, by its name or by holding spans of time."""
-    if as_word(name) in HORIZONS or _HORIZON_NAME.fullmatch(as_word(name)):
-        return True
-    return bool(cells) and all(map(_SPAN.fullmatch, cells[:_SHOWN_CELLS]))
-
-
-def horizon_advice(*, has_issued: bool) -> str:
-    needed = "the time that it is for with --time" if has_issued else "its time of issue with --issued"
-    return f"Give each forecast {needed}, so that it learns only what was known then."
+    holds_spans = cells and all(map(_SPAN.fullmatch, cells[:_SHOWN_CELLS]))
+    return bool(holds_spans or re.fullmatch(HORIZON, as_word(name)))
 
 
 def holds_times(cells: Sequence[str], dialect: Dialect | None = None) -> bool:
@@ -61,7 +56,11 @@ def is_shippers_stamp(header: Header, at: int) -> bool:
         return True
     raise RecordError(
         'it came through Vector, so its "timestamp" may be when it was shipped. If that is the time that the '
-        "round is for, give --time timestamp; otherwise --ignore timestamp."
+        "round is for, give ",
+        Option("time", "timestamp"),
+        "; otherwise ",
+        Option("ignore", "timestamp"),
+        ".",
     )
 
 
@@ -77,7 +76,7 @@ def complete_time(header: Header) -> None:
         month = header.recognise(["month"])
         day = header.recognise(["day"]) if month else []
         hour = header.recognise(HOURS) if day else []
-        header.assign("time", [*year, *(month or header.recognise(["quarter"])), *day, *hour])
+        header.assign("time", [*year, *(month or header.recognise(["quarter", "week"])), *day, *hour])
     if clock := header.assigned.pop("clock", None):
         header.assigned.setdefault("time", []).extend(clock)
     elif looks_further and len(time := header.assigned.get("time", [])) == 1:

@@ -1,6 +1,7 @@
 """Numbers for texts that hold across batches, and rows joined and compared by them."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,19 @@ import pyarrow as pa
 from attrs import evolve
 
 from saol_es.inputs.faults import quoted
-from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Rows, taken_from
-from saol_es.inputs.values.arrays import codes_of, decoded, is_present
+from saol_es.inputs.request import Request
+from saol_es.inputs.rows import PER_ROW, ROLE_FIELDS, TIME_ROLES, Rows, is_there, taken_from
+from saol_es.inputs.values.arrays import codes_of, decoded
 from saol_es.model.errors import InputError
-from saol_es.model.events import ABSENT, Bools, Floats, Ints
+from saol_es.model.events import ABSENT, Floats, Ints
+from saol_es.model.options import Option
 from saol_es.model.times import to_text
+from saol_es.model.zones import parse_zone
+
+SAME_ROUND = (
+    *("Correct one, or name what tells them apart with ", Option("stream"), ", ", Option("issued"), " or "),
+    *(Option("id"), ". If the clock goes back then, give ", Option("timezone"), "."),
+)
 
 
 class Codes:
@@ -41,14 +50,23 @@ def moments(rows: Rows) -> Floats:
     return np.where(is_unsaid, times, rows.issued) if is_unsaid.any() else rows.issued
 
 
-def is_there(column: Any) -> Bools:
-    return is_present(column) if isinstance(column, pa.Array) else ~np.isnan(column)
+def zone_of(rows: Rows, request: Request) -> tzinfo:
+    return parse_zone(rows.zone or request.dialect.timezone)
+
+
+def joint_codes(batches: Sequence[Rows], field: str) -> Floats:
+    """A field of several batches as numbers, which for text only tell equal from unequal."""
+    codes, parts = Codes(), []
+    for rows in batches:
+        column = getattr(rows, field)
+        parts.append(column if isinstance(column, np.ndarray) else codes.of_column(column, len(rows)))
+    return np.concatenate(parts, dtype=np.float64)
 
 
 def concatenated(batches: Sequence[Rows]) -> Rows:
     """Batches with the same experts and levels as one. A field that only some have is absent in the rest."""
     whole: dict[str, Any] = {}
-    for name in Rows.per_row:
+    for name in PER_ROW:
         parts = [decoded(getattr(rows, name)) for rows in batches]
         if (example := next((part for part in parts if part is not None), None)) is None:
             continue
@@ -78,7 +96,7 @@ def _first_rows(groups: Ints, count: int, rows: Ints) -> Ints:
     return firsts
 
 
-def one_for_each(rows: Rows, groups: Ints, count: int, advice: str) -> Rows:
+def one_for_each(rows: Rows, groups: Ints, count: int) -> Rows:
     """A row for each group. Its rows must agree on the outcome and the like, wherever they give one."""
     firsts = np.empty(count, np.int64)
     firsts[groups[::-1]] = np.arange(len(rows) - 1, -1, -1)
@@ -95,8 +113,9 @@ def one_for_each(rows: Rows, groups: Ints, count: int, advice: str) -> Rows:
             pair = [int(givers[groups[others[0]]]), int(others[0])]
             shown = [_shown(column[row], role) for row in pair]
             raise InputError(
-                f"{rows.place(pair[1], getattr(rows.roles, role))}: {shown[1]} differs from {shown[0]} in "
-                f"{rows.place(pair[0])}, which is the same round. {advice}"
+                f"{shown[1]} differs from {shown[0]} in {rows.place(pair[0])}, which is the same round. ",
+                *SAME_ROUND,
+                place=rows.place(pair[1], getattr(rows.roles, role)),
             )
         filled[ROLE_FIELDS[role]] = taken_from(column, np.where(givers < 0, firsts, givers))
     return evolve(merged, **filled)

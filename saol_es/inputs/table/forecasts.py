@@ -8,20 +8,20 @@ from attrs import evolve
 from numpy.typing import NDArray
 
 from saol_es.inputs.cells import batch_rows
+from saol_es.inputs.columns.layouts import POINT
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import folded
-from saol_es.inputs.rows import LongRows, Reject, Rows
-from saol_es.inputs.table.codes import Codes
+from saol_es.inputs.rows import Reject, Rows
+from saol_es.inputs.table.codes import SAME_ROUND, Codes
 from saol_es.inputs.values.arrays import codes_of, from_numpy, view
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.limits import MAX_COLUMNS
+from saol_es.model.options import Option
 
 _MOST_LEVELS = 1_000
 # With more experts than this, a batch has columns only for those that are present in it.
 _FEW_EXPERTS = 64
-# The level under which point forecasts are filed.
-_POINT = 0.0
 
 
 class Forecasts(NamedTuple):
@@ -44,33 +44,33 @@ class Panel:
 
     def __init__(self) -> None:
         self._experts, self._levels = Codes(), Codes()
-        self._levels.of([_POINT])
+        self._levels.of([POINT])
         # "ETS" and "ets" are one expert, under whichever sorts first.
         self._spellings: dict[int, str] = {}
 
-    def of_long(self, rows: LongRows, rounds: Ints, origins: Ints) -> Forecasts:
-        codes, names = codes_of(rows.models)
-        levels = np.zeros(len(rows), np.int16)
-        if rows.row_levels is not None:
-            level_codes, distinct = codes_of(from_numpy(np.fmax(rows.row_levels, _POINT)))
-            levels = self._level_numbers(view(distinct, np.float64).tolist(), rows)[level_codes]
-        experts = np.append(self._expert_numbers(names.to_pylist(), rows), np.int16(0))[codes]
-        forecasts = Forecasts(rounds.astype(np.int32), experts, levels, rows.values[:, 0], origins)
-        is_absent = np.isnan(forecasts.values)
-        return forecasts.take(~is_absent) if is_absent.any() else forecasts
-
-    def of_wide(self, rows: Rows, origins: Ints) -> Forecasts:
+    def listed(self, rows: Rows, rounds: Ints, origins: Ints) -> Forecasts:
+        """The forecasts in some rows, each of which belongs to that round and came from that origin."""
         cube = rows.values[:, :, None]
         if rows.quantiles is not None:
             cube = np.concatenate([cube, rows.quantiles], axis=2)
-        rounds, experts, levels = np.nonzero(~np.isnan(cube))
-        return Forecasts(
-            rounds,
-            self._expert_numbers(rows.names, rows)[experts],
-            self._level_numbers([_POINT, *rows.levels], rows)[levels],
-            cube[rounds, experts, levels],
-            origins[rounds],
+        is_given = ~np.isnan(cube)
+        # A long table mostly has just one forecast in each row.
+        found: Any = (
+            (slice(None), 0, 0) if cube.shape[1:] == (1, 1) and is_given.all() else np.nonzero(is_given)
         )
+        row, column, level = found
+        values = cube[found]
+        levels = np.broadcast_to(self._level_numbers([POINT, *rows.levels], rows)[level], len(values))
+        if rows.row_levels is not None:
+            codes, distinct = codes_of(from_numpy(np.fmax(rows.row_levels, POINT)))
+            own = self._level_numbers(view(distinct, np.float64).tolist(), rows)[codes[row]]
+            levels = np.where(levels, levels, own)
+        if rows.models is None:
+            experts = np.broadcast_to(self._expert_numbers(rows.names, rows)[column], len(values))
+        else:
+            codes, names = codes_of(rows.models)
+            experts = self._expert_numbers(names.to_pylist(), rows)[codes[row]]
+        return Forecasts(rounds.astype(np.int32)[row], experts, levels, values, origins[row])
 
     def _expert_numbers(self, names: Sequence[str], rows: Rows) -> NDArray[np.int16]:
         numbers = self._experts.of(map(folded, names))
@@ -78,7 +78,9 @@ class Panel:
             self._spellings[number] = min(name, self._spellings.get(number, name))
         if len(self._experts.numbers) > MAX_COLUMNS:
             raise InputError(
-                f"{rows.source} has more models than the limit of {MAX_COLUMNS:,}. Check --model."
+                f"{rows.source} has more models than the limit of {MAX_COLUMNS:,}. Check ",
+                Option("model"),
+                ".",
             )
         return numbers.astype(np.int16)
 
@@ -86,7 +88,9 @@ class Panel:
         numbers = self._levels.of(levels)
         if len(self._levels.numbers) > 1 + _MOST_LEVELS:
             raise InputError(
-                f"{rows.source} has more levels than the limit of {_MOST_LEVELS:,}. Check --level."
+                f"{rows.source} has more levels than the limit of {_MOST_LEVELS:,}. Check ",
+                Option("level"),
+                ".",
             )
         return numbers.astype(np.int16)
 
@@ -137,8 +141,10 @@ class Panel:
         both = evolve(rows, origins=pair.origins)
         return Reject(
             both.line(1),
-            f"{both.place(1)}: {quoted(names[pair.experts[0]])} forecasts {float(pair.values[1])!r}, but "
-            f"{float(pair.values[0])!r} in {both.place(0)}, which is the same round. Remove one, or name "
-            "what tells them apart with --stream, --issued, --level or --id. If the clock goes back then, "
-            "give --timezone.",
+            (
+                f"{quoted(names[pair.experts[0]])} forecasts {float(pair.values[1])!r}, but "
+                f"{float(pair.values[0])!r} in {both.place(0)}, which is the same round. ",
+                *SAME_ROUND,
+            ),
+            place=both.place(1),
         )

@@ -11,10 +11,10 @@ from itertools import chain
 import numpy as np
 from attrs import evolve
 
-from saol_es.inputs.rows import LongRows, Rows
+from saol_es.inputs.rows import Rows, is_there
 from saol_es.inputs.source import Source, rows_of
-from saol_es.inputs.table.codes import Codes, is_there, moments
-from saol_es.inputs.table.pile import Pile
+from saol_es.inputs.table.codes import Codes, moments
+from saol_es.inputs.table.sorting import Sorter
 from saol_es.model.errors import InputError
 
 # In numbers held: how much is read before a source counts as long, and how much of one is sorted at a time.
@@ -49,12 +49,13 @@ class _Order:
 
 def _tells_of_events(rows: Rows) -> bool:
     """Whether rows tell of outcomes or corrections as they came, so that their order is the timing."""
-    if rows.corrections is not None and rows.corrections.any() and not isinstance(rows, LongRows):
+    if rows.models is not None:
+        return False
+    if rows.corrections is not None and rows.corrections.any():
         return True
     if rows.named is not None:
         return rows.outcomes is not None and bool((is_there(rows.outcomes) & ~rows.named.any(axis=1)).any())
-    has_untimed = rows.ids is not None and rows.times is not None and np.isnan(moments(rows)).any()
-    return bool(has_untimed) and not isinstance(rows, LongRows)
+    return rows.ids is not None and rows.times is not None and bool(np.isnan(moments(rows)).any())
 
 
 def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[Rows]:
@@ -62,42 +63,42 @@ def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[R
     batches = rows_of(sources)
     for first in batches:
         if len(first):
+            batches = chain([first], batches)
             break
-        yield _remarks(first) if isinstance(first, LongRows) else first
+        yield first if first.models is None else first.remarks()
     else:
         return
-    is_long, is_timed = isinstance(first, LongRows), first.times is not None or first.issued is not None
-    must_gather = (
-        is_long or first.issued is not None or (not are_alike and (is_timed or first.ids is not None))
-    )
-    goes_by_time = is_timed and (sources[0].request.by_time or first.known is not None)
+    # Rounds have an order of their own, whatever the timing, if rows must be gathered or have issue times.
+    has_keys = first.times is not None or first.ids is not None
+    must_gather = first.models is not None or first.issued is not None or (has_keys and not are_alike)
+    goes_by_time = first.times is not None and (sources[0].request.log.by_time or first.known is not None)
     # A pipe of records, or of rows with only times, may be a feed that never ends.
-    is_pipe = isinstance(sources[0].content, str) and not sources[0].can_be_read_again
-    is_feed = is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
-    if is_feed or not (first.names and (must_gather or goes_by_time)):
-        yield from chain([first], batches)
-        return
-    held, error = [first], None
+    may_not_end = sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
+    if first.names and (must_gather or goes_by_time) and not may_not_end:
+        batches = _ordered(batches, sources, must_gather)
+    yield from batches
+
+
+def _ordered(batches: Iterator[Rows], sources: Sequence[Source], must_gather: bool) -> Iterator[Rows]:
+    held: list[Rows] = []
     try:
         is_whole = _look_ahead(held, batches)
-    except InputError as caught:
-        if must_gather:
-            raise
-        is_whole, error = True, caught
-    can_scan = is_whole or all(source.can_be_read_again for source in sources)
-    rest = [] if is_whole or not can_scan else [source.asking(keys_only=True) for source in sources]
-    is_sorted, has_events = _survey(rows_of(rest) if rest else held, stops=must_gather)
-    if error and not (is_sorted or has_events):
-        raise error
+    except InputError:
+        # The rows before a fault can be taken only if no later row could belong among them.
+        if not must_gather and any(_survey(held, stops=False)):
+            yield from held
+        raise
+    is_timed = held[0].times is not None
+    can_scan = not is_whole and all(source.can_be_read_again for source in sources)
+    keys = rows_of([source.asking(keys_only=True) for source in sources]) if can_scan else held
+    is_sorted, has_events = _survey(keys, stops=must_gather)
     batches = chain(_emptied(held), batches)
-    if is_sorted and not can_scan and not has_events:
+    if is_sorted and not (is_whole or can_scan or has_events):
         batches = _checked(batches)
     if has_events or (is_sorted and not must_gather):
         yield from batches
     else:
-        yield from _piled(batches, is_sorted=is_sorted and is_timed and not is_whole)
-    if error:
-        raise error
+        yield from _sorted(batches, streams=is_sorted and is_timed and not is_whole)
 
 
 def _look_ahead(held: list[Rows], batches: Iterator[Rows]) -> bool:
@@ -124,7 +125,7 @@ def _survey(batches: Iterable[Rows], *, stops: bool) -> tuple[bool, bool]:
                 return is_sorted, True
             is_sorted = is_sorted and order.first_late_row(rows) is None
             may_tell = rows.named is not None or rows.corrections is not None or rows.ids is not None
-            if not is_sorted and (isinstance(rows, LongRows) or not may_tell):
+            if not is_sorted and (rows.models is not None or not may_tell):
                 break
     return is_sorted, False
 
@@ -140,25 +141,18 @@ def _checked(batches: Iterable[Rows]) -> Iterator[Rows]:
         yield rows
 
 
-def _remarks(rows: Rows) -> Rows:
-    """A batch without its rows."""
-    kept = {
-        name: getattr(rows, name) for name in ("source", "unit", "roles", "rejects", "skipped", "notices")
-    }
-    return Rows(lines=rows.lines[:0], names=(), values=np.empty((0, 0)), **kept)
-
-
-def _piled(batches: Iterable[Rows], *, is_sorted: bool) -> Iterator[Rows]:
-    pile, step, progress = Pile(), _STEP, 0.0
+def _sorted(batches: Iterable[Rows], *, streams: bool) -> Iterator[Rows]:
+    """A source that `streams` is in order of issue already, so its earlier issues can be given out."""
+    sorter, step, progress = Sorter(), _STEP, 0.0
     for rows in batches:
         # Rejects go ahead of the rounds, since a round must not be committed with a forecast left out.
         if rows.rejects or rows.skipped or rows.notices:
-            yield _remarks(rows)
+            yield rows.remarks()
         if len(rows):
-            pile.add(rows)
-        if is_sorted and pile.size > step:
+            sorter.add(rows)
+        if streams and sorter.size > step:
             progress = rows.progress or 0.0
-            yield from (evolve(ready, progress=rows.progress) for ready in pile.release(is_complete=False))
-            step = max(_STEP, 2 * pile.size)
-    for ready in pile.release(is_complete=True):
+            yield from (evolve(ready, progress=rows.progress) for ready in sorter.release(is_complete=False))
+            step = max(_STEP, 2 * sorter.size)
+    for ready in sorter.release(is_complete=True):
         yield evolve(ready, progress=progress + (1 - progress) * (ready.progress or 0))

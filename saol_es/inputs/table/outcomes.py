@@ -1,5 +1,6 @@
 """Outcomes in files of their own, joined to forecasts by stream, and by id or else by time."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,20 +10,21 @@ import pyarrow.compute as pc
 from attrs import evolve
 
 from saol_es.inputs.cells import batch_rows
+from saol_es.inputs.columns.layouts import HUB_VERSION
+from saol_es.inputs.columns.times import HORIZON
 from saol_es.inputs.faults import listed, quoted
-from saol_es.inputs.names import HORIZONS, HUB_VERSION, as_word
-from saol_es.inputs.rows import LINE_BITS, Roles, Rows, taken_from
+from saol_es.inputs.names import as_word
+from saol_es.inputs.rows import LINE_BITS, Roles, Rows, is_there, taken_from
 from saol_es.inputs.source import Source
-from saol_es.inputs.table.codes import Codes, concatenated, is_there, one_for_each
+from saol_es.inputs.table.codes import Codes, concatenated, one_for_each
 from saol_es.inputs.values.arrays import from_numpy, from_texts, to_floats
 from saol_es.inputs.values.keys import stream_parts
-from saol_es.inputs.values.ranks import joint_ranks
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Ints
+from saol_es.model.options import Option
 
-_ADVICE = (
-    "Correct one, or name what tells them apart with --stream. If the clock goes back then, give --timezone."
-)
+# Streams that differ only in these have the same outcomes.
+_SHARING = re.compile(f"{HORIZON}|scenario_id")
 
 
 class Outcomes:
@@ -36,28 +38,36 @@ class Outcomes:
         # By series, what its streams have in the columns that the outcomes lack.
         self._unmatched_parts: dict[tuple[str, ...], list[str]] = {}
         self._table: Rows | None = None
+        self._newest: Rows | None = None
 
-    def alone(self) -> Iterator[Rows]:
-        """The outcomes for the log's streams, where no forecasts come with them."""
-        count = 0
-        for rows in self._for_the_log():
-            count += len(rows)
-            yield rows
-        if (table := self._table) is not None:
-            if not count:
-                raise InputError(
-                    f"{table.place(0)}: the log has no stream for this outcome, nor for any other here. "
-                    "Check that streams are written as in the forecasts, which must come first."
-                )
-            notice = f"Outcomes in {table.source} for which the log has no round were passed over."
-            yield evolve(table.take(np.arange(0)), only_settles=True, notices=(notice,))
-
-    def _for_the_log(self) -> Iterator[Rows]:
-        """The sources' rejects, and then the outcomes for each stream that the log has already."""
+    def joined_to(self, forecasts: Iterable[Rows] | None) -> Iterator[Rows]:
+        """The sources' rejects, the outcomes for the log's streams, and any forecasts with their outcomes."""
         yield from self._load()
-        if self._table is None:
+        if (table := self._table) is None:
+            yield from forecasts or ()
             return
-        names = list(self._request.streams())
+        streams = dict.fromkeys(self._request.log.streams())
+        if forecasts is None and (self._series_of(list(streams)) < 0).all():
+            raise InputError(
+                "the log has no stream for this outcome, nor for any other here. Check that streams are "
+                "written as in the forecasts, which must come first.",
+                place=table.place(0),
+            )
+        yield from self._for_streams(table, list(streams))
+        is_used = np.zeros(len(table), np.bool_)
+        for rows in forecasts or ():
+            if len(rows):
+                found = self._find(rows, streams)
+                is_used[found[found >= 0]] = True
+                rows = self._filled(rows, table, found)
+            yield rows
+        if self._newest is not None:
+            yield from self._for_streams(self._newest, list(streams))
+        yield evolve(
+            table.remarks(), only_settles=True, unjoined=taken_from(table.origins, np.flatnonzero(~is_used))
+        )
+
+    def _for_streams(self, table: Rows, names: list[str]) -> Iterator[Rows]:
         series = self._series_of(names)
         starts, stops = (np.searchsorted(self._keys, (series + end) * self._span) for end in (0, 1))
         sizes = stops - starts
@@ -67,28 +77,11 @@ class Outcomes:
         for start in range(0, len(rows), batch_rows(1)):
             part = slice(start, start + batch_rows(1))
             yield evolve(
-                self._table.take(rows[part]),
+                table.take(rows[part]),
                 lines=1 + np.arange(start, start + len(rows[part])),
                 streams=texts.take(from_numpy(streams[part])) if self._roles.stream else None,
                 only_settles=True,
             )
-
-    def joined_to(self, forecasts: Iterable[Rows]) -> Iterator[Rows]:
-        yield from self._for_the_log()
-        if (table := self._table) is None:
-            yield from forecasts
-            return
-        is_used = np.zeros(len(table), np.bool_)
-        for rows in forecasts:
-            found = self._find(rows) if len(rows) else np.zeros(0, np.int64)
-            is_used[found[found >= 0]] = True
-            yield self._filled(rows, table, found) if len(rows) else rows
-        if unused := np.count_nonzero(~is_used):
-            notice = (
-                f"{unused:,} of the {len(table):,} outcomes in {table.source} are for none of these "
-                "forecasts. Any that settle no earlier round were passed over."
-            )
-            yield evolve(table.take(np.arange(0)), only_settles=True, notices=(notice,))
 
     def _load(self) -> Iterator[Rows]:
         batches, places = [], Codes()
@@ -98,7 +91,7 @@ class Outcomes:
                     f"{rows.source} holds outcomes, but also {listed(rows.names)}. Ingest it alone."
                 )
             if rows.rejects or rows.skipped or rows.notices:
-                yield evolve(rows.take(np.arange(0)), only_settles=True)
+                yield evolve(rows.remarks(), only_settles=True)
             if rows.outcomes is not None:
                 origins = rows.lines + (int(places.of([f"{rows.source}, {rows.unit}"])[0]) << LINE_BITS)
                 rows = evolve(
@@ -116,12 +109,16 @@ class Outcomes:
         if not (self._by_id or (table.times is not None and (self._roles.time or self._roles.issued))):
             raise InputError(
                 f"{table.source} holds outcomes, but shares no time or id with the forecasts. Name the "
-                "column that both have with --time or --id."
+                "column that both have with ",
+                Option("time"),
+                " or ",
+                Option("id"),
+                ".",
             )
         if len(unplaced := np.flatnonzero(~is_there(table.ids if self._by_id else table.times))):
             key = "id" if self._by_id else "time"
             raise InputError(
-                f"{table.place(unplaced[0])}: this outcome has no {key}. Add it, or remove the row."
+                f"this outcome has no {key}. Add it, or remove the row.", place=table.place(unplaced[0])
             )
         streams = Codes()
         codes = streams.of_column(table.streams, len(table))
@@ -136,11 +133,13 @@ class Outcomes:
         table = (
             evolve(table, streams=None, times=None) if self._by_id else evolve(table, streams=None, ids=None)
         )
+        self._keys, groups = np.unique(keys, return_inverse=True)
         if table.known is not None and as_word(table.roles.known or "") == HUB_VERSION:
-            table, keys = _newest_versions(table, keys)
-        groups, count = joint_ranks([keys], len(keys))
-        self._table, self._keys = one_for_each(table, groups, count, _ADVICE), np.empty(count, np.int64)
-        self._keys[groups] = keys
+            # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
+            table = evolve(table, corrections=np.ones(len(table), np.bool_))
+            self._table, self._newest = (_version(table, groups, pick) for pick in (np.fmin, np.fmax))
+        else:
+            self._table = one_for_each(table, groups, len(self._keys))
 
     def _projected(self, name: str, words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
         """A stream's name in the columns that both sides have, and in the others."""
@@ -148,12 +147,12 @@ class Outcomes:
         return tuple(parts.pop(word, "") for word in self._shared), parts
 
     def _series_of(self, streams: list[str]) -> Ints:
-        """The series of outcomes for each stream of forecasts, or -1. Only horizons may share one."""
+        """The series of outcomes for each stream of forecasts, or -1."""
         numbers, words = [], _words(self._roles)
         for name in streams:
             series, others = self._projected(name, words)
             numbers.append(self._series.numbers.get(series, -1))
-            lacking = {word: part for word, part in others.items() if word not in HORIZONS}
+            lacking = {word: part for word, part in others.items() if not _SHARING.fullmatch(word)}
             if self._unmatched_parts.setdefault(series, [*lacking.values()]) != [*lacking.values()]:
                 raise InputError(
                     f"{self._request.source} has no column {listed(lacking)}, so it does not say which of "
@@ -161,10 +160,11 @@ class Outcomes:
                 )
         return np.array(numbers, np.int64)
 
-    def _find(self, rows: Rows) -> Ints:
-        """The row of the table for each of these, or -1."""
+    def _find(self, rows: Rows, seen: dict[str, None]) -> Ints:
+        """The row of the table for each of these, or -1. Their streams are added to those `seen`."""
         streams = Codes()
         codes = streams.of_column(rows.streams, len(rows))
+        seen |= dict.fromkeys(streams.numbers)
         series = self._series_of(list(streams.numbers))[codes]
         if self._by_id and rows.ids is not None:
             places = np.array([self._ids.numbers.get(name, -1) for name in rows.ids.to_pylist()], np.int64)
@@ -183,8 +183,9 @@ class Outcomes:
             )
             if len(clashes := np.flatnonzero(differ > 0)):
                 raise InputError(
-                    f"{rows.place(clashes[0], rows.roles.outcome)}: the outcome differs from that in "
-                    f"{table.place(found[clashes[0]])}, which is the same round. Correct one of them."
+                    f"the outcome differs from that in {table.place(found[clashes[0]])}, which is the same "
+                    "round. Correct one of them.",
+                    place=rows.place(clashes[0], rows.roles.outcome),
                 )
             outcomes = pc.coalesce(outcomes, rows.outcomes) if is_text else np.fmax(outcomes, rows.outcomes)
         if rows.known is not None:
@@ -192,23 +193,23 @@ class Outcomes:
         roles = evolve(
             rows.roles,
             outcome=rows.roles.outcome or table.roles.outcome,
-            known=rows.roles.known or table.roles.known,
+            known=rows.roles.known or (table.roles.known if self._newest is None else None),
         )
-        return evolve(rows, outcomes=outcomes, known=known, roles=roles)
+        corrections = rows.corrections if self._newest is None else found >= 0
+        return evolve(rows, outcomes=outcomes, known=known, roles=roles, corrections=corrections)
 
 
 def _words(roles: Roles) -> list[str]:
     return list(map(as_word, roles.stream.split(","))) if roles.stream else []
 
 
-def _newest_versions(table: Rows, keys: Ints) -> tuple[Rows, Ints]:
-    """A hub keeps each version of its target data, under the day on which it was published."""
+def _version(table: Rows, groups: Ints, pick: Any) -> Rows:
+    """For each group, the row whose time of publication is picked."""
     assert table.known is not None
-    groups, count = joint_ranks([keys], len(keys))
-    newest = np.full(count, -np.inf)
-    np.fmax.at(newest, groups, table.known)
-    kept = np.flatnonzero(~(table.known < newest[groups]))
-    return evolve(table.take(kept), known=None, roles=evolve(table.roles, known=None)), keys[kept]
+    picked = np.full(groups.max() + 1, ABSENT)
+    pick.at(picked, groups, table.known)
+    kept = np.flatnonzero((table.known == picked[groups]) | np.isnan(picked[groups]))
+    return one_for_each(table.take(kept), groups[kept], len(picked))
 
 
 def _positions(known: Any, wanted: Any) -> Ints:

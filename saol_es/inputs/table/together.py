@@ -2,45 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
+from saol_es.inputs.cells import Cells
 from saol_es.inputs.columns.assignment import require_named
+from saol_es.inputs.columns.layouts import HUB_LEVEL, HUB_MODEL, layout_of
 from saol_es.inputs.faults import listed, quoted
-from saol_es.inputs.names import HUB_FORECASTS, HUB_LEVEL, HUB_MODEL, NIXTLA_KEYS, folded
+from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Roles, Rows
 from saol_es.inputs.source import Source
 from saol_es.inputs.table.ordering import in_order
 from saol_es.inputs.table.outcomes import Outcomes
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 
 
-@frozen
-class _Outline:
-    """What a source's first batch shows of it."""
-
-    roles: Roles
-    header: tuple[str, ...]
-    experts: frozenset[str]
-    has_outcomes: bool
-    has_only_outcomes: bool
-    is_target_data: bool
-
-
-def _outline(source: Source) -> _Outline | None:
-    if not source.can_be_read_again or (cells := source.first_cells()) is None:
-        return None
-    roles = cells.roles
-    has_more = cells.values or roles.value or roles.decision or roles.issued or cells.parts("correction")
-    has_only_outcomes = bool(roles.outcome and (roles.time or roles.id) and not has_more)
-    return _Outline(
-        roles,
-        tuple(cells.header),
-        frozenset(cells.values),
-        bool(cells.parts("outcome")),
-        has_only_outcomes,
-        cells.is_target_data,
+def _has_only_outcomes(columns: Cells | None) -> bool:
+    if columns is None or columns.values or columns.parts("correction"):
+        return False
+    roles = columns.roles
+    return bool(
+        roles.outcome and (roles.time or roles.id) and not (roles.value or roles.decision or roles.issued)
     )
 
 
@@ -48,48 +31,44 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
     request = sources[0].request
     if not request.is_one_of_several:
         return _read_alone(sources[0])
-    outlines = _outlines(sources)
-    outcomes = [source for source, outline in outlines.items() if outline and outline.has_only_outcomes]
-    forecasts = {
-        source: outline for source, outline in outlines.items() if not (outline and outline.has_only_outcomes)
-    }
-    known = {source: outline for source, outline in forecasts.items() if outline}
-    names = dict.fromkeys(name for outline in outlines.values() if outline for name in outline.header)
-    if all(outlines.values()):
-        optional = (
-            ("columns", "ignore") if not known or any(one.roles.value for one in known.values()) else ()
-        )
+    found = _columns_of_each(sources)
+    outcomes = [source for source, columns in found.items() if _has_only_outcomes(columns)]
+    forecasts = [source for source, columns in found.items() if not _has_only_outcomes(columns)]
+    known = {source: columns for source in forecasts if (columns := found[source])}
+    names = dict.fromkeys(name for columns in found.values() if columns for name in columns.header)
+    if all(found.values()):
+        may_name_models = not known or any(columns.roles.value for columns in known.values())
+        optional = ("columns", "ignore", "decision") if may_name_models else ()
         require_named(names, evolve(request, source=f"{request.source} and the rest"), optional=optional)
     _refuse_unlike(known)
     if request.is_forecast and request.chosen is None and not outcomes:
         _refuse_covariates(known)
     if not forecasts:
         return (rows for source in outcomes for rows in _read_alone(source))
+    has_outcomes = any(columns and columns.parts("outcome") for columns in found.values())
     batches = in_order(
-        [source.asking(all_columns=names) for source in forecasts],
-        are_alike=len({outline.experts for outline in known.values()}) <= 1,
+        [source.asking(all_columns=names, is_beside_outcomes=has_outcomes) for source in forecasts],
+        are_alike=len({frozenset(columns.values) for columns in known.values()}) <= 1,
     )
-    roles = next((outline.roles for outline in known.values()), request.roles)
+    roles = next((columns.roles for columns in known.values()), request.roles)
     return Outcomes(outcomes, roles).joined_to(batches) if outcomes else batches
 
 
 def _read_alone(source: Source) -> Iterator[Rows]:
-    """Target data, and the history that Nixtla's models are trained on, are joined to the log's rounds.
+    """Target data, and the history that a panel's models are trained on, are joined to the log's rounds.
 
     So are outcomes that name their streams by fewer columns than the log does.
     """
-    stored = source.request.stored
-    is_nixtla = (stored.stream, stored.time) == NIXTLA_KEYS and not stored.id
-    if "," in (stored.stream or "") or stored.level == HUB_LEVEL or is_nixtla:
-        lenient, outline = source.asking(is_one_of_several=True), None
+    stored, lenient = source.request.stored, source.asking(is_one_of_several=True)
+    is_panel = layout_of([stored.stream or "", stored.time or ""]).later_outcome and not stored.id
+    if _width(stored) > 1 or stored.level == HUB_LEVEL or is_panel:
         with suppress(InputError):  # Reading it will say so.
-            outline = _outline(lenient)
-        if (
-            outline
-            and outline.has_only_outcomes
-            and (is_nixtla or outline.is_target_data or _width(outline.roles) < _width(stored))
-        ):
-            return Outcomes([lenient], stored).alone()
+            columns = lenient.columns()
+            is_wider = columns and (
+                is_panel or columns.is_target_data or _width(columns.roles) < _width(stored)
+            )
+            if is_wider and _has_only_outcomes(columns):
+                return Outcomes([lenient], stored).joined_to(None)
     return in_order([source])
 
 
@@ -97,51 +76,59 @@ def _width(roles: Roles) -> int:
     return len(roles.stream.split(",")) if roles.stream else 0
 
 
-def _outlines(sources: list[Source]) -> dict[Source, _Outline | None]:
+def _columns_of_each(sources: list[Source]) -> dict[Source, Cells | None]:
     """Beside a long table, the other sources are looked at again in its light."""
-    found: dict[Source, _Outline | None] = {}
-    long: _Outline | None = None
+    found: dict[Source, Cells | None] = dict.fromkeys(sources)
+    long = None
     for source in sources:
-        if long and HUB_FORECASTS in Path(source.request.source).parts:
-            found[source] = long  # There are thousands of these, and they are all of a kind.
-            continue
-        found[source] = None
         with suppress(InputError):
-            outline = found[source] = _outline(source)
-            long = long or (outline if outline and outline.roles.value else None)
-    outlines = {}
-    for source, outline in found.items():
-        if long and not (outline and outline.roles.value):
+            # A hub has thousands of files in its teams' folders, and they are all of a kind.
+            columns = found[source] = long if long and source.request.is_of_team else source.columns()
+            long = long or (columns if columns and columns.roles.value else None)
+    looked_again = {}
+    for source, columns in found.items():
+        if long and not (columns and columns.roles.value):
             stored = evolve(source.request.stored, stream=long.roles.stream)
             is_hub = long.roles.level == HUB_LEVEL or long.roles.model == HUB_MODEL
-            source, outline = source.asking(stored=stored, is_beside_hub=is_hub), None
-        outlines[source] = outline or _outline(source)
-    return outlines
+            source, columns = source.asking(stored=stored, is_beside_hub=is_hub), None
+        looked_again[source] = columns or source.columns()
+    return looked_again
 
 
-def _refuse_covariates(outlines: Mapping[Source, _Outline]) -> None:
+def _refuse_covariates(known: Mapping[Source, Cells]) -> None:
     """Beside forecasts that have no outcomes, a file with them may be the data that the models were fed."""
-    pending = [outline for outline in outlines.values() if not outline.has_outcomes]
-    forecasters = {folded(name) for outline in pending for name in outline.experts}
-    for source, outline in outlines.items():
-        own = set(map(folded, outline.experts))
-        if pending and outline.has_outcomes and own and own.isdisjoint(forecasters | source.request.experts):
+    pending = [columns for columns in known.values() if not columns.parts("outcome")]
+    forecasters = {folded(name) for columns in pending for name in columns.values}
+    for source, columns in known.items():
+        request, own = source.request, sorted(columns.values)
+        if (
+            pending
+            and columns.parts("outcome")
+            and own
+            and (forecasters | request.experts).isdisjoint(map(folded, own))
+        ):
             raise InputError(
-                f"{source.request.source} holds the outcomes, and also {listed(sorted(outline.experts))}. If "
-                "those are no forecasts, leave them out with --ignore. If they are, name all the experts in "
-                "--columns."
+                f"{request.source} holds the outcomes, and also {listed(own)}, which may be no forecasts. If "
+                "they are, name all the experts in ",
+                Option("columns"),
+                ".",
+                choices=[[Option("ignore", [*request.roles.ignore, *own])]],
             )
 
 
-def _refuse_unlike(outlines: Mapping[Source, _Outline]) -> None:
+def _refuse_unlike(known: Mapping[Source, Cells]) -> None:
     """A file that lacks a column of the others would merge their series, or learn too soon."""
     for role in ("issued", "stream", "time"):
-        having = [source for source, outline in outlines.items() if getattr(outline.roles, role)]
-        lacking = [source for source, outline in outlines.items() if not getattr(outline.roles, role)]
+        having = [source for source, columns in known.items() if getattr(columns.roles, role)]
+        lacking = [source for source, columns in known.items() if not getattr(columns.roles, role)]
         if having and lacking:
-            name = getattr(outlines[having[0]].roles, role)
+            name = getattr(known[having[0]].roles, role)
             raise InputError(
                 f"{lacking[0].request.source} has nothing like the column {quoted(name)} of "
                 f"{having[0].request.source}, so their forecasts cannot be lined up. If it holds the "
-                "outcomes, name their column with --outcome, and choose the forecasts with --columns."
+                "outcomes, name their column with ",
+                Option("outcome"),
+                ", and the forecasts with ",
+                Option("columns"),
+                ".",
             )

@@ -10,19 +10,13 @@ from attrs import asdict, evolve
 from numpy.typing import NDArray
 
 from saol_es.inputs.cells import batch_rows
-from saol_es.inputs.rows import LINE_BITS, LongRows, Roles, Rows
+from saol_es.inputs.rows import LINE_BITS, Roles, Rows
 from saol_es.inputs.table.codes import Codes, concatenated, moments, one_for_each
 from saol_es.inputs.table.forecasts import Forecasts, Panel
-from saol_es.inputs.timing import lag_in
+from saol_es.inputs.table.timing import lag_in
 from saol_es.inputs.values.arrays import codes_of, from_numpy, from_texts, to_floats
 from saol_es.inputs.values.ranks import joint_ranks
 from saol_es.model.events import Ints
-
-_PIECES_BETWEEN_TRIALS = 16
-_ADVICE = (
-    "Correct one, or name what tells them apart with --stream, --issued or --id. If the clock goes back "
-    "then, give --timezone."
-)
 
 
 class _Piece(NamedTuple):
@@ -45,7 +39,7 @@ class _Piece(NamedTuple):
         return own + (3 * len(self.forecasts.values) if self.forecasts else 0)
 
 
-class Pile:
+class Sorter:
     """Gives out rounds by stream, issue time, time and id, whatever their order in the source."""
 
     def __init__(self) -> None:
@@ -54,8 +48,6 @@ class Pile:
         self._streams, self._sources, self._panel = Codes(), Codes(), Panel()
         self._roles: dict[str, Any] = {}
         self._has_streams = self._is_long = False
-        # Merging each batch's rows into rounds saves memory, unless a round's rows lie far apart.
-        self._merging_pays = True
         self._given_out = 0
 
     def add(self, rows: Rows) -> None:
@@ -65,20 +57,21 @@ class Pile:
         self._roles["lag_seconds"] = max(self._roles.get("lag_seconds", 0), lag_in(rows))
         self._has_streams |= rows.streams is not None
         origins = rows.lines + (int(self._sources.of([f"{rows.source}, {rows.unit}"])[0]) << LINE_BITS)
-        fields = {name: getattr(rows, name) for name in (*Rows.per_row, "names", "levels", "roles", "zone")}
-        fields |= {"origins": origins, "streams": None, "named": None}
         # Only the source that is being added can be named, so the others' names need not be copied.
         sources = ("",) * (origins[0] >> LINE_BITS) + (f"{rows.source}, {rows.unit}",)
-        rounds = Rows(source=rows.source, unit=rows.unit, sources=sources, **fields)
-        piece = _Piece(rounds, self._streams.of_column(rows.streams, len(rows)))
-        if isinstance(rows, LongRows):
+        bare = evolve(
+            rows, streams=None, named=None, models=None, row_levels=None, skipped=0, notices=(), rejects=()
+        )
+        piece = _Piece(
+            evolve(bare, origins=origins, sources=sources), self._streams.of_column(rows.streams, len(rows))
+        )
+        if rows.models is not None:
             self._is_long = True
-            piece = piece._replace(rounds=_without_forecasts(rounds))
-            groups = np.arange(len(rows))
-            if self._merging_pays or len(self._pieces) % _PIECES_BETWEEN_TRIALS == 0:
-                groups, count = _ranks_of_runs(piece)
-                piece, self._merging_pays = _merged(piece, groups, count), 2 * count <= len(rows)
-            piece = piece._replace(forecasts=self._panel.of_long(rows, groups, origins))
+            piece = piece._replace(rounds=_without_forecasts(piece.rounds))
+            groups, count = _ranks_of_runs(piece)
+            piece = _merged(piece, groups, count)._replace(
+                forecasts=self._panel.listed(rows, groups, origins)
+            )
         self._pieces.append(piece)
         self.size += piece.size
 
@@ -98,7 +91,7 @@ class Pile:
         before, count = self._given_out, np.count_nonzero(is_ready)
         for rows, streams in self._batches(piece, order[is_ready]):
             if rows.rejects:
-                yield evolve(_without_forecasts(rows.take(np.arange(0))), rejects=rows.rejects)
+                yield rows.remarks()
             lines = self._given_out + 1 + np.arange(len(rows))
             self._given_out += len(rows)
             named = names.take(from_numpy(streams)) if self._has_streams else None
@@ -127,7 +120,7 @@ class Pile:
             done += len(rows)
 
     def _sorted(self) -> tuple[_Piece, Ints]:
-        """All that is held as one piece, and the order of its rounds. This empties the pile."""
+        """All that is held as one piece, and the order of its rounds. Nothing is held afterwards."""
         pieces, self._pieces = self._pieces, []
         shapes = {(piece.rounds.names, piece.rounds.levels, piece.forecasts is None) for piece in pieces}
         piece = self._as_one([self._listed(piece) for piece in pieces] if len(shapes) > 1 else pieces)
@@ -154,9 +147,8 @@ class Pile:
     def _listed(self, piece: _Piece) -> _Piece:
         if piece.forecasts is not None:
             return piece
-        return _Piece(
-            _without_forecasts(piece.rounds), piece.streams, self._panel.of_wide(piece.rounds, piece.origins)
-        )
+        forecasts = self._panel.listed(piece.rounds, np.arange(len(piece.rounds)), piece.origins)
+        return _Piece(_without_forecasts(piece.rounds), piece.streams, forecasts)
 
     def _as_one(self, pieces: list[_Piece]) -> _Piece:
         rounds = evolve(
@@ -201,8 +193,6 @@ def _ranks_of_runs(piece: _Piece) -> tuple[Ints, int]:
         bits = key.view(np.int64)
         is_first[1:] |= bits[1:] != bits[:-1]
     firsts = np.flatnonzero(is_first)
-    if len(firsts) == len(is_first):
-        return joint_ranks(keys, len(firsts))
     ranks, count = joint_ranks((key[firsts] for key in keys), len(firsts))
     return np.repeat(ranks, np.diff(firsts, append=len(is_first))), count
 
@@ -213,7 +203,7 @@ def _merged(piece: _Piece, groups: Ints, count: int) -> _Piece:
     forecasts = piece.forecasts and piece.forecasts._replace(
         rounds=groups.astype(np.int32)[piece.forecasts.rounds]
     )
-    return _Piece(one_for_each(piece.rounds, groups, count, _ADVICE), streams, forecasts)
+    return _Piece(one_for_each(piece.rounds, groups, count), streams, forecasts)
 
 
 def _part(piece: _Piece, chosen: Ints) -> _Piece:

@@ -1,0 +1,113 @@
+"""One refusal tells all, and following it gives the right result. All tables are generated."""
+
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import saol_es
+
+DICE = np.random.default_rng(0)
+DAYS = pd.date_range("2024-01-01", periods=60)
+WALK = 100 + np.cumsum(DICE.normal(size=60))
+
+
+def table(**columns):
+    noise = np.random.default_rng(1).normal(size=60)
+    return pd.DataFrame({"date": DAYS, "y": WALK, "gam": WALK + noise}).assign(**columns)
+
+
+def choices(source, **options):
+    with pytest.raises(saol_es.InputError) as refusal:
+        saol_es.backtest(source, **options)
+    return [{option.keyword: option.value for option in choice} for choice in refusal.value.choices]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda f: 49.3,
+        lambda f: 100.0,
+        lambda f: 200 - f.y,
+        lambda f: np.log(f.y) + 95,
+        lambda f: f.y / f.gam + 0.0,
+        lambda f: f.y - f.gam,
+        lambda f: DICE.uniform(1, 9, 60),
+    ],
+)
+def test_what_could_be_no_forecast_is_left_out_by_the_advice(make):
+    assert choices(table(extra=make)) == [{"ignore": ["extra"]}]
+    assert saol_es.backtest(table(extra=make), columns="gam,extra").receipt.columns == ("gam", "extra")
+
+
+def test_the_complement_of_a_binary_outcome_is_doubted():
+    frame = table(y=lambda f: 1.0 * (f.y > f.gam), gam=DICE.uniform(size=60))
+    assert choices(frame.assign(lost=1 - frame.y)) == [{"ignore": ["lost"]}]
+
+
+def test_a_covariate_is_doubted_though_it_lies_within_the_panels_range():
+    parts = [
+        table(unique_id=str(size), y=WALK * size, gam=lambda f, size=size: f.gam * size)
+        for size in (0.1, 1, 10)
+    ]
+    assert choices(pd.concat(parts).assign(price=DICE.uniform(30, 40, 180))) == [{"ignore": ["price"]}]
+
+
+def test_joined_and_sorted_frames_are_ordinary():
+    frame = pd.concat([table(unique_id=name) for name in "ns"]).sort_values(["date", "unique_id"])
+    assert saol_es.backtest(frame).receipt.added == 120
+
+
+def test_one_refusal_mends_the_outcome_the_times_and_the_rest():
+    years = np.arange(1961, 2021)
+    frame = table(fiscal_year=years, baseline_date=[f"{year - 1}-02-01" for year in years], kind="debt")
+    frame = frame.drop(columns="date").rename(columns={"y": "actual"}).assign(gdp=7 * WALK[::-1])
+    (advice,) = choices(frame)
+    assert advice == {
+        "outcome": "actual",
+        "time": "fiscal_year",
+        "issued": "baseline_date",
+        "ignore": ["kind", "gdp"],
+    }
+    assert saol_es.backtest(frame, **advice).decisions.time.dt.year.tolist() == years.tolist()
+
+
+def test_each_of_two_outcomes_keeps_its_own_forecast():
+    frame = pd.DataFrame({"home": DICE.uniform(size=60), "home_outcome": DICE.integers(0, 2, 60)})
+    frame = frame.assign(away=1 - frame.home, away_outcome=1 - frame.home_outcome)
+    assert choices(frame) == [
+        {"outcome": "home_outcome", "ignore": ["away", "away_outcome"]},
+        {"outcome": "away_outcome", "ignore": ["home", "home_outcome"]},
+    ]
+
+
+def test_a_lead_is_read_so_that_each_time_has_one_outcome():
+    rows = [(DAYS[day], lead, WALK[2 * day + lead // 12]) for day in range(25) for lead in (0, 12, 24)]
+    frame = pd.DataFrame(rows, columns=["date", "leadtime", "y"]).assign(gam=DICE.normal(100, 2, 75))
+    (advice,) = choices(frame)
+    assert advice == {"issued": "date", "lead": "leadtime", "lead_unit": "h"}
+    made = saol_es.backtest(frame, **advice).decisions
+    assert (made.time.dt.tz_localize(None) - made.issued == pd.to_timedelta(frame.leadtime, "h")).all()
+
+
+def test_an_issue_with_no_time_is_refused_and_never_dropped():
+    frame = table(leadtime=14).rename(columns={"date": "issued"})
+    assert choices(frame, stream="leadtime")[0] == {"issued": "issued", "lead": "leadtime", "lead_unit": "d"}
+    assert choices(frame.drop(columns="leadtime")) == [{"time": "COLUMN"}]
+
+
+def test_one_column_cannot_hold_both_forecasts_and_outcomes(attempt):
+    error = attempt("id,source,value\nr,a,1\n", model="source", value="value", outcome="value").error
+    assert "--value and --outcome both name" in error
+
+
+def test_the_printed_command_is_whole_and_safe_to_paste(tmp_path):
+    table(**{"$(touch x), it's": "text"}).to_csv(tmp_path / "my file.csv", index=False)
+    saol = [sys.executable, "-m", "saol_es"]
+    refused = subprocess.run([*saol, "backtest", "my file.csv"], cwd=tmp_path, capture_output=True, text=True)
+    pasted = refused.stderr.splitlines()[-1].replace("saol", shlex.join(saol), 1)
+    assert subprocess.run(pasted, shell=True, cwd=tmp_path, capture_output=True).returncode == 0
+    assert not (tmp_path / "x").exists()
