@@ -93,10 +93,10 @@ def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[st
         require_short_cells(
             name, max(chunk.total_uncompressed_size, 8 * chunk.num_values), group.num_rows, request
         )
-        is_codable = (
-            chunk.physical_type == "BYTE_ARRAY" and name in wanted and "DELTA" not in str(chunk.encodings)
-        )
-        (coded if is_codable else uncoded).add(name)
+        # A dictionary is slow where most texts differ, and those take several bytes a row.
+        is_repetitive = chunk.total_compressed_size < 4 * group.num_rows + _PARQUET_BUFFER_BYTES
+        is_codable = chunk.physical_type == "BYTE_ARRAY" and "DELTA" not in str(chunk.encodings)
+        (coded if is_repetitive and is_codable and name in wanted else uncoded).add(name)
     # The size of the others shows only once they are unpacked, so try a few rows.
     for probe in parquet.iter_batches(_PROBED_ROWS, columns=[*uncoded], use_threads=False) if uncoded else ():
         for name, column in zip(probe.schema.names, probe.columns, strict=True):

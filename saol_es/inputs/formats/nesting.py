@@ -8,6 +8,8 @@ import pyarrow as pa
 
 _LEVEL = re.compile(r"q?(0?\.\d*[1-9]\d*)")
 _POINTS = ("mean", "point")
+# The types that hold named members.
+OBJECTS = (dict, pa.StructArray)
 
 Member = tuple[str, Any]
 
@@ -19,7 +21,7 @@ def flattened(
     outer: list[Member] = []
     inner: list[Member] = []
     for key, value in members:
-        if not (isinstance(value, dict | pa.StructArray) and is_container(name := str(key))):
+        if not (isinstance(value, OBJECTS) and is_container(name := str(key))):
             outer.append((str(key), value))
         elif has_quantiles and name != "context" and (quantiles := _quantiles(name, value)):
             inner += quantiles

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from saol_es.inputs.columns.assignment import ColumnUses, assign_columns
 from saol_es.inputs.conversion import text_readers
 from saol_es.inputs.faults import RecordError, quoted
 from saol_es.inputs.formats.lines import Lines
-from saol_es.inputs.formats.nesting import flattened
+from saol_es.inputs.formats.nesting import OBJECTS, flattened
 from saol_es.inputs.formats.strict_json import load_record
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
@@ -80,13 +81,16 @@ class RecordParser:
 
     def _flattened(self, record: Record) -> tuple[ColumnUses, list[Any]]:
         """The uses and the values of a record, with those of its nested objects last."""
-        members, nested = flattened(
-            record.items(), self._is_container, has_quantiles=self._request.is_forecast
-        )
-        uses = self._uses(tuple(name for name, _ in members), nested)
+        names, values, nested = list(record), list(record.values()), 0
+        if any(map(isinstance, values, repeat(OBJECTS))):
+            members, nested = flattened(
+                record.items(), self._is_container, has_quantiles=self._request.is_forecast
+            )
+            names, values = [name for name, _ in members], [value for _, value in members]
+        uses = self._uses(tuple(map(str, names)), nested)
         if uses.nameless:
             raise RecordError("a key is empty.")
-        return uses, [value for _, value in members]
+        return uses, values
 
     def _is_container(self, name: str) -> bool:
         """An object in a role is a fault of that role."""

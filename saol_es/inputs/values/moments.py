@@ -13,7 +13,7 @@ from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.faults import Fault, Faults, RecordError, quoted
 from saol_es.inputs.names import HEADER_ZONES, ZONED_TIME, as_word
 from saol_es.inputs.values import zones
-from saol_es.inputs.values.arrays import Column, decoded, from_texts, joined, matches, only_where
+from saol_es.inputs.values.arrays import Column, decoded, from_texts, is_present, joined, matches, only_where
 from saol_es.inputs.values.date_spellings import CERTAIN, RANGE, readings
 from saol_es.inputs.values.dates import NOT_A_TIME, TimeReader
 from saol_es.inputs.values.mixed import floats_of, texts_of
@@ -120,17 +120,14 @@ class MomentReader:
 
     def _from_calendar(self, words: list[str], columns: list[Column]) -> tuple[Floats, list[Faults]]:
         """A year, alone or with its parts, is read as the date that their cells spell together."""
-        years, *parts = (
-            pc.replace_substring_regex(texts_of(column, read_names)[0], r"^[QqWw](\d)|\.0+$", r"\1")
-            for column in columns
-        )
+        years, *parts = (texts_of(column, _read_calendar_part)[0] for column in columns)
         if not parts:
             clocks, faults = self._times.read(pc.replace_substring_regex(years, r"^(\d{4})$", r"\1-01-01"))
             return clocks, [faults]
         between = next(
             (text for names, text in _AFTER_YEAR.items() if re.fullmatch(names, ",".join(words[1:]))), ""
         )
-        is_given, is_year = matches(years, "."), matches(years, r"^[1-9]\d{3}$")
+        is_given, is_year = is_present(years), matches(years, r"^[1-9]\d{3}$")
         texts = joined(
             [years, *(pc.utf8_lpad(part, 2, "0") for part in parts)], between, null_handling="replace"
         )
@@ -180,6 +177,13 @@ def read_moment(value: object, zone: tzinfo, role: str = "time") -> float:
         cause = "happens twice" if first < second else "does not exist"
         raise RecordError(f"{quoted(value)} {cause} in {zone}, where the clock changes. Give its offset.")
     return max(first, second) if role == "known" else min(first, second)
+
+
+def _read_calendar_part(array: pa.Array) -> tuple[pa.StringArray, Faults]:
+    """As digits, from 2024.0, Q1 or W10. Few cells are distinct."""
+    distinct = array.dictionary_encode()
+    texts = pc.replace_substring_regex(read_names(distinct.dictionary)[0], r"^[QqWw](\d)|\.0+$", r"\1")
+    return texts.take(distinct.indices), {}
 
 
 def _whole_numbers(column: Column) -> tuple[Floats, Faults]:
