@@ -11,9 +11,11 @@ from saol_es.display import Displayed
 from saol_es.history import EVERYTHING, History, Log, Span, reading
 from saol_es.model.errors import InputError
 from saol_es.model.events import ROUND
+from saol_es.model.options import Option
 from saol_es.model.zones import Zone
 from saol_es.replay.export.decisions import decision_writer as decision_writer
-from saol_es.replay.export.hub import hub_rows
+from saol_es.replay.export.hub import HubRows
+from saol_es.replay.export.hub_config import config_above
 from saol_es.replay.export.round_tables import RoundTable
 from saol_es.replay.export.table_files import format_of, gathered, table_writer
 from saol_es.replay.outputs import opened
@@ -50,6 +52,7 @@ def export(
     weights: bool = False,
     events: bool = False,
     hub: bool = False,
+    hub_config: Location | None = None,
     format: str | None = None,
     verbatim: bool = False,
     on_progress: Progress | None = None,
@@ -65,8 +68,10 @@ def export(
         events: Write the settings and the events instead, for `import_events`.
         hub: Write the quantiles instead, as a hubverse model's output. A file whose name starts with a
             date gets the rounds issued on that day.
+        hub_config: The hub's folder or its tasks.json, which gives the columns, types and levels. It is
+            found by itself where `out` lies inside the hub.
         format: "csv", "jsonl", "parquet" or "xlsx", whatever the file is called.
-        verbatim: In CSV, put no apostrophe before text that a spreadsheet would run or convert.
+        verbatim: In CSV, put no apostrophe before text that a spreadsheet would run.
         on_progress: Hears what share is done.
 
     >>> ledger = saol_es.open(":memory:")
@@ -77,27 +82,31 @@ def export(
     with reading(log) as history, opened(out, [history.store.location]) as file:
         format, zone = format_of(out, format, piped="jsonl" if events else "csv"), zone_of(history, timezone)
         span = parse_span(first, last, zone)
-        if hub and (events or context or weights):
-            raise InputError("--hub writes only quantiles, so it takes no events, context or weights.")
+        if (hub or hub_config is not None) and (events or context or weights):
+            raise InputError(
+                Option("hub", True), " writes only quantiles, so it takes no events, context or weights."
+            )
+        if events and (span != EVERYTHING or context or weights):
+            raise InputError(
+                Option("events", True), " writes whole streams, so it takes no range, context or weights."
+            )
         if events:
             from saol_es.replay.copying.event_format import SCHEMA, write_events
 
-            if span != EVERYTHING or context or weights:
-                raise InputError("--events writes whole streams, so it takes no range, context or weights.")
             rows, schema = write_events(history, file, format, stream, on_progress), SCHEMA
+            return Export(path=os.fspath(out), format=format, rows=rows, columns=tuple(schema.names))
+        if hub or hub_config is not None:
+            hub_config = config_above(out) if hub_config is None and os.fspath(out) != "-" else hub_config
+            table = HubRows(history, span, stream, zone, out, hub_config)
+            schema, batches = table.schema, iter(table)
         else:
-            rows, (schema, batches) = (
-                0,
-                (
-                    hub_rows(history, span, stream, zone, out, format, verbatim)
-                    if hub
-                    else _rounds(history, span, stream, context, weights, on_progress)
-                ),
-            )
-            with table_writer(file, format, schema, verbatim=verbatim or hub, zone=zone) as write:
-                for batch in gathered(batches):
-                    write(batch)
-                    rows += len(batch)
+            schema, batches = _rounds(history, span, stream, context, weights, on_progress)
+        # Text that a hub has listed must stay as the hub wrote it.
+        rows, verbatim = 0, verbatim or hub_config is not None
+        with table_writer(file, format, schema, verbatim=verbatim, zone=zone) as write:
+            for batch in gathered(batches):
+                write(batch)
+                rows += len(batch)
     return Export(path=os.fspath(out), format=format, rows=rows, columns=tuple(schema.names))
 
 
@@ -130,7 +139,7 @@ def _rounds(
     history: History, span: Span, name: str | None, context: bool, weights: bool, on_progress: Progress | None
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     history = history.as_issued()
-    names = list(history.tips()) if name is None else [history.stream(name).name]
+    names = history.stream_names(name)
     table = RoundTable.fitting(history.settings, map(history.stream, names), context, weights)
 
     def batches() -> Iterator[pa.RecordBatch]:

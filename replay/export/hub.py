@@ -1,129 +1,192 @@
 """Issued quantiles as a hubverse model's output: a row for each round and level."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import date, datetime, time, tzinfo
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from saol_es.history import History, Span
 from saol_es.inputs.values.keys import stream_parts
 from saol_es.model.errors import InputError
-from saol_es.model.events import ISSUED, ROUND, TIME, Floats, Ints
-from saol_es.model.times import to_datetime
+from saol_es.model.events import ISSUED, ROUND, TIME, Floats
+from saol_es.model.options import Option
+from saol_es.model.times import to_local
 from saol_es.model.timing import issue_moments
-from saol_es.replay.export.arrow_columns import moments, numbers, whole_numbers
+from saol_es.replay.export.arrow_columns import MOMENT
+from saol_es.replay.export.hub_config import DATE, Hub, Key, Task, text_of
 from saol_es.storage import Location
 from saol_es.storage.sealed import ROLES, read_note
 
 # What a hub calls the moments, for a log that has no name of its own for them.
 _MOMENTS = {"issued": (ISSUED, "reference_date"), "time": (TIME, "target_end_date")}
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
-_FORMULA = r"^([=+@\t\r]|-\D|-\d.*[^\d.])"
 
 
-def hub_rows(
-    history: History, span: Span, stream: str | None, zone: tzinfo, out: Location, format: str, verbatim: bool
-) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    """The columns that the log was read from, then `output_type`, `output_type_id` and `value`.
+class HubRows:
+    """A file whose name starts with a date gets the rounds issued on that day, as in a hub.
 
-    Hubs name a file by the date of its forecasts, so where `out` starts with a date, only the rounds
-    issued on that day are written. Text is left as a hub expects it, such as the location 01, so these rows
-    must be written as they are. In a CSV that is not `verbatim`, only a formula has an apostrophe before it.
+    With a `config`, the hub decides the columns, their types and the levels. With none, the log does.
     """
-    history = history.as_issued()
-    levels, layout = np.array(history.settings.quantiles), history.settings.layout
-    if not len(levels):
-        raise InputError("this log issues no quantiles. Give it some with `saol change --quantiles`.")
-    roles, day = read_note(history.store, ROLES) or {}, _day_in_name(out)
-    names = list(history.tips()) if stream is None else [history.stream(stream).name]
 
-    def chosen() -> Iterator[tuple[int, Floats]]:
-        for place, each in enumerate(map(history.stream, names)):
-            each.require_times(span)
-            for rounds in each.rounds(span):
-                is_kept = ~np.isnan(layout.quantiles(rounds.records)).all(axis=1)
-                if day:
-                    issues, places = _local(issue_moments(rounds.records), zone)
-                    is_kept &= np.array([issue is not None and issue.date() == day for issue in issues])[
-                        places
-                    ]
-                if is_kept.any():
-                    yield place, rounds.records[is_kept]
-
-    # A first pass finds which moments there are, and whether they are all dates.
-    seen = [np.unique(records[:, [ISSUED, TIME]], axis=0) for _, records in chosen()]
-    if day and not seen:
-        raise InputError(f"no forecast was issued on {day}, the date in {out}. Use another date, or none.")
-    found = dict(zip(_MOMENTS, np.vstack([np.empty((0, 2)), *seen]).T, strict=True))
-    is_date = {
-        role: all(each.time() == time() for each in _local(values, zone)[0] if each)
-        for role, values in found.items()
-        if not np.isnan(values).all()
-    }
-    tasks = _task_columns(roles.get("stream"), names, guards_text=format == "csv" and not verbatim)
-
-    def table(place: int, records: Floats) -> pa.RecordBatch:
-        columns = {name: values.take(np.full(len(records), place)) for name, values in tasks.items()}
-        for role in is_date:
-            field, usual = _MOMENTS[role]
-            name = roles[role] if roles.get(role) and "," not in roles[role] else usual
-            columns[name] = (
-                _dates(records[:, field], zone, format) if is_date[role] else moments(records[:, field])
+    def __init__(
+        self,
+        history: History,
+        span: Span,
+        stream: str | None,
+        zone: tzinfo,
+        out: Location,
+        config: Location | None,
+    ) -> None:
+        self._history, self._span, self._zone = history.as_issued(), span, zone
+        self._layout, self._day = self._history.settings.layout, re.match(DATE, Path(out).name)
+        if not self._layout.levels:
+            raise InputError(
+                "this log issues no quantiles. Give it some with `saol change`, and ",
+                Option("quantiles"),
+                ".",
             )
-        if not is_date:
-            columns["round"] = whole_numbers(records[:, ROUND])
-        quantiles = layout.quantiles(records)
-        rows, issued = np.nonzero(~np.isnan(quantiles))
-        return pa.RecordBatch.from_pydict(
-            {name: values.take(rows) for name, values in columns.items()}
-            | {
-                "output_type": pa.repeat("quantile", len(rows)),
-                "output_type_id": numbers(levels[issued]),
-                "value": numbers(quantiles[rows, issued]),
+        roles = read_note(history.store, ROLES) or {}
+        self._streams = _stream_columns(roles.get("stream"), history.stream_names(stream))
+        self._moments = {
+            roles[role] if roles.get(role) and "," not in roles[role] else usual: field
+            for role, (field, usual) in _MOMENTS.items()
+        }
+        if self._day and not next(self._rounds(), None):
+            raise InputError(
+                f"no forecast was issued on {self._day[0]}, the date in {out}. Use another date, or none."
+            )
+        self._hub = None if config is None else Hub(config, Path(out).name)
+        self._own_tasks: dict[str, Task] = {}
+        self.schema = self._hub.schema if self._hub else self._survey()
+
+    def _rounds(self) -> Iterator[tuple[str, Floats]]:
+        for stream in map(self._history.stream, self._streams):
+            stream.require_times(self._span)
+            for rounds in stream.rounds(self._span):
+                records = rounds.records[~np.isnan(self._layout.quantiles(rounds.records)).all(axis=1)]
+                if self._day:
+                    issues = self._local(issue_moments(records))
+                    records = records[[str(issue).startswith(self._day[0]) for issue in issues]]
+                if len(records):
+                    yield stream.name, records
+
+    def _local(self, microseconds: Floats) -> list[datetime | None]:
+        return [to_local(moment, self._zone) for moment in microseconds.tolist()]
+
+    def _survey(self) -> pa.Schema:
+        """Find the columns that the log was read from, and each stream's own levels."""
+        levels, moments = np.array(self._layout.levels), defaultdict[str, set[float]](set)
+        given = {name: np.zeros(len(levels), bool) for name in self._streams}
+        for name, records in self._rounds():
+            if self._layout.has_expert_quantiles:
+                given[name] |= ~np.isnan(self._layout.expert_quantiles(records)).all(axis=(0, 1))
+            for column, field in self._moments.items():
+                moments[column].update(records[~np.isnan(records[:, field]), field].tolist())
+        # A level that experts give only in other streams is another target's.
+        anywhere = np.any([*given.values()], axis=0)
+        self._own_tasks = {
+            name: Task(levels[own | ~anywhere | ~own.any()].tolist()) for name, own in given.items()
+        }
+        types = {column: pa.string() for key in self._streams.values() for column in key}
+        if "horizon" in types and all(
+            _WHOLE_NUMBER.fullmatch(key["horizon"] or "0") for key in self._streams.values()
+        ):
+            types["horizon"] = pa.int32()
+        times = {
+            column: MOMENT
+            if any("T" in str(text_of(to_local(one, self._zone))) for one in found)
+            else pa.date32()
+            for column, found in moments.items()
+            if found
+        }
+        outputs = {"output_type": pa.string(), "output_type_id": pa.string(), "value": pa.float64()}
+        return pa.schema(types | (times or {"round": pa.int64()}) | outputs)
+
+    def _placed(self, stream: str, records: Floats) -> Iterator[tuple[Key, Task]]:
+        issues, times = self._local(records[:, ISSUED]), self._local(records[:, TIME])
+        for number, issued, time in zip(records[:, ROUND].tolist(), issues, times, strict=True):
+            moments = {name: issued if field == ISSUED else time for name, field in self._moments.items()}
+            known = self._streams[stream] | {
+                name: self._spelled(name, at) for name, at in moments.items() if at
             }
+            if self._hub:
+                yield self._hub.place(known, issued, time)
+            else:
+                yield {"round": f"{number:.0f}"} | known, self._own_tasks[stream]
+
+    def _spelled(self, column: str, moment: datetime) -> str | None:
+        is_timestamp = column in self.schema.names and self.schema.field(column).type == MOMENT
+        return moment.isoformat() if is_timestamp else text_of(moment)
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        written: defaultdict[Task, list[Key]] = defaultdict(list)
+        for stream, records in self._rounds():
+            keys, tasks = zip(*self._placed(stream, records), strict=True)
+            for key, task in zip(keys, tasks, strict=True) if self._hub else ():
+                written[task].append(key)
+            yield self._table(stream, keys, tasks, self._layout.quantiles(records))
+        for task, its_keys in written.items():
+            _require_complete(task, its_keys)
+
+    def _table(
+        self, stream: str, keys: Sequence[Key], tasks: Sequence[Task], quantiles: Floats
+    ) -> pa.RecordBatch:
+        levels, values = np.array(self._layout.levels), np.full(quantiles.shape, np.nan)
+        for task in set(tasks):
+            cells = np.ix_([one is task for one in tasks], np.isin(levels, task.levels))
+            values[cells] = (
+                np.clip(
+                    quantiles[cells].round() if task.is_whole else quantiles[cells], task.least, task.most
+                )
+                + 0.0
+            )
+            issued = levels[~np.isnan(values[cells[0][:, 0]]).any(axis=0)]
+            if lacking := np.setdiff1d(task.required_levels, issued).tolist():
+                raise InputError(
+                    f"the hub requires the levels {lacking}, which stream {stream!r} did not issue. "
+                    "For later rounds, add them with `saol change`, and ",
+                    Option("quantiles"),
+                    ".",
+                )
+        rows, places = np.nonzero(~np.isnan(values))
+        columns = [
+            pa.array([key.get(column.name) for key in keys], pa.string()).cast(column.type).take(rows)
+            for column in list(self.schema)[:-3]
+        ]
+        columns += [
+            pa.repeat("quantile", len(rows)),
+            pa.array(levels).cast(self.schema[-2].type).take(places),
+        ]
+        return pa.record_batch(
+            [*columns, pa.array(values[rows, places]).cast(self.schema[-1].type)], schema=self.schema
         )
 
-    return table(0, np.empty((0, layout.width(0)))).schema, (table(*each) for each in chosen())
+
+def _require_complete(task: Task, keys: list[Key]) -> None:
+    if len({tuple(key.values()) for key in keys}) < len(keys):
+        raise InputError(
+            "the hub's columns do not tell all these rounds apart. Choose among them with ",
+            Option("stream"),
+            ".",
+        )
+    for column, required in task.required.items():
+        if lacking := required - {key[column] for key in keys}:
+            raise InputError(
+                f"the hub requires the {column} {min(map(str, lacking))!r}, and no round has it."
+            )
 
 
-def _day_in_name(out: Location) -> date | None:
-    if written := re.match(r"\d{4}-\d\d-\d\d", Path(out).name):
-        with suppress(ValueError):
-            return date.fromisoformat(written[0])
-    return None
-
-
-def _local(microseconds: Floats, zone: tzinfo) -> tuple[list[datetime | None], Ints]:
-    """The distinct moments, and each row's place among them."""
-    distinct, places = np.unique(microseconds, return_inverse=True)
-    return [None if np.isnan(each) else to_datetime(each).astimezone(zone) for each in distinct], places
-
-
-def _dates(microseconds: Floats, zone: tzinfo, format: str) -> pa.Array:
-    distinct, places = _local(microseconds, zone)
-    dates = pa.array([each and each.date() for each in distinct], pa.date32())
-    return (dates if format == "parquet" else dates.cast(pa.string())).take(places)
-
-
-def _task_columns(role: str | None, streams: Sequence[str], guards_text: bool) -> dict[str, pa.Array]:
+def _stream_columns(role: str | None, streams: Sequence[str]) -> dict[str, Key]:
     """Each stream's name, taken apart into the columns that it was made from."""
-    if not any(streams):
-        return {}
-    names = (role or "target").split(",")
+    names, has_names = (role or "target").split(","), any(streams)
     parts = [stream_parts(stream) if len(names) > 1 else [stream] for stream in streams]
-    if any(len(each) != len(names) for each in parts):
+    if any(len(texts) != len(names) for texts in parts):
         names, parts = ["target"], [[stream] for stream in streams]
-    columns = {}
-    for name, texts in zip(names, zip(*parts, strict=True), strict=True):
-        column = pa.array([text or None for text in texts], pa.string())
-        if name == "horizon" and all(_WHOLE_NUMBER.fullmatch(text) for text in texts if text):
-            column = column.cast(pa.int32())
-        elif guards_text:
-            column = pc.replace_substring_regex(column, _FORMULA, r"'\1")
-        columns[name] = column
-    return columns
+    return {
+        stream: {name: text or None for name, text in zip(names, texts, strict=True) if has_names}
+        for stream, texts in zip(streams, parts, strict=True)
+    }

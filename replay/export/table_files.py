@@ -10,6 +10,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.replay.export.table_text import csv_header, csv_lines, json_lines
 from saol_es.replay.outputs import STANDARD_OUTPUT
 from saol_es.storage import Location
@@ -33,7 +34,9 @@ def format_of(out: Location, asked: str | None, piped: str) -> str:
     found = asked or (piped if os.fspath(out) == STANDARD_OUTPUT else _FORMATS.get(Path(out).suffix.lower()))
     if not found:
         raise InputError(
-            f"{out} does not end in .csv, .jsonl, .parquet or .xlsx. Name it so, or pass --format."
+            f"{out} does not end in .csv, .jsonl, .parquet or .xlsx. Name it so, or pass ",
+            Option("format"),
+            ".",
         )
     return found
 
@@ -61,7 +64,7 @@ def table_writer(
         with workbook_writer(file, schema, zone) as write:
             yield write
     elif format == "csv":
-        file.write(csv_header(schema) if header else b"")
+        file.write(csv_header(schema, verbatim) if header else b"")
         yield lambda batch: file.write(csv_lines(batch, verbatim))
     else:
         yield lambda batch: file.write(json_lines(batch))

@@ -9,40 +9,19 @@ import pyarrow.compute as pc
 
 from saol_es.inputs.values.arrays import is_present, view
 
-_MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
-    "|nov(ember)?|dec(ember)?)"
-)
-# Text that a spreadsheet would run, or turn into a number, a date, a time or an error.
-_NOT_TAKEN_AS_TEXT = "(?i)^(?:" + "|".join(
-    (
-        r"[\s=+\-@'\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]",
-        r"[($€£¥]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?\s*[%)$€£¥]?\s*$",
-        r"\d{1,4}([-/.: ]\d{1,6})*\s*([ap]m)?\s*$",
-        rf"(\d{{1,4}}[-/. ]*{_MONTH}|{_MONTH}[-/. ]*\d{{1,4}})([-/., ]+\d{{1,4}})?\s*$",
-        r"#(n/a|[a-z/0]+[!?])$",
-    )
-) + ")"  # fmt: skip
-# A number that a spreadsheet shows, and saves again, just as it was written.
-_SHOWN_AS_WRITTEN = r"^(0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,5})\.\d{0,3}[1-9])$"
+# A spreadsheet runs text that starts with one of these signs, or its full-width form, unless it is a number.
+_FORMULA = r"(?s)^([\t\r]|\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}].)"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def csv_header(schema: pa.Schema) -> bytes:
-    return (",".join(_csv_quoted(pa.array(schema.names)).to_pylist()) + "\n").encode()
+def csv_header(schema: pa.Schema, verbatim: bool) -> bytes:
+    return (",".join(_csv_cells(pa.array(schema.names), verbatim).to_pylist()) + "\n").encode()
 
 
 def csv_lines(table: pa.RecordBatch, verbatim: bool) -> memoryview:
-    """Unless `verbatim`, an apostrophe goes before text that a spreadsheet would not leave as it is."""
-
-    def cells(column: pa.Array) -> pa.Array:
-        if pa.types.is_string(column.type):
-            return _csv_quoted(column if verbatim else _kept_as_text(column))
-        if pa.types.is_nested(column.type):
-            return _csv_quoted(json_cells(column))
-        return _iso(column) if pa.types.is_timestamp(column.type) else column.cast(pa.string())
-
-    line = pc.binary_join_element_wise(*map(cells, table.columns), ",", null_handling="replace")
-    return _bytes_of(_joined(line, "\n"))
+    """Unless `verbatim`, an apostrophe goes before text that a spreadsheet would run."""
+    cells = (_csv_cells(column, verbatim) for column in table.columns)
+    return _bytes_of(_joined(pc.binary_join_element_wise(*cells, ",", null_handling="replace"), "\n"))
 
 
 def json_lines(table: pa.RecordBatch, with_nulls: bool = True) -> memoryview:
@@ -56,11 +35,16 @@ def json_lines(table: pa.RecordBatch, with_nulls: bool = True) -> memoryview:
     return _bytes_of(pc.binary_join_element_wise(*members, "}\n", "", null_handling="replace"))
 
 
-def _kept_as_text(texts: pa.Array) -> pa.Array:
-    def guarded(risky: pa.Array) -> pa.Array:
-        return pc.if_else(pc.match_substring_regex(risky, _SHOWN_AS_WRITTEN), risky, _joined("'", risky))
+def _csv_cells(column: pa.Array, verbatim: bool) -> pa.Array:
+    if pa.types.is_string(column.type):
+        return _csv_quoted(column if verbatim else _changed_where(column, _FORMULA, _disarmed))
+    if pa.types.is_nested(column.type):
+        return _csv_quoted(json_cells(column))
+    return _iso(column) if pa.types.is_timestamp(column.type) else column.cast(pa.string())
 
-    return _changed_where(texts, _NOT_TAKEN_AS_TEXT, guarded)
+
+def _disarmed(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, _joined("'", texts))
 
 
 def _csv_quoted(texts: pa.Array) -> pa.Array:
@@ -74,8 +58,8 @@ def json_cells(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_string(kind):
         return _joined('"', _changed_where(column, r'["\\\x00-\x1f]', _json_escaped), '"')
-    if pa.types.is_timestamp(kind):
-        return _joined('"', _iso(column), '"')
+    if pa.types.is_temporal(kind):
+        return _joined('"', _csv_cells(column, True), '"')
     if pa.types.is_map(kind):
         return _enclosed("{", column, _joined(json_cells(column.keys), ":", json_cells(column.items)), "}")
     if pa.types.is_list(kind):

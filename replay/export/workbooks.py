@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from typing import BinaryIO
 
 import pyarrow as pa
 import xlsxwriter
 
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.replay.export.table_text import json_cells
 
 MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = (1 << 20) - 1, 1 << 14, 32_767
@@ -23,7 +24,10 @@ _OPTIONS = {
 
 
 def too_large(cause: str) -> InputError:
-    return InputError(f"{cause}. Export less, with --from, --to or --stream, or write .csv or .parquet.")
+    return InputError(
+        *(f"{cause}. Export less, with ", Option("first"), ", ", Option("last"), " or ", Option("stream")),
+        ", or write .csv or .parquet.",
+    )
 
 
 @contextmanager
@@ -38,8 +42,12 @@ def workbook_writer(
     sheet.freeze_panes(1, 0)
 
     def put(row: int, column: int, value: object) -> None:
-        if isinstance(value, datetime):
-            value = value.astimezone(zone) if value.year >= _FIRST_YEAR else value.isoformat()
+        if isinstance(value, date):
+            value = (
+                value.astimezone(zone)
+                if isinstance(value, datetime) and value.year >= _FIRST_YEAR
+                else value.isoformat()
+            )
         if isinstance(value, str):
             if len(value) > _LONGEST_TEXT:
                 raise too_large(

@@ -20,6 +20,9 @@ def run(
     weights: Annotated[bool, Option("--weights", help="Add the weights behind each decision.")] = False,
     events: Annotated[bool, Option("--events", help="Write the events, for `saol import`.")] = False,
     hub: Annotated[bool, Option("--hub", help="Write the quantiles as a hubverse model's output.")] = False,
+    hub_config: Annotated[
+        str | None, Option(metavar="HUB", help="The hub's folder or tasks.json, if OUT is not inside it.")
+    ] = None,
     format: Annotated[str | None, Option(help="csv, jsonl, parquet or xlsx, whatever OUT is called.")] = None,
     verbatim: Verbatim = False,
     json: Json = False,
@@ -38,6 +41,7 @@ def run(
             weights=weights,
             events=events,
             hub=hub,
+            hub_config=hub_config,
             format=format,
             verbatim=verbatim,
             on_progress=advance,
@@ -46,5 +50,5 @@ def run(
         return None
     if json:
         return show_json(written)
-    unit = "event" if events else "row" if hub else "round"
+    unit = "event" if events else "row" if hub or hub_config else "round"
     return show(f"Wrote {written.rows:,} {unit}{'s' * (written.rows != 1)} to {out}.")

@@ -86,38 +86,24 @@ def test_expected_loss_is_the_mean_over_the_draw():
     assert row["expected_loss"] == pytest.approx(sum(weights[name] * losses[name] for name in weights))
 
 
-RISKY = [
-    "=1+1",
-    "+49 30",
-    "-a",
-    "@x",
-    "\t=1",
-    "007",
+RISKY = ["=1+1", "+49 30", "-a", "@x", "\t=1", " =1", "-1+2", "=\n1", "\uff1d1"]
+ORDINARY = [
+    "00123",
     "1E5",
-    "1.10",
+    "-1",
+    "+49",
+    "-1.5e3",
+    "-",
     "123456789012",
-    "3-4",
     "2024-01-02",
     "SEPT2",
+    "'quoted",
+    "#N/A",
 ]
-RISKY += ["12:30", "50%", "'quoted", "#N/A", "1 Mar 2024"]
-ORDINARY = [
-    "r17",
-    "17",
-    "-1",
-    "0",
-    "1.5",
-    "a-b",
-    "may",
-    "true",
-    'say "a, b"',
-    "two\nlines",
-    "Zürich",
-    "3f2e-41",
-]
+ORDINARY += ["a-b", "a=b", 'say "a, b"', "two\nlines", "Zürich"]
 
 
-def test_text_that_a_spreadsheet_would_change_is_marked_and_other_text_is_not(tmp_path):
+def test_text_that_a_spreadsheet_would_run_is_marked_and_other_text_is_not(tmp_path):
     with saol_es.open(":memory:") as ledger:
         ledger.decide_many([{"=cmd()": 1}] * len(RISKY + ORDINARY), ids=RISKY + ORDINARY, stream="=A1")
         saol_es.export(ledger, tmp_path / "safe.csv", context=True)
@@ -136,10 +122,8 @@ def test_text_that_a_spreadsheet_would_change_is_marked_and_other_text_is_not(tm
 )
 def test_any_text_and_any_number_survive(pairs):
     batch = pa.record_batch({"text": [text for text, _ in pairs], "number": [number for _, number in pairs]})
-    rows = csv.reader(io.StringIO(bytes(csv_lines(batch, verbatim=False)).decode(), newline=""))
-    assert [(text.removeprefix("'"), float(number).hex()) for text, number in rows] == [
-        (t, n.hex()) for t, n in pairs
-    ]
+    rows = csv.reader(io.StringIO(bytes(csv_lines(batch, verbatim=True)).decode(), newline=""))
+    assert [(text, float(number).hex()) for text, number in rows] == [(t, n.hex()) for t, n in pairs]
     records = [json.loads(line, parse_int=float) for line in bytes(json_lines(batch)).split(b"\n")[:-1]]
     assert records == [{"text": t, "number": n if np.isfinite(n) else None} for t, n in pairs]
 
@@ -170,6 +154,30 @@ def test_an_interrupted_export_leaves_the_old_file_and_a_finished_one_keeps_its_
     assert (list(tmp_path.iterdir()), out.read_text()) == ([out], old)
     saol_es.export(ledger, out)
     assert (len(read_csv(out)), stat.S_IMODE(out.stat().st_mode)) == (3, 0o600)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o644])
+def test_whatever_is_made_from_a_log_is_as_private_as_the_log(tmp_path, mode):
+    live_log(log := tmp_path / "log", rounds=3)[0].close()
+    log.chmod(mode)
+    (made := tmp_path / "made").mkdir()
+    (made / "earlier.csv").write_text("stream,round,id,loss,origin\n")
+    for name in ("earlier.csv", "new.csv", "new.parquet", "new.xlsx"):
+        saol_es.export(log, made / name)
+    saol_es.export(log, made / "events.jsonl", events=True)
+    saol_es.import_events(made / "imported", made / "events.jsonl")
+    saol_es.checkpoint(log, made / "checkpoint")
+    with decision_writer(log, made / "decisions.csv", append=True) as write:
+        write({"": [1]})
+    (usual := tmp_path / "usual").touch()
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in made.iterdir() if path.suffix != ".lock"}
+    assert modes == {mode & usual.stat().st_mode}
+
+
+def test_an_export_from_a_database_is_for_its_owner_alone(tmp_path, postgres):
+    saol_es.backup(live_log(rounds=3)[0], url := postgres.new_log())
+    saol_es.export(url, out := tmp_path / "out.csv")
+    assert stat.S_IMODE(out.stat().st_mode) == 0o600
 
 
 def test_decisions_are_readable_after_each_write_as_experts_join_and_after_a_restart(tmp_path):
