@@ -250,7 +250,7 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
     if archive and mark.events < stream.pruned.events:
         stream = archive.stream(stream.name)
     if mark.events < stream.pruned.events:
-        # What is left of pruned blocks is their operator's word, and links nothing to the kept ones.
+        # Without their events, the hashes of pruned blocks cannot be checked, so they prove nothing.
         raise InputError(
             f"{prefix}the checkpoint of {to_text(pinned.made)} ends at round {mark.rounds:,}, and rounds "
             f"1 to {stream.pruned.rounds:,} were pruned, so nothing here shows that the log extends it. "
@@ -274,7 +274,7 @@ def _require_made_after(pinned: Checkpoint, committed: float, what: str) -> None
 
 
 def _refuse_if_archive(history: Catalog, pinned: Checkpoint) -> None:
-    """An archive rightly ends early. The note that marks one is only its word, so that proves nothing."""
+    """An archive rightly ends early, so it is not called damaged. Nor is it passed: anyone can mark one."""
     if history.store.note(*ARCHIVE):
         raise InputError(
             f"{history.name} is marked as an archive, and ends before the checkpoint of "

@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
-from saol_es.display import Displayed
-from saol_es.display.status import status_view
+from saol_es.display import Displayed, Table, View, fields_of
+from saol_es.display.view import listed
 from saol_es.history import History, Log, Tip, reading
 from saol_es.history.eras import differences
 from saol_es.model.events import ISSUED, KNOWN
@@ -18,6 +18,8 @@ from saol_es.model.times import to_datetime
 from saol_es.model.timing import describe
 from saol_es.model.zones import parse_zone
 from saol_es.storage.sealed import REJECTED, ROLES, read_note
+
+_ALWAYS_SHOWN = ("problem", "loss", "meta", "learner", "seed", "revision", "format")
 
 
 @frozen(kw_only=True)
@@ -75,7 +77,28 @@ class Status(Displayed):
     changes: tuple[PastChange, ...]
     roles: dict[str, Any]
 
-    view = status_view
+    def view(self) -> View:
+        usual = Settings().options()
+        chosen = {
+            name: value
+            for name, value in self.settings.options().items()
+            # The timing has a line of its own.
+            if name in _ALWAYS_SHOWN or (value != usual[name] and name != "assumes_timing")
+        }
+        facts = fields_of(self, "changes") | {
+            "late_outcomes": self.late_outcomes or None,
+            "mean_lag": None if self.mean_lag is None else f"{self.mean_lag:,.1f} rounds",
+            "longest_lag": None if self.longest_lag is None else f"{self.longest_lag:,} rounds",
+            "pruned_rounds": self.pruned_rounds or None,
+            "settings": listed(chosen),
+            "roles": listed(self.roles) or None,
+        }
+        changes: dict[str, list[object]] = {
+            "time": [change.time for change in self.changes],
+            "from": [listed({name: old for name, (old, _) in one.changed.items()}) for one in self.changes],
+            "to": [listed({name: new for name, (_, new) in one.changed.items()}) for one in self.changes],
+        }
+        return View("Status", facts, {"changes of settings": Table(changes)})
 
 
 def status(log: Log) -> Status:

@@ -38,18 +38,18 @@ from saol_es.storage.store import NO_POSITION, Row
 # Block b takes positions from b * BLOCK_EVENTS. A chunk is stored at the position of its last event.
 BLOCK_EVENTS = 4096
 _BLOCK_BYTES = 1 << 20
-# Pruning takes whole blocks, so one of daily rounds ends after a year. Fewer events are not worth a block.
+# Pruning takes whole blocks, so a block ends once it spans a year, provided that it has this many events.
 LEAST_EVENTS_OF_A_YEAR = 256
 _YEAR = 366 * 86_400e6
 _COMMIT = struct.Struct("<qq")
 # Making a packer costs more than packing an envelope. It holds the GIL, so threads can share it.
 _pack = msgpack.Packer().pack
 
-# Sets of fields are bits. Where all events are whole rounds, their kinds and numbers go without saying.
+# A set of fields has a bit for each. A block of whole rounds need not store their kinds and numbers.
 KIND_AND_ROUND = 1 << KIND | 1 << ROUND
 _NOT_IN_FORMAT_1 = 1 << ISSUED | 1 << KNOWN | 1 << DUE
 _OPTIONAL = KIND_AND_ROUND | 1 << TIME | _NOT_IN_FORMAT_1 | 1 << FOREIGN
-# A short stream stores these unasked. They cost less than the second block that its first late outcome would.
+# A short stream stores these before it needs them. Else its first late outcome would start a second block.
 _IN_SHORT_STREAMS = KIND_AND_ROUND | 1 << TIME | 1 << DUE
 _FORMAT_1_HEADER, _FORMAT_1_TIP = 7, 10
 

@@ -23,7 +23,8 @@ ARRAYS = {
     "notes": {"note_ids": "uuid", "note_kinds": "text", "note_keys": "bytea", "note_values": "bytea"},
 }
 
-# A writer that keeps losing closes the lanes of its streams to the others. Few, as each takes a lock.
+# Streams are hashed into 64 lanes, each with a lock that commits share. A writer that keeps losing races
+# takes its lanes' locks for itself. A lock for each stream would exhaust the server's.
 LANES = "SELECT DISTINCT get_byte(uuid_send(unnest({streams})), 0) & 63 AS lane ORDER BY 1"
 
 _ROWS = """

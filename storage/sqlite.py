@@ -117,7 +117,10 @@ class SQLiteStore:
             self._file.require_in_place()
 
     def _put_alone(self, database: sqlite3.Connection, change: Change) -> bool:
-        """One chunk, as from a live call, is a statement of its own. Nobody else writes in between."""
+        """Write a change of just one chunk, as a live call makes, with no BEGIN and COMMIT around it.
+
+        That is safe because a file has one writer. Return False for any other change.
+        """
         if len(change.puts) != 1 or change.notes or change.removals or change.expected_notes:
             return False
         table, stream, position, envelope, payload = change.puts[0]

@@ -38,8 +38,8 @@ _inherited: set[Path] = set()
 class SQLiteFile:
     def __init__(self, name: str, schema: str, *, write: bool, wait_seconds: float, is_draft: bool) -> None:
         self.name, self.turn = name, threading.RLock()
-        # A WAL has each byte written twice. It keeps readers from waiting, and lets one that may not write
-        # read after a crash. A draft has no readers and does not outlive a crash, so it goes without.
+        # A WAL keeps readers from waiting, and lets a read-only reader open the log after a crash. But it
+        # writes each byte twice, so a draft, which has no readers and is dropped after a crash, has none.
         self._modes = (
             f"PRAGMA journal_mode = {'MEMORY' if is_draft else 'WAL'}; {_WRITERS_MODES}" if write else ""
         )

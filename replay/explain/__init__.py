@@ -1,6 +1,6 @@
 """Why one decision was what it was, from the state that made it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -26,7 +26,7 @@ from saol_es.model.events import (
     Floats,
 )
 from saol_es.model.quantile_scores import level_name, pinball
-from saol_es.model.scores import SETTLED, score
+from saol_es.model.scores import SETTLED
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_local
 from saol_es.model.zones import Zone
@@ -37,7 +37,7 @@ from saol_es.replay.export.round_tables import RoundTable
 from saol_es.replay.ranges import zone_of
 from saol_es.writing.live.decision import Decision
 
-# How far behind the unlearned rounds the newest learned one is sought.
+# The newest learned outcome is looked for among the unlearned rounds and this many before them.
 _ROUNDS_SEARCHED = 1 << 10
 
 
@@ -78,10 +78,15 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
     settings, record = state.settings, opening.records[0]
     trace, redone = state.explain(record), opening.records.copy()
     state.copy().apply(redone)
-    places, kinds = zip(*_events_of(past, number), strict=True)
-    events = past.events_where(ROUND, opening.records[:, ROUND])
+    places, events = (
+        past.event_numbers(Span(number, number)),
+        past.events_where(ROUND, opening.records[:, ROUND]),
+    )
+    kinds, learned = events.records[:, KIND].astype(int).tolist(), trace
     rows, newest = RoundTable(past.settings).rows(past, events), events.records[-1:]
-    learned = _outcome_trace(cursor, places[1]) if OBSERVED in kinds else trace
+    if OBSERVED in kinds:  # What became of a late outcome is known only to the state that took it.
+        later_state, outcome = cursor.before(places[1])
+        learned = later_state.explain(outcome.records[0])
     names = settings.problem_type.weight_names(opening.columns, opening.labels)
     is_present = ~np.isnan(settings.layout.context(record))
     weights = dict(zip(names, trace.weights, strict=False))
@@ -127,23 +132,6 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
     )
 
 
-def _events_of(past: StreamHistory, number: int) -> Iterator[tuple[int, int]]:
-    """The number and kind of each event of a round."""
-    blocks = past.blocks
-    for found in blocks.search(Span(number, number), blocks.last, lambda _: True, lambda _: False):
-        block = blocks[found] if isinstance(found, int) else blocks[blocks.last]
-        records = block.events.records
-        for row in np.flatnonzero(records[:, ROUND] == number).tolist():
-            if (event := block.header.events_before + row + 1) <= past.size:
-                yield event, int(records[row, KIND])
-
-
-def _outcome_trace(cursor: Cursor, event: int) -> Trace:
-    """What the reducer made of a late outcome."""
-    state, outcome = cursor.before(event)
-    return state.explain(outcome.records[0])
-
-
 def _own_decision(settings: Settings, opening: Events, record: Floats) -> Any:
     if settings.problem_type.is_point and not np.isnan(record[DECISION]):
         return dict(zip(opening.columns, settings.layout.context(record).tolist(), strict=True))
@@ -160,16 +148,7 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
     for rounds in before.rounds(Span(trace.round - len(unlearned) - _ROUNDS_SEARCHED)):
         records = rounds.records
         records = records[(records[:, KIND] != DECIDED) & ~np.isin(records[:, ROUND], unlearned)]
-        newest = max(
-            [
-                newest,
-                *zip(
-                    np.nan_to_num(records[:, TIME], nan=-np.inf, neginf=-np.inf),
-                    records[:, ROUND],
-                    strict=True,
-                ),
-            ]
-        )
+        newest = max([newest, *zip(np.fmax(records[:, TIME], -np.inf), records[:, ROUND], strict=True)])
     return {
         "outcomes_known": known,
         "newest_learned": int(newest[1]) or None,
@@ -181,21 +160,12 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
 
 
 def _columns(settings: Settings, events: Events, weights: dict[str, float]) -> Table:
-    newest, problem, layout = events.records[-1:], settings.problem_type, settings.layout
-    places = np.flatnonzero(~np.isnan(layout.context(newest[0])))
-    names, values = [events.columns[place] for place in places], layout.context(newest[0])[places]
-    if problem.has_labels:
-        return Table({"name": names, "value": values})
-    if problem.is_numeric:
-        shares = np.array([weights[name] for name in names])
-        table = {"name": names, "value": values, "weight": shares, "contribution": shares * values + 0.0}
-        return Table(
-            table | ({"loss": score(settings, newest).experts[places, 0]} if problem.has_experts else {})
-        )
-    feedback = layout.feedback(newest[0])[places]
-    if problem.is_point:
-        return Table({"name": names, "decision": values, "outcome": feedback})
-    return Table({"name": names, "weight": values, "loss": feedback, "contribution": values * feedback})
+    record, names = events.records[-1], np.array(events.columns, object)
+    shares = np.array([weights.get(name, 0.0) for name in names])
+    table = {"name": names} | settings.problem_type.terms(settings, record, shares)
+    return Table(
+        {heading: cells[~np.isnan(settings.layout.context(record))] for heading, cells in table.items()}
+    )
 
 
 def _quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> Table:

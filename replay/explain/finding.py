@@ -8,6 +8,7 @@ from numbers import Integral
 from saol_es.history import Span, StreamHistory, stream_prefix
 from saol_es.history.ids import round_with_id
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.replay.ranges import parse_span
 
 RoundName = int | str | date
@@ -20,7 +21,9 @@ def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool, zone: tzi
         if not 1 <= int(str(name)) <= stream.round_count:
             raise InputError(
                 f"{place}there is no round {name}: the log has {stream.round_count:,}, counted from 1. "
-                "If that is an id, pass `--id`, or by_id=True in Python."
+                "If that is an id, pass ",
+                Option("by_id", True),
+                ".",
             )
         return int(str(name))
     refusal = InputError(f"{place}no round has the id {str(name)!r}.")

@@ -1,12 +1,21 @@
 """What `explain` returns."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from attrs import frozen
 
-from saol_es.display import Displayed, Table
-from saol_es.display.explanation import explanation_view
+from saol_es.display import Displayed, Table, View, fields_of
+from saol_es.display.table import text_of
+
+_RUNS_SHOWN = 6
+_MEMBERS_SHOWN = 4
+_WHY_IGNORED: dict[str | None, str] = {
+    "wild": "the outcome is far outside recent errors, so it is audited but taught nothing",
+    "expired": "the outcome came after the round had expired, so it is audited but taught nothing",
+}
 
 
 @frozen
@@ -76,4 +85,57 @@ class Explanation(Displayed):
     quantile_intervals: Table
     events: Table
 
-    view = explanation_view
+    def view(self) -> View:
+        draw, own = self.draw, "none" if self.recorded is None else _brief(self.recorded)
+        when = f", for {text_of(self.newest_learned_time)}" if self.newest_learned_time else ""
+        facts = fields_of(self, "recorded", "rebuilt", "matches", "newest_learned_time") | {
+            "stream": self.stream or None,
+            "decision": "none: there was nothing to decide from"
+            if self.decision is None
+            else _brief(self.decision),
+            "outcome": _brief(self.outcome),
+            "origin": self.origin + f"; this log's own decision was {own}" * (self.origin == "foreign"),
+            "draw": draw
+            and f"{draw.chosen}, with probability {draw.probability:.6g} (u = {draw.uniform:.6f})",
+            "ignored": _WHY_IGNORED.get(self.ignored),
+            "newest_learned": self.newest_learned and f"the outcome of round {self.newest_learned:,}{when}",
+            "held_back": _runs(self.held_back),
+            "awaited": _runs(self.awaited),
+            "expired": self.expired or None,
+            "absent": ", ".join(self.absent) or None,
+            "rebuilt": "the same as recorded, to the bit"
+            if self.matches
+            else f"DIFFERS: {self.rebuilt!r}, but the log records {self.recorded!r}",
+        }
+        tables = {
+            "What it was made from": self.columns,
+            "Labels": self.labels,
+            "Quantiles": self.quantiles,
+            "Learners": _brief_table(self.intervals),
+            "Learners of the quantiles": _brief_table(self.quantile_intervals),
+            "Events": _brief_table(self.events),
+        }
+        return View(f"Round {self.round:,}", facts, tables)
+
+
+def _brief_table(table: Table) -> Table:
+    return Table({name: map(_brief, table[name]) for name in table.names})
+
+
+def _brief(value: object) -> object:
+    """A point or a distribution by its largest members. JSON has them all."""
+    if not isinstance(value, Mapping):
+        return value
+    largest = set(sorted(value, key=lambda name: -abs(value[name]))[:_MEMBERS_SHOWN])
+    members = [f"{name}={text_of(member)}" for name, member in value.items() if name in largest]
+    return " ".join(members + ["..."] * (len(value) > len(members)))
+
+
+def _runs(rounds: tuple[int, ...]) -> str | None:
+    """Rounds in order, as in "rounds 3, 7 to 9"."""
+    if not rounds:
+        return None
+    runs = np.split(np.array(rounds), 1 + np.flatnonzero(np.diff(rounds) > 1))
+    shown = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[-_RUNS_SHOWN:]]
+    earlier = sum(map(len, runs[:-_RUNS_SHOWN]))
+    return f"round{'s' * (len(rounds) > 1)} {', '.join(shown)}" + f", and {earlier:,} earlier" * (earlier > 0)

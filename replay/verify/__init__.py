@@ -10,18 +10,29 @@ from typing import Any
 
 from attrs import frozen
 
-from saol_es.display import Displayed, Table
-from saol_es.display.verification import verification_view
+from saol_es.display import Displayed, Table, View, fields_of
+from saol_es.display.table import text_of
 from saol_es.history import History, Log, reading
 from saol_es.model.errors import DamagedCacheWarning, InputError
 from saol_es.model.times import to_datetime
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
 from saol_es.replay.verify.archives import check_archive
 from saol_es.replay.verify.growth import growth
-from saol_es.replay.verify.heads import moment_of
+from saol_es.replay.verify.heads import log_with_head
 from saol_es.replay.verify.stretches import replay_all
 from saol_es.storage import Location
 from saol_es.storage.sealed import checked_notes
+
+_WARNINGS = {
+    "backdated": "Backdated rounds were added with a time earlier than their stream had already reached.",
+    "predated": "Predated rounds claim a commit from before the checkpoint, which does not hold it.",
+    "corrected": "Corrected rounds have another outcome now. `saol audit --no-corrections` scores the first.",
+    "pruned_events": "Pruned events were not checked. Pass --archive to check them.",
+    "unarchived_events": "The archive lacks late outcomes or corrections of pruned rounds, so its audits "
+    "miss them. Run the same `saol prune` again.",
+    "due_in_other_zones": "Some outcomes were learned by the days of another zone than the log's. Unless its "
+    "zone was changed, decisions learned from them sooner or later than the settings say.",
+}
 
 
 @frozen(kw_only=True)
@@ -75,7 +86,23 @@ class Verification(Displayed):
     changes_of_settings: int | None = None
     growth: Table | None = None
 
-    view = verification_view
+    def view(self) -> View:
+        summary = ["ok: every hash holds, and a replay gives every recorded decision."]
+        if self.head_committed:
+            summary.append(f"The log had that head after its commit of {text_of(self.head_committed)}.")
+        if self.since:
+            summary.append(f"The log extends the checkpoint of {text_of(self.since)}, commit times included.")
+        if self.new_events is not None:
+            grown = f"It has grown by {self.new_events:,} events since."
+            summary.append(grown if self.new_events else "It has gained no event since.")
+        return View(
+            "Verification",
+            fields_of(self, "ok", "warnings", "head_committed", "since", "new_events"),
+            {"Since then": self.growth},
+            summary=summary,
+            notes=[text for name, text in _WARNINGS.items() if getattr(self, name)],
+            ranked=["Since then"],
+        )
 
 
 def verify(
@@ -141,11 +168,11 @@ def _compared(
 ) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if head is not None:
-        moment = moment_of(history, archive, head)
-        facts["head_committed"] = to_datetime(moment.committed) if moment.committed else None
+        then = log_with_head(history, archive, head)
+        facts["head_committed"] = to_datetime(then.committed) if then.committed else None
         if pinned is None:
-            facts |= growth(history, archive, moment.events) | {"predated": None}
-            facts["changes_of_settings"] = history.era.number - moment.era
+            facts |= growth(history, archive, then.events) | {"predated": None}
+            facts["changes_of_settings"] = history.era.number - then.era
     if pinned is not None:
         require_extends(history, pinned, archive=archive)
         facts |= growth(

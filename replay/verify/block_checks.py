@@ -13,11 +13,8 @@ from saol_es.storage.codec import Block, damaged
 
 
 def check_block(blocks: Blocks, number: int) -> None:
-    if number > blocks.first:
-        before, columns = blocks[number - 1].tip, blocks[number - 1].header.columns
-    else:
-        before, columns = _check_pruned(blocks)
-    block, log = blocks[number], blocks.log
+    columns = blocks[number - 1].header.columns if number > blocks.first else _check_pruned(blocks)
+    before, block, log = blocks.tip_before(number), blocks[number], blocks.log
     tip, era = block.tip, log.eras[block.header.era]
     header, start = next_block(blocks.name, before, columns, log.origin, era, block.events)
     added = tallied(block.events.records, before.rounds, header.omitted, era.settings.layout.is_paired)
@@ -35,8 +32,8 @@ def _has_commits_in_order(block: Block, before: Tip) -> bool:
     return bool(ends_at_tip and (counts[1:] > counts[:-1]).all() and (times[1:] >= times[:-1]).all())
 
 
-def _check_pruned(blocks: Blocks) -> tuple[Tip, tuple[str, ...]]:
-    """Check what is left of the pruned blocks, and return the stream's tip and columns after them."""
+def _check_pruned(blocks: Blocks) -> tuple[str, ...]:
+    """Check what is left of the pruned blocks, and return the stream's columns after them."""
     tip, columns = Tip(), tuple[str, ...]()
     for number in range(blocks.first):
         envelope = blocks.pruned_row(number)[1]
@@ -45,7 +42,7 @@ def _check_pruned(blocks: Blocks) -> tuple[Tip, tuple[str, ...]]:
         tip, columns = envelope.tip, envelope.header.columns
     if tip != blocks.pruned:
         raise damaged(blocks.name, tip.block, "it is not the block at which the stream was pruned")
-    return tip, columns
+    return columns
 
 
 def _check_caches(blocks: Blocks, number: int) -> None:

@@ -1,4 +1,4 @@
-"""Checking when each outcome was due. A replay takes that as recorded, so an early one would let it peek."""
+"""Checking when each outcome was due. A replay trusts that, so a forged time would let a rule peek."""
 
 from contextlib import suppress
 from datetime import UTC, tzinfo
@@ -28,7 +28,7 @@ from saol_es.storage.codec import BLOCK_EVENTS, stream_prefix
 
 
 class DueCheck:
-    """Refuses a `due` that the settings give in no zone. Short streams are judged together, for speed."""
+    """Refuses a `due` that the settings would not give in any zone. It works in batches, for speed."""
 
     def __init__(self, zone: str | None) -> None:
         self._zone: tzinfo = UTC
@@ -44,7 +44,10 @@ class DueCheck:
             self.finish()
 
     def finish(self) -> int:
-        """How many so far need another zone than the log's. It may have been changed, or its rules."""
+        """Check what is waiting. Return how many outcomes so far were due by another zone than the log's.
+
+        That is no fault in itself, since a log's zone can be changed, and so can a zone's rules.
+        """
         for settings, parts in self._waiting.items():
             records = np.concatenate([some for _, some in parts])
             rows = _differing(settings, records, self._zone)

@@ -11,7 +11,9 @@ from saol_es.history import History, StreamHistory, Tip, stream_prefix
 from saol_es.history.blocks import commit_times
 from saol_es.model.errors import InputError
 from saol_es.model.events import CORRECTED, DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Bools, Floats
+from saol_es.model.options import Option
 from saol_es.model.times import to_datetime
+from saol_es.model.timing import issue_moments
 from saol_es.storage.codec import Block
 
 # The most suspect first.
@@ -30,15 +32,13 @@ def growth(
     `made` is a moment at which the log is known to have held no more.
     """
     rows: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
-    for name, tip in history.tips().items():
+    for name in history.tips():
         runs: dict[str, list[Floats]] = {kind: [] for kind in KINDS}
-        for kind, records in _gains(
-            _blocks(history.stream_at(name, tip), archive, lengths.get(name, 0)), made
-        ):
+        for kind, records in _gains(_blocks(history.stream_at(name), archive, lengths.get(name, 0)), made):
             rounds, times = records[:, ROUND], records[:, TIME]
-            runs[kind].append(_joined(np.column_stack([rounds, rounds, times, times])))
+            runs[kind].append(_merged(np.column_stack([rounds, rounds, times, times])))
         for kind, parts in runs.items():
-            rows[kind] += (_row(kind, name, *run) for run in (_joined(np.vstack(parts)) if parts else ()))
+            rows[kind] += (_row(kind, name, *run) for run in (_merged(np.vstack(parts)) if parts else ()))
     counts = {kind: sum(row["rounds"] for row in found) for kind, found in rows.items()}
     return counts | {
         "new_events": sum(tip.events for tip in history.tips().values()) - sum(lengths.values()),
@@ -52,19 +52,14 @@ def _blocks(stream: StreamHistory, archive: History | None, length: int) -> Iter
         if archive is None:
             raise InputError(
                 f"{stream_prefix(stream.name)}rounds 1 to {stream.pruned.rounds:,} were pruned, and some "
-                "of them came after that moment. Pass --archive, or compare with a later one.",
+                "of them came after that moment. Pass ",
+                Option("archive"),
+                ", or compare with a later one.",
                 code="pruned",
             )
-        older = archive.stream(stream.name)
-        yield from _blocks(StreamHistory(older.blocks, cut), None, length)
+        yield from _blocks(StreamHistory(archive.stream(stream.name).blocks, cut), None, length)
     for block, start, stop in stream.parts(max(length, cut)):
-        number = block.header.number
-        yield (
-            stream.blocks[number - 1].tip if number > stream.blocks.first else stream.pruned,
-            block,
-            start,
-            stop,
-        )
+        yield stream.blocks.tip_before(block.header.number), block, start, stop
 
 
 def _gains(parts: Iterator[_Part], made: float) -> Iterator[tuple[str, Floats]]:
@@ -75,7 +70,7 @@ def _gains(parts: Iterator[_Part], made: float) -> Iterator[tuple[str, Floats]]:
         if known_rounds is None:
             known_rounds = before.rounds + int(opens[:start].sum())
         # Forecasts for several horizons go back and forth in time, but their issue times only advance.
-        issues = np.where(np.isnan(records[:, ISSUED]), records[:, TIME], records[:, ISSUED])
+        issues = issue_moments(records)
         frontier = np.fmax.accumulate(np.concatenate([[before.latest_issue], issues]))
         chosen: dict[str, Bools] = {
             "added": opens,
@@ -89,8 +84,8 @@ def _gains(parts: Iterator[_Part], made: float) -> Iterator[tuple[str, Floats]]:
                 yield kind, records[start:][rows[start:]]
 
 
-def _joined(runs: Floats) -> Floats:
-    """Join those that touch, of rows of first and last round, and earliest and latest time."""
+def _merged(runs: Floats) -> Floats:
+    """Merge runs of rounds that touch. A run is a row: first and last round, earliest and latest time."""
     first, last, earliest, latest = runs[np.argsort(runs[:, 0], kind="stable")].T
     starts = np.flatnonzero(np.concatenate([[True], first[1:] > np.maximum.accumulate(last)[:-1] + 1]))
     ends = np.maximum.reduceat(last, starts)

@@ -8,22 +8,22 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 import msgpack
-import numpy as np
 
 from saol_es.history import History, Tip
 from saol_es.model.errors import DamagedLogError
+from saol_es.model.options import Option
 from saol_es.storage.codec import Block, Hasher
 
-# A commit's time is taken before it is made, so those of several writers can show in another order than
-# their times give, and two can have one time. Each further search allows for that among this many commits in
-# a row, and tells one commit from another by this many leading parts of a `_Step`.
+# A commit's time is taken before it is made. So the commits of several writers can become visible out of
+# order, and two can share a time. Each pair here is one more search: how many commits in a row it lets come
+# in any order, and how many leading fields of a `_Step` must agree for two steps to count as one commit.
 _FURTHER_SEARCHES = ((4, 1), (8, 3), (12, 1))
 # Those searches end after about this many streams' heads have been hashed, which takes a few seconds.
 _EFFORT = 100_000_000
 _HEADS_PER_HASH = 200
 
 
-class Moment(NamedTuple):
+class PastLog(NamedTuple):
     """A log as it once was: its era, and the number of events in each stream."""
 
     era: int
@@ -56,7 +56,7 @@ class _Ends:
         self._count, self._packer, self.hashes = len(self._packed), msgpack.Packer(), 0
 
     def move(self, ends: dict[str | None, _End | None]) -> dict[str | None, _End | None]:
-        """Return what moves them back."""
+        """Set those ends, and return the ones that they replace."""
         back: dict[str | None, _End | None] = {}
         for name, end in ends.items():
             assert end is not None
@@ -76,49 +76,50 @@ class _Ends:
         digest.update(b"".join(self._packed))
         return digest.hexdigest()
 
-    def moment(self, committed: int) -> Moment:
-        return Moment(self.era.size, {name: end.size for name, end in self.streams.items()}, committed)
+    def as_log(self, committed: int) -> PastLog:
+        return PastLog(self.era.size, {name: end.size for name, end in self.streams.items()}, committed)
 
 
-def moment_of(history: History, archive: History | None, head: str) -> Moment:
+def log_with_head(history: History, archive: History | None, head: str) -> PastLog:
     """Raise DamagedLogError unless the log once had this head. Its chain must already have been checked."""
     searches, is_single = [(1, 2, float("inf"))], len(history.tips()) + len(history.eras) <= 2
     if not is_single:
         most_hashes = _EFFORT / (len(history.tips()) + _HEADS_PER_HASH) / len(_FURTHER_SEARCHES)
         searches += [(*search, most_hashes) for search in _FURTHER_SEARCHES]
     for overlap, parts, most_hashes in searches:
-        if moment := _search(history, _commits(history, archive, parts), head, overlap, most_hashes):
-            return moment
-    since = (
-        " since it was pruned (for an earlier one, pass --archive)" if history.pruned and not archive else ""
-    )
+        if found := _search(history, _commits(history, archive, parts), head, overlap, most_hashes):
+            return found
+    since = (" since it was pruned (for an earlier one, pass ", Option("archive"), ")")
     doubt = " A head noted while many writers committed at once can be missed, as a checkpoint cannot."
     raise DamagedLogError(
-        f"the log has not had the head {head}{since}. Its own chain is whole, and ends at {history.head()}. "
-        "So it was cut short or rewritten, or it is another log."
-        + doubt
-        * (history.store.shared and not is_single),
+        f"the log has not had the head {head}",
+        *(since if history.pruned and not archive else ()),
+        f". Its own chain is whole, and ends at {history.head()}. So it was cut short or rewritten, or it is "
+        f"another log.{doubt if history.store.shared and not is_single else ''}",
         code="unknown_head",
     )
 
 
 def _search(
     history: History, older: Iterator[_Commit], head: str, overlap: int, most_hashes: float
-) -> Moment | None:
+) -> PastLog | None:
     ends, window = _Ends(history), deque(islice(older, overlap))
     while window and ends.hashes < most_hashes:
         newest = window.popleft()
         if _finds(ends, head, list(window), set(newest.before)):
-            return ends.moment(newest.time)
+            return ends.as_log(newest.time)
         if None in newest.before.values():
             return None
         ends.move(newest.before)
         window.extend(islice(older, 1))
-    return ends.moment(0) if ends.head() == head else None
+    return ends.as_log(0) if ends.head() == head else None
 
 
 def _finds(ends: _Ends, head: str, commits: list[_Commit], held: set[str | None]) -> bool:
-    """Try leaving out some of these commits. None can be left out from under a later one that is `held`."""
+    """Whether undoing some of these commits, given newest first, gives the head. If so, they stay undone.
+
+    `held` are the streams that a newer commit, which stays, has added to. Their older commits must stay too.
+    """
     if not commits:
         return ends.head() == head
     commit, older = commits[0], commits[1:]
@@ -132,7 +133,8 @@ def _finds(ends: _Ends, head: str, commits: list[_Commit], held: set[str | None]
     return False
 
 
-# A commit's time, how many later ones of its stream have the same time (negated), the stream, its end before.
+# What one commit did to one stream: its time, a rank among that stream's commits of the same time (0 for the
+# last, then -1 and so on), the stream, and how the stream ended before.
 _Step = tuple[int, int, str | None, _End | None]
 
 
@@ -156,7 +158,7 @@ def _steps(history: History, archive: History | None, name: str, tip: Tip) -> It
     for number in range(tip.block, pruned.block, -1):
         # Read anew each time, so that no stream holds on to its blocks.
         stream = archive.stream(name) if archive and number <= cut.block else history.stream_at(name, tip)
-        commits = _ends_before_commits(stream.blocks[number], tip)
+        commits = _ends_before_commits(stream.blocks.as_of_tip(number))
         del stream
         for time, end in reversed(commits):
             ties, later = ties + 1 if time == later else 0, time
@@ -165,14 +167,10 @@ def _steps(history: History, archive: History | None, name: str, tip: Tip) -> It
         yield pruned.committed, -ties - 1, name, None
 
 
-def _ends_before_commits(block: Block, tip: Tip) -> list[tuple[int, _End]]:
-    header, commits = block.header, block.commits()
-    counts, times = commits[commits[:, 0] <= tip.events - header.events_before].T.tolist()
-    ends = [_End(header.events_before, header.previous)]
-    if len(counts) > 1:
-        hasher, stored, ids = Hasher(header), header.stored(block.events.records), block.events.id_bytes()
-        id_starts = [0, *(np.flatnonzero(np.frombuffer(ids, np.uint8) == 0) + 1).tolist()]
-        for start, stop in zip([0, *counts], counts[:-1], strict=False):
-            head = hasher.add_stored(stored[start:stop], ids[id_starts[start] : id_starts[stop]])
-            ends.append(_End(header.events_before + stop, head))
+def _ends_before_commits(block: Block) -> list[tuple[int, _End]]:
+    """The time of each commit to the block, and how the stream ended just before it."""
+    header, (counts, times) = block.header, block.commits().T.tolist()
+    hasher, ends = Hasher(header), [_End(header.events_before, header.previous)]
+    for events in block.events.split([0, *counts[:-1]]):
+        ends.append(_End(ends[-1].size + len(events), hasher.add(events)))
     return list(zip(times, ends, strict=True))

@@ -1,6 +1,6 @@
 """Checking that each outcome repeats its decision and comes in turn, however far apart the two lie.
 
-Each event is cut down to a mark, which holds fingerprints of what it must repeat. They are keyed by a secret
+Each event is cut down to a summary, with fingerprints of what it must repeat. They are keyed by a secret
 drawn for each run, so nobody can prepare two records that share one.
 """
 
@@ -34,10 +34,10 @@ from saol_es.model.events import (
 )
 from saol_es.reducer.compiler.compiling import compiled
 
-# A mark is a row of these. Quantiles are compared only between events of one layout, since a change of
+# A summary is a row of these. Quantiles are compared only between events of one layout, since a change of
 # settings may have dropped some in between.
 _ROUND, _KIND, _LAYOUT, _PRINT, _QUANTILES_PRINT = range(5)
-NO_MARKS: Ints = np.empty((0, 5), np.int64)
+NO_SUMMARIES: Ints = np.empty((0, 5), np.int64)
 _ANY_LAYOUT = -1
 _CORRECTED_PER_READ = 1 << 16
 
@@ -76,7 +76,7 @@ def _keyed_fields(
     return [(some, keyed[some]) for some in chosen]
 
 
-def _marks(secret: bytes, events: Events, layout: Layout, layout_number: int) -> Ints:
+def _summaries(secret: bytes, events: Events, layout: Layout, layout_number: int) -> Ints:
     prints = np.zeros((2, len(events)), np.uint64)
     for (fields, keys), row in zip(_keyed_fields(secret, layout, events.columns), prints, strict=True):
         if len(fields):
@@ -89,49 +89,49 @@ def _marks(secret: bytes, events: Events, layout: Layout, layout_number: int) ->
     )
 
 
-def marks_of(secret: bytes, history: StreamHistory, events: Events, era: int) -> Ints:
-    """The marks of those events of an era that are not whole rounds."""
+def summaries_of(secret: bytes, history: StreamHistory, events: Events, era: int) -> Ints:
+    """The summaries of those events of an era that are not whole rounds."""
     is_apart = events.records[:, KIND] != WHOLE_ROUND
     if not is_apart.any():
-        return NO_MARKS
+        return NO_SUMMARIES
     layouts = history.blocks.log.layouts
-    marks = _marks(secret, events, layouts[era], layouts.index(layouts[era]))
-    return marks if is_apart.all() else marks[is_apart]
+    summaries = _summaries(secret, events, layouts[era], layouts.index(layouts[era]))
+    return summaries if is_apart.all() else summaries[is_apart]
 
 
-def _in_order_of_round(marks: Ints) -> tuple[Ints, Bools]:
-    """The marks sorted, and whether each one rightly follows the one before it."""
-    marks = marks[marks[:, _ROUND].argsort(kind="stable")]
-    earlier, later = marks[:-1], marks[1:]
+def _in_order_of_round(summaries: Ints) -> tuple[Ints, Bools]:
+    """The summaries sorted, and whether each one rightly follows the one before it."""
+    summaries = summaries[summaries[:, _ROUND].argsort(kind="stable")]
+    earlier, later = summaries[:-1], summaries[1:]
     is_in_turn = later[:, _KIND] == np.where(earlier[:, _KIND] == DECIDED, OBSERVED, CORRECTED)
     is_same = (earlier == later).T
     has_same_quantiles = is_same[_QUANTILES_PRINT] | ~is_same[_LAYOUT] | (later[:, _LAYOUT] == _ANY_LAYOUT)
     follows = is_in_turn & is_same[_ROUND] & is_same[_PRINT] & has_same_quantiles
-    return marks, np.concatenate([[False], follows])[: len(marks)]
+    return summaries, np.concatenate([[False], follows])[: len(summaries)]
 
 
-def unmatched(marks: Ints) -> Ints:
+def unmatched(summaries: Ints) -> Ints:
     """What is left once each decision that is followed by its own outcome is struck out with it."""
-    marks, follows = _in_order_of_round(marks)
-    is_outcome = follows & (marks[:, _KIND] == OBSERVED)
-    return marks.compress(~(is_outcome | np.roll(is_outcome, -1)), axis=0)
+    summaries, follows = _in_order_of_round(summaries)
+    is_outcome = follows & (summaries[:, _KIND] == OBSERVED)
+    return summaries.compress(~(is_outcome | np.roll(is_outcome, -1)), axis=0)
 
 
-def check_outcomes(secret: bytes, history: StreamHistory, marks: Ints) -> None:
-    """Judge the marks of a whole stream, given in order."""
+def check_outcomes(secret: bytes, history: StreamHistory, summaries: Ints) -> None:
+    """Judge the summaries of a whole stream, given in order."""
     layout, layouts = history.settings.layout, history.blocks.log.layouts
     layout_number = 0 if len(set(layouts)) == 1 else _ANY_LAYOUT
     if history.pruned.events:
-        marks = np.concatenate(
-            [_marks(secret, read_kept(history.blocks).awaited, layout, layout_number), marks]
+        summaries = np.concatenate(
+            [_summaries(secret, read_kept(history.blocks).awaited, layout, layout_number), summaries]
         )
-    marks = unmatched(marks)
-    _refuse(history, marks[(marks[:, _KIND] != DECIDED) & (marks[:, _KIND] != CORRECTED)])
-    corrected = np.unique(marks[marks[:, _KIND] == CORRECTED, _ROUND]).astype(np.float64)
+    summaries = unmatched(summaries)
+    _refuse(history, summaries[(summaries[:, _KIND] != DECIDED) & (summaries[:, _KIND] != CORRECTED)])
+    corrected = np.unique(summaries[summaries[:, _KIND] == CORRECTED, _ROUND]).astype(np.float64)
     for start in range(0, len(corrected), _CORRECTED_PER_READ):
         events = history.events_where(ROUND, corrected[start : start + _CORRECTED_PER_READ])
-        marks, follows = _in_order_of_round(_marks(secret, events, layout, layout_number))
-        _refuse(history, marks[~follows & (marks[:, _KIND] > DECIDED)])
+        summaries, follows = _in_order_of_round(_summaries(secret, events, layout, layout_number))
+        _refuse(history, summaries[~follows & (summaries[:, _KIND] > DECIDED)])
 
 
 def _refuse(history: StreamHistory, unsound: Ints) -> None:

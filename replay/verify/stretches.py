@@ -1,5 +1,8 @@
-"""The replay that `verify` runs. Each stretch between two snapshots is checked alone, on any worker, and
-ends by confirming the snapshot from which the next one starts."""
+"""The replay that `verify` runs.
+
+Each stretch between two snapshots is checked alone, on any worker. It ends by confirming the snapshot from
+which the next one starts.
+"""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -19,7 +22,7 @@ from saol_es.model.events import Ints
 from saol_es.replay.parallel import EVENTS_PER_TASK, run_tasks, stream_groups
 from saol_es.replay.verify.block_checks import check_block
 from saol_es.replay.verify.due import DueCheck
-from saol_es.replay.verify.outcomes import NO_MARKS, check_outcomes, marks_of, unmatched
+from saol_es.replay.verify.outcomes import NO_SUMMARIES, check_outcomes, summaries_of, unmatched
 from saol_es.storage.sealed import unpack_cache
 from saol_es.storage.store import Row, Table
 
@@ -38,7 +41,7 @@ class Findings:
     due_in_other_zones: int = 0
     state_digests: dict[str, bytes] = field(factory=dict)
     warnings: list[str] = field(factory=list)
-    # By stream: the marks of decisions and outcomes whose other halves may lie in another stretch.
+    # By stream: the summaries of decisions and outcomes whose other halves may lie in another stretch.
     unmatched: dict[str, list[Ints]] = field(factory=dict)
 
 
@@ -55,14 +58,14 @@ def replay_all(
         whole.due_in_other_zones += part.due_in_other_zones
         whole.state_digests |= part.state_digests
         whole.warnings += part.warnings
-        for name, marks in part.unmatched.items():
-            whole.unmatched.setdefault(name, []).extend(marks)
+        for name, summaries in part.unmatched.items():
+            whole.unmatched.setdefault(name, []).extend(summaries)
         if on_progress:
             on_progress(whole.events / max(1, events))
-    for name, marks in whole.unmatched.items():
+    for name, summaries in whole.unmatched.items():
         stream = history.stream_at(name, tips[name])
         stream.blocks.warn = whole.warnings.append
-        check_outcomes(secret, stream, np.concatenate(marks))
+        check_outcomes(secret, stream, np.concatenate(summaries))
     return whole
 
 
@@ -84,11 +87,11 @@ def _tasks(history: History) -> Iterator[list[_Stretch]]:
 
 
 def _check(secret: bytes, log: History, stretches: list[_Stretch]) -> Findings:
-    # Once glibc has freed one large buffer, it reuses smaller ones, and does not fault each in afresh.
+    # Freeing one large buffer makes glibc keep smaller ones for reuse, which saves page faults.
     np.empty(16 << 20, np.uint8)
     findings, due = Findings(), DueCheck(log.zone)
     for name, tip, after, through in stretches:
-        history, marks = log.stream_at(name, tip), [NO_MARKS]
+        history, summaries = log.stream_at(name, tip), [NO_SUMMARIES]
         history.blocks.warn = findings.warnings.append
         cursor = Cursor(history)
         cursor.seek(after)
@@ -96,12 +99,12 @@ def _check(secret: bytes, log: History, stretches: list[_Stretch]) -> Findings:
             if row[0] > through:
                 _require_within_log(log, name, row, tip)
                 break
-            marks += _advance(secret, cursor, row[0], due)
+            summaries += _advance(secret, cursor, row[0], due)
             findings.snapshots += _check_snapshot(cursor, row)
-        marks += _advance(secret, cursor, through, due)
+        summaries += _advance(secret, cursor, through, due)
         findings.events += through - after
-        if any(map(len, marks)):
-            findings.unmatched[name] = [unmatched(np.concatenate(marks))]
+        if any(map(len, summaries)):
+            findings.unmatched[name] = [unmatched(np.concatenate(summaries))]
         if through == tip.events:
             findings.state_digests[name] = cursor.state.digest()
             if tip.state not in (b"", findings.state_digests[name]):
@@ -125,7 +128,7 @@ def _advance(secret: bytes, cursor: Cursor, through: int, due: DueCheck) -> Iter
         if cursor.events == min(block.tip.events, history.size):
             check_block(history.blocks, block.header.number)
         due.add(cursor.era.settings, history.name, events.records)
-        yield marks_of(secret, history, events, block.header.era)
+        yield summaries_of(secret, history, events, block.header.era)
 
 
 def _check_snapshot(cursor: Cursor, row: Row) -> bool:

@@ -115,6 +115,9 @@ class Blocks:
         header = self.pruned_row(self.pruned.block)[1].header if self.first else None
         return header.columns if header else ()
 
+    def tip_before(self, number: int) -> Tip:
+        return self[number - 1].tip if number > self.first else self.pruned
+
     def as_of_tip(self, number: int) -> Block:
         """The block, without what a writer has added to it since `tip` was read."""
         block = self[number]

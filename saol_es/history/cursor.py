@@ -36,7 +36,7 @@ class Cursor:
         self.labels: tuple[str, ...] = ()
         # None before the first move, and after one that broke off.
         self._state: State | None = None
-        # Whether the state was made ready for the next event, and so is no longer the one after the last.
+        # Whether the state already has the next event's era or columns, and so is not the one after `events`.
         self._is_ahead = False
 
     @property
@@ -55,7 +55,7 @@ class Cursor:
         return self.state
 
     def approach(self, events: int) -> None:
-        """Go as near to that many events as is possible without a replay, and no further."""
+        """Jump to the last stored state at or before that many events, unless this one is near enough."""
         history, pruned = self.history, self.history.pruned
         if events < pruned.events:
             raise history.pruned_error()
@@ -92,23 +92,24 @@ class Cursor:
             self.take(block.header, events)
             yield events
 
-    def take(self, header: Header, events: Events, rows: list[int] | None = None) -> list[list[float]]:
-        """Replay the next events, of the block with that header. Return the weights behind those rows."""
+    def take(self, header: Header, events: Events, describes: bool = False) -> Floats | None:
+        """Replay the next events, of the block with that header.
+
+        If it `describes`, return a row for each event: for a decision, its weights and last its offset.
+        """
         self._require_indexes(events)
-        state, records, done, weights = self._ready_for(header), events.records.copy(), 0, []
+        state, records = self._ready_for(header), events.records.copy()
         self._state = None
-        for row in rows or ():
-            if row > done:
-                state.apply(records, done, row)
-            weights.append(state.decide(records, row))
-            done = row + 1
-        state.apply(records, done)
-        require_same_bits(self.history.name, self.events, events.records, records)
+        if describes and state.labels:
+            described = np.array([state.decide(records, row) for row in range(len(records))])
+        else:
+            described = (state.describe if describes else state.apply)(records)
+        _require_same_bits(self.history.name, self.events, events.records, records)
         self.events, self._state, self._is_ahead = self.events + len(events), state, False
-        return weights
+        return described
 
     def _require_indexes(self, events: Events) -> None:
-        """Kernels trust them, and a log that is being verified may come from anyone."""
+        """Kernels do not check an index of a column or a label, and a log may come from anyone."""
         problem = self.history.settings.problem_type
         if fields := problem.column_fields + problem.label_fields:
             indexes = events.records[:, fields]
@@ -183,17 +184,16 @@ class Cursor:
             events = block.events.slice(start, stop)
             numbers = events.records[:, ROUND]
             rows = np.flatnonzero((events.records[:, KIND] <= DECIDED) & np.isin(numbers, wanted))
-            if found := self.take(block.header, events, rows.tolist()):
+            if (found := self.take(block.header, events, describes=len(rows) > 0)) is not None:
                 sources, targets = places_of(problem.weight_names(events.columns, events.labels), names)
                 places = wanted.searchsorted(numbers[rows])
-                weights[places[:, None], [*targets, -1]] = np.array(found)[:, [*sources, -1]]
-        if not problem.has_labels:
-            weights[:, :-1][np.isnan(history.settings.layout.context(rounds.records))] = ABSENT
+                weights[places[:, None], [*targets, -1]] = found[rows[:, None], [*sources, -1]]
+        np.copyto(weights[:, :-1], ABSENT, where=~problem.weighed(history.settings, rounds.records))
         weights[np.isnan(rounds.records[:, DECISION])] = ABSENT
         return weights
 
 
-def require_same_bits(stream: str, after: int, recorded: Floats, redone: Floats) -> None:
+def _require_same_bits(stream: str, after: int, recorded: Floats, redone: Floats) -> None:
     differs = recorded.view(np.int64) != redone.view(np.int64)
     if differs.any():
         row, field = divmod(int(differs.argmax()), recorded.shape[1])

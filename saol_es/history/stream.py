@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf
 
 import numpy as np
@@ -48,7 +48,7 @@ class StreamHistory(StreamEvents):
     def _unpruned(self, span: Span) -> Span:
         return span if span.first > self.pruned.rounds else evolve(span, first=self.first_kept_round)
 
-    def _numbers(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterator[int]:
+    def _blocks_of(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterator[int]:
         found = self.blocks.search(span, self._last, wanted, suffices=lambda _: False)
         return (number for number in found if isinstance(number, int))
 
@@ -75,12 +75,12 @@ class StreamHistory(StreamEvents):
             return None
         if not (self._regrouped and self._regrouped.holds(extent)):
             wider, self._regrouped = Span(extent.first, extent.first + most), None
-            self._regrouped = Regrouped(wider, self._pieces(self._numbers(wider)))
+            self._regrouped = Regrouped(wider, self._pieces(self._blocks_of(wider)))
         return self._regrouped.pieces(extent)
 
     def _holding(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterable[Events]:
         """Batches that hold all the span's events in the wanted nodes. Each round's are in order."""
-        numbers = list(self._numbers(span, wanted))
+        numbers = list(self._blocks_of(span, wanted))
         pieces = self._regrouped_pieces(span, len(numbers))
         return map(self._events_in, numbers) if pieces is None else (piece.events for piece in pieces)
 
@@ -105,7 +105,7 @@ class StreamHistory(StreamEvents):
         def is_wanted(records: Floats) -> Bools:
             return is_among(records[:, field], values)
 
-        numbers = self._numbers(EVERYTHING, may_hold) if len(values) else ()
+        numbers = self._blocks_of(EVERYTHING, may_hold) if len(values) else ()
         parts = _chosen(map(self._events_in, numbers), is_wanted)
         if self.pruned.events and len(values):
             awaited = self._awaited.take(np.flatnonzero(is_wanted(self._awaited.records)))
@@ -126,27 +126,33 @@ class StreamHistory(StreamEvents):
 
     def _opening(self, round_number: int) -> Iterator[int]:
         span = Span(round_number, round_number)
-        return self._numbers(span, lambda node: span.meets(node.opened))
+        return self._blocks_of(span, lambda node: span.meets(node.opened))
+
+    def _numbers_by_block(self, span: Span, blocks: Iterable[int]) -> Iterator[list[int]]:
+        """For each of those blocks that holds events of the span's rounds, their numbers."""
+        for number in blocks:
+            if len(rows := np.flatnonzero(span.selects(self._events_in(number).records))):
+                yield (self.blocks[number].header.events_before + 1 + rows).tolist()
 
     def event_opening(self, round_number: int) -> int:
         """The number of the event that opened the round."""
         if 0 < round_number <= self.pruned.rounds:
             raise self.pruned_error()
-        for number in self._opening(round_number):
-            rows = np.flatnonzero(self._events_in(number).records[:, ROUND] == round_number)
-            if len(rows):
-                return self.blocks[number].header.events_before + int(rows[0]) + 1
+        if found := next(
+            self._numbers_by_block(Span(round_number, round_number), self._opening(round_number)), None
+        ):
+            return found[0]
         raise InputError(
             f"{stream_prefix(self.name)}there is no round {round_number}: the last is {self.round_count}."
         )
 
+    def event_numbers(self, span: Span) -> list[int]:
+        """The numbers of the kept events of the span's rounds."""
+        return [*chain.from_iterable(self._numbers_by_block(span, self._blocks_of(span)))]
+
     def last_event_of(self, span: Span) -> int:
-        """The number of the last kept event of any of the span's rounds, or 0."""
-        for number in reversed([*self._numbers(span)]):
-            rows = np.flatnonzero(span.selects(self._events_in(number).records))
-            if len(rows):
-                return self.blocks[number].header.events_before + int(rows[-1]) + 1
-        return 0
+        """The last of `event_numbers`, or 0, with no need to read the others."""
+        return next(self._numbers_by_block(span, reversed([*self._blocks_of(span)])), [0])[-1]
 
     def extent(self, span: Span) -> Span | None:
         """The first and last round, and the earliest and latest time, that the span selects."""

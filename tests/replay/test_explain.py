@@ -85,7 +85,7 @@ def test_digits_are_a_number_unless_they_are_said_to_be_an_id():
         assert saol_es.explain(ledger, "2", by_id=True).round == 1
         assert saol_es.explain(ledger, "2024-01-02T00:30", timezone="Europe/Berlin").round == 1
         refusals = {
-            4: "pass `--id`",
+            4: "pass by_id=True",
             "r9": "no round has the id",
             "2024-01-02": "2 to 3",
             "2024-01-03": "round 3",

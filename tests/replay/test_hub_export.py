@@ -13,7 +13,7 @@ import saol_es
 from saol_es import InputError
 
 DAYS = [str(date(2024, 1, 6) + timedelta(weeks=week)) for week in range(8)]
-LEVELS = {"admissions": [0.1, 0.5, 0.9], "share": [0.25, 0.5, 0.75]}
+LEVELS = {"wk cases": [0.1, 0.5, 0.9], "wk share": [0.25, 0.5, 0.75]}
 NAME = f"{DAYS[3]}-our-blend"
 COLUMNS = ["reference_date", "target", "horizon", "location", "target_end_date"]
 OUTPUTS = ["output_type", "output_type_id", "value"]
@@ -40,8 +40,8 @@ def write_config(folder, *tasks, **more):
 
 def both(**changes):
     return (
-        model_task("admissions", {"type": "integer", "minimum": 0}, **changes),
-        model_task("share", {"type": "double", "minimum": 0, "maximum": 20.5}, **changes),
+        model_task("wk cases", {"type": "integer", "minimum": 0}, **changes),
+        model_task("wk share", {"type": "double", "minimum": 0, "maximum": 20.5}, **changes),
     )
 
 
@@ -94,15 +94,15 @@ def test_a_file_inside_a_hub_has_its_columns_types_levels_and_values(log, tmp_pa
     assert table.schema == pa.schema(zip(COLUMNS + OUTPUTS, types, strict=True))
     assert by_target(table, "output_type_id") == {name: list(map(str, own)) for name, own in LEVELS.items()}
     assert by_target(table, "value") == {
-        "admissions": [4, 16, 28],
-        "share": pytest.approx([8.85, 16.35, 20.5]),
+        "wk cases": [4, 16, 28],
+        "wk share": pytest.approx([8.85, 16.35, 20.5]),
     }
     assert len(table) == 24
 
 
 @pytest.mark.parametrize(("declared", "kind"), [("auto", pa.float64()), ("character", pa.string())])
 def test_a_hub_of_counts_gets_whole_numbers_and_the_type_of_level_that_it_declares(tmp_path, declared, kind):
-    log = ingested(tmp_path, ["admissions"])
+    log = ingested(tmp_path, ["wk cases"])
     write_config(tmp_path, both()[0], output_type_id_datatype=declared)
     saol_es.export(log, out := tmp_path / f"{NAME}.parquet", hub=True)
     assert pq.read_schema(out).types[-2:] == [kind, pa.int32()]
@@ -114,14 +114,14 @@ def test_the_command_takes_a_hub_from_elsewhere_and_writes_only_its_columns(log,
     saol("export", log, out := tmp_path / f"{NAME}.csv", "--hub", "--hub-config", hub)
     assert out.read_text().splitlines()[:2] == [
         "reference_date,target,horizon,location,unit,output_type,output_type_id,value",
-        f"{DAYS[3]},admissions,1,01,+65,quantile,0.1,4",
+        f"{DAYS[3]},wk cases,1,01,+65,quantile,0.1,4",
     ]
 
 
 def test_columns_that_the_log_did_not_keep_are_worked_out(tmp_path):
-    log = ingested(tmp_path, ["admissions"], stream="location")
+    log = ingested(tmp_path, ["wk cases"], stream="location")
     saol_es.export(log, out := tmp_path / f"{NAME}.csv", hub_config=write_config(tmp_path, both()[0]))
-    assert f"{DAYS[3]},admissions,2,US,{DAYS[5]},quantile,0.9,28" in out.read_text().splitlines()
+    assert f"{DAYS[3]},wk cases,2,US,{DAYS[5]},quantile,0.9,28" in out.read_text().splitlines()
 
 
 def test_with_no_configuration_levels_are_text_and_each_target_has_its_own(log, tmp_path):
@@ -129,6 +129,11 @@ def test_with_no_configuration_levels_are_text_and_each_target_has_its_own(log, 
     table = pq.read_table(out)
     assert sorted(table.column_names) == sorted(COLUMNS + OUTPUTS)
     assert by_target(table, "output_type_id") == {name: list(map(str, own)) for name, own in LEVELS.items()}
+
+
+def test_with_no_configuration_a_hub_of_horizons_gains_no_column(tmp_path):
+    written = saol_es.export(ingested(tmp_path, columns=COLUMNS[:-1]), tmp_path / f"{NAME}.csv", hub=True)
+    assert sorted(written.columns) == sorted(COLUMNS[:-1] + OUTPUTS)
 
 
 @pytest.mark.parametrize(

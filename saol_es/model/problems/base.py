@@ -79,6 +79,15 @@ class ProblemType:
             return None
         return decision if self.is_numeric else self.weight_names(columns, labels)[int(decision)]
 
+    def weighed(self, settings: LossSettings, records: Floats) -> Bools:
+        """Which of `weight_names` took part in each round."""
+        return ~np.isnan(settings.layout.context(records))
+
+    def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
+        """What one round's decision was made of: by heading, a number for each column."""
+        values = settings.layout.context(record)
+        return {"value": values, "weight": weights, "contribution": weights * values + 0.0}
+
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         raise NotImplementedError
 

@@ -26,6 +26,10 @@ class _Choice(ProblemType):
     losses = ("linear",)
     is_paired = is_choice = True
 
+    def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
+        shares, losses = PAIRED.context(record), PAIRED.feedback(record)
+        return {"weight": shares, "loss": losses, "contribution": shares * losses}
+
     def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         records = events.records
         yield from super().bad_values(settings, events)
@@ -79,6 +83,9 @@ class Convex(ProblemType):
     papers_learner = "ogd"
     is_paired = is_point = True
     has_outcome_column = False
+
+    def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
+        return {"decision": PAIRED.context(record), "outcome": PAIRED.feedback(record)}
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         own = point_loss(settings)(PAIRED.context(records), PAIRED.feedback(records))

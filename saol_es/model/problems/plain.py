@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Events, Floats
+from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, scalar_loss
 from saol_es.model.problems.base import (
@@ -42,6 +42,11 @@ class Forecast(ProblemType):
     figures = ("rmse", "mae", "bias", "skill", "average_loss", "average_rmse", "average_mae")
     rival_figures = ("rmse", "mae", "bias", "skill")
     is_numeric = has_experts = True
+
+    def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
+        return super().terms(settings, record, weights) | {
+            "loss": self.score(settings, record[None]).experts[:, 0]
+        }
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         loss, forecasts, outcomes = (
@@ -105,6 +110,12 @@ class Classification(ProblemType):
     papers_learner = "ridge"
     figures = ("error_rate",)
     has_labels = has_features = True
+
+    def weighed(self, settings: LossSettings, records: Floats) -> Bools:
+        return np.ones((len(records), 1), bool)
+
+    def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
+        return {"value": settings.layout.context(record)}
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         # Having no label to give counts as a wrong one.
