@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from saol_es.history import History, Span
-from saol_es.inputs.names import HUB_LEVEL
 from saol_es.inputs.values.keys import stream_parts
 from saol_es.model.errors import InputError
 from saol_es.model.events import ISSUED, ROUND, TIME, Floats
@@ -56,7 +55,7 @@ class HubRows:
             roles[role] if roles.get(role) and "," not in roles[role] else usual: field
             for role, (field, usual) in _MOMENTS.items()
             # A hub that gives horizons in place of target dates takes no column for those.
-            if roles.get(role) or not (roles.get("level") == HUB_LEVEL and role == "time")
+            if roles.get(role) or not (roles.get("level") == "output_type_id" and role == "time")
         }
         if self._day and not next(self._rounds(), None):
             raise InputError(
