@@ -134,7 +134,9 @@ class Converter:
         """The rows of the kinds that are used and the models that are not left out, and all models' names."""
         request, is_used, models = self.request, np.ones(len(cells.lines), np.bool_), []
         for _, column in cells.parts("kind"):
-            is_used &= keys.is_of_kind(column, ("quantile", *("mean", "median") * cells.is_target_data))
+            is_used &= keys.is_of_kind(
+                column, ("quantile", "point", *("mean", "median") * cells.is_target_data)
+            )
         for _, column in (
             cells.parts("model") if request.chosen or request.ignored() or cells.roles.decision else ()
         ):

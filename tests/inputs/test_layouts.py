@@ -88,3 +88,12 @@ def test_a_model_that_is_named_as_the_decision_is_not_mixed_in(is_long):
     with saol_es.open(":memory:") as ledger:
         assert ledger.ingest(table, decision="official").columns == ("a",)
         assert saol_es.export_table(ledger)["decision"].to_pylist() == [9]
+
+
+def test_the_older_hubs_files_hold_one_models_points_and_quantiles(load):
+    rows = [("observed", "NA", 8), ("point", "NA", 5), ("quantile", 0.9, 7)]
+    text = "forecast_date,target,target_end_date,location,type,quantile,value\n" + "".join(
+        f"2020-09-14,1 wk ahead,2020-09-19,PL,{kind},{level},{value}\n" for kind, level, value in rows
+    )
+    (record,) = load(text, "2020-09-14-team.csv").records
+    assert (record["stream"], record["team"], record["team", 0.9]) == ("PL/1 wk ahead", 5, 7)

@@ -312,7 +312,7 @@ def test_each_pending_record_offers_its_own_experts():
 
 def test_a_renamed_outcome_or_a_missing_stream_column_is_refused(ingest):
     ingest("stream,id,y,a", "s,r1,1,2")
-    with pytest.raises(InputError, match="outcome=.actual"):
+    with pytest.raises(InputError, match='outcome="actual"'):
         ingest("stream,id,actual,a", "s,r2,1,2")
     with pytest.raises(InputError, match='no column "stream"'):
         ingest("id,y,a", "r2,1,2")

@@ -110,13 +110,15 @@ def _assign_long_roles(header: Header) -> None:
     if given.value and folded(given.value) == folded(given.outcome or ""):
         cause = f" both name {quoted(given.value)}. Give the column of outcomes a name of its own."
         raise RecordError(Option("value"), " and ", Option("outcome"), cause)
-    is_named_by_file = layout is HUB or (given.value and not given.model and request.is_one_of_several)
+    is_named_by_file = "kind" in layout.roles or (
+        given.value and not given.model and request.is_one_of_several
+    )
     if is_named_by_file and column("value") and not column("model") and request.file_model:
         header.add_constant(HUB_MODEL, request.file_model)
     if column("value") and column("model"):
         for role in IN_LONG_TABLES:
             header.assign(role, column(role))
-    elif layout is HUB or (column("value") and given.value and not given.model):
+    elif "kind" in layout.roles or (column("value") and given.value and not given.model):
         raise RecordError(
             "no column names the model of each row. Add one, and give it as ", Option("model"), "."
         )

@@ -32,13 +32,13 @@ class Doubt(NamedTuple):
 
 
 OUTCOME_WORDS = re.compile(
-    r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured)"
+    r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured|result|flag)"
 )
 HINDSIGHT_WORDS = re.compile(r"(?i)adjusted|revised|error|resid")
 SERIES_NAMES = re.compile(r"store|shop|item|sku|site|station|region|zone|location|country|series|.+_id")
 _BOOKKEEPING = re.compile(
     r"year|yr|hour|hr|hour_ending|quarter|month|week|day|minute|weekday|dow|doy|period|season|fold|window"
-    rf"|(hour|day|week)_?of_?(day|week|month|year)|split|run|index|level_\d|row|{SERIES_NAMES.pattern}"
+    rf"|(hour|day|week)_?of_?(day|week|month|year)|split|run|round|cycle|index|level_\d|row|{SERIES_NAMES.pattern}"
 )
 # Benchmarks that are meant to be crude.
 _BASELINES = re.compile(r"(?i)average|mean|naive|zero|const|clim|baseline")

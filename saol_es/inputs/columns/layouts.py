@@ -57,6 +57,13 @@ TARGET_DATA = Layout(
 PLAIN = Layout(set())
 LAYOUTS = (
     HUB,
+    # The COVID-19 hubs that came before the hubverse.
+    Layout(
+        {"forecast_date", "target_end_date", "type", "quantile", "value"},
+        _HUB_ROLES | {"kind": ("type",)},
+        "location|target",
+        "location_name",
+    ),
     # A hub's point forecasts.
     Layout({HUB_MODEL, "value"}, _HUB_ROLES, _HUB_SERIES, _HUB_ASIDES),
     # Nixtla's libraries.

@@ -153,6 +153,7 @@ def _by_lead(survey: Survey, name: str, outcomes: Floats | None) -> list[Advice]
     # The unit that is nearest to the step between the times is the likeliest.
     step = np.fmin.reduce(np.diff(np.unique(moments)), initial=DAY * 30) / DAY
     units = sorted(_DAYS_IN, key=lambda unit: abs(np.log(_DAYS_IN[unit] / step)))
+    units = [word[0] for word in ("hour", "day", "week") if word in as_word(name)] or units
     if rows.issued is None and survey.has_one_outcome_each(moments, outcomes):
         return [{"lead": name, "lead_unit": unit} for unit in units]
     times = {unit: shifted(moments, leads, unit, survey.request.dialect.zone) for unit in units}
@@ -179,9 +180,9 @@ def _shapes(survey: Survey, outcome: str | None) -> list[Advice]:
 
     if rows.models is None and values and (models or (may_name_models and len(values) == 1)):
         model = (models or keys)[-1]
-        value = next((name for name in values if as_word(name) in ("value", "mean", "yhat")), values[-1])
-        long = {"model": model, "value": value} | ({"level": levels[0]} if levels else {})
-        shapes.append(long | streams([name for name in keys if name != model]))
+        shape = ({"level": levels[0]} if levels else {}) | streams([name for name in keys if name != model])
+        named = [name for name in values if as_word(name) in ("value", "mean", "yhat")]
+        shapes += [{"model": model, "value": value} | shape for value in named or values]
     if not (models and shapes):
         shapes.insert(0, streams(keys) if is_grid or rows.models is not None else {})
     return shapes

@@ -11,7 +11,7 @@ from saol_es.inputs.values.date_spellings import CLOCK, readings, start_of_range
 from saol_es.model.options import Option
 
 _SHOWN_CELLS = 20
-HORIZON = r"h|fh|steps?|lead|lead_(days|hours)|(.+_)?(horizon|ahead|lead_?time)(_.+)?"
+HORIZON = r"h|fh|steps?|lead|lead_(days|hours)|(.+_)?(horizon|ahead|lead_?time|(hours|days)_before)(_.+)?"
 # Such as "2 days, 0:00:00", "24h", "1 wk ahead", "P1D" and "t+1".
 _SPAN = re.compile(r"[-+]?\d+ ?(min|h|hour|day|wk|week|month)s?\b.*|\d+[dw]|PT?\d+[HDW]|PT\d+M|[tdDh]\+\d+")
 
