@@ -7,6 +7,7 @@ from attrs import asdict, define, evolve, field
 from saol_es.display import Displayed, View
 from saol_es.display.view import listed
 from saol_es.inputs.rows import Roles
+from saol_es.model.options import Option, Phrase, spelled
 
 _COUNTS = (
     "rows",
@@ -17,12 +18,33 @@ _COUNTS = (
     "superseded",
     "pruned",
     "undecided",
+    "unmatched",
     "parked",
     "rejected",
     "skipped",
     "wild",
 )
-_LISTS = ("columns", "new_columns", "new_streams", "notices")
+_NAMES = ("columns", "new_columns", "new_streams")
+_LISTS = (*_NAMES, "remarks")
+_WARNINGS: dict[str, Phrase] = {
+    "wild": (
+        "Wild outcomes lie far from every forecast, and were scored as they stand. If they are a code such "
+        "as -999, make the log again with ",
+        Option("missing"),
+        ", or correct them.",
+    ),
+    "superseded": (
+        "Superseded rows have an outcome that a later revision replaced, and changed nothing. To go back to "
+        "one, send it with ",
+        Option("corrections", True),
+        ", and with no earlier known time.",
+    ),
+    "pruned": (
+        "Rows that fall in the pruned part of the log were taken as repeats, and not compared. Any new round "
+        "or revised outcome among them is not in the log.",
+    ),
+    "unmatched": ("Unmatched outcomes are for no round of the log, and were passed over.",),
+}
 _NAMES_SHOWN = 12
 _NO_ROLES = Roles()
 
@@ -37,6 +59,7 @@ class Receipt(Displayed):
         settled, corrected: Earlier rounds that got their first outcome, and another.
         repeats: Rows that the log held already. The `superseded` ones have an outcome that was since revised,
             and the `pruned` ones were taken for pruned rounds, whose values cannot be compared.
+        unmatched: Outcomes in a table of their own that found no round, and were passed over.
         parked, rejected: Outcomes that wait for their decisions, and records that were set aside.
         wild: Outcomes so far from every forecast that they are likely a glitch, or a code like -999.
         roles, columns: Which of the source's columns is which, and its experts or features.
@@ -44,7 +67,9 @@ class Receipt(Displayed):
         respelled: The log's own spelling of each name that the source spells another way.
         timing: When the outcomes of backtested rounds were learned from, in plain words.
         notices: Sentences on how the source was read, and on any change that the log made for it.
-        progress, asked: Of one batch: the share of the source read, and the rounds of rows with no outcome.
+            `remarks` has the same, with their options not yet spelled for Python or for the command.
+        progress, asked, rejected_lines: Of one batch: the share of the source read, the rounds of rows with
+            no outcome, and the lines that were set aside.
 
     >>> with saol_es.open(":memory:") as ledger:
     ...     rows = [{"id": "r1", "gam": 61.2, "y": 62.4}]
@@ -60,6 +85,7 @@ class Receipt(Displayed):
     repeats: int = 0
     superseded: int = 0
     pruned: int = 0
+    unmatched: int = 0
     parked: int = 0
     rejected: int = 0
     skipped: int = 0
@@ -70,24 +96,30 @@ class Receipt(Displayed):
     new_streams: tuple[str, ...] = ()
     respelled: dict[str, str] = field(factory=dict)
     timing: str | None = None
-    notices: tuple[str, ...] = ()
+    remarks: tuple[str | Phrase, ...] = ()
     progress: float | None = None
     asked: dict[str, list[int]] = field(factory=dict, repr=False)
+    rejected_lines: tuple[int, ...] = field(default=(), repr=False)
 
     def __add__(self, later: Self) -> Self:
         sums: dict[str, Any] = {name: getattr(self, name) + getattr(later, name) for name in _COUNTS + _LISTS}
         sums |= {name: tuple(dict.fromkeys(sums[name])) for name in _LISTS if getattr(later, name)}
         roles = later.roles if later.columns or not self.columns else self.roles
         timing, respelled = later.timing or self.timing, self.respelled | later.respelled
-        return evolve(later, **sums, roles=roles, timing=timing, respelled=respelled, asked={})
+        return evolve(
+            later, **sums, roles=roles, timing=timing, respelled=respelled, asked={}, rejected_lines=()
+        )
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return tuple(spelled(remark, for_python=True) for remark in self.remarks)
 
     def as_dict(self) -> dict[str, Any]:
         """The receipt as JSON can hold it."""
         assigned = {} if self.roles is _NO_ROLES else asdict(self.roles)
-        roles = {role: name for role, name in assigned.items() if isinstance(name, str)}
-        return {name: getattr(self, name) for name in (*_COUNTS, *_LISTS, "respelled", "timing")} | {
-            "roles": roles
-        }
+        roles = {role: name for role, name in assigned.items() if isinstance(name, str) and role != "assumed"}
+        facts = {name: getattr(self, name) for name in (*_COUNTS, *_NAMES, "respelled", "timing")}
+        return facts | {"notices": tuple(map(spelled, self.remarks)), "roles": roles}
 
     def view(self) -> View:
         facts = self.as_dict()
@@ -96,23 +128,14 @@ class Receipt(Displayed):
         shown |= {"new_columns": _some(self.new_columns), "new_streams": _some(self.new_streams)}
         shown |= {"taken": _some(tuple(respelled)), "timing": self.timing}
         shown |= {name: facts[name] for name in _COUNTS if facts[name] or name in ("rows", "added")}
-        return View("Receipt", shown, notes=[*self.notices, *self.warnings()])
+        return View("Receipt", shown, notes=[*self.remarks, *self._warnings()])
 
     def warnings(self) -> list[str]:
         """Sentences on counts that call for a look."""
-        wild = (
-            "Wild outcomes lie far from every forecast, and were scored as they stand. If they are a "
-            "code such as -999, make the log again with --missing, or correct them."
-        )
-        superseded = (
-            "Superseded rows have an outcome that a later revision replaced, and changed nothing. To go "
-            "back to one, say when it became known (--known), or use `correct` in Python."
-        )
-        pruned = (
-            "Rows that fall in the pruned part of the log were taken as repeats, and not compared. Any new "
-            "round or revised outcome among them is not in the log."
-        )
-        return [wild] * bool(self.wild) + [superseded] * bool(self.superseded) + [pruned] * bool(self.pruned)
+        return list(map(spelled, self._warnings()))
+
+    def _warnings(self) -> list[Phrase]:
+        return [warning for count, warning in _WARNINGS.items() if getattr(self, count)]
 
 
 def _some(names: tuple[str, ...]) -> str | None:

@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 from attrs import define, evolve, field
 
+from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError, StaleWriteError
-from saol_es.model.events import ROUND, TIME, Events
+from saol_es.model.events import ROUND, TIME, Events, Ints
+from saol_es.model.options import Phrase
 from saol_es.model.timing import describe, set_due, stamp_arrivals
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing import changes
@@ -19,10 +21,9 @@ from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.live.decision import Decision
 from saol_es.writing.matching.appending import appended_before, is_resumed
 from saol_es.writing.matching.faults import Fault, as_reject, first_error
-from saol_es.writing.matching.incoming import Batch, Incoming, prepare
+from saol_es.writing.matching.incoming import Batch, prepare
 from saol_es.writing.matching.match import match
 from saol_es.writing.matching.policy import Matched, Policy, Progress
-from saol_es.writing.matching.revisions import Deliveries
 from saol_es.writing.matching.spelling import plain_spelling
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.wild import count_wild
@@ -54,15 +55,17 @@ class Stager:
         writer: Writer,
         policy: Policy,
         zone: tzinfo | None = None,
-        file_stamp: str = "",
         now: float | None = None,
     ) -> None:
         """`now` marks a live call to decide, and is the time of its rounds that have none."""
-        self._writer, self._policy, self._file_stamp, self._now = writer, policy, file_stamp, now
+        self._writer, self._policy, self._now = writer, policy, now
         self.zone = zone or writer.zone
         self._progress: dict[str, Progress] = {}
-        self._new_streams: set[str] = set()
-        self._notices: list[str] = []
+        # The streams that this source began, by their names without case or spacing.
+        self._new_streams: dict[str, str] = {}
+        # The origins of the rows that only settle, and found a round.
+        self._found: list[Ints] = []
+        self._notices: list[str | Phrase] = []
 
     def stage(self, batch: Batch) -> Staged:
         """Reduce the batch, or as much of it as comes before its first fault."""
@@ -135,13 +138,9 @@ class Stager:
             batch.settings, batch.rows, writer.is_due_a_revision and not batch.is_copy
         )
         needs_times = batch.settings.delay_microseconds > 0 or bool(batch.settings.calendar)
-        if not policy.live:
-            deliveries = Deliveries(writer.store, batch, self._file_stamp, policy.corrections)
-            policy = evolve(
-                policy, only_settles=batch.rows.only_settles, was_sent_before=deliveries.was_sent_before
-            )
-        if needs_times and self._now is None:
-            policy = evolve(policy, needs_times=True)
+        policy = evolve(
+            policy, only_settles=batch.rows.only_settles, needs_times=needs_times and self._now is None
+        )
         if batch.records is not None:
             # Once for all the streams, which serves each whose rows turn out to be new.
             set_due(batch.settings, batch.records, self.zone)
@@ -150,13 +149,11 @@ class Stager:
             if misspelled := self._misspelled(stream, batch):
                 faults += misspelled
                 continue
-            matched = self._match(stream, batch.streams[stream.name], policy)
+            matched = self._match(stream, batch, policy)
             faults += matched.faults
             must_change |= needed is not batch.settings and matched.events is not None
             if not must_change and (policy.rejects or not (faults or batch.rows.rejects)):
                 self._apply(staged, stream, matched)
-        if batch.streams and not policy.live:
-            staged.transaction.change.notes |= deliveries.notes()
         return must_change
 
     @cached_property
@@ -176,29 +173,31 @@ class Stager:
             "Spell it as the log does. If they are two streams, send rows of both in one file."
         )
         return [
-            Fault(row, cause, batch.rows.roles.stream) for row in batch.streams[stream.name].rows.tolist()
+            Fault(row, cause, batch.rows.roles.stream)
+            for row in batch.order[batch.spans[stream.name]].tolist()
         ]
 
-    def _match(self, stream: OpenStream, incoming: Incoming, policy: Policy) -> Matched:
+    def _match(self, stream: OpenStream, batch: Batch, policy: Policy) -> Matched:
         writer, settings, progress = self._writer, stream.settings, self._progress.get(stream.name)
         if not policy.append or (progress and not writer.store.shared):
-            return match(settings, stream, incoming, progress or Progress(), policy, writer.refresh)
+            return match(stream, batch, progress or Progress(), policy, writer.refresh)
         writer.finish_commit()
-        found = appended_before(settings, writer.store, stream.name, incoming, progress)
+        events = batch.streams[stream.name]
+        found = appended_before(settings, writer.store, stream.name, events, progress)
 
         def refresh(stream: OpenStream) -> bool:
             has_grown = writer.refresh(stream)
-            if appended_before(settings, writer.store, stream.name, incoming, found).runs != found.runs:
+            if appended_before(settings, writer.store, stream.name, events, found).runs != found.runs:
                 raise StaleWriteError(f"{writer.log.name}: another writer is appending the same source.")
             return has_grown
 
         if progress or not found.runs:
-            return match(settings, stream, incoming, found, policy, refresh)
-        matched = match(settings, stream, incoming, found, evolve(policy, corrections=False), refresh)
-        if not any(fault.is_conflict for fault in matched.faults) and is_resumed(found, stream, incoming):
+            return match(stream, batch, found, policy, refresh)
+        matched = match(stream, batch, found, evolve(policy, corrections=False), refresh)
+        if not any(fault.is_conflict for fault in matched.faults) and is_resumed(found, stream, events):
             return matched
         # Another source, which only looks like one that was appended before.
-        return match(settings, stream, incoming, Progress(note=found.note), policy, refresh)
+        return match(stream, batch, Progress(note=found.note), policy, refresh)
 
     def _apply(self, staged: Staged, stream: OpenStream, matched: Matched) -> None:
         name, receipt, change, progress = (
@@ -211,6 +210,8 @@ class Stager:
         receipt.superseded += matched.superseded
         receipt.pruned += matched.pruned
         receipt.respelled |= matched.respelled
+        if matched.found is not None and (origins := staged.batch.rows.origins) is not None:
+            self._found.append(origins[matched.found])
         if matched.asked:
             receipt.asked[name] = matched.asked
         if matched.events or matched.parked is not None:
@@ -225,7 +226,7 @@ class Stager:
             )
             change.expected_tips[name] = stream.history().blocks.tip.position
             receipt.parked += matched.newly_parked
-        staged.rejects += (Reject(0, f"{staged.batch.rows.source}: {reason}") for reason in matched.given_up)
+        staged.rejects += (Reject(0, reason, place=staged.batch.rows.source) for reason in matched.given_up)
         if matched.events:
             rounds_before = stream.state.rounds
             self._reduce(
@@ -263,20 +264,26 @@ class Stager:
         receipt.wild += count_wild(
             stream, added, reads_history=not (is_new or self._policy.live or name in self._progress)
         )
-        if is_new and not self._policy.live:
-            self._new_streams.add(name)
+        if is_new and (alike := self._new_streams.setdefault(folded(name), name)) != name:
+            receipt.remarks += (
+                f'The streams "{alike}" and "{name}" differ only in case or spacing, and were kept apart. '
+                "If they are one, spell them alike and make the log again.",
+            )
         if is_new and self._earlier_streams:
             receipt.new_streams += (name,)
-        elif added.newcomers and not is_new and name not in self._new_streams:
+        elif added.newcomers and not is_new and (self._policy.live or folded(name) not in self._new_streams):
             receipt.new_columns = tuple(dict.fromkeys(receipt.new_columns + added.newcomers))
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
         rows, receipt, now = staged.batch.rows, staged.receipt, time.time_ns() // 1000
-        receipt.notices = (*rows.notices, *self._notices)
+        receipt.remarks = (*rows.notices, *self._notices, *receipt.remarks)
+        if rows.unjoined is not None:
+            receipt.unmatched = len(np.setdiff1d(rows.unjoined, np.concatenate([[], *self._found])))
         if self._policy.direct:
             return
         receipt.timing = self._timing(staged) if len(rows) and rows.names else None
         staged.rejects += rejects
+        receipt.rejected_lines = tuple(reject.line for reject in staged.rejects)
         receipt.rejected = len(staged.rejects)
         for reject in staged.rejects:
             # Named by its content, so that a source that comes again is not counted twice.

@@ -1,21 +1,18 @@
-"""A row that is evidently a stored round matches it or is refused, and the newest revision wins."""
+"""A stored round that comes again in another form matches it or is refused, and the newest revision wins."""
 
 import json
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from workbench import forecasts, hashes, hashes_of, rounds_of
+from workbench import forecasts, hashes, hashes_of
 
 import saol_es
 from saol_es import ConflictError, InputError
-from saol_es.model.events import OUTCOME
 
 
-@pytest.fixture(params=["row by row", "by shortcuts"])
-def ledger(request, monkeypatch):
-    if request.param == "by shortcuts":
-        monkeypatch.setattr("saol_es.writing.matching.match._FEWEST_FOR_A_SHORTCUT", 1)
+@pytest.fixture
+def ledger():
     with saol_es.open(":memory:") as opened:
         yield opened
 
@@ -52,6 +49,17 @@ def test_a_column_that_names_the_rounds_may_be_added_later(ledger, size, before,
     ledger.ingest(table.drop_columns(list({"id", "time"} - before)).slice(0, size - 3))
     named = table.drop_columns(list({"id", "time"} - after))
     assert [ledger.ingest(named).added for _ in range(2)] == [3, 0]
+
+
+@pytest.mark.parametrize("key", ["id", "time"])
+def test_named_rows_that_are_not_the_rounds_at_their_positions_must_be_appended_once(ledger, key):
+    table = forecasts(9, ids=key == "id", times=key == "time")
+    ledger.ingest(table[:3].drop_columns([key]))
+    for other in (resaved(table, lambda x: round(x, 1)), table[3:6]):
+        with pytest.raises(ConflictError, match=r"by position.*append=True"):
+            ledger.ingest(other)
+    assert ledger.ingest(table[3:6], append=True).added == 3
+    assert [ledger.ingest(part).added for part in (table[6:], table, table[3:])] == [3, 0, 0]
 
 
 def test_rounds_of_one_time_with_ids_and_other_values_are_new_beside_one_with_none(ingest):
@@ -92,9 +100,12 @@ def test_values_rounded_to_a_few_digits_are_refused_and_never_added(ledger):
     assert hashes(ledger) == hashes_of(table)
 
 
-def test_a_row_that_looks_rounded_by_chance_is_new_among_others_of_its_time(ingest):
-    ingest("time,y,a", "2024-01-01,1,0.4507", "2024-01-01,0,0.8123", "2024-01-01,0,0.1234")
-    assert ingest("time,y,a", "2024-01-01,1,0.5", "2024-01-01,1,0.6789", "2024-01-01,0,0.3456").added == 3
+def test_only_a_table_may_have_been_saved_with_fewer_digits(ledger, ingest):
+    ingest("id,y,a", "x,1000004,1")
+    assert ingest("id,y", "x,1000000").repeats == 1
+    assert ledger.receive([b'{"id": "x", "y": 1000000}']).rejected == 1
+    with pytest.raises(ConflictError):
+        ledger.observe("x", 1000000)
 
 
 def test_a_small_revision_is_still_a_revision(ingest):
@@ -112,11 +123,7 @@ def test_a_zone_first_given_on_a_later_file_counts_no_round_again(ingest, zone):
 
 
 @pytest.mark.parametrize("second_outcome", [5, 20])
-@pytest.mark.parametrize("rows_in_a_batch", [2, 100])
-def test_a_row_that_stands_twice_is_refused_by_both_lines_and_ids_keep_both(
-    ingest, monkeypatch, second_outcome, rows_in_a_batch
-):
-    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", rows_in_a_batch)
+def test_a_row_that_stands_twice_is_refused_by_both_lines_and_ids_keep_both(ingest, second_outcome):
     rows = ["2025-01-01,5,4", "2025-01-02,5,7", f"2025-01-02,{second_outcome},7", "2025-01-03,5,7"]
     for _ in range(2):
         with pytest.raises(InputError, match=r"line 4: .*line 3.* id="):
@@ -125,31 +132,37 @@ def test_a_row_that_stands_twice_is_refused_by_both_lines_and_ids_keep_both(
     assert ingest("time,y,a", "2025-01-04,5,7").rows == 1
 
 
-def test_equal_rows_are_two_rounds_where_rounds_usually_share_times(ingest):
-    assert (
-        ingest("time,y,a", "2025-01-01,5,4", "2025-01-01,5,6", "2025-01-02,5,7", "2025-01-02,5,7").added == 4
-    )
-    assert ingest("time,y,a", "2025-01-03,5,4", "2025-01-04,5,7", "2025-01-04,5,7").added == 3
+def test_equal_rows_are_two_rounds_where_other_rows_share_a_time(ingest):
+    rows = "2025-01-01,5,4", "2025-01-01,5,6", "2025-01-02,5,7", "2025-01-02,5,7"
+    assert [ingest("time,y,a", *rows).added for _ in range(2)] == [4, 0]
 
 
 def outcome(ledger):
-    return rounds_of(ledger).records[0, OUTCOME]
+    return saol_es.export_table(ledger)["outcome"][0].as_py()
 
 
-@pytest.mark.parametrize("header", ["time,y", "time,y,a"])
-def test_a_revision_may_go_back_and_no_old_file_undoes_it(ledger, tmp_path, header):
-    def send(number):
-        return ledger.ingest(tmp_path / f"{number}.csv", corrections=True)
+@pytest.mark.parametrize("forecast", [{}, {"a": 4.0}])
+@pytest.mark.parametrize("way", ["table", "marked table", "feed", "marked feed"])
+def test_a_correction_is_the_newest_outcome_even_where_it_goes_back(ledger, forecast, way):
+    ledger.ingest([{"time": "2024-01-01", "a": 4.0, "y": 3.8}])
+    for value, corrected in [(3.7, 1), (3.9, 1), (3.7, 1), (3.7, 0)]:
+        record = {"time": "2024-01-01", "y": value, **forecast} | (
+            {"correction": True} if "marked" in way else {}
+        )
+        send, source = (
+            (ledger.ingest, [record]) if "table" in way else (ledger.receive, [json.dumps(record).encode()])
+        )
+        assert (send(source, corrections="marked" not in way).corrected, outcome(ledger)) == (
+            corrected,
+            value,
+        )
 
-    for number, value in enumerate([3.8, 3.7, 3.8]):
-        columns = header if number else "time,y,a"
-        (tmp_path / f"{number}.csv").write_text(f"{columns}\n2024-01-01,{value}{',4' * ('a' in columns)}\n")
-    ledger.ingest(tmp_path / "0.csv")
-    assert [(send(number).corrected, outcome(ledger)) for number in (1, 0, 2, 1, 0)] == [
-        *((1, 3.7), (0, 3.7)),
-        *((1, 3.8), (0, 3.8), (0, 3.8)),
-    ]
-    assert send(1).superseded == 1
+
+def test_a_list_of_revisions_that_comes_again_changes_nothing(ledger, ingest):
+    ingest("id,y,a", "r1,3.8,4")
+    lists = [("3.7", "3.9"), ("3.7", "3.9"), ("3.7", "3.9", "3.7"), ("3.7", "3.9", "3.7")]
+    counts = [ingest("id,y", *(f"r1,{y}" for y in some), corrections=True).corrected for some in lists]
+    assert (counts, outcome(ledger)) == ([2, 0, 1, 0], 3.7)
 
 
 def test_each_new_vintage_of_a_table_wins_and_a_list_of_revisions_may_grow(ledger, ingest):
@@ -163,12 +176,12 @@ def test_each_new_vintage_of_a_table_wins_and_a_list_of_revisions_may_grow(ledge
 
 
 @pytest.mark.parametrize("is_one_batch", [False, True])
-def test_a_feed_may_revise_back_and_deliver_any_record_again(ledger, is_one_batch):
-    sent = [{"a": 4, "y": 3.8}, {"y": 3.7, "correction": True}, {"y": 3.8, "correction": True}]
-    lines = [json.dumps({"id": "r1"} | sent[number]).encode() for number in (0, 1, 0, 2, 1, 0, 2, 1)]
+def test_a_first_outcome_that_is_delivered_again_undoes_no_correction(ledger, is_one_batch):
+    sent = [{"a": 4, "y": 3.8}, {"y": 3.7, "correction": True}]
+    lines = [json.dumps({"id": "r1"} | sent[number]).encode() for number in (0, 1, 0, 1, 0)]
     for batch in [lines] if is_one_batch else [[line] for line in lines]:
         ledger.receive(batch)
-    assert (outcome(ledger), saol_es.status(ledger).corrections) == (3.8, 2)
+    assert (outcome(ledger), saol_es.status(ledger).corrections) == (3.7, 1)
 
 
 def test_the_moment_at_which_a_revision_was_known_decides_which_is_newest(ledger):
@@ -213,7 +226,7 @@ def test_records_are_respelled_alike_however_they_are_cut():
         with saol_es.open(":memory:") as ledger:
             for part in (lines[:cut], lines[cut:]):
                 ledger.receive(part)
-            assert rounds_of(ledger).columns == ("gam", "b", "GAM")
+            assert ledger.history().stream().columns == ("gam", "b", "GAM")
             heads.add(hashes(ledger))
     assert len(heads) == 1
 
@@ -226,7 +239,24 @@ def test_another_spelling_of_a_stream_is_refused_unless_a_file_has_both(ingest, 
     assert ingest("stream,id,y,a", f"{known},r1,1,2", f"{other},r1,1,2").new_streams == (other,)
 
 
+@pytest.mark.parametrize("other", ["north sea", "North  Sea"])
+def test_streams_of_one_table_that_differ_only_in_case_or_spacing_are_reported(ingest, other):
+    assert "differ only" not in str(ingest("stream,id,y,a", "east,r1,1,2", "west,r1,1,2"))
+    receipt = ingest("stream,id,y,a", "North Sea,r1,1,2", f"{other},r1,1,2")
+    assert f'"North Sea" and "{other}" differ only in case or spacing' in str(receipt)
+
+
 def test_wild_outcomes_are_counted_in_a_long_file_and_in_a_daily_one(ledger):
     table = forecasts(300, times=True).to_pandas()
     table.loc[[40, 200, 299], "y"] = -999.0
     assert [ledger.ingest(part).wild for part in (table[:298], table[298:299], table[299:])] == [2, 0, 1]
+
+
+def test_only_outcomes_that_find_no_round_at_all_are_unmatched(ledger, tmp_path):
+    (today := tmp_path / "today.csv").write_text("time,a\n2024-01-02,1.5\n2024-01-03,2.5\n")
+    ledger.ingest([{"time": "2024-01-01", "a": 3.5}], outcome="y")
+    for older, unmatched in [("", 0), ("2023-12-31,9\n", 1)]:
+        (actual := tmp_path / "actual.csv").write_text(f"time,y\n{older}2024-01-01,3\n2024-01-02,1\n")
+        receipt = ledger.ingest(today, actual)
+        assert (receipt.unmatched, "passed over" in str(receipt)) == (unmatched, bool(unmatched))
+    assert saol_es.export_table(ledger)["outcome"].to_pylist() == [3, 1, None]

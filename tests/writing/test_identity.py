@@ -8,9 +8,12 @@ from workbench import forecasts, hashes, hashes_of, rounds_of
 
 import saol_es
 from saol_es import ConflictError, InputError
-from saol_es.model.events import OUTCOME
 
 IDENTITIES = [{"ids": True}, {"times": True}, {}, {"ids": True, "times": True}]
+
+
+def column(ledger, name):
+    return saol_es.export_table(ledger)[name].to_pylist()
 
 
 @pytest.fixture
@@ -89,7 +92,7 @@ def test_a_daily_file_settles_yesterday_and_decides_today(ledger, ingest):
     receipt = ingest("time,y,a,b", "2024-01-01,1.5,1,2", "2024-01-02,,3,4")
     assert (receipt.settled, receipt.added, saol_es.status(ledger).pending) == (1, 1, 1)
     assert ingest("time,y", "2024-01-02,3.5", "2024-01-03,").settled == 1
-    assert rounds_of(ledger).records[:, OUTCOME].tolist() == [1.5, 3.5]
+    assert column(ledger, "outcome") == [1.5, 3.5]
 
 
 def test_a_revised_outcome_is_a_conflict_unless_corrections_are_asked_for(ledger, ingest):
@@ -101,8 +104,8 @@ def test_a_revised_outcome_is_a_conflict_unless_corrections_are_asked_for(ledger
         ingest("id,y", "r1,7")
     assert ingest("id,y", "r1,7", corrections=True).corrected == 1
     # The old file again is a repeat, and does not undo the correction.
-    assert ingest("id,y,a", "r1,5,1", corrections=True).repeats == 1
-    assert rounds_of(ledger).records[0, OUTCOME] == 7
+    assert ingest("id,y,a", "r1,5,1").superseded == 1
+    assert column(ledger, "outcome") == [7]
 
 
 def test_a_revised_forecast_is_refused_by_name(ingest):
@@ -139,16 +142,37 @@ def test_ids_whose_hashes_collide_are_still_told_apart(ledger, monkeypatch):
 TIED = ["2024-01-01,1,0.1", "2024-01-01,0,0.2", "2024-01-01,1,0.3", "2024-01-01,0,0.4", "2024-01-02,1,0.5"]
 
 
-@pytest.mark.parametrize("cut", range(1, 5))
-def test_tied_times_survive_any_cut_and_any_repeat(ledger, ingest, cut):
-    added = [ingest("time,y,a", *lines).added for lines in (TIED[:cut], TIED[cut:], TIED[cut:], TIED)]
-    assert added == [cut, 5 - cut, 0, 0]
-    assert rounds_of(ledger).records[:, -1].tolist() == [0.1, 0.2, 0.3, 0.4, 0.5]
+@pytest.mark.parametrize("cut", range(1, 4))
+@pytest.mark.parametrize("way_out", ["append", "send all"])
+def test_more_rounds_of_a_stored_time_are_refused_until_they_are_known_to_be_new(
+    ledger, ingest, cut, way_out
+):
+    ingest("time,y,a", *TIED[:cut])
+    with pytest.raises(ConflictError, match=r"append=True, or send it with all the rounds"):
+        ingest("time,y,a", *TIED[cut:])
+    taken = ingest("time,y,a", *TIED[cut:], append=True) if way_out == "append" else ingest("time,y,a", *TIED)
+    assert taken.added == 5 - cut
+    assert [ingest("time,y,a", *lines).added for lines in (TIED[cut:], TIED[:cut], TIED)] == [0, 0, 0]
+    assert column(ledger, "outcome") == [1, 0, 1, 0, 1]
 
 
-def test_identical_tied_rows_are_separate_rounds(ingest):
+def test_appended_rows_that_only_partly_repeat_their_time_are_refused(ingest):
+    ingest("time,y,a", *TIED[:2])
+    with pytest.raises(ConflictError):
+        ingest("time,y,a", *TIED[1:3], append=True)
+
+
+def test_a_revised_row_of_an_overlapping_source_is_not_appended(ledger, ingest):
+    ingest("time,y,a", "2024-01-01,1,2", "2024-01-02,1,2", append=True)
+    revised = "time,y,a", "2024-01-01,1,2", "2024-01-02,5,2"
+    with pytest.raises(ConflictError):
+        ingest(*revised, append=True)
+    assert (ingest(*revised, append=True, corrections=True).added, column(ledger, "outcome")) == (0, [1, 5])
+
+
+def test_identical_tied_rows_are_separate_rounds_when_appended(ingest):
     lines = ["time,y,a", *["2024-01-01,1,0.5"] * 3]
-    assert [ingest(*lines).added for _ in range(2)] == [3, 0]
+    assert [ingest(*lines, append=append).added for append in (True, True, False)] == [3, 0, 0]
 
 
 def test_settling_a_tied_round_needs_its_context(ledger, ingest):
@@ -156,7 +180,7 @@ def test_settling_a_tied_round_needs_its_context(ledger, ingest):
     with pytest.raises(InputError, match="2 rounds have the time"):
         ingest("time,y", "2024-01-01,1")
     assert ingest("time,y,a", "2024-01-01,1,0.2").settled == 1
-    assert np.array_equal(rounds_of(ledger).records[:, OUTCOME], [np.nan, 1], equal_nan=True)
+    assert column(ledger, "outcome") == [None, 1]
 
 
 def test_a_revised_row_in_a_tied_group_is_a_conflict(ingest):
@@ -217,8 +241,8 @@ def test_a_feed_gives_the_same_log_however_it_is_cut(tmp_path_factory, sent, dat
 
 def test_a_header_in_another_case_names_the_same_experts(ledger, ingest):
     ingest("time,y,gam,Zürich", "2024-01-01,1,2,3")
-    assert ingest("Time,Y,GAM,ZU\u0308RICH", "2024-01-01,1,2,3", "2024-01-02,1,2,3").added == 1
-    assert rounds_of(ledger).columns == ("Zürich", "gam")
+    receipt = ingest("Time,Y,GAM,ZU\u0308RICH", "2024-01-01,1,2,3", "2024-01-02,1,2,3")
+    assert (receipt.added, receipt.new_columns, set(receipt.respelled.values())) == (1, (), {"Zürich", "gam"})
 
 
 def test_a_feature_called_y_never_becomes_the_outcome(ledger, ingest):
@@ -230,8 +254,8 @@ def test_a_feature_called_y_never_becomes_the_outcome(ledger, ingest):
 def test_a_file_of_outcomes_does_not_change_the_stored_roles(ledger, ingest):
     ingest("id,actual,a", "r1,,3", outcome="actual")
     ingest("id,y", "r1,2")
-    ingest("id,actual,a", "r2,1,3")
-    assert (rounds_of(ledger).columns, saol_es.status(ledger).pending) == (("a",), 0)
+    assert ingest("id,actual,a", "r2,1,3").columns == ("a",)
+    assert column(ledger, "outcome") == [2, 1]
 
 
 def test_a_record_of_null_forecasts_is_a_round_but_one_with_none_is_an_outcome(ledger):
@@ -269,13 +293,12 @@ def test_a_short_appended_source_is_a_repeat_only_directly_after_itself(ingest):
 @pytest.mark.parametrize(
     ("first", "second", "added"),
     [
-        ([",1", "0,1", "1,1"], [",1", "0,1", "1,1"], 0),
+        ([",1", "0,1", "1,1", "1,2"], [",1", "0,1", "1,1", "1,2"], 0),
+        ([",1", "0,1", ",1", "1,2"], [",1", "0,1", "5,1", "1,2"], 0),
         ([",1", "1,"], [",1", "1,"], 0),
         (["1,1", "2,2", "3,3"], ["3,3", "2,2", "1,1"], 0),
         (["1,1", "2,2"], ["3,3", "1,1", "2,2"], 1),
-        (["1,1", "2,2", "3,3"], ["2,2", "3,3", "4,4"], 1),
-        (["1,1", "2,2", "3,3"], ["0,1", "5,5", "6,6"], 3),
-        (["1,1", "2,2", "3,3", "4,4"], ["2,2", "3,3", "4,4", "5,5", "1,1"], 2),
+        (["1,1", "2,2", "3,3", "4,4"], ["2,2", "3,3", "4,4", "5,5", "1,1"], 1),
         (["1,1", "2,2", "3,3", "4,4"], ["2,2", "3,3", "4,4", "1,1"], 0),
     ],
 )
@@ -331,7 +354,7 @@ def test_a_delay_in_time_holds_any_number_of_rounds_and_needs_their_times():
         weights = ledger.preview({"e0": 50, "e2": 50, "e1": 50}, time="2025-01-01").weights
         assert weights["e0"] > 1.2 * weights["e2"]
         with pytest.raises(InputError, match="has no time"):
-            ledger.ingest(forecasts(3, ids=True))
+            ledger.ingest(forecasts(3, ids=True), append=True)
 
 
 def test_a_followed_file_that_was_empty_is_found_after_it_is_rotated(ledger, tmp_path):

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Reject, Rows
 from saol_es.model.errors import ConflictError, InputError
-from saol_es.model.events import FOREIGN, ISSUED, KNOWN, OUTCOME, PROPENSITY, TIME, Events
+from saol_es.model.events import FOREIGN, ISSUED, KNOWN, OUTCOME, PROPENSITY, TIME, Events, Ints
+from saol_es.model.options import Phrase
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_text
 
@@ -27,7 +28,7 @@ class Fault(NamedTuple):
     """Why a row cannot be taken. A column is a name, or the field that the source's roles name."""
 
     row: int
-    cause: str
+    cause: str | Phrase
     column: str | int | None = None
     is_conflict: bool = False
     # Whether the source is at fault and not just this row, so that it stops even if rows are set aside.
@@ -37,16 +38,10 @@ class Fault(NamedTuple):
     # The error's code, where it is not that of its kind.
     code: str | None = None
 
-
-class Refusal(Exception):  # noqa: N818
-    """Raised while a row is matched, and then made a `Fault`."""
-
-    def __init__(self, cause: str, column: str | int | None = None, code: str | None = None) -> None:
-        self.cause, self.column, self.code = cause, column, code
-
-
-class Conflict(Refusal):
-    """A row that contradicts the log."""
+    def among(self, rows: Ints) -> "Fault":
+        """The same fault, where it was found in a selection of those rows."""
+        held_from = None if self.held_from is None else int(rows[self.held_from])
+        return self._replace(row=int(rows[self.row]), held_from=held_from)
 
 
 def value_faults(settings: Settings, events: Events) -> list[Fault]:
@@ -63,18 +58,18 @@ def first_error(
     fault = min(faults, key=lambda fault: fault.row, default=None)
     reject = min(rejects, key=lambda reject: reject.line, default=None)
     if fault and not (reject and reject.line < rows.lines[fault.row]):
-        error = (ConflictError if fault.is_conflict else InputError)(
-            as_reject(rows, fault).reason, code=fault.code
-        )
-        return int(rows.lines[fault.row if fault.held_from is None else fault.held_from]), error
-    return (reject.line, InputError(reject.reason)) if reject else None
+        kind, refused = ConflictError if fault.is_conflict else InputError, as_reject(rows, fault)
+        line = int(rows.lines[fault.row if fault.held_from is None else fault.held_from])
+        return line, kind(*refused.cause, place=refused.place, code=fault.code)
+    return (reject.line, reject.error) if reject else None
 
 
 def as_reject(rows: Rows, fault: Fault) -> Reject:
     column = fault.column
     name = getattr(rows.roles, _ROLE_OF_FIELD[column]) if isinstance(column, int) else column
-    reason = f"{rows.place(fault.row, name)}: {fault.cause}"
-    return Reject(int(rows.lines[fault.row]), reason, _as_json(rows, fault.row))
+    return Reject(
+        int(rows.lines[fault.row]), fault.cause, _as_json(rows, fault.row), rows.place(fault.row, name)
+    )
 
 
 def _as_json(rows: Rows, row: int) -> str:

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from attrs import evolve, frozen
 
 from saol_es.history.ids import NO_ID, id_hashes
-from saol_es.inputs.rows import Rows
+from saol_es.inputs.rows import Rows, taken_from
+from saol_es.inputs.values.arrays import from_texts, view
 from saol_es.model.errors import InputError
 from saol_es.model.events import (
     ABSENT,
@@ -38,6 +39,9 @@ from saol_es.model.settings import Settings
 from saol_es.writing.matching.faults import Fault, value_faults
 from saol_es.writing.names import Names
 
+# Arrow imports pandas to convert a plain Python value, which takes longer than a small ingest.
+_EMPTY, _END = from_texts(["", "\0"])
+
 
 @frozen(kw_only=True, eq=False)
 class CallRows(Rows):
@@ -50,30 +54,19 @@ class CallRows(Rows):
         return self.source + item + (f', "{column}"' if column else "")
 
 
-class Incoming(NamedTuple):
-    """One stream's part of a batch."""
-
-    events: Events
-    source: Rows
-    # Each event's row in the source.
-    rows: Ints
-    id_hashes: Ints
-    # False where an id may come twice.
-    has_distinct_ids: bool
-
-    def take(self, kept: Ints) -> "Incoming":
-        return self._replace(
-            events=self.events.take(kept), rows=self.rows[kept], id_hashes=self.id_hashes[kept]
-        )
-
-
 class Batch(NamedTuple):
     """Rows, and their events in the layout of `settings`."""
 
     settings: Settings
     rows: Rows
-    streams: dict[str, Incoming]
+    streams: dict[str, Events]
     faults: list[Fault]
+    # Each event's row and the hash of its id, stream by stream; and each stream's part of those.
+    order: Ints
+    id_hashes: Ints
+    spans: dict[str, slice]
+    # False where an id may come twice in a stream.
+    has_distinct_ids: bool
     # All the streams' records, of which each has a slice.
     records: Floats | None = None
     # Of a batch that goes in parts: how many streams it has, and its later parts up to a line.
@@ -93,48 +86,42 @@ def prepare(settings: Settings, rows: Rows) -> Batch:
     if isinstance(rows, CallRows) and rows.streams is not None:
         names = [rows.streams[0].as_py()]
     elif rows.streams is not None:
-        encoded = rows.streams.fill_null("").dictionary_encode()
+        encoded = rows.streams.fill_null(_EMPTY).dictionary_encode()
         names = encoded.dictionary.to_pylist()
         # A stable sort of small integers is a radix sort.
-        codes = encoded.indices.to_numpy()[order].astype(np.min_scalar_type(len(names)))
+        codes = view(encoded.indices, np.int32)[order].astype(np.min_scalar_type(len(names)))
         by_stream = np.argsort(codes, kind="stable")
         order, codes = order[by_stream], codes[by_stream]
         cuts = [0, *np.cumsum(np.bincount(codes, minlength=len(names))).tolist()]
     if faults or len(names) > 1:
         events = Events(events.records.take(order, axis=0), events.columns, events.labels)
     if rows.ids is not None and rows.ids.null_count < len(rows):
-        ids = rows.ids.take(order) if faults or len(names) > 1 else rows.ids
-        events = Events(events.records, events.columns, events.labels, packed_ids(ids))
+        ids = taken_from(rows.ids, order) if faults or len(names) > 1 else rows.ids
+        events = Events(events.records, events.columns, events.labels, _packed(ids))
+    spans = {name: slice(*ends) for name, ends in zip(names, pairwise(cuts), strict=True)}
+    streams = {name: part for name, part in zip(names, events.split(cuts), strict=True) if len(part)}
     hashes = id_hashes(events)
-    are_distinct = not events.packed_ids or ids_are_distinct(hashes, codes.astype(np.int64))
-    streams = {
-        name: Incoming(part, rows, order[start:stop], hashes[start:stop], are_distinct)
-        for name, part, (start, stop) in zip(names, events.split(cuts), pairwise(cuts), strict=True)
-        if stop > start
-    }
-    return Batch(settings, rows, streams, faults, events.records)
+    are_distinct = not events.packed_ids or _are_distinct(hashes, codes.astype(np.int64))
+    return Batch(settings, rows, streams, faults, order, hashes, spans, are_distinct, events.records)
 
 
 def copied(settings: Settings, stream: str, events: Events) -> Batch:
     """A batch of another log's events, which name their rounds by number."""
-    size, records = len(events), np.array(events.records, np.float64, order="C")
+    order, records = np.arange(len(events)), np.array(events.records, np.float64, order="C")
     records[np.isnan(records)] = ABSENT
     events, hashes = evolve(events, records=records), id_hashes(events)
-    rows = Rows(
-        source="append", unit="event", lines=np.arange(1, size + 1), names=(), values=np.empty((size, 0))
-    )
-    incoming = Incoming(events, rows, np.arange(size), hashes, ids_are_distinct(hashes))
-    return Batch(
-        settings, rows, {stream: incoming} if size else {}, value_faults(settings, events), is_copy=True
-    )
+    rows = Rows(source="append", unit="event", lines=order + 1, names=(), values=records[:, :0])
+    streams, faults = {stream: events} if len(events) else {}, value_faults(settings, events)
+    spans = {stream: slice(None)}
+    return Batch(settings, rows, streams, faults, order, hashes, spans, _are_distinct(hashes), is_copy=True)
 
 
-def packed_ids(ids: pa.StringArray) -> bytes:
-    ended = pc.binary_join_element_wise(ids.fill_null("").cast(pa.string()), "", "\0")
+def _packed(ids: pa.StringArray) -> bytes:
+    ended = pc.binary_join_element_wise(ids.fill_null(_EMPTY).cast(pa.string()), _EMPTY, _END)
     return bytes(ended.buffers()[2][: pc.sum(pc.binary_length(ended)).as_py()]) if len(ids) else b""
 
 
-def ids_are_distinct(hashes: Ints, stream_codes: Ints | int = 0) -> bool:
+def _are_distinct(hashes: Ints, stream_codes: Ints | int = 0) -> bool:
     keys = np.sort((hashes ^ stream_codes)[hashes != NO_ID])
     return not (keys[1:] == keys[:-1]).any()
 
@@ -142,7 +129,9 @@ def ids_are_distinct(hashes: Ints, stream_codes: Ints | int = 0) -> bool:
 def _as_events(settings: Settings, rows: Rows) -> Events:
     layout, problem = settings.layout, settings.problem_type
     if rows.decisions is not None and problem.is_point:
-        raise InputError(f"{rows.source}: a decision in `convex` is a point, which one column cannot hold.")
+        raise InputError(
+            "a decision in `convex` is a point, which one column cannot hold.", place=rows.source
+        )
     texts = [text for text in (rows.outcomes, rows.decisions) if isinstance(text, pa.Array)]
     named = tuple(sorted({name for text in texts for name in text.drop_null().unique().to_pylist()}))
     columns = tuple(sorted({*rows.names, *(named if problem.is_choice else ())}))

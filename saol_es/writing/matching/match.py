@@ -1,92 +1,305 @@
-"""From one stream's incoming events to what they amount to, by the quickest way that is certain."""
+"""From one stream's incoming events to what they amount to."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from saol_es.model.events import KIND
-from saol_es.model.settings import Settings
-from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.fitting import fitted
-from saol_es.writing.matching.incoming import Incoming
-from saol_es.writing.matching.policy import Matched, Policy, Progress
-from saol_es.writing.matching.row_by_row import match_each
-from saol_es.writing.matching.settling import all_settling
-from saol_es.writing.matching.shortcuts import all_new, leading_repeats
-from saol_es.writing.matching.slips import stray_time_fault, zone_fault
-from saol_es.writing.matching.spelling import may_respell_ids, respelled_columns, respelled_ids
-from saol_es.writing.matching.stored import (
-    match_pruned,
-    may_be_named_anew,
-    revises,
-    stored_events,
-    were_pruned,
+from saol_es.history.alignment import joined as one_after_another
+from saol_es.history.alignment import union
+from saol_es.history.ids import id_hashes
+from saol_es.inputs.rows import Rows
+from saol_es.model.events import (
+    ABSENT,
+    CORRECTED,
+    DECIDED,
+    ISSUED,
+    KIND,
+    KNOWN,
+    OBSERVED,
+    OUTCOME,
+    ROUND,
+    TIME,
+    WHOLE_ROUND,
+    Bools,
+    Events,
+    Ints,
 )
-
-_FEWEST_FOR_A_SHORTCUT = 64
+from saol_es.model.options import Option, spelled
+from saol_es.model.times import to_text
+from saol_es.model.timing import issue_moments
+from saol_es.writing.commit.stream import OpenStream
+from saol_es.writing.matching.bulk import all_new, all_repeats
+from saol_es.writing.matching.faults import Fault
+from saol_es.writing.matching.fitting import fitted
+from saol_es.writing.matching.identity import BY_ID, BY_NUMBER, NONE, Keys, keys_of, shares_only_positions
+from saol_es.writing.matching.incoming import Batch
+from saol_es.writing.matching.join import join
+from saol_es.writing.matching.parking import parked_events, released, waiting_in
+from saol_es.writing.matching.policy import Matched, Policy, Progress
+from saol_es.writing.matching.refusals import Refusals
+from saol_es.writing.matching.slips import stray_time_fault, zone_fault
+from saol_es.writing.matching.spelling import respelled_columns, respelled_ids
+from saol_es.writing.matching.stored import stored_events, were_pruned
+from saol_es.writing.matching.table import VERDICT, nothing_joined, table_of
+from saol_es.writing.matching.verdicts import (
+    AMBIGUOUS,
+    NO_ROUND,
+    OPENS,
+    OTHER_OUTCOME,
+    REPEATS,
+    SETTLES,
+    SUPERSEDED,
+)
 
 
 def match(
-    settings: Settings,
     stream: OpenStream,
-    given: Incoming,
+    batch: Batch,
     progress: Progress,
     policy: Policy,
     refresh: Callable[[OpenStream], bool],
 ) -> Matched:
-    """Rows that are plainly new need no reading of the log, so the last batch's commit can go on meanwhile.
-
-    `refresh` takes in what other writers have added to the stream, and says whether there was any.
-    """
-    incoming, respelled = given, dict[str, str]()
+    """`refresh` takes in what other writers have added to the stream, and says whether there was any."""
+    source, span, given, respelled = batch.rows, batch.spans[stream.name], batch.streams[stream.name], {}
     if not policy.direct:
-        events, respelled = respelled_columns(
-            settings, given.events, stream.columns, given.source.named is None
-        )
-        incoming = given if events is given.events else given._replace(events=events)
-    incoming, faults = fitted(settings, stream, incoming)
-    if not policy.direct and may_respell_ids(incoming, stream, progress.has_added):
-        incoming = respelled_ids(incoming, stream)
+        given, respelled = respelled_columns(stream.settings, given, stream.columns, source.named is None)
+    fitting, rows, faults = fitted(stream, given, batch.order[span])
+    if not len(rows):
+        return Matched(progress, faults=faults)
+    events = fitting if policy.direct else respelled_ids(stream, fitting, progress.has_added)
+    is_as_prepared = events is fitting and not faults
+    hashes = batch.id_hashes[span] if is_as_prepared else id_hashes(events)
     zones = policy.zones if stream.state.rounds and not progress.rows else None
-    if fault := stray_time_fault(incoming) or (zones and zone_fault(settings, stream, incoming, zones)):
-        return Matched(progress, faults=[fault])
-    matched = None if faults else all_new(settings, stream, incoming, progress, policy)
-    if not matched:
-        if refresh(stream):
-            return match(settings, stream, given, progress, policy, lambda _: False)
-        matched = _against_the_log(settings, stream, incoming, progress, policy)
+    if fault := stray_time_fault(source, events, rows) or (zones and zone_fault(stream, events, zones)):
+        return Matched(progress, faults=[fault.among(rows)])
+    matched = (
+        all_new(stream, events, hashes, progress, policy)
+        if is_as_prepared and batch.has_distinct_ids
+        else None
+    )
+    if not matched and refresh(stream):
+        return match(stream, batch, progress, policy, lambda _: False)
+    if not (matched := matched or all_repeats(stream, events, hashes, progress, policy)):
+        matcher = _Matcher(stream, source, rows, events, hashes, progress, policy)
+        if matcher.is_out_of_step:
+            return match(stream, batch, progress._replace(is_in_step=False), policy, refresh)
+        matched = matcher.result()
     matched.faults += faults
     matched.respelled = respelled
     return matched
 
 
-def _against_the_log(
-    settings: Settings, stream: OpenStream, incoming: Incoming, progress: Progress, policy: Policy
-) -> Matched:
-    repeated = Matched(progress)
-    if len(incoming.rows) >= _FEWEST_FOR_A_SHORTCUT:
-        repeated = leading_repeats(settings, stream, incoming, progress, policy)
-    if repeated.repeats:
-        incoming = incoming.take(np.arange(repeated.repeats, len(incoming.rows)))
-    if not len(incoming.rows):
-        return repeated
-    rest = settings, stream, incoming, repeated.progress, policy
-    matched = (all_new(*rest) if repeated.repeats else None) or _against_stored_rounds(*rest)
-    matched.repeats += repeated.repeats
-    matched.asked[:0] = repeated.asked
-    return matched
+class _Matcher:
+    """Joins the rows with their rounds. The table has the stored events, then any parked, then those sent."""
 
+    def __init__(
+        self,
+        stream: OpenStream,
+        source: Rows,
+        rows: Ints,
+        sent: Events,
+        hashes: Ints,
+        progress: Progress,
+        policy: Policy,
+    ) -> None:
+        self._stream, self._source, self._progress, self._policy = stream, source, progress, policy
+        layout, self._was_parked = stream.settings.layout, stream.parked()
+        keys = keys_of(stream, sent, hashes, progress, policy)
+        stored, is_pruned = stored_events(stream, sent, keys), were_pruned(stream, sent, keys)
+        parked, count = parked_events(self._was_parked, sent), len(self._was_parked)
+        if count:
+            own = Keys(id_hashes(parked), np.full(count, ABSENT), ~np.isnan(parked.records[:, TIME]))
+            keys = Keys(*map(np.append, own, keys))
+        self._events = one_after_another(
+            layout, [stored, parked, sent], union([sent.columns, stored.columns]), parked.labels
+        )
+        self._start = len(stored) + count
+        self._rows, self._is_pruned = (
+            np.append(np.full(self._start, NONE), rows),
+            np.append(np.zeros(self._start, bool), is_pruned),
+        )
+        self._table = table_of(
+            layout, self._events, keys, self._is_pruned[len(stored) :] | policy.only_settles, progress, policy
+        )
+        self._order = np.arange(self._start, len(self._events))
+        self._join()
+        self.is_out_of_step = self._is_out_of_step(sent)
 
-def _against_stored_rounds(
-    settings: Settings, stream: OpenStream, incoming: Incoming, progress: Progress, policy: Policy
-) -> Matched:
-    count = len(incoming.rows)
-    by_position = progress.rounds_by_position(count, policy)
-    stored = stored_events(stream, incoming, by_position, may_be_named_anew(stream, progress, policy))
-    if not len(stored) and policy.only_settles:
-        return Matched(progress)
-    is_plain = not (len(stored) or policy.direct or revises(incoming.events.records[:, KIND], policy).any())
-    if is_plain and were_pruned(stream, incoming, by_position, policy):
-        return match_pruned(stream, incoming, progress, policy)
-    arguments = settings, stream, incoming, stored, progress, policy
-    return (all_settling(*arguments) if count >= _FEWEST_FOR_A_SHORTCUT else None) or match_each(*arguments)
+    def _join(self) -> None:
+        """Take the rows of `_order`, and work out the events that they make."""
+        table, layout = self._table, self._stream.settings.layout
+        joined = self._joined = nothing_joined(table, self._progress)
+        join(table, joined, self._order)
+        self._numbers = table.records[:, ROUND].copy()
+        self._opened = np.flatnonzero(joined.verdicts == OPENS)
+        self._numbers[self._opened] = self._stream.state.rounds + 1 + np.arange(len(self._opened))
+        noted = joined.events[table.first : joined.event_count[0]]
+        self._givers, self._openers, verdicts, _ = noted[noted[:, VERDICT] > SUPERSEDED].T
+        self._made = self._events.take(self._openers)
+        records, outcomes = self._made.records, table.records[self._givers]
+        opening_kinds = np.where(table.has_outcome[self._givers], WHOLE_ROUND, DECIDED)
+        records[:, KIND] = np.where(
+            verdicts == OPENS, opening_kinds, np.where(verdicts == SETTLES, OBSERVED, CORRECTED)
+        )
+        records[:, ROUND], records[:, OUTCOME] = self._numbers[self._openers], outcomes[:, OUTCOME]
+        records[:, KNOWN] = np.where(records[:, KIND] == DECIDED, ABSENT, outcomes[:, KNOWN])
+        layout.feedback(records)[:] = layout.feedback(outcomes)
+        self._refusals = Refusals(self._stream, self._policy, self._events, table, joined, self._numbers)
+
+    def _is_out_of_step(self, sent: Events) -> bool:
+        """Whether the source is about the later rounds of a stream that gained its ids or times midway.
+
+        It is about all of them, by position, if its first row has the values of the first.
+        """
+        stream, table, row, progress = self._stream, self._table, self._start, self._progress
+        if progress.rows or not shares_only_positions(stream, sent, progress, self._policy):
+            return False
+        has_times = stream.latest_time > -np.inf and not np.isnan(sent.records[0, TIME])
+        verdict, number = self._joined.verdicts[row], self._numbers[self._joined.rounds[row]]
+        fits = (
+            verdict <= OTHER_OUTCOME
+            if table.has_forecasts[row]
+            else table.has_outcome[row] and verdict <= SUPERSEDED
+        )
+        is_in_step = self._is_pruned[row] or (fits and number == progress.positions(1, self._policy)[0])
+        return bool(has_times or (sent.packed_ids and stream.index().has_ids)) and not is_in_step
+
+    def _release_early(self) -> Bools:
+        """Join again with each outcome that came too early behind its decision. Return which those are."""
+        table = self._table
+        may_wait = ((table.codes[BY_ID] != NONE) | table.goes_by_time) & ~np.isnan(table.records[:, OUTCOME])
+        is_early: Bools = (
+            may_wait & (self._joined.verdicts == NO_ROUND) & ~self._is_pruned & self._policy.parks
+        )
+        is_early[table.first : self._start] = True
+        if is_early.any():
+            # The note of parked outcomes has no issues, so none counts for one that waits within a batch.
+            table.records[is_early, ISSUED] = ABSENT
+            order = np.arange(table.first, len(self._events))
+            self._order = released(self._events, order, np.flatnonzero(is_early), self._opened)
+            self._join()
+        return is_early
+
+    def result(self) -> Matched:
+        matched, table, policy = Matched(self._progress), self._table, self._policy
+        is_early = self._release_early()
+        faults = self._leave_out_refused(matched)
+        verdicts = self._joined.verdicts
+        faults += map(
+            self._refusals.conflict, self._some((verdicts >= OTHER_OUTCOME) & (verdicts <= AMBIGUOUS))
+        )
+        is_unknown = (verdicts == NO_ROUND) & (not policy.only_settles)
+        faults += self._pruned_faults(is_unknown & self._is_pruned)
+        faults += map(
+            self._refusals.no_round,
+            self._some(is_unknown & table.has_outcome & ~(self._is_pruned | is_early)),
+        )
+        matched.faults = [fault.among(self._rows) for fault in faults if fault.row >= self._start]
+        matched.given_up = [
+            f"a parked outcome: {spelled(fault.cause)}" for fault in faults if fault.row < self._start
+        ]
+        is_taken = ~np.isin(np.arange(len(verdicts)), [fault.row for fault in faults])
+        self._count(matched, is_unknown & is_taken)
+        if is_early.any():
+            self._park(matched, np.flatnonzero(is_early & is_taken & (self._joined.rounds == NONE)))
+        matched.events = self._made if len(self._made) else None
+        matched.progress = self._advanced(matched.progress)
+        return matched
+
+    def _some(self, is_at_fault: Bools) -> list[int]:
+        """Those rows. Unless bad rows are set aside, nothing after the first matters."""
+        return np.flatnonzero(is_at_fault)[: None if self._policy.rejects or self._was_parked else 1].tolist()
+
+    def _leave_out_refused(self, matched: Matched) -> list[Fault]:
+        """Join again without the rows whose events the log cannot take, as later rows may depend on them."""
+        faults: list[Fault] = []
+        while True:
+            refused = [
+                *self._refusals.misplaced(),
+                *self._refusals.unfit_outcomes(self._made, self._givers, self._openers),
+            ]
+            if not (self._policy.live or self._policy.append or matched.progress.has_ties):
+                twins, has_ties = self._refusals.twins(lambda row: self._source.place(self._rows[row]))
+                refused, matched.progress = refused + twins, matched.progress._replace(has_ties=has_ties)
+            faults += refused
+            if not refused or any(
+                fault.row >= self._start and (fault.stops or not self._policy.rejects) for fault in refused
+            ):
+                return faults
+            self._order = self._order[~np.isin(self._order, [fault.row for fault in refused])]
+            self._join()
+
+    def _pruned_faults(self, is_pruned: Bools) -> list[Fault]:
+        """A pruned round takes no correction, and has no decision to return. Other rows count as repeats."""
+        if not is_pruned.any():
+            return []
+        kinds, policy, error = (
+            self._table.records[:, KIND],
+            self._policy,
+            self._stream.history().pruned_error(),
+        )
+        needs_round = (
+            (kinds == CORRECTED)
+            | ((kinds == OBSERVED) & policy.corrections)
+            | ((kinds == DECIDED) & policy.direct)
+        )
+        faults = [Fault(row, error.parts, code=error.code) for row in self._some(is_pruned & needs_round)]
+        is_by_position = self._table.codes[BY_NUMBER, -1] != NONE and not (policy.live or policy.append)
+        if is_pruned[-1] and is_by_position and self._source.progress == 1:
+            cause = (
+                "rows with no id or time are matched by position, and the log's rounds at these positions "
+                "were pruned. If the rows are new, pass ",
+                Option("append", True),
+                ". If they are old, there is no need to send them.",
+            )
+            faults.append(Fault(self._start, cause, is_conflict=True, stops=True))
+        return faults
+
+    def _count(self, matched: Matched, is_unknown: Bools) -> None:
+        table, verdicts, rounds = self._table, self._joined.verdicts, self._joined.rounds
+        matched.superseded = int(np.count_nonzero(verdicts == SUPERSEDED))
+        matched.pruned = int(np.count_nonzero(is_unknown & self._is_pruned))
+        if self._policy.only_settles:
+            matched.found = self._rows[(rounds != NONE) | self._is_pruned]
+        else:
+            is_empty = is_unknown & ~table.has_outcome & ~self._is_pruned
+            matched.repeats = (
+                int(np.count_nonzero((verdicts == REPEATS) | is_empty)) + matched.superseded + matched.pruned
+            )
+        asks = ((verdicts == OPENS) | (verdicts == REPEATS)) & ~(table.has_outcome | table.is_outcome_alone)
+        matched.asked = self._numbers[rounds[asks]].astype(np.int64).tolist()
+
+    def _park(self, matched: Matched, rows: Ints) -> None:
+        """Too many push out the oldest."""
+        waiting = [*waiting_in(self._events.take(rows), self._policy.corrections).values()]
+        parked = [each for some in waiting[-self._stream.settings.max_pending :] for each in some]
+        matched.given_up += (
+            f"a parked outcome, {each.outcome!r}, waited too long for round "
+            + (f"{each.key!r}." if isinstance(each.key, str) else f"at {to_text(each.key)}.")
+            for some in waiting[: -self._stream.settings.max_pending]
+            for each in some
+        )
+        matched.newly_parked = max(0, sum(map(len, waiting)) - int(np.count_nonzero(rows < self._start)))
+        matched.repeats += len(rows) - sum(map(len, waiting))
+        matched.parked = None if parked == self._was_parked else parked
+
+    def _advanced(self, progress: Progress) -> Progress:
+        table, opened, stream = self._table, self._opened, self._stream
+        as_decision, with_outcome = (self._joined.claims >= table.ties[-1]).T
+        tied, awaited = (
+            self._numbers[rounds].astype(np.int64)
+            for rounds in (as_decision | with_outcome, as_decision & ~with_outcome)
+        )
+        new = table.records[opened, : ISSUED + 1]
+        moments = issue_moments(new)
+        leads = (
+            self._joined.verdicts[-1] == OPENS
+            and table.goes_by_time[-1]
+            and moments[-1] == moments.max() > stream.latest_issue
+            and new[-1, TIME] == new[moments == moments[-1], TIME].max()
+        )
+        return progress.after(table.records[self._start :], np.unique(tied), np.unique(awaited))._replace(
+            leads_at=stream.state.rounds + len(opened) if leads else 0,
+            has_added=progress.has_added or bool(len(opened)),
+            is_in_step=progress.is_in_step and not len(opened),
+        )

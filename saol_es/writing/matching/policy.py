@@ -1,27 +1,26 @@
 """How a source is to be taken, how far it has come in a stream, and what its next rows amount to."""
 
-from collections.abc import Callable
 from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
 from attrs import define, field, frozen
 
-from saol_es.model.events import ABSENT, Events, Floats
+from saol_es.model.events import ABSENT, ISSUED, TIME, Events, Floats, Ints
 from saol_es.writing.commit.stream import Parked
 from saol_es.writing.matching.faults import Fault
 
 
 @frozen(kw_only=True)
 class Policy:
-    # Each row stands alone, and one with no id or time is new.
+    # Each row stands alone, its values are compared exactly, and one with no id or time is new.
     live: bool = False
-    # The rows are a caller's arguments: names are exact, a correction always counts, all or none is taken.
+    # The rows are a caller's arguments: names and ids are exact, and all or none is taken.
     direct: bool = False
-    # Rows with no id or time follow the stream's rounds, and are not compared with them.
+    # Rows with no id or time follow the stream's rounds, as do those that repeat no round of their time.
     append: bool = False
     arrival_order: bool = False
-    # A revised outcome is a correction, and not a conflict.
+    # A row's outcome is its round's newest, unless it says that it was known earlier.
     corrections: bool = False
     # A bad row is set aside, and does not stop the source.
     rejects: bool = False
@@ -33,8 +32,6 @@ class Policy:
     needs_times: bool = False
     # Rows that settle no stored round are passed over.
     only_settles: bool = False
-    # Whether the log has been sent this very batch before. It reads the store, so it is asked only in doubt.
-    was_sent_before: Callable[[], bool] = bool
     # The log's zone and the source's, where they differ.
     zones: tuple[tzinfo, tzinfo] | None = None
 
@@ -47,34 +44,43 @@ class Progress(NamedTuple):
     """How far a source has come in one stream."""
 
     rows: int = 0
-    # The last row's time, issue and place, and how many rounds of that time and issue the source has passed.
+    # The last row's time and issue, the rounds of its tie so far, and those of them that it gave no outcome.
     last_time: float = ABSENT
     last_issued: float = ABSENT
-    last_place: str = ""
-    tie_count: int = 0
-    # Whether the source opened those rounds and none is pending, so that its next tied row must be new.
-    tie_is_closed: bool = False
-    # Whether different rounds are known to share times here, so that a tie is no sign of a slip.
-    ties_are_usual: bool = False
+    tied: Ints = np.zeros(0, np.int64)
+    awaited: Ints = np.zeros(0, np.int64)
+    # The stream's count of rounds, if the last row opened the round with the latest issue and time.
+    leads_at: int = 0
+    # Whether different rounds are known to share times here, so that two equal rows are no slip.
+    has_ties: bool = False
     # Whether the source has added a round, and so has left behind any part that the log held.
     has_added: bool = False
+    # Whether the source may be the stream's rounds in order, with a column of ids or times that they lack.
+    is_in_step: bool = True
     # Under `append`: the note that records the source, and its rounds as (first, count) runs.
     note: str = ""
     runs: tuple[tuple[int, int], ...] = ()
 
     def ends_at(self, time: float, issued: float) -> bool:
-        has_no_issue = issued != issued and self.last_issued != self.last_issued
-        return time == self.last_time and (issued == self.last_issued or has_no_issue)
+        return np.array_equal([time, issued], [self.last_time, self.last_issued], equal_nan=True)
 
-    def rounds_by_position(self, count: int, policy: Policy) -> Floats:
-        """The round that each of the next rows would be by its position. A new one is infinite."""
+    def after(self, records: Floats, tied: Ints, awaited: Ints) -> "Progress":
+        time, issued = float(records[-1, TIME]), float(records[-1, ISSUED])
+        return self._replace(
+            rows=self.rows + len(records), last_time=time, last_issued=issued, tied=tied, awaited=awaited
+        )
+
+    def positions_held(self, rounds: int, policy: Policy) -> int:
+        """How many of the source's first rows have a round at their position, in a stream of so many."""
+        return sum(count for _, count in self.runs) if policy.append else 0 if policy.live else rounds
+
+    def positions(self, count: int, policy: Policy) -> Floats:
+        """The round at the position of each of the next rows, or ABSENT where it must be new."""
         positions = np.arange(self.rows, self.rows + count, dtype=np.float64)
         if not (policy.live or policy.append):
             return positions + 1
-        if not self.runs:
-            return np.full(count, np.inf)
-        firsts, counts = np.array([*self.runs, (np.inf, np.inf)]).T
-        starts = np.concatenate([[0], np.cumsum(counts[:-1])])
+        firsts, counts = np.array([*self.runs, (ABSENT, 0)]).T
+        starts = np.cumsum(counts) - counts
         run = starts.searchsorted(positions, "right") - 1
         rounds: Floats = firsts[run] + (positions - starts[run])
         return rounds
@@ -98,6 +104,8 @@ class Matched:
     superseded: int = 0
     # Those that were taken for pruned rounds.
     pruned: int = 0
+    # Of rows that only settle, those that found a round.
+    found: Ints | None = None
     faults: list[Fault] = field(factory=list)
     # The round, new or not, of each row that asks for a decision.
     asked: list[int] = field(factory=list)

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 from attrs import evolve
 
 from saol_es.history.ids import id_hashes
 from saol_es.inputs.names import folded
-from saol_es.model.events import ABSENT, ROUND, Events, pack_ids
+from saol_es.model.events import ABSENT, Bools, Events, pack_ids
 from saol_es.model.settings import Settings
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.incoming import Incoming, ids_are_distinct
+from saol_es.writing.matching.stored import are_held
 from saol_es.writing.names import Names
 
 # A whole number: any leading zeros, its digits, and any decimal zeros.
@@ -71,29 +72,26 @@ def _respelled_records(
     return evolve(events, records=records, columns=columns), changed
 
 
-def may_respell_ids(incoming: Incoming, stream: OpenStream, has_added: bool) -> bool:
-    packed = incoming.events.packed_ids
-    if 0 < packed.count(b".0\0") < len(incoming.rows):
-        return True
-    could_overlap = bool(packed and stream.state.rounds) and not has_added
-    return could_overlap and bool(_WHOLE_NUMBER.fullmatch(packed[: packed.index(0)].decode()))
-
-
-def respelled_ids(incoming: Incoming, stream: OpenStream) -> Incoming:
-    """Saving a table again can turn the id 2 into 2.0, or 007 into 7. This reads the log."""
-    ids = incoming.events.ids()
-    unknown = set(ids) - _held_among(ids, stream)
-    if not unknown:
-        return incoming
+def respelled_ids(stream: OpenStream, events: Events, has_added: bool) -> Events:
+    """Saving a table again can turn the id 2 into 2.0, or 007 into 7. They take the stream's spelling."""
+    packed = events.packed_ids
+    may_overlap = (
+        packed
+        and stream.state.rounds
+        and not has_added
+        and _WHOLE_NUMBER.fullmatch(packed[: packed.index(0)].decode())
+    )
+    if not (may_overlap or 0 < packed.count(b".0\0") < len(events)):
+        return events
+    ids = events.ids()
+    unknown = list(compress(ids, ~_are_held(stream, ids)))
     others = {other: given for given in unknown for other in _other_spellings(given, stream.first_round.id)}
-    own = {others[other]: other for other in sorted(_held_among(list(others), stream))}
+    own = {others[other]: other for other in sorted(compress(others, _are_held(stream, list(others))))}
     first_spellings: dict[str, str] = {}
-    for given in ids:
-        if given in unknown and given not in own and _WHOLE_NUMBER.fullmatch(given):
-            own[given] = first_spellings.setdefault(given.partition(".")[0], given)
-    events = evolve(incoming.events, packed_ids=pack_ids([own.get(given, given) for given in ids]))
-    hashes = id_hashes(events)
-    return incoming._replace(events=events, id_hashes=hashes, has_distinct_ids=ids_are_distinct(hashes))
+    for given in filter(_WHOLE_NUMBER.fullmatch, unknown):
+        own.setdefault(given, first_spellings.setdefault(given.partition(".")[0], given))
+    respelled = pack_ids([own.get(given, given) for given in ids])
+    return events if respelled == packed else evolve(events, packed_ids=respelled)
 
 
 def _other_spellings(given: str, example: str) -> Iterator[str]:
@@ -103,18 +101,6 @@ def _other_spellings(given: str, example: str) -> Iterator[str]:
             yield number[2].zfill(len(style[1] + style[2]) if style[1] else 0) + (style[3] or "")
 
 
-def _held_among(ids: list[str], stream: OpenStream) -> set[str]:
-    """Those that the stream has. Of a pruned round, only the hash of its id is left."""
-    hashes, index = id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids))), stream.index()
-    rounds = index.rounds_like(hashes)
-    if not len(rounds):
-        return set()
-    held = set(stream.history().events_where(ROUND, rounds.astype(np.float64)).ids()).intersection(ids)
-    pruned_count = np.count_nonzero(rounds <= stream.pruned.rounds)
-    if pruned_count == len(ids):
-        return set(ids)
-    return held.union(
-        ids[at]
-        for at in range(len(ids) * (pruned_count > 0))
-        if (index.rounds_like(hashes[at : at + 1]) <= stream.pruned.rounds).any()
-    )
+def _are_held(stream: OpenStream, ids: list[str]) -> Bools:
+    hashes = id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids)))
+    return are_held(stream, hashes, stream.state.rounds)

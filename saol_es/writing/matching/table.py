@@ -1,117 +1,123 @@
-"""Stored and incoming events side by side, in a form that is quick to match row by row."""
+"""Stored and incoming events side by side, as arrays that the join reads, and those that it fills."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import define, field
 
-from saol_es.history.ids import id_hashes
 from saol_es.model.events import (
-    ABSENT,
     CORRECTED,
-    FOREIGN,
+    DECIDED,
     ISSUED,
     KIND,
-    KNOWN,
+    OBSERVED,
     OUTCOME,
     ROUND,
     TIME,
+    Bools,
     Events,
     Floats,
+    Ints,
+    Layout,
 )
-from saol_es.model.problems import shown
-from saol_es.model.settings import Settings
-from saol_es.model.times import to_text
-from saol_es.writing.matching.identity import identities_of
-from saol_es.writing.matching.precision import ROUNDED, SAME, most_alike
+from saol_es.writing.matching.identity import BY_TIME, BY_TIME_AND_ISSUE, NONE, Keys, codes_for
+from saol_es.writing.matching.policy import Policy, Progress
+
+# What is noted of each event: the row with its outcome, its round, the verdict that made it, and the event
+# with that round's outcome before.
+GIVER, OPENER, VERDICT, PREVIOUS = range(4)
 
 
-@define(eq=False)
-class Round:
-    number: int
-    # The table's row that opened it, and those with its outcomes, oldest first.
-    opener: int
-    outcomes: list[int] = field(factory=list)
-    # The latest incoming row that was found to be this round.
-    met_by: int | None = None
+class Table(NamedTuple):
+    """The stored events, and from row `first` on the incoming ones. A round is known by its opening row."""
+
+    records: Floats
+    first: int
+    # By way of looking up, and by row.
+    codes: Ints
+    # The first row of each row's tie: the rows of a table that stand together and share a time and issue.
+    # It is 0 where the tie goes on from the source's last batch.
+    ties: Ints
+    goes_by_time: Bools
+    has_forecasts: Bools
+    has_outcome: Bools
+    # Whether the row gives only an outcome, and whether it could open a round.
+    is_outcome_alone: Bools
+    may_open: Bools
+    forecast_fields: Ints
+    quantile_fields: Ints
+    outcome_fields: Ints
+    is_live: bool
+    corrections: bool
+    # Whether the source is appended, and has been no repeat of the log so far.
+    appends: bool
 
 
-def _keys(values: Floats) -> list[bytes | None]:
-    """Each row's values in a form that compares quickly, or None where all are absent."""
-    absent = np.isnan(values)
-    if not values.shape[1]:
-        return [None] * len(values)
-    # Adding 0 makes -0 the same as 0.
-    canonical = np.ascontiguousarray(np.where(absent, ABSENT, values + 0.0))
-    keys = canonical.view(f"V{8 * values.shape[1]}").ravel().astype(object)
-    keys[absent.all(axis=1)] = None
-    return keys.tolist()  # type: ignore[no-any-return]
+class Joined(NamedTuple):
+    """What the join has found so far. Unless it says otherwise, an array has an entry for each row."""
+
+    verdicts: Ints
+    # The round that the row is about.
+    rounds: Ints
+    # The rounds with one key are a list: its ends by way and code, and its links by way and round.
+    heads: Ints
+    tails: Ints
+    links: Ints
+    # By round: the last row with no outcome that was paired with it, and the last with one.
+    claims: Ints
+    # By round, the event with its newest outcome; the events; and how many those are, as one number.
+    newest: Ints
+    events: Ints
+    event_count: Ints
 
 
-class EventTable:
-    """Events under the same columns, with a Python list for each field. An issue that is absent is None."""
+def table_of(
+    layout: Layout, events: Events, keys: Keys, is_closed: Bools, progress: Progress, policy: Policy
+) -> Table:
+    """`keys` are those of the last of the events. A row that `is_closed` may open no round."""
+    records, first = events.records, len(events) - len(keys.numbers)
+    fields, kinds, stored = np.arange(records.shape[1]), records[:, KIND], np.zeros(first, bool)
+    # Who is present among experts or arms is known from their losses, so there is nothing more to compare.
+    forecast_fields = (fields[:0] if layout.is_paired else layout.context(fields)).copy()
+    outcome_fields = np.append(OUTCOME, layout.feedback(fields))
+    has_forecasts = _has_any(records, forecast_fields)
+    is_outcome_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & ~has_forecasts)
+    goes_by_time = np.append(stored, keys.goes_by_time)
+    codes = codes_for(events, np.append(records[:first, ROUND], keys.numbers), bool(keys.goes_by_time.any()))
+    may_tie = goes_by_time & (kinds <= DECIDED) & (not policy.live)
+    is_tied = np.append(False, may_tie[1:] & may_tie[:-1] & (np.diff(codes[BY_TIME_AND_ISSUE]) == 0))
+    ties = np.maximum.accumulate(np.where(is_tied, 0, np.arange(len(events))))
+    start = may_tie.argmax()
+    if progress.ends_at(*records[start, [TIME, ISSUED]]):
+        ties[ties == start] = 0
+    is_apart = progress.has_added or not (progress.rows or progress.runs)
+    return Table(
+        *(records, first, codes, ties, goes_by_time),
+        *(has_forecasts, _has_any(records, outcome_fields), is_outcome_alone),
+        np.append(stored, ~is_closed) & ~is_outcome_alone,
+        *(forecast_fields, layout.expert_quantiles(fields).flatten(), outcome_fields),
+        *(policy.live, policy.corrections, policy.append and is_apart and not policy.corrections),
+    )
 
-    def __init__(self, settings: Settings, events: Events, takes_revisions: bool) -> None:
-        records, layout = events.records, settings.layout
-        self.events, self.ids = events, events.ids()
-        self.identities: list[int] = identities_of(records, id_hashes(events)).tolist()
-        fields = records[:, [KIND, ROUND, TIME, KNOWN, FOREIGN, ISSUED]].T.tolist()
-        self.kinds, self.numbers, self.times, self.known, self.foreign = fields[:-1]
-        self.issued: list[float | None] = [issued if issued == issued else None for issued in fields[-1]]
-        # Who is present among experts or arms is known from their losses, so there is none to compare.
-        self.has_contexts = not layout.is_paired
-        self._context_values = np.ascontiguousarray(
-            layout.context(records) if self.has_contexts else records[:, :0]
-        )
-        self._outcome_values = np.column_stack([records[:, OUTCOME], layout.feedback(records)])
-        self.contexts, self.outcomes = _keys(self._context_values), _keys(self._outcome_values)
-        # The stored round of which a row looks like a copy with only a few digits.
-        self.rounded_from: dict[int, Round] = {}
-        self._takes_revisions = takes_revisions
 
-    def allow_for_precision(self, row: int, rounds: Sequence[Round]) -> None:
-        """If the row is one of these rounds saved at another precision, make it compare as equal."""
-        contexts, is_resaved = self.contexts, False
-        if contexts[row] is not None and rounds:
-            if alike := [known for known in rounds if contexts[known.opener] == contexts[row]]:
-                rounds = alike
-            else:
-                openers = {known.opener: known for known in rounds}
-                opener, likeness = most_alike(self._context_values, row, np.array(list(openers)))
-                if likeness == ROUNDED:
-                    self.rounded_from[row] = openers[opener]
-                if likeness != SAME:
-                    return
-                contexts[row], rounds, is_resaved = contexts[opener], [openers[opener]], True
-        # Where revisions are asked for, a small one is still a revision.
-        if self.outcomes[row] is None or (self._takes_revisions and not is_resaved):
-            return
-        held = [other for known in rounds for other in known.outcomes]
-        if held and all(self.outcomes[other] != self.outcomes[row] for other in held):
-            other, likeness = most_alike(self._outcome_values, row, np.array(held))
-            if likeness == SAME and (is_resaved or self.kinds[row] != CORRECTED):
-                self.outcomes[row] = self.outcomes[other]
+def _has_any(records: Floats, fields: Ints) -> Bools:
+    """The first field settles it for most rows, which spares a pass over all of them."""
+    found: Bools = ~np.isnan(records[:, fields[:1]]).all(axis=1)
+    found[~found] = ~np.isnan(records[~found][:, fields]).all(axis=1)
+    return found
 
-    def has_single_outcome(self, row: int) -> bool:
-        """Whether its outcome is one number or label, and not one for each column."""
-        return not np.isnan(self.events.records[row, OUTCOME])
 
-    def outcome(self, row: int) -> float | str:
-        outcome = float(self.events.records[row, OUTCOME])
-        return self.events.labels[int(outcome)] if self.events.labels else outcome
-
-    def outcome_text(self, row: int) -> str:
-        outcome = self.outcome(row)
-        return repr(outcome) if isinstance(outcome, str) else shown(outcome)
-
-    def name(self, row: int, number: float = ABSENT) -> str:
-        """How a message names the round of a row."""
-        number, issued = self.numbers[row] if number != number else number, self.issued[row]
-        known_as = repr(self.ids[row]) if self.ids[row] else ""
-        if not known_as and self.times[row] == self.times[row]:
-            known_as = f"at {to_text(self.times[row])}" + (
-                "" if issued is None else f", issued {to_text(issued)}"
-            )
-        if number != number:
-            return f"round {known_as}" if known_as else "round at that position"
-        return f"round {number:.0f} ({known_as})" if known_as else f"round {number:.0f}"
+def nothing_joined(table: Table, progress: Progress) -> Joined:
+    size, times, numbers = len(table.records), table.codes[BY_TIME] + 1, table.records[: table.first, ROUND]
+    # A row makes one event, and a round is settled once; but an outcome alone may correct every horizon.
+    is_wide = table.is_outcome_alone & table.goes_by_time
+    issues = len(np.unique(table.records[:, ISSUED])) if is_wide.any() else 0
+    most_events = 2 * size + np.minimum(np.bincount(times)[times[is_wide]], issues).sum()
+    # The last head stays NONE, and stands for the code NONE.
+    heads, tails, links = np.full((3, len(table.codes), size + 1), NONE, np.int32)
+    verdicts, rounds, newest = np.full((3, size), NONE)
+    claims = np.full((size, 2), NONE)
+    if len(progress.tied):
+        claims[: table.first, 0][np.isin(numbers, progress.tied)] = 0
+        claims[: table.first, 1][np.isin(numbers, np.setdiff1d(progress.tied, progress.awaited))] = 0
+    events = np.empty((most_events, PREVIOUS + 1), np.int64)
+    return Joined(verdicts, rounds, heads, tails, links, claims, newest, events, np.zeros(1, np.int64))
