@@ -26,10 +26,6 @@ class Fault:
     # An ambiguity is a fault of the whole source: setting its records aside would lose good data.
     is_ambiguity: bool = False
 
-    @property
-    def cause(self) -> str:
-        return spelled(self.parts)
-
 
 # By row.
 Faults = dict[int, Fault]

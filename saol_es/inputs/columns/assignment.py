@@ -271,7 +271,7 @@ def _check_names(names: list[str], value_count: int) -> None:
         raise RecordError(f"{value_count:,} columns are more than the limit of {MAX_COLUMNS:,}.")
     for name, count in Counter(names).items():
         if fault := name_fault(name):
-            raise RecordError(f"the name {quoted(name)} {fault.cause}")
+            raise RecordError(f"the name {quoted(name)} ", *fault.parts)
         if count > 1:
             raise RecordError(f"more than one column is called {quoted(name)}. Rename all but one.")
 

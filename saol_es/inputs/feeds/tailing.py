@@ -73,7 +73,7 @@ class _Window:
         offset = self.position.offset + len(taken)
         recent = (self.before + taken[-_WITNESS_BYTES:])[-_WITNESS_BYTES:]
         witness = hashlib.sha256(self.head[:offset] + recent).digest()
-        is_skipping = taken[-1:] != b"\n" if taken else self.position.is_skipping
+        is_skipping = taken[-1] != ord("\n") if taken else self.position.is_skipping
         return _Position(self.position.inode, offset, self.position.lines_read + lines, witness, is_skipping)
 
 

@@ -79,8 +79,7 @@ def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
 
 def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[str]:
     """Refuse columns that would unpack to too much, and name those to read as dictionaries of their texts."""
-    metadata, coded, uncoded = parquet.metadata, set(), set()
-    wanted = set(names)
+    metadata, wanted, coded, uncoded = parquet.metadata, set(names), set[str](), set[str]()
     leaves = [
         at
         for at, leaf in enumerate(parquet.schema)

@@ -1,5 +1,6 @@
 """JSON records. Arrow parses a batch whose records fit one schema, and Python parses any other."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -37,7 +38,7 @@ class RecordParser:
 
     def __init__(self, request: Request, *, splits_batches: bool = True) -> None:
         self._request = request
-        self._most_rows = lambda width: batch_rows(width) if splits_batches else np.iinfo(np.int32).max
+        self._most_rows: Callable[[int], int] = batch_rows if splits_batches else lambda width: sys.maxsize
         self._left_out = set(map(folded, request.ignored()))
         self._text_roles = text_readers(request.problem).keys()
         self._uses = lru_cache(1024)(lambda names, nested=0: assign_columns(names, request, nested=nested))

@@ -21,12 +21,17 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
     """Standard error gets the names of all the sheets, and of those that could be meant, as JSON."""
-    with suppress(ImportError, ValueError):  # Windows has no such limits, and a lower one may be set already.
+    if sys.platform != "win32":
         import resource
 
-        for limit in (resource.RLIMIT_FSIZE, resource.RLIMIT_DATA):
-            resource.setrlimit(limit, (int(most_bytes), int(most_bytes)))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        most = int(most_bytes)
+        for kind, limit in (
+            (resource.RLIMIT_DATA, most),
+            (resource.RLIMIT_FSIZE, most),
+            (resource.RLIMIT_CORE, 0),
+        ):
+            with suppress(ValueError):  # A lower limit is set already.
+                resource.setrlimit(kind, (limit, limit))
     book = calamine.load_workbook(io.BytesIO(sys.stdin.buffer.read()))
     sheets = _candidates(book, wanted)
     if len(sheets) == 1:

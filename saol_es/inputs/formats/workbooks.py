@@ -16,7 +16,7 @@ from saol_es.inputs.request import Request
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 
-# A sheet may take this much memory, and this much more for each byte of its file. A full one takes about 30.
+# A sheet may take this much memory, and this much more for each byte of its file.
 _LEAST_BYTES, _BYTES_PER_BYTE = 256 << 20, 200
 
 

@@ -95,7 +95,7 @@ class NumberReader:
         has_points = False
         for texts in columns:
             if self.mark is None:
-                has_points |= matches(texts, "[.]").any()
+                has_points |= bool(matches(texts, "[.]").any())
                 marks += _marks_that_read(texts, matches(texts, "[.,]") & ~matches(texts, _ONE_GROUP))
             if not self._groups_thousands:
                 grouped += _marks_that_read(texts, matches(texts, r"[.,]\d{3}[.,]"))

@@ -4,12 +4,8 @@ from datetime import datetime, timedelta, tzinfo
 
 import numpy as np
 
-from saol_es.model.events import Bools, Floats, Ints
+from saol_es.model.events import Bools, Floats
 from saol_es.model.times import DAY, MINUTE, SECOND, to_datetime
-
-# Rows run in one direction if they take this many steps that way for each step back.
-_STEPS_FOR_EACH_TURN = 3
-UNKNOWN_PASS = -1
 
 
 def both_readings(time: float, zone: tzinfo) -> tuple[float, float]:
@@ -50,24 +46,3 @@ def offset_named(name: str, clock: datetime, zone: tzinfo) -> timedelta | None:
         if zone.tzname(moment) == name:
             return zone.utcoffset(moment)
     return None
-
-
-def passes(clock_times: Floats, series: Ints, is_doubtful: Bools) -> Ints:
-    """Which pass of a repeated hour each doubtful time is on, 0 or 1, where its series' order shows it."""
-    order = np.argsort(series, kind="stable")
-    times, series, is_doubtful = clock_times[order], series[order], is_doubtful[order]
-    is_telling = (series[1:] == series[:-1]) & ~(is_doubtful[1:] & is_doubtful[:-1])
-    steps = np.diff(times)[is_telling]
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    found = np.full(len(times), UNKNOWN_PASS)
-    if min(rises, falls) * _STEPS_FOR_EACH_TURN <= max(rises, falls):
-        rows = np.flatnonzero(is_doubtful)[:: 1 if rises >= falls else -1]
-        # The rows of one hour come together, with none of another hour between them.
-        is_apart = (abs(np.diff(rows)) > 1) | (np.diff(series[rows]) != 0) | (abs(np.diff(times[rows])) > DAY)
-        for hour in np.split(rows, np.flatnonzero(is_apart) + 1):
-            steps = np.diff(times[hour])
-            # Hourly data shows the turn as a tie, and finer data as a step back.
-            turns = np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)
-            if len(turns) == 1:
-                found[order[hour]] = np.arange(len(hour)) > turns[0]
-    return found
