@@ -12,6 +12,7 @@ from saol_es.replay.audit.results import Audit
 from saol_es.replay.outputs import opened
 from saol_es.replay.ranges import End, zone_of
 from saol_es.replay.report import page
+from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import Location
 
 __all__ = ["report", "report_page"]
@@ -65,7 +66,7 @@ def report_page(
         return _made(history, first, last, stream, timezone, as_known_at, corrections, executor)[1]
 
 
-def report_of_backtest(history: History, out: Location, title: str, verdict: str) -> None:
+def report_of_backtest(history: History, out: Location, title: str, verdict: Verdict) -> None:
     """Write the page of a backtest's log, which leads with the backtest's own verdict."""
     with opened(out, []) as file:
         file.write(_made(history, backtest=page.Backtested(title, verdict))[1].encode())

@@ -1,174 +1,45 @@
-// The sections on how good the decisions were. Each turns a view and its standing into a section's contents.
+// The sections on where and when the decisions did well. Each makes its contents from a view and its standing.
 
-const { words } = data;
-const hasExperts = () => Boolean(tables.experts);
 const roundsColumn = { title: "Rounds", value: (row) => row.rounds, text: counted };
 const periodColumn = { title: "Period", value: (row) => row.view.start, cell: (row) => linkTo(row.view) };
-const errorColumn = (title, value) => ({ title, value, text: measure.text });
+const scoreColumn = (title, value) => ({ title, value, text: measure.text });
 
 // The columns of a table whose rows are standings.
 const standingColumns = () => [
   roundsColumn,
-  errorColumn(hasExperts() ? `Our ${measure.name}` : capitalised(measure.name), (row) => row.error),
+  scoreColumn(hasExperts() ? `Our ${measure.name}` : capitalised(measure.name), (row) => row.score),
   ...(hasExperts()
     ? [
-        errorColumn("Plain average's", (row) => row.averageError),
-        { title: "Skill", value: (row) => skillOf(row), text: percent },
+        scoreColumn("Plain average's", (row) => row.averageScore),
+        { title: "Skill", value: skillOf, text: percent },
         { title: "Best expert", value: (row) => row.best?.name },
         { title: "Regret", value: (row) => row.best?.regret, text: sumText },
       ]
     : []),
 ];
 
-const skillOf = ({ loss, average }) => (average > 0 ? 1 - loss / average : NaN);
-
-// Experts that gave only quantiles are judged by those, since their point forecasts only stand in.
-const isByQuantiles = () => Boolean(tables.quantileAverage) && !tables.withPoints;
-const WIS = { name: "WIS", meaning: "the weighted interval score, which charges for width and for misses" };
-
-function quantileStanding(view) {
-  const [totals, average] = [totalOf("quantileLoss", view), totalOf("quantileAverage", view)];
-  if (!average) return null;
-  const wis = (sums, loss = sums.loss) => (2 * loss) / sums.rounds;
-  const [best] = ranked(sumsOf("quantileExperts", view).map(rivalOf), totals.rounds);
-  return {
-    rounds: totals.rounds,
-    error: wis(totals),
-    averageError: wis(average),
-    besideAverage: wis(average, average.ours),
-    best: { ...best, error: wis(best), ourError: wis(best, best.ours) },
-    figure: WIS,
-  };
-}
-
-// A backtest's verdict rests on a test, and is of its whole range. The page itself has only sums.
-function testedVerdict({ start, stop, stream }) {
-  if (!data.verdict || start > 0 || stop < slots.first.length || stream !== null) return null;
-  const colon = data.verdict.indexOf(":") + 1;
-  const answer = data.verdict.slice(0, colon);
-  const tone = answer.endsWith("helped:") ? "good" : answer.endsWith("help:") ? "bad" : "mixed";
-  return [element(`b.answer.${tone}`, {}, answer), data.verdict.slice(colon)];
-}
-
-function verdictOn({ error, averageError, besideAverage = error, best, rounds, figure = measure }) {
-  const ours = [`The ${figure.name} of ${words.ours} was `, strong(measure.text(error))];
-  if (!best) return [ours, "."];
-  const shared = best.rounds < rounds ? `, on the ${plural(best.rounds, "round")} that they shared` : "";
-  const beside = strong(compared(best.ourError, best.error));
-  if (!hasExperts())
-    return [
-      ours,
-      ". That is ",
-      beside,
-      ` ${words.isEstimate ? "the estimate for the best arm, " : "that of the "}${best.name}${shared}.`,
-    ];
-  const [answer, tone] =
-    advantage(besideAverage, averageError) <= 0
-      ? ["No.", "bad"]
-      : advantage(best.ourError, best.error) <= 0
-        ? ["Not against the best expert.", "mixed"]
-        : ["It came out ahead.", "good"];
-  return [
-    element(`b.answer.${tone}`, {}, answer),
-    " ",
-    ours,
-    ". That is ",
-    strong(compared(besideAverage, averageError)),
-    " the plain average's, and ",
-    beside,
-    ` that of the best expert, ${best.name}${shared}.`,
-    tone === "good" ? " A small or brief lead can be chance, which this page does not test." : "",
-  ];
-}
-
-function comparisonOf({ error, averageError, best, rounds, figure = measure }) {
-  const isPartial = best.rounds < rounds;
-  const bars = [
-    [words.label, error, COLOURS.ours],
-    hasExperts() && ["Plain average", averageError, COLOURS.average],
-    [
-      hasExperts() || words.isEstimate ? `Best in hindsight: ${best.name}` : capitalised(best.name),
-      best.error,
-      COLOURS.best,
-    ],
-    isPartial && [`Ours, on its ${plural(best.rounds, "round")}`, best.ourError, COLOURS.ours],
-  ].filter(Boolean);
-  const longest = Math.max(...bars.map(([, value]) => value));
-  const rows = bars.map(([name, value, colour]) => {
-    const bar = element("i", {
-      style: `width: ${Math.max(0, (100 * value) / longest) || 0}%; background: ${colour}`,
-    });
-    return element(
-      "div",
-      {},
-      element("span", {}, name),
-      element("span.bar", {}, bar),
-      strong(measure.text(value)),
-    );
-  });
-  return element(
-    "figure.comparison",
-    {},
-    element("figcaption", {}, `${capitalised(figure.name)}: ${figure.meaning}. Lower is better.`),
-    rows,
-  );
-}
-
-function verdictSection(view, standing) {
-  const { rounds, best, absolute, bias } = standing;
-  const [band] = sumsOf("bands", view);
-  const byQuantiles = isByQuantiles() && quantileStanding(view);
-  const ofPoints = [
-    absolute !== undefined &&
-      measure.name !== "MAE" && ["MAE", meanText(absolute / rounds), "the mean size of a miss"],
-    bias !== undefined && ["Bias", meanText(bias / rounds), "above 0, it ran high"],
-    hasExperts() && ["Skill", percent(skillOf(standing)), "of the plain average's loss saved"],
-    best && ["Regret", sumText(best.regret), `${words.isEstimate ? "estimated; " : ""}below 0 is good`],
-  ];
-  const figures = [
-    ["Rounds", counted(rounds), `${words.decisions} with a known outcome`],
-    ...(byQuantiles ? [] : ofPoints),
-    band &&
-      data.bands[band.index].isInterval && [
-        "Coverage",
-        percent(band.covered / band.rounds),
-        `of outcomes in the ${band.name}`,
-      ],
-  ];
-  return [
-    element("p.verdict", {}, ...(testedVerdict(view) ?? verdictOn(byQuantiles || standing))),
-    best && comparisonOf(byQuantiles || standing),
-    tiles(figures),
-    byQuantiles &&
-      note(`The experts gave only quantiles. Further down, ${measure.name}, skill and regret are of the medians.`),
-    ...(data.command.length
-      ? [
-          !best && note("The command below also fits the best fixed choice to this period, and compares with it."),
-          note(byQuantiles ? "This audits the same rounds: " : "This prints the same figures: ", commandFor(view)),
-        ]
-      : []),
-  ];
-}
+const isAhead = ({ loss, average_loss }) => isLower(loss, average_loss);
+const isBehind = ({ loss, average_loss }) => isLower(average_loss, loss);
 
 function streamsSection(view) {
   if (!data.streams.length) return null;
   const rows = data.streams.flatMap((name, stream) => {
     const standing = standingOf({ ...view, stream });
-    return standing ? [{ ...standing, name, view: { ...view, stream } }] : [];
+    return standing ? [{ ...standing, name, view: { start: view.start, stop: view.stop, stream } }] : [];
   });
   if (!rows.length) return null;
   // Streams differ in scale, so they are compared by skill where there is one.
-  const badness = (row) => (hasExperts() ? -skillOf(row) || 0 : row.error);
+  const badness = (row) => (hasExperts() ? -skillOf(row) || 0 : row.score);
   rows.sort((left, right) => badness(right) - badness(left));
   const link = (row) =>
-    Object.assign(linkTo(row.view, row.name || "(no name)"), {
+    Object.assign(linkTo(row.view, streamName(row.view.stream)), {
       ariaCurrent: row.view.stream === view.stream,
     });
-  const helped = rows.filter((row) => row.loss < row.average).length;
+  const ahead = rows.filter(isAhead).length;
   return [
     paragraph(
       hasExperts() &&
-        `Combining beat the plain average in ${counted(helped)} of ${plural(rows.length, "stream")}. `,
+        `Combining beat the plain average in ${counted(ahead)} of ${plural(rows.length, "stream")}. `,
       "The worst come first. Choose one to see it alone.",
     ),
     table(
@@ -187,11 +58,11 @@ function streamsSection(view) {
 function gainsChart(unit, rows) {
   const parts = rows.map((row) => row.view);
   const read = (index) => {
-    const { error, averageError, best, rounds } = rows[index];
+    const { score, averageScore, best, rounds } = rows[index];
     return [
-      [COLOURS.ours, words.label, measure.text(error)],
-      hasExperts() && [COLOURS.average, "Plain average", measure.text(averageError)],
-      hasExperts() && best && [COLOURS.best, `Best: ${best.name}`, measure.text(best.error)],
+      [COLOURS.ours, words.label, measure.text(score)],
+      hasExperts() && [COLOURS.average, "Plain average", measure.text(averageScore)],
+      hasExperts() && best && [COLOURS.best, `Best: ${best.name}`, measure.text(best.score)],
       [null, "Rounds", counted(rounds)],
     ];
   };
@@ -200,7 +71,7 @@ function gainsChart(unit, rows) {
     const traces = [
       barTrace(
         parts,
-        rows.map((row) => row.error),
+        rows.map((row) => row.score),
         COLOURS.ours,
       ),
     ];
@@ -211,7 +82,7 @@ function gainsChart(unit, rows) {
       traces,
     });
   }
-  const gains = rows.map((row) => row.averageError - row.error);
+  const gains = rows.map((row) => row.averageScore - row.score);
   return chart({
     ...shared,
     title: `${capitalised(measure.name)} saved against the plain average, by ${unit}`,
@@ -224,8 +95,8 @@ function gainsChart(unit, rows) {
       ),
     ],
     legend: [
-      [COLOURS.ours, "Combining helped"],
-      [COLOURS.worse, "It did worse than the plain average"],
+      [COLOURS.ours, "Ahead of the plain average"],
+      [COLOURS.worse, "Behind it"],
     ],
   });
 }
@@ -235,55 +106,54 @@ function stretchesTable(view, standing, worstPart) {
   const usualLoss = (standing.loss / standing.rounds + worstPart.loss / worstPart.rounds) / 2;
   const rows = worstStretches(view, 5, usualLoss).map((stretch) => {
     const within = standingOf(stretch);
-    return { view: stretch, ...within, ...within.experts.find((one) => one.index === stretch.index) };
+    const expert = within.experts.find((one) => one.index === stretch.index);
+    return { ...within, ...expert, allRounds: within.rounds, view: { ...stretch, expert: expert?.name } };
   });
   if (!rows.length)
     return paragraph(
       hasExperts() ? "No expert did better on any stretch." : "No stretch was worse than the rest.",
     );
+  const shared = { ...roundsColumn, cell: (row) => shareOfRounds(row.rounds, row.allRounds) };
   const figures = hasExperts()
     ? [
         { title: "Who did better", value: (row) => row.name },
-        errorColumn(`Its ${measure.name}`, (row) => row.error),
-        errorColumn("Ours", (row) => row.ourError),
+        scoreColumn(`Its ${measure.name}`, (row) => row.score),
+        scoreColumn("Ours", (row) => row.ourScore),
         { title: "Regret", value: (row) => row.regret, text: sumText },
       ]
-    : [errorColumn(capitalised(measure.name), (row) => row.error)];
+    : [scoreColumn(capitalised(measure.name), (row) => row.score)];
   const meaning = hasExperts()
     ? "Where following one expert would have saved the most, had we known which."
-    : `Where the ${measure.name} stayed well above this period's ${measure.text(standing.error)}.`;
+    : `Where the ${measure.name} stayed well above this period's ${measure.text(standing.score)}.`;
   return [
     note(meaning, data.isSummed && ` Their ends are found to the nearest ${data.slotName}.`),
-    table("Worst stretches", [periodColumn, roundsColumn, ...figures], rows),
+    table("Worst stretches", [periodColumn, shared, ...figures], rows),
   ];
 }
 
 function whenSection(view, standing) {
-  const { unit, parts } = partsOf(view, 62);
+  const { unit, parts } = partsOf(view);
   const rows = parts.map((part) => ({ ...standingOf(part), view: part, heaviest: weightsOf(part)[0] }));
   const worst = rows.reduce((one, other) =>
-    other.error - (other.averageError || 0) > one.error - (one.averageError || 0) ? other : one,
+    other.score - (other.averageScore || 0) > one.score - (one.averageScore || 0) ? other : one,
   );
-  const behind = rows.filter((row) => row.loss > row.average * (1 + 1e-12 * Math.sign(row.average))).length;
-  const count = plural(rows.length, /\d/.test(unit) ? "period" : unit);
+  const behind = rows.filter(isBehind).length;
+  const count = plural(rows.length, "period");
   const lead = !hasExperts()
-    ? [`The highest ${measure.name} was ${measure.text(worst.error)}, in `, linkTo(worst.view), "."]
+    ? [`The highest ${measure.name} was ${measure.text(worst.score)}, in `, linkTo(worst.view), "."]
     : behind
       ? [
-          `Combining did worse than the plain average in ${counted(behind)} of the ${count}. It fell furthest behind in `,
+          `By ${unit}, combining did worse than the plain average in ${counted(behind)} of the ${count}. It fell furthest behind in `,
           linkTo(worst.view),
-          `, with ${measure.text(worst.error)} against ${measure.text(worst.averageError)}.`,
+          `, with ${measure.text(worst.score)} against ${measure.text(worst.averageScore)}.`,
         ]
-      : [`Combining did no worse than the plain average in any of the ${count}.`];
+      : [`By ${unit}, combining did no worse than the plain average in any of the ${count}.`];
   const weight = hasExperts() && { title: "Most weight", value: (row) => row.heaviest?.name };
   return [
     rows.length > 1 && paragraph(lead),
     gainsChart(unit, rows),
-    folded(
-      `The figures by ${unit}`,
-      table("Periods", [periodColumn, ...standingColumns(), weight], rows, Infinity),
-    ),
+    foldedTable(`The figures by ${unit}`, "Periods", [periodColumn, ...standingColumns(), weight], rows),
     heading("The worst stretches"),
     stretchesTable(view, standing, worst),
-  ].flat();
+  ];
 }

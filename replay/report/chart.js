@@ -1,5 +1,6 @@
 // A chart over the parts of a view. Plotly only draws it: reading values and choosing a period are done here,
-// in the same way for a mouse, a finger and a keyboard. So a swipe scrolls, and no name reaches Plotly.
+// in the same way for a mouse, a finger and a keyboard. That leaves a swipe free to scroll the page, and keeps
+// the log's names away from Plotly, which would read them as markup.
 
 const COLOURS = {
   ink: "#1b2430",
@@ -140,12 +141,12 @@ function plot(holder, range, { traces, yTitle, yaxis, shapes = [] }) {
   return Plotly.newPlot(holder, traces, whole, { staticPlot: true });
 }
 
-// `read(index)` gives a part's readings, and `legend` the names, each as [colour, name, value].
+// `read(index)` gives the values of one part, each as [colour, name, value]. `legend` is a list of [colour, name].
 function chart({ id, title, parts, legend = [], read, ...drawing }) {
   const places = placesOf(parts);
   const range = [places[0].left, places.at(-1).right];
   const [holder, cursor, tip] = [
-    element("div.plot"),
+    element("div.plot", { ariaHidden: true }),
     element("div.cursor"),
     element("div.tip", { role: "status" }),
   ];
@@ -181,10 +182,7 @@ function chart({ id, title, parts, legend = [], read, ...drawing }) {
     const lines = readings.map(([colour, name, value]) =>
       element("div", {}, element("span", {}, colour && swatch(colour), name), strong(value)),
     );
-    tip.replaceChildren(
-      element("b", {}, unbroken(capitalised(labelOf(selected())).split(" to "), " to ")),
-      ...lines,
-    );
+    tip.replaceChildren(strong(periodText(selected())), ...lines);
     area.classList.add("reading");
   }
   function partAt({ clientX }) {
@@ -194,11 +192,12 @@ function chart({ id, title, parts, legend = [], read, ...drawing }) {
     return distances.indexOf(Math.min(...distances));
   }
   const hide = () => ((pressedAt = null), area.classList.remove("reading"));
-  const choose = () => location.assign(addressOf(selected()));
+  const choose = () => go(addressOf(selected()));
 
   area.onpointerdown = (event) => {
     if (event.button) return;
     pressedAt = event.clientX;
+    area.focus({ preventScroll: true });
     area.setPointerCapture(event.pointerId);
     moveTo(partAt(event));
   };
@@ -232,11 +231,5 @@ function chart({ id, title, parts, legend = [], read, ...drawing }) {
 
   undrawn.push(() => plot(holder, range, drawing));
   const keys = legend.filter(Boolean).map(([colour, name]) => element("li", {}, swatch(colour), name));
-  return element(
-    "figure",
-    {},
-    element("figcaption", {}, title),
-    element("div.chart", {}, holder, area),
-    element("ul.legend", {}, keys),
-  );
+  return figureOf(title, "plotted", element("div.chart", {}, holder, area), element("ul.legend", {}, keys));
 }

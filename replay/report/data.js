@@ -1,8 +1,9 @@
-// The page's data: tables of sums, as sums.py makes them. A row holds one slot of one stream, for one name.
+// The page's data: tables of sums, under the scorer's names. A row holds one slot of one stream, for one name.
 // A slot is a stretch of time, or of rounds in a log with no times. A period is slots `start` up to `stop`.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const { slots, tables } = data;
+const { slots, tables, words } = data;
+const hasExperts = () => Boolean(tables.experts);
 
 function inflated(base64) {
   const text = atob(base64);
@@ -26,16 +27,20 @@ async function unpackData() {
     Object.keys(table).map(async (name) => (table[name] = await numbersOf(table[name])));
   await Promise.all([slots, ...Object.values(tables)].flatMap(unpack));
   Object.values(tables).forEach(indexRows);
-  const { totals, experts } = tables;
-  // Our loss beside an expert is left out where the expert shared every round of the row.
-  let total = 0;
-  experts?.ours.forEach((ours, row) => {
-    while (totals.slot[total] !== experts.slot[row] || totals.stream[total] !== experts.stream[row]) total++;
-    if (Number.isNaN(ours)) experts.ours[row] = totals.loss[total];
+  for (const table of Object.values(tables)) if (table.our_loss) restoreOurLosses(table);
+}
+
+// To save room, our loss beside a forecaster is NaN where it is simply our loss in that slot and stream.
+function restoreOurLosses({ our_loss, slot, stream }) {
+  const { issued } = tables;
+  let same = 0;
+  our_loss.forEach((loss, row) => {
+    while (issued.slot[same] !== slot[row] || issued.stream[same] !== stream[row]) same++;
+    if (Number.isNaN(loss)) our_loss[row] = issued.loss[same];
   });
 }
 
-// The numbers of a table's rows in order of slot: of each stream, and under null of them all.
+// For each table and stream, the numbers of its rows in order of slot. The stream null stands for all.
 const rowsByStream = new Map();
 
 function indexRows(table) {

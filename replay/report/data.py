@@ -1,7 +1,5 @@
-"""What the page's script is given: sums as fine as there is room for, packed as data.js reads them."""
+"""What the page's script is given: sums as fine as there is room for, and what the audit found."""
 
-import base64
-import gzip
 import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -10,35 +8,34 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from saol_es.history import EVERYTHING, History, Span
 from saol_es.history.cursor import Cursor
 from saol_es.model.errors import InputError
-from saol_es.model.events import Floats
 from saol_es.model.scores import SCORED, UNTIMED
 from saol_es.model.times import to_microseconds
 from saol_es.replay.audit.intervals import CELLS_PER_TASK
 from saol_es.replay.audit.question import Question
-from saol_es.replay.audit.results import Audit
+from saol_es.replay.audit.results import Audit, QuantileAudit
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.ranges import first_moment, last_moment
+from saol_es.replay.report.packing import packed
 from saol_es.replay.report.slots import Grain
-from saol_es.replay.report.sums import FIRST_FIELD, NAME, POSITION, STREAM, Rows, Summing, Sums, bands_of
+from saol_es.replay.report.sums import Part, Slots, Summing, bands_of
+from saol_es.replay.scoring.rivals import newest_known_outcomes
 
 # More rows than this never fit in the page, so the first sums need be no finer.
 _MOST_ROWS = 600_000
 _MOST_STREAMS = 400
-# Streams are pooled sooner than leave the charts with fewer slots than this.
+# To make room, slots get coarser until there are only this many. Then fewer streams are kept apart.
 _FEWEST_SLOTS = 20
 _MOST_WEIGHED = 100_000
 _MOST_TRACED = 180
 # By this round, every rule that runs learners on intervals has started some.
 _ROUNDS_TO_SHOW_LEVELS = 64
-# Where a candidate proposes a number for every column, a trace is slow in proportion.
+# Where each learner proposes a number for every column, a trace takes longer, so fewer rounds are traced.
 _MOST_COLUMNS_TRACED = 20_000
-# Weights are shown to four digits, and the bits beyond those would only take room.
-_WEIGHT_BITS = 20
 
 
 def page_data(
@@ -65,35 +62,43 @@ def page_data(
         "startsAtPruning": bool(audit.pruned) and question.span.first == 1 and question.span.earliest == -inf,
         "zone": audit.timezone,
         "weighedShare": weighed,
+        "onlyStream": None if streams else audit.stream,
+        "isByQuantiles": "average_quantiles" in sums.tables
+        and not sums.tables["quantiles"].total("has_points"),
         "marks": list(_marks(selections, grain)),
         "bands": [
-            {"name": band.name, "nominal": band.nominal, "isInterval": band.low is not None}
+            {"name": band.name, "nominal": band.nominal, "isInterval": band.is_interval}
             for band in bands_of(history.settings.quantiles)
         ],
     }
+    audits = [_quantile_audit(question, one) for one in selections[:separate]]
     while True:
         names = list(streams)[:separate]
         cut = {"slotName": grain.name, "isSummed": grain.level > 0, "streams": names}
         cut |= {
             "pooled": len(streams) - separate,
             "fitted": _fitted(audit, [streams[name] for name in names]),
+            "worstCoverage": {
+                whose: _worst_coverage(one, grain)
+                for whose, one in [("all", audit.quantiles), *enumerate(audits[:separate])]
+            },
         }
         # With no "<" left, no name can end the script element.
-        text = json.dumps(more | cut | _packed(sums, grain), allow_nan=False).replace("<", "\\u003c")
+        text = json.dumps(more | cut | packed(sums, grain), allow_nan=False).replace("<", "\\u003c")
         if len(text) <= room:
             return text
-        if separate and len(np.unique(grain.coarser().keys(sums.firsts))) < _FEWEST_SLOTS:
+        if separate and len(grain.coarser().ends(sums.firsts)[0]) < _FEWEST_SLOTS:
             separate //= 2
         elif len(sums.firsts) > 1:
             grain = grain.coarser()
         else:
             raise InputError("the names in that range alone would fill the page. Report on a shorter range.")
-        sums = Sums.merged([sums], grain, separate)
+        sums = Slots.joining([sums], grain, separate)
 
 
 @frozen
 class _Axis:
-    """Time, wherever a range of times names exactly the report's rounds. Otherwise it is rounds."""
+    """Time, if the span from the earliest to the latest time holds just the report's rounds. Else rounds."""
 
     zone: tzinfo | None
     length: float
@@ -126,7 +131,7 @@ class _Axis:
 
 
 def _first_grain(axis: _Axis, audit: Audit, streams: int) -> Grain:
-    """The finest grain that may fit. A slot has a row of totals, and two for each expert present."""
+    """The finest grain that may fit. A slot has at least two rows, and two more for each expert present."""
     grain, rows = Grain(axis.zone), 2 + 2 * sum(audit.experts["rounds"]) / audit.rounds
     while min(audit.rounds, streams * (axis.length / grain.size + 1)) * rows > _MOST_ROWS and (
         axis.length / grain.coarser().size >= _FEWEST_SLOTS
@@ -146,16 +151,41 @@ def _traced(selection: Selection, audit: Audit) -> float:
 
 def _summed(
     selections: Sequence[Selection], grain: Grain, separate: int, weighed: float, traced: float
-) -> Sums:
-    parts: list[Sums] = []
-    unmerged = 0
+) -> Slots:
+    parts: list[Slots] = []
+    new_rows = 0
     for stream, selection in enumerate(selections):
-        for some in selection.map(Summing(grain, stream, weighed, traced), selection.cut(CELLS_PER_TASK)):
+        summing = Summing(grain, min(stream, separate), weighed, traced)
+        newest, skipped = newest_known_outcomes(selection.stream), selection.stream.first_kept_round
+        cuts = selection.cut(CELLS_PER_TASK)
+        tasks = (Part(first, newest[first - skipped : last + 1 - skipped]) for first, last in cuts)
+        for some in selection.map(summing, tasks):
             parts += some
-            unmerged += sum(map(len, some))
-            if unmerged > 2 * _MOST_ROWS:
-                parts, unmerged = [Sums.merged(parts, grain, separate)], 0
-    return Sums.merged(parts, grain, separate)
+            new_rows += sum(map(len, some))
+            if new_rows > 2 * _MOST_ROWS:
+                parts, new_rows = [Slots.joining(parts, grain, separate)], 0
+    return Slots.joining(parts, grain, separate)
+
+
+def _quantile_audit(question: Question, selection: Selection) -> QuantileAudit | None:
+    if not selection.settings.quantiles:
+        return None
+    quick = evolve(question, lengths=(), may_replay=False)
+    return quick.of_stream(selection, quick.answer(selection)).quantiles
+
+
+def _worst_coverage(audit: QuantileAudit | None, grain: Grain) -> dict[str, Any]:
+    """The audit's worst stretch for each interval, with its ends as positions on the page's axis."""
+    return {
+        f"{row['interval']} interval": {
+            "stream": row["stream"],
+            "rounds": row["rounds"],
+            "held": round(row["coverage"] * row["rounds"]),
+            "first": to_microseconds(row["earliest"]) if grain.zone else row["first"],
+            "last": to_microseconds(row["latest"]) if grain.zone else row["last"],
+        }
+        for row in (audit.worst if audit else ())
+    }
 
 
 def _marks(selections: Sequence[Selection], grain: Grain) -> Iterator[dict[str, Any]]:
@@ -178,56 +208,14 @@ def _marks(selections: Sequence[Selection], grain: Grain) -> Iterator[dict[str, 
 
 
 def _fitted(audit: Audit, streams: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """A fitted rival, which is no sum of slots, on the whole range: of all streams, and of each."""
+    """The best fixed choice on the whole range, for all streams and for each. No sum of slots gives it."""
     if not audit.comparator:
         return {}
     sums = {"name": audit.best_expert, "rounds": audit.shared_rounds, "loss": audit.best_loss}
-    fitted = {"all": sums | {"ours": audit.shared_loss}}
+    fitted = {"all": sums | {"our_loss": audit.shared_loss}}
     for number, row in enumerate(streams):
         # A row does not say how many rounds its rival shared, unless it is all of them.
         if row["regret"] is not None and row["loss"] - row["best_loss"] == row["regret"]:
             sums = {"name": row["best_expert"], "rounds": row["rounds"], "loss": row["best_loss"]}
-            fitted[str(number)] = sums | {"ours": row["loss"]}
+            fitted[str(number)] = sums | {"our_loss": row["loss"]}
     return fitted
-
-
-def _packed(sums: Sums, grain: Grain) -> dict[str, Any]:
-    slots = {"first": sums.firsts, "last": sums.lasts}
-    slots |= {f"{end}Offset": grain.offsets(positions) for end, positions in slots.items()}
-    tables = {name: _columns(rows, sums.firsts) for name, rows in sums.tables.items()}
-    if experts := tables.get("experts"):
-        totals = tables["totals"]
-        width = totals["stream"].max() + 1
-        keys = [table["slot"] * width + table["stream"] for table in (totals, experts)]
-        shares_all = experts["rounds"] == totals["rounds"][keys[0].searchsorted(keys[1])]
-        experts["ours"] = np.where(shares_all, np.nan, experts["ours"])
-    for table, field in ("weights", "weight"), ("weighed", "correction"):
-        if table in tables:
-            fractions, exponents = np.frexp(tables[table][field])
-            tables[table][field] = np.ldexp(
-                np.ldexp(fractions, _WEIGHT_BITS).round(), exponents - _WEIGHT_BITS
-            )
-    return {
-        "slots": _encoded(slots),
-        "tables": {name: _encoded(columns) for name, columns in tables.items()},
-        "names": {name: rows.names for name, rows in sums.tables.items()},
-    }
-
-
-def _columns(rows: Rows, firsts: Floats) -> dict[str, Floats]:
-    columns = rows.cells.T
-    slots = firsts.searchsorted(columns[POSITION], "right") - 1.0
-    whose = {"slot": slots, "stream": columns[STREAM], "name": columns[NAME]}
-    return whose | dict(zip(rows.fields, columns[FIRST_FIELD:], strict=True))
-
-
-def _encoded(columns: dict[str, Floats]) -> dict[str, str]:
-    """Each column's first bytes, then its second bytes, and so on, which compress far better."""
-    return {
-        name: compressed(np.ascontiguousarray(numbers, "<f8").view(np.uint8).reshape(-1, 8).T.tobytes())
-        for name, numbers in columns.items()
-    }
-
-
-def compressed(content: bytes) -> str:
-    return base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()

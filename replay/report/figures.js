@@ -26,6 +26,7 @@ function withDigits(most, least) {
 }
 const [meanText, sumText] = [withDigits(4, 4), withDigits(6, 1)];
 const plural = (count, noun) => `${counted(count)} ${noun}${count === 1 ? "" : "s"}`;
+const shareOfRounds = (some, all) => (some < all ? `${counted(some)} of ${counted(all)}` : counted(all));
 
 // The figure that leads the page: the log's own loss, in the units of the data.
 const measure = {
@@ -34,26 +35,30 @@ const measure = {
   text: data.measure.isShare ? percent : meanText,
 };
 
-// 1 if our figure is the better, -1 if theirs is, and 0 if they are within what "0.0%" would hide.
-const advantage = (ours, theirs) =>
-  Math.abs(ours - theirs) < Math.abs(theirs) / 2000 ? 0 : Math.sign(theirs - ours);
+// Lower by more than the rounding of a sum.
+const isLower = (one, other) => other - one > data.tolerance * Math.max(Math.abs(one), Math.abs(other));
 
 // Words such as "12.0% below", to stand between two figures.
 function compared(ours, theirs) {
+  if (!isLower(ours, theirs) && !isLower(theirs, ours)) return "the same as";
   const gap = Math.abs(ours - theirs);
-  if (gap <= 1e-12 * Math.abs(theirs)) return "the same as";
   const isRatio = ours >= 0 && theirs > 0 && gap <= 10 * theirs;
-  const amount = !isRatio ? measure.text(gap) : advantage(ours, theirs) ? percent(gap / theirs) : "just";
+  const amount = !isRatio ? measure.text(gap) : gap < theirs / 2000 ? "just" : percent(gap / theirs);
   return `${amount} ${ours > theirs ? "above" : "below"}`;
 }
 
-// A rival's figure, and ours on the rounds that it shared.
-const rivalOf = (sums) => ({
+// The score of each forecaster in a table, and ours on the rounds that it shared.
+const rivalOf = (sums, scoreOf = measure.of) => ({
   ...sums,
-  regret: sums.ours - sums.loss,
-  error: measure.of(sums.loss, sums.rounds),
-  ourError: measure.of(sums.ours, sums.rounds),
+  regret: sums.our_loss - sums.loss,
+  score: scoreOf(sums.loss, sums.rounds),
+  ourScore: scoreOf(sums.our_loss, sums.rounds),
 });
+const rivalsOf = (tableName, view) => sumsOf(tableName, view).map((sums) => rivalOf(sums));
+const quantileRivalsOf = (tableName, view) =>
+  sumsOf(tableName, view).map((sums) =>
+    rivalOf({ ...sums, loss: sums.wis, our_loss: sums.our_wis }, (wis, rounds) => wis / rounds),
+  );
 
 // Best first. A rival that shared under half the rounds is brief, and comes after the others.
 function ranked(rivals, rounds) {
@@ -67,24 +72,43 @@ function ranked(rivals, rounds) {
   );
 }
 
+// Our sums and score in a view, beside the experts'. It is null if no round was scored there.
 function standingOf(view) {
-  const totals = totalOf("totals", view);
-  if (!totals) return null;
-  const experts = ranked(sumsOf("experts", view).map(rivalOf), totals.rounds);
+  const issued = totalOf("issued", view);
+  if (!issued) return null;
+  const experts = ranked(rivalsOf("experts", view), issued.rounds);
   return {
-    ...totals,
-    error: measure.of(totals.loss, totals.rounds),
-    averageError: measure.of(totals.average, totals.rounds),
+    ...issued,
+    score: measure.of(issued.loss, issued.rounds),
+    averageScore: measure.of(issued.average_loss, issued.rounds),
     experts,
     best: experts[0] ?? fittedRival(view),
   };
 }
 
-// A predictor that is fitted in hindsight must be fitted anew for each period, which only an audit can do.
-function fittedRival({ start, stop, stream }) {
-  const sums = start === 0 && stop === slots.first.length && data.fitted[stream ?? "all"];
+// The same by the weighted interval score.
+function quantileStandingOf(view) {
+  const { rounds, wis } = totalOf("quantiles", view) ?? {};
+  return { rounds, score: wis / rounds, best: ranked(quantileRivalsOf("expert_quantiles", view), rounds)[0] };
+}
+
+const skillOf = ({ loss, average_loss }) => (average_loss > 0 ? 1 - loss / average_loss : NaN);
+
+// The best fixed choice must be fitted anew for each period, so the page has it only for the whole range.
+function fittedRival(view) {
+  const sums = isWholeRange(view) && data.fitted[view.stream ?? "all"];
   return sums ? rivalOf(sums) : undefined;
 }
+
+// The intervals, or lone quantiles, that were issued in a view: their mean ends, and the share that they held.
+const bandsOf = (view) =>
+  sumsOf("bands", view).map(({ index, rounds, covered, low, high }) => ({
+    ...data.bands[index],
+    index,
+    coverage: covered / rounds,
+    low: low / rounds,
+    high: high / rounds,
+  }));
 
 // The mean weight of each name, heaviest first.
 function weightsOf(view) {
@@ -93,15 +117,15 @@ function weightsOf(view) {
   return weights.sort((left, right) => Math.abs(right.weight) - Math.abs(left.weight));
 }
 
-// For each expert, the slots in view that it shared, and our regret in each. With no experts there is one
-// such series: our loss beyond `usualLoss` a round.
+// A series for each expert: the slots that it shared (`at`), and by how much our loss exceeded its own there.
+// With no experts there is one series, of how much our loss exceeded `usualLoss` a round.
 function excessesOf(view, usualLoss) {
-  const table = tables.experts ?? tables.totals;
+  const table = tables.experts ?? tables.issued;
   const series = new Map();
   for (const row of rowsIn(table, view)) {
     const index = table.name[row];
-    const excess = table.ours
-      ? table.ours[row] - table.loss[row]
+    const excess = table.our_loss
+      ? table.our_loss[row] - table.loss[row]
       : table.loss[row] - table.rounds[row] * usualLoss;
     if (!series.has(index)) series.set(index, { index, at: [], excesses: [] });
     const { at, excesses } = series.get(index);

@@ -1,4 +1,4 @@
-// Every section shows one view, which the address holds.
+// The controls, and the address. The address alone says what is shown, so reloads, Back and shared links work.
 
 const SECTIONS = {
   verdict: verdictSection,
@@ -11,74 +11,104 @@ const SECTIONS = {
 };
 
 const byId = (id) => document.getElementById(id);
-let shown = null;
+const asked = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-async function show(view) {
-  document.body.dataset.state = "drawing";
-  shown = view;
-  const [focused, standing] = [document.activeElement.id, standingOf(view)];
-  [byId("from").value, byId("to").value] = endsOf(view).map((end) => end.exact);
+// The view nearest to what an address asks for, and a sentence for each way in which it differs from that.
+function viewOf({ from, to, stream, expert }) {
+  const place = data.streams.indexOf(stream);
+  const view = { ...wholeRange(), stream: place < 0 ? null : place, expert };
+  const messages = [];
+  if (stream !== undefined && place < 0 && stream !== data.onlyStream) {
+    const shown = data.onlyStream === null ? "all streams" : "the one that it has";
+    messages.push(`This report cannot show a stream "${stream}" alone, so it shows ${shown}.`);
+  }
+  try {
+    Object.assign(view, parsePeriod(from, to));
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    messages.push(error.message);
+    view.isRefused = true;
+  }
+  if (view.isWidened)
+    messages.push(`This page holds sums by ${data.slotName}, so that was widened to ${labelOf(view)}.`);
+  if (expert !== undefined && !sumsOf("experts", view).some((one) => one.name === expert))
+    messages.push(`No expert "${expert}" took part in these rounds.`);
+  return { view, message: messages.join(" ") };
+}
+
+function showControls(view, message) {
+  const typed = view.isRefused || view.isWidened ? {} : asked();
+  const [first, last] = endsOf(view);
+  byId("from").value = typed.from || first.exact;
+  byId("to").value = typed.to || last.exact;
   byId("stream").value = view.stream ?? "";
-  const stream =
-    view.stream === null ? data.streams.length && "All streams" : `Stream ${data.streams[view.stream]}`;
-  byId("showing").textContent = capitalised([stream, labelOf(view)].filter(Boolean).join(", "));
+  byId("message").textContent = message;
+  const stream = view.stream === null ? "All streams, " : `Stream ${streamName(view.stream)}, `;
+  const named = data.streams.length ? stream : "";
+  byId("showing").textContent = capitalised(named + labelOf(view));
+  byId("zoomed").hidden = isWholeRange(view) && view.stream === null;
+  byId("zoomed").firstElementChild.replaceChildren(`Zoomed in: ${named}`, ...periodText(view));
+}
+
+// The page has its full height before this first waits, so the browser can then restore a place in it.
+async function show() {
+  document.body.dataset.state = "drawing";
+  const { view, message } = viewOf(asked());
+  const [focused, standing] = [document.activeElement.id, standingOf(view)];
+  showControls(view, message);
   document.querySelectorAll(".plot").forEach((holder) => Plotly.purge(holder));
   for (const [id, section] of Object.entries(SECTIONS)) {
     const contents = standing
       ? section(view, standing)
-      : id === "verdict" && [paragraph("This stream has no scored round in this period.")];
+      : id === "verdict" && paragraph("This stream has no scored round in this period.");
     byId(id).hidden = !contents;
-    byId(id).lastElementChild.replaceChildren(...(contents || []).filter(Boolean));
+    byId(id).lastElementChild.replaceWith(element("div", {}, contents));
   }
-  await Promise.all(undrawn.splice(0).map((draw) => draw()));
   if (focused) byId(focused)?.focus({ preventScroll: true });
+  await Promise.all(undrawn.splice(0).map((draw) => draw()));
   document.body.dataset.state = "drawn";
 }
 
-// The view that these texts name, with a message if it is not quite that; or null, with the reason.
-function viewNamed(from, to, stream) {
-  try {
-    const view = { ...parsePeriod(from, to), stream };
-    byId("message").textContent = view.isWidened
-      ? `This page holds sums by ${data.slotName}, so that was widened to ${labelOf(view)}.`
-      : "";
-    return view;
-  } catch (error) {
-    if (!(error instanceof RangeError)) throw error;
-    byId("message").textContent = error.message;
-    return null;
-  }
+// Show another address. Whatever has the focus, such as a chart that was dragged over, stays where it is.
+function go(address) {
+  const { id } = document.activeElement;
+  const top = () => (id && byId(id)?.getBoundingClientRect().top) || 0;
+  const before = top();
+  history.pushState(null, "", address);
+  show();
+  scrollBy(0, top() - before);
 }
 
-function followAddress() {
-  const asked = new URLSearchParams(location.hash.slice(1));
-  const stream = data.streams.includes(asked.get("stream"))
-    ? data.streams.indexOf(asked.get("stream"))
-    : null;
-  return show(viewNamed(asked.get("from"), asked.get("to"), stream) ?? { ...wholeRange(), stream });
-}
-
-function go(view) {
-  if (!view) return;
-  history.pushState(null, "", addressOf(view));
-  show(view);
+// A link asks for a period's figures, which are at the top. Scrolling comes last, or Back would return there.
+function follow(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(link.getAttribute("href"));
+  byId("question").focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
 function listen() {
-  addEventListener("hashchange", followAddress);
+  addEventListener("popstate", show);
+  addEventListener("click", follow);
   byId("controls").onsubmit = (event) => {
     event.preventDefault();
-    go(viewNamed(byId("from").value, byId("to").value, shown.stream));
+    const typed = { stream: asked().stream, from: byId("from").value, to: byId("to").value };
+    const { view, message } = viewOf(typed);
+    if (view.isRefused) byId("message").textContent = message;
+    else go(addressWith(typed));
   };
-  byId("whole").onclick = () => go(viewNamed("", "", shown.stream));
-  byId("stream").onchange = ({ target }) =>
-    go({ ...shown, stream: target.value ? Number(target.value) : null });
-  // A link asks for a period's figures, which are at the top.
-  addEventListener("click", ({ target }) => target.closest("a[href^='#']") && scrollTo(0, 0));
+  byId("whole").onclick = () => go(addressWith({ stream: asked().stream }));
+  byId("everything").onclick = () => go(addressWith({}));
+  byId("stream").onchange = ({ target }) => {
+    const { from, to } = viewOf(asked()).view.isRefused ? {} : asked();
+    go(addressWith({ stream: data.streams[target.value], from, to }));
+  };
   // Phones report a new height whenever their toolbar slides, which needs no new drawing.
   let width = innerWidth;
   addEventListener("resize", () => {
-    if (width !== innerWidth) show(shown);
+    if (width !== innerWidth) show();
     width = innerWidth;
   });
 }
@@ -86,16 +116,14 @@ function listen() {
 async function start() {
   const [library] = await Promise.all([inflated(byId("library").textContent).text(), unpackData()]);
   document.head.append(element("script", {}, library));
-  byId("stream").append(...data.streams.map((name, index) => new Option(name || "(no name)", index)));
+  const options = data.streams.map((_, stream) => new Option(streamName(stream), stream));
+  byId("stream").append(...options.sort((left, right) => compareNames(left.text, right.text)));
   byId("stream").parentNode.hidden = !data.streams.length;
-  if (!data.isTimed)
-    byId("controls")
-      .querySelectorAll(".end")
-      .forEach((label) => label.append(" round"));
+  if (!data.isTimed) document.querySelectorAll(".end").forEach((label) => label.append(" round"));
   byId("controls").hidden = false;
   byId("audit").open = false;
   listen();
-  await followAddress();
+  await show();
 }
 
 start();

@@ -1,7 +1,7 @@
 """The page itself: one file that holds its words, its data, its script and the chart library."""
 
-import re
 import shlex
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import cache
 from html import escape
@@ -11,24 +11,32 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
+from attrs import asdict
+
 from saol_es.display import as_html, text_of
 from saol_es.display.table import facts_html
 from saol_es.history import History
 from saol_es.model.errors import InputError
+from saol_es.model.options import Phrase, as_phrase
 from saol_es.model.times import to_local
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
 from saol_es.replay.report import words
-from saol_es.replay.report.data import compressed, page_data
+from saol_es.replay.report.data import page_data
+from saol_es.replay.report.packing import compressed
+from saol_es.replay.scoring.verdict import TOLERANCE, Verdict
 from saol_es.storage import is_server
 
 _MOST_BYTES = 5_900_000
-_SCRIPTS = ("data", "figures", "periods", "elements", "chart", "accuracy", "forecasts", "weights", "page")
+_SCRIPTS = (
+    *("data", "figures", "periods", "elements", "tables", "chart"),
+    *("verdict", "accuracy", "forecasts", "weights", "page"),
+)
 
 
 class Backtested(NamedTuple):
     title: str
-    verdict: str
+    verdict: Verdict
 
 
 @cache
@@ -47,17 +55,17 @@ def render(
     settings, here = history.settings, files(__package__)
     # A page is handed to others, so it does not say which folder the log is in.
     name = history.name if is_server(history.store.location) else Path(history.name).name
-    wording, is_kept = words.wording_of(settings), history.name != ":memory:"
     # No command can open a log that was only in memory.
+    is_kept = history.name != ":memory:"
     command = _command(name, audit, len(history.tips())) if is_kept else []
     title = backtest.title if backtest else name if is_kept else "A log in memory"
-    texts = wording._asdict() | {
+    texts = words.wording_of(settings)._asdict() | {
         "title": title + (f": {audit.stream}" if audit.stream else ""),
         "command": shlex.join([*command, *_whole_range(question)]) if is_kept else "",
         "unless_kept": "" if is_kept else "hidden",
     }
     parts = {key: escape(text) for key, text in texts.items()} | {
-        "cautions": "".join(f"<li>{_with_options(line)}</li>" for line in words.provenance(audit, settings)),
+        "cautions": "".join(f"<li>{_phrase_html(line)}</li>" for line in words.provenance(audit, settings)),
         "glossary": "".join(
             f"<dt>{term}</dt><dd>{escape(meaning)}</dd>" for term, meaning in words.glossary(settings).items()
         ),
@@ -67,42 +75,41 @@ def render(
         "style": (here / "page.css").read_text("utf-8"),
         "script": "".join((here / f"{script}.js").read_text("utf-8") for script in _SCRIPTS),
     }
-    problem = settings.problem_type
-    traits = {"areShares": not problem.is_point and (problem.has_labels or not problem.has_features)}
-    more = {
+    is_tested = backtest and isinstance(backtest.verdict, Verdict) and backtest.verdict.kind != "compared"
+    more = words.for_script(settings, audit) | {
         "command": command,
-        "verdict": backtest.verdict if backtest and problem.is_numeric and problem.has_experts else None,
-        "measure": words.measure_of(settings),
-        "words": wording._asdict() | traits | {"isEstimate": audit.is_estimate},
+        "tested": asdict(backtest.verdict) if backtest and is_tested else None,
+        "tolerance": TOLERANCE,
     }
     template = Template((here / "page.html").read_text("utf-8"))
     room = _MOST_BYTES - len(template.substitute(parts, data="").encode())
     return template.substitute(parts, data=page_data(history, question, audit, executor, more, room))
 
 
-def _with_options(text: str) -> str:
-    return re.sub(r"(?<= )--[a-z-]+", r'<code class="unbroken">\g<0></code>', escape(text))
+def _phrase_html(phrase: str | Phrase) -> str:
+    return "".join(
+        escape(part) if isinstance(part, str) else f'<code class="unbroken">{escape(part.for_command)}</code>'
+        for part in as_phrase(phrase)
+    )
 
 
 def _command(name: str, audit: Audit, streams: int) -> list[str]:
     """What audits any period of the report, once its ends are added."""
     command = ["saol", "audit", name]
     # Python calls a fixed offset UTC+02:00, and the option calls it +02:00.
-    command += [f"--timezone={re.sub('^UTC(?=[+-])', '', audit.timezone)}"] if audit.earliest else []
+    command += [f"--timezone={audit.timezone.removeprefix('UTC') or 'UTC'}"] if audit.earliest else []
     command += [f"--stream={audit.stream}"] if audit.stream is not None and streams > 1 else []
     command += ["--as-known-at", text_of(audit.as_known_at)] if audit.as_known_at else []
     return command if audit.is_corrected else [*command, "--no-corrections"]
 
 
-def _whole_range(question: Question) -> list[str]:
-    span, zone = question.span, question.zone
-    first = (
-        text_of(moment)
-        if (moment := to_local(span.earliest, zone))
-        else span.first > 1 and f"{span.first:.0f}"
-    )
-    last = (
-        text_of(moment) if (moment := to_local(span.latest, zone)) else span.last < inf and f"{span.last:.0f}"
-    )
-    ends = [word for option, end in (("--from", first), ("--to", last)) if end for word in (option, end)]
-    return ends + ["--worst"] * bool(question.lengths)
+def _whole_range(question: Question) -> Iterator[str]:
+    """The options that make that command print the report's own audit."""
+    span = question.span
+    for option, time, number in ("--from", span.earliest, span.first), ("--to", span.latest, span.last):
+        if moment := to_local(time, question.zone):
+            yield from (option, text_of(moment))
+        elif number != (1 if option == "--from" else inf):
+            yield from (option, f"{number:.0f}")
+    if question.lengths:
+        yield "--worst"

@@ -16,7 +16,8 @@ function isoTime(clock) {
 
 const isoOffset = (offset) => (offset ? (offset < 0 ? "-" : "+") + isoTime(Math.abs(offset)) : "Z");
 
-// A date names an end exactly, unless that day also has rounds outside the period.
+// Each end as `exact` text for an address or a command, and as a `label` for the reader. Dates are enough,
+// unless the first or the last day also has rounds outside the period.
 function endsOf({ start, stop }) {
   const last = stop - 1;
   if (!data.isTimed)
@@ -35,11 +36,14 @@ function endsOf({ start, stop }) {
   return [end(clockAtFirst(start), slots.firstOffset[start]), end(clockAtLast(last), slots.lastOffset[last])];
 }
 
-function labelOf(period) {
+// The words for a period's two ends, or for just one if they are the same.
+function labelsOf(period) {
   const [from, to] = endsOf(period).map((end) => end.label);
-  if (data.isTimed) return from === to ? from : `${from} to ${to}`;
-  return from === to ? `round ${from}` : `rounds ${from} to ${to}`;
+  if (from === to) return [data.isTimed ? from : `round ${from}`];
+  return [data.isTimed ? from : `rounds ${from}`, to];
 }
+
+const labelOf = (period) => labelsOf(period).join(" to ");
 
 const TYPED_TIME =
   /^(?<year>\d{4})(?:[- ]?Q(?<quarter>[1-4])|[-/.](?<month>\d\d?)(?:[-/.](?<day>\d\d?)(?:[T ]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? *(?<offset>Z|[+-]\d\d:\d\d(?::\d\d)?)?)?)?)?$/i;
@@ -87,6 +91,7 @@ function parsePeriod(...texts) {
 }
 
 const wholeRange = () => ({ start: 0, stop: slots.first.length });
+const isWholeRange = ({ start, stop }) => start === 0 && stop === slots.first.length;
 
 // Ways to group slots for a chart, finest first: a name, and from a slot's clock to the number of its group.
 function* groupings() {
@@ -118,19 +123,23 @@ function* groupings() {
         : [`${counted(count)} rounds`, every(count, -1)];
 }
 
-// The view cut into at most that many parts, each itself a view; and the name of a part, such as "month".
-function partsOf(view, most) {
-  const used = [...new Set(rowsIn(tables.totals, view).map((row) => tables.totals.slot[row]))];
+// Enough to draw a month by day, and a year by week.
+const USUAL_PARTS = 62;
+
+// The view cut into at most that many parts, each itself a view; and their unit, such as "month".
+// A part takes in the slots of every stream, so that it is still the same month when another is chosen.
+function partsOf(view, most = USUAL_PARTS) {
+  const used = new Set(rowsIn(tables.issued, view).map((row) => tables.issued.slot[row]));
   const part = (start) => ({ start, stop: start + 1, stream: view.stream });
-  if (used.length <= most) return { unit: data.slotName, parts: used.map(part) };
+  if (used.size <= most) return { unit: data.slotName, parts: [...used].map(part) };
   for (const [unit, groupOf] of groupings()) {
     const parts = [];
-    let previous;
-    for (const slot of used) {
+    let [current, previous] = [];
+    for (let slot = view.start; slot < view.stop && parts.length <= most; slot++) {
       const group = groupOf(clockAtFirst(slot));
-      if (group === previous) parts.at(-1).stop = slot + 1;
-      else if (parts.push(part(slot)) > most) break;
-      previous = group;
+      if (group !== previous) [current, previous] = [part(slot), group];
+      current.stop = slot + 1;
+      if (used.has(slot) && parts.at(-1) !== current) parts.push(current);
     }
     if (parts.length <= most) return { unit, parts };
   }

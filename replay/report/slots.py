@@ -31,7 +31,7 @@ _IN_ROUNDS = (
 
 @frozen
 class Grain:
-    """Slots of one size, on a zone's clocks; or of rounds, where there is no zone."""
+    """A size of slot, on the zone's clocks. A round's position is its time or, with no zone, its number."""
 
     zone: tzinfo | None
     level: int = 0
@@ -50,7 +50,13 @@ class Grain:
     def positions(self, records: Floats) -> Floats:
         return np.array(records[:, TIME if self.zone else ROUND])
 
-    def keys(self, positions: Floats) -> Floats:
+    def ends(self, positions: Floats) -> tuple[Floats, Floats]:
+        """For each slot that has any of these positions, in order: the first of them, and the last."""
+        positions = np.unique(positions)
+        starts = np.flatnonzero(np.diff(self._keys(positions), prepend=np.nan))
+        return positions[starts], np.maximum.reduceat(positions, starts)
+
+    def _keys(self, positions: Floats) -> Floats:
         """A number for each position's slot, which rises with the position."""
         if self.level == 0:
             return positions

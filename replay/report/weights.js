@@ -31,10 +31,11 @@ function spellsInTheLead(parts, byPart) {
   return spells;
 }
 
-// The heaviest overall, then those that led for longest, then the next heaviest.
+// There are only so many colours. They go to the five heaviest overall, to whoever leads at the end, to those
+// that led for longest, and then to the next heaviest.
 function namesToDraw(overall, spells) {
   const leaders = spells.toSorted((left, right) => right.length - left.length);
-  const names = [...new Set([...overall.slice(0, 5), ...leaders, ...overall].map((one) => one.name))];
+  const names = [...new Set([...overall.slice(0, 5), spells.at(-1), ...leaders, ...overall].map((one) => one.name))];
   const drawn = names.slice(0, PALETTE.length);
   return overall.map((one) => one.name).filter((name) => drawn.includes(name));
 }
@@ -46,12 +47,10 @@ function leadersTable(spells) {
     { title: `Heaviest ${words.holder}`, value: (row) => row.name },
     { title: `Its mean ${words.weight}`, value: (row) => row.weight, text: weightText },
   ];
-  return folded("Who led when", table("Leaders", columns, rows, Infinity));
+  return foldedTable("Who led when", "Leaders", columns, rows);
 }
 
-function weightsChart(view, overall) {
-  const { unit, parts } = partsOf(view, innerWidth < 700 ? 62 : 125);
-  const byPart = parts.map(weightsOf);
+function weightsChart({ unit, parts }, byPart, overall) {
   const spells = spellsInTheLead(parts, byPart);
   const names = namesToDraw(overall, spells);
   const colours = coloursFor(names);
@@ -91,13 +90,13 @@ function weightsChart(view, overall) {
 
 function expertsTable(view, { experts, rounds }, overall) {
   const byName = (rows) => new Map(rows.map((row) => [row.name, row]));
-  const [weights, scores] = [byName(overall), byName(sumsOf("quantileExperts", view))];
+  const [weights, quantiles] = [byName(overall), byName(quantileRivalsOf("expert_quantiles", view))];
   const rows = hasExperts()
     ? experts.map((one, rank) => ({
         ...one,
         rank,
         weight: weights.get(one.name)?.weight,
-        score: scores.get(one.name),
+        quantiles: quantiles.get(one.name),
       }))
     : overall;
   const tagged = ({ name, rank, isBrief }) =>
@@ -109,19 +108,15 @@ function expertsTable(view, { experts, rounds }, overall) {
       (rank === 0 || isBrief) && element("small.tag", {}, isBrief ? "brief" : "best"),
     );
   const comeAndGo = experts.some((one) => one.rounds < rounds);
-  const interval = (title, field) =>
-    scores.size && {
-      title,
-      value: ({ score }) => score && (2 * score[field]) / score.rounds,
-      text: meanText,
-    };
+  const wisColumn = (title, field) =>
+    quantiles.size && { title, value: (row) => row.quantiles?.[field], text: meanText };
   const figures = [
     comeAndGo && roundsColumn,
-    errorColumn(capitalised(measure.name), (row) => row.error),
-    comeAndGo && errorColumn("Ours on those", (row) => row.ourError),
+    scoreColumn(capitalised(measure.name), (row) => row.score),
+    comeAndGo && scoreColumn("Ours on those", (row) => row.ourScore),
     { title: "Regret", value: (row) => row.regret, text: sumText },
-    interval("WIS", "loss"),
-    interval("Our WIS on those", "ours"),
+    wisColumn("WIS", "score"),
+    wisColumn("Our WIS on those", "ourScore"),
   ];
   const columns = [
     { title: capitalised(words.holder), value: (row) => row.name, cell: tagged },
@@ -135,27 +130,33 @@ function expertsTable(view, { experts, rounds }, overall) {
   );
 }
 
+// Who had the most weight on average, and who had it at the end, which is often another.
+function leadersText(view, [first, second], lastPart, [last]) {
+  const { offset, rounds } = totalOf("weighed", view);
+  return paragraph(
+    `On average, ${words.holder} `,
+    strong(first.name),
+    ` had the most, with a mean ${words.weight} of ${weightText(first.weight)}`,
+    second ? `, and next came ${second.name}, with ${weightText(second.weight)}.` : ".",
+    " At the end, in ",
+    linkTo(lastPart),
+    ", ",
+    strong(last.name),
+    ` led with ${weightText(last.weight)}.`,
+    offset > 0 &&
+      ` A learned offset was added to the weighted mean: ${meanText(offset / rounds)} on average, up or down.`,
+  );
+}
+
 function weightsSection(view, standing) {
   const overall = weightsOf(view);
   if (!overall.length && !standing.experts.length) return null;
-  const [first, second] = overall;
-  const weighed = totalOf("weighed", view);
-  const correction = weighed?.correction / weighed?.rounds;
-  const lead = words.areShares &&
-    first?.weight && [
-      `${capitalised(words.holder)} `,
-      strong(first.name),
-      ` had the most, with a mean ${words.weight} of ${weightText(first.weight)}`,
-      second ? `. Next came ${second.name}, with ${weightText(second.weight)}.` : ".",
-    ];
+  const cut = partsOf(view, innerWidth < 700 ? USUAL_PARTS : 2 * USUAL_PARTS);
+  const byPart = cut.parts.map(weightsOf);
+  const last = byPart.findLastIndex((weights) => weights.length);
   return [
-    lead &&
-      paragraph(
-        lead,
-        correction > 0 &&
-          ` To the weighted mean it added a learned correction, of ${meanText(correction)} on average, up or down.`,
-      ),
-    ...(first ? weightsChart(view, overall) : []),
+    words.areShares && overall[0]?.weight && leadersText(view, overall, cut.parts[last], byPart[last]),
+    overall.length && weightsChart(cut, byPart, overall),
     expertsTable(view, standing, overall),
     standing.experts.some((one) => one.isBrief) &&
       note(
@@ -163,7 +164,7 @@ function weightsSection(view, standing) {
       ),
     data.weighedShare < 1 &&
       note(
-        `This log is long, so weights are means over one round in ${counted(1 / data.weighedShare)}, taken at random.`,
+        `This log is long, so weights are means over one round in ${counted(1 / data.weighedShare)}, spread evenly.`,
       ),
   ];
 }
@@ -176,7 +177,7 @@ function regretChart(view, { experts }) {
   const series = rivals.map(({ name, index }) => {
     let regret = 0;
     const steps = byPart.map((sums) => sums.find((one) => one.index === index));
-    return [colours.get(name), name, steps.map((step) => (regret += step ? step.ours - step.loss : 0))];
+    return [colours.get(name), name, steps.map((step) => (regret += step ? step.our_loss - step.loss : 0))];
   });
   return chart({
     id: "regret",
@@ -198,7 +199,7 @@ function rowAxis(names) {
 }
 
 function regretMap(view) {
-  const { unit, parts } = partsOf(view, 62);
+  const { unit, parts } = partsOf(view);
   const lengths = [1, 2, 4, 8, 16, 32].filter((length) => length <= parts.length);
   const cells = lengths.map((length) =>
     parts.map(
@@ -245,14 +246,14 @@ function regretMap(view) {
 function memoryChart(view) {
   const lengths = sumsOf("lengths", view);
   if (lengths.length < 2) return null;
-  const { unit, parts } = partsOf(view, 62);
+  const { unit, parts } = partsOf(view);
   const byPart = parts.map((part) => sumsOf("lengths", part));
   const wholes = byPart.map((sums) => sums.reduce((whole, one) => whole + one.weight, 0));
-  lengths.sort((left, right) => (Number(left.name) || Infinity) - (Number(right.name) || Infinity));
+  lengths.sort((left, right) => (left.name || Infinity) - (right.name || Infinity));
   const shares = lengths.map(({ name }) =>
     byPart.map((sums, index) => (wholes[index] ? (weightIn(sums, name) ?? 0) / wholes[index] : null)),
   );
-  const names = lengths.map(({ name }) => (Number(name) ? compact(Number(name)) : "all"));
+  const names = lengths.map(({ name }) => (name ? compact(name) : "all"));
   return [
     chart({
       id: "memory",

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from saol_es.display import text_of
-from saol_es.model.options import spelled
+from saol_es.model.options import Phrase
 from saol_es.model.settings import Settings
 from saol_es.replay.audit.results import Audit
+from saol_es.replay.scoring.rivals import RIVALS
 
 
 class Wording(NamedTuple):
@@ -71,11 +72,26 @@ def measure_of(settings: Settings) -> dict[str, Any]:
     if problem.is_numeric and settings.loss == "square":
         return {"name": "RMSE", "meaning": "the typical size of a miss, in the data's units", "isRoot": True}
     if problem.is_numeric and settings.loss == "absolute":
-        return {"name": "MAE", "meaning": "the mean size of a miss, in the data's units"}
+        return {"name": "MAE", "meaning": "the mean size of a miss, in the data's units", "isMae": True}
     return {"name": "mean loss", "meaning": f"the {settings.loss} loss of a round, on average"}
 
 
-def provenance(audit: Audit, settings: Settings) -> Iterator[str]:
+def for_script(settings: Settings, audit: Audit) -> dict[str, Any]:
+    """The wording, and the traits of the problem by which the page's script chooses what to say."""
+    problem = settings.problem_type
+    traits = {
+        "areShares": not problem.is_point and (problem.has_labels or not problem.has_features),
+        "isNumeric": problem.is_numeric,
+        "isEstimate": audit.is_estimate,
+    }
+    return {
+        "words": wording_of(settings)._asdict() | traits,
+        "measure": measure_of(settings),
+        "rivals": RIVALS,
+    }
+
+
+def provenance(audit: Audit, settings: Settings) -> Iterator[str | Phrase]:
     """How the rounds of the whole range came about, and what a reader should know of them."""
 
     def some(count: int) -> str:
@@ -99,15 +115,20 @@ def provenance(audit: Audit, settings: Settings) -> Iterator[str]:
         yield "The settings changed on the way. Dotted lines mark where, and the full audit says how."
     if audit.as_known_at:
         yield f"Whatever the log was told after {text_of(audit.as_known_at)} is left out."
-    yield from map(spelled, audit.cautions())
+    yield from audit.cautions()
 
 
 def glossary(settings: Settings) -> dict[str, str]:
     problem, measure = settings.problem_type, measure_of(settings)
     rival = "best expert" if problem.has_experts else "best fixed choice"
+    with_forecasts = {
+        "Median": "The middle one of the experts' forecasts.",
+        "Newest known outcome": "The latest outcome known at the time, simply repeated as the forecast.",
+    }
     with_experts = {
         "Expert": "One of the sources that were combined, such as a model, a vendor or a person.",
-        "Plain average": "Every expert counted equally. It takes no learning, so it is the one to beat.",
+        "Plain average": "Every expert counted equally. It takes no learning, so it is the first to beat.",
+        **(with_forecasts if problem.is_numeric else {}),
         "Best expert": "The one that did best in the period shown, which nobody knew beforehand.",
         "Weight": "How much an expert counted in a round. It is learned from earlier rounds only.",
         "Skill": "The share of the plain average's loss that was saved. Above 0 is good."

@@ -20,6 +20,8 @@ from saol_es.display import as_text, text_of
 from saol_es.replay.report import data, page, report_page
 
 DRAWN = "body[data-state=drawn]"
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+STRETCHES = 'table[aria-label="Worst stretches"]'
 
 
 def program(*names):
@@ -69,6 +71,15 @@ class Reader:
         self.tab.press("#to", "Enter")
         self.tab.wait_for_selector(DRAWN)
 
+    def visit(self, address):
+        self.tab.evaluate("address => location.assign(address)", address)
+        self.tab.wait_for_selector(DRAWN)
+
+    def verdict(self):
+        """Its kind, and the scores that the bars show."""
+        scores = self.tab.locator(".comparison b").all_inner_texts()
+        return self.tab.get_attribute(".answer", "data-kind"), list(map(number, scores))
+
     def after(self, action):
         before = self.text("#showing")
         action()
@@ -92,7 +103,8 @@ class Reader:
         assert {*tiles.values(), self.text(".verdict b:not(.answer) >> nth=0")} <= printed
         assert tiles["Rounds"] == f"{found.rounds:,}"
         if found.average_loss is not None:
-            assert number(tiles["Regret"]) == approx(found.regret, rel=1e-5)
+            regret = found.greatest_regret if self.tab.is_visible("#beside") else found.regret
+            assert number(tiles["Regret"]) == approx(regret, rel=1e-5)
             assert found.best_expert in self.text(".verdict")
             experts = {row["expert"]: row for row in found.experts}
             for row in self.rows("Weights"):
@@ -131,6 +143,19 @@ def hourly(tmp_path_factory):
     return make_log(tmp_path_factory.mktemp("hourly") / "log.saol", table)
 
 
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    """Three streams with intervals, for two years. "store 2" has only some days of each month."""
+    days = np.datetime64("2023-01-01") + np.arange(730)
+    parts = []
+    for seed, (stream, step) in enumerate({"store 10": 1, "store 2": 5, "Store 1": 2}.items()):
+        own = days[::step]
+        table = forecasts(len(own), seed=seed).append_column("time", [own])
+        parts.append(table.append_column("stream", [[stream] * len(own)]))
+    log = tmp_path_factory.mktemp("stores") / "log.saol"
+    return make_log(log, pa.concat_tables(parts), quantiles=(0.1, 0.5, 0.9))
+
+
 def test_typed_dates_name_a_period_exactly_and_it_outlives_a_reload(read, hourly):
     reader = read(hourly, timezone="Europe/Berlin")
     assert reader.audited().rounds == 2400
@@ -158,7 +183,7 @@ def test_typed_dates_name_a_period_exactly_and_it_outlives_a_reload(read, hourly
 def test_a_drag_a_link_and_the_keyboard_each_choose_a_period(read, hourly):
     reader = read(hourly)
     worst, row = audit(hourly, worst=True).worst, reader.rows("Worst stretches")[0]
-    reader.after(reader.tab.locator('table[aria-label="Worst stretches"] a').first.click)
+    reader.after(reader.tab.locator(f"{STRETCHES} a").first.click)
     found = reader.audited()
     assert (found.first, found.last, number(row["Regret"])) == (
         worst.first,
@@ -189,7 +214,7 @@ def test_a_log_too_long_for_the_page_is_summed_and_still_exact(read, hourly, mon
     assert reader.path.stat().st_size <= most
     assert reader.audited().first == audit(hourly, "2024-01-02T07:00", timezone="-05:30").first
     row = reader.rows("Worst stretches")[0]
-    reader.after(reader.tab.locator('table[aria-label="Worst stretches"] a').first.click)
+    reader.after(reader.tab.locator(f"{STRETCHES} a").first.click)
     assert number(row["Regret"]) == approx(reader.audited().greatest_regret, rel=1e-5)
     reader.type("2024-02-03 10:00", "2024-02-04 10:00")
     assert "widened" in reader.text("#message") and reader.audited().rounds > 25
@@ -259,9 +284,8 @@ def test_a_backtests_page_has_its_verdict_and_title_and_judges_a_hub_by_its_quan
     assert "saol audit" not in reader.text("main") and "Skill" not in reader.tiles()
     reader.type("2024-02", "2024-02")
     ours, average = [row["wis"] for row in found.scores_by("month") if row["period"] == "2024-02"][:2]
-    assert re.match("It came out ahead. The WIS of .* can be chance", reader.text(".verdict"))
-    bars = reader.tab.locator(".comparison b").all_inner_texts()
-    assert list(map(number, bars[:2])) == approx([ours, average], rel=1e-3)
+    assert re.match("It came out ahead: the WIS of .* can be chance", reader.text(".verdict"))
+    assert reader.verdict()[1][:2] == approx([ours, average], rel=1e-3)
 
 
 def test_intervals_a_change_of_settings_and_a_pruned_start_are_shown(read, tmp_path):
@@ -295,7 +319,7 @@ def test_rounds_out_of_the_order_of_time_are_counted_in_rounds_where_times_would
 
 
 def test_on_a_phone_the_charts_fill_the_width_and_a_swipe_scrolls(read, hourly):
-    tab = read(hourly, {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}).tab
+    tab = read(hourly, PHONE).tab
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
     tab.tap("#gains")
     assert tab.is_visible("#gains .tip")
@@ -310,6 +334,163 @@ def test_on_a_phone_the_charts_fill_the_width_and_a_swipe_scrolls(read, hourly):
         before,
         timeout=10_000,
     )
+
+
+def test_on_a_phone_every_column_is_in_sight_and_a_bar_says_that_the_page_is_zoomed(read, stores):
+    reader = read(stores, PHONE)
+    tab, cells = reader.tab, reader.tab.locator(".listing td:visible")
+    edges = cells.evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert tab.locator(f"{STRETCHES} td").count() == 25 and max(edges) <= 390
+    assert not tab.is_visible("#zoomed")
+    reader.drag("#forecasts", 0.3, 0.6)
+    assert tab.evaluate("scrollY") > 800 and tab.locator("#zoomed").bounding_box()["y"] == 0
+    assert reader.text("#showing") in reader.text("#zoomed")
+    reader.after(lambda: tab.tap("#everything"))
+    assert not tab.is_visible("#zoomed") and reader.audited().rounds == audit(stores).rounds
+
+
+def test_typing_and_dragging_leave_the_page_where_it_is_and_back_returns_to_the_place(read, hourly):
+    reader = read(hourly)
+    tab = reader.tab
+    tab.click("#when summary")
+    tab.click('table[aria-label="Periods"] button:text("Skill")')
+    link = tab.locator(f"{STRETCHES} a").first
+    link.evaluate("link => link.scrollIntoView({block: 'center'})")
+    place, rows = link.bounding_box(), reader.rows("Periods")
+    box = tab.locator("#from").bounding_box()
+    tab.mouse.click(box["x"] + 9, box["y"] + 9)
+    tab.keyboard.type("2024")
+    assert link.bounding_box() == place
+    reader.after(link.click)
+    assert tab.evaluate("scrollY") == 0
+    reader.after(tab.go_back)
+    tab.wait_for_function("() => scrollY > 0")
+    assert link.bounding_box() == place and reader.rows("Periods") == rows
+
+    tab.eval_on_selector("#forecasts", "area => area.scrollIntoView({block: 'center'})")
+    place = tab.locator("#forecasts").bounding_box()
+    reader.drag("#forecasts", 0.3, 0.4)
+    assert tab.locator("#forecasts").bounding_box() == approx(place, abs=1)
+
+
+@pytest.mark.parametrize("browser", [{}, PHONE], ids=["desktop", "phone"])
+def test_every_control_and_chart_has_an_accessible_name(read, stores, browser):
+    reader = read(stores, browser)
+    reader.visit("#stream=store+2")
+    for summary in reader.tab.locator("summary").all():
+        summary.click()
+    tree = reader.tab.context.new_cdp_session(reader.tab).send("Accessibility.getFullAXTree")
+    names = {}
+    for node in tree["nodes"]:
+        is_focusable = any(one["name"] == "focusable" for one in node.get("properties", ()))
+        if not node["ignored"] and (is_focusable or node["role"]["value"] in ("figure", "image", "SvgRoot")):
+            names.setdefault(node["role"]["value"], []).append(node["name"]["value"].strip())
+    assert {"textbox", "combobox", "button", "link", "figure"} <= names.keys()
+    assert len(set(names["application"])) == reader.tab.locator(".chart").count() >= 6
+    assert [role for role in names if not all(names[role])] == []
+
+
+def test_a_month_chosen_in_one_stream_is_that_month_in_the_next(read, stores):
+    reader = read(stores)
+    reader.visit("#stream=store+2")
+    reader.tab.click("#when summary")
+    reader.after(reader.tab.locator('table[aria-label="Periods"] a').nth(2).click)
+    for stream in "store 10", "Store 1":
+        reader.after(lambda stream=stream: reader.tab.select_option("#stream", label=stream))
+        assert reader.text("#showing") == f"Stream {stream}, 2023-03-01 to 2023-03-31"
+        assert reader.audited().rounds == audit(stores, "2023-03", "2023-03", stream=stream).rounds
+
+
+def test_the_menu_of_streams_is_in_order_and_an_address_that_cannot_be_followed_is_explained(read, stores):
+    reader = read(stores)
+    assert reader.text("#stream").splitlines() == ["All streams", "Store 1", "store 2", "store 10"]
+    reader.visit("#stream=store+3&from=2023-02&to=2023-02")
+    assert 'stream "store 3"' in reader.text("#message")
+    assert reader.text("#showing") == "All streams, 2023-02-01 to 2023-02-28"
+    reader.visit("#expert=nobody&from=soon")
+    assert '"nobody"' in reader.text("#message") and '"soon"' in reader.text("#message")
+    reader.after(lambda: reader.tab.select_option("#stream", label="store 2"))
+    assert not reader.text("#message")
+
+
+def test_a_worst_stretch_opens_with_the_expert_count_and_regret_of_its_row(read, tmp_path):
+    # A visitor is exactly right, but in too few of a stretch's rounds to count as its best expert.
+    outcomes, noise = np.random.default_rng(0).normal(size=(2, 60))
+    table = pa.table(
+        {"y": outcomes, "regular": noise, "visitor": np.where(np.arange(60) % 9, np.nan, outcomes)}
+    )
+    reader = read(log := make_log(tmp_path / "log.saol", table))
+    rows = reader.rows("Worst stretches")
+    assert any(row["Who did better"] == "visitor" and " of " in row["Rounds"] for row in rows)
+    for place, row in enumerate(rows):
+        reader.after(reader.tab.locator(f"{STRETCHES} a").nth(place).click)
+        assert f"{row['Who did better']} took part in {row['Rounds']} round" in reader.text("#beside")
+        assert reader.tiles()["Regret"] == row["Regret"] and reader.audited().rounds < audit(log).rounds
+        reader.after(reader.tab.go_back)
+
+
+def test_the_worst_stretch_of_coverage_is_the_audits_and_a_month_shows_its_day(read, tmp_path):
+    table = forecasts(2400, times=True)
+    is_shock = np.arange(2400) // 24 == 31 + 29 + 15
+    shocked = table["y"].to_numpy() + 60 * is_shock
+    log = make_log(tmp_path / "log.saol", table.set_column(0, "y", [shocked]), quantiles=(0.05, 0.5, 0.95))
+    reader, (worst,) = read(log), audit(log).quantiles.worst
+    held = f"held {worst['coverage'] * worst['rounds']:.0f} of {worst['rounds']} outcomes"
+    assert held in reader.text("#coverage") and "2024-03-16" in reader.text("#coverage a")
+    reader.after(reader.tab.locator("#coverage a").click)
+    found = reader.audited()
+    assert (found.first, found.last) == (worst["first"], worst["last"])
+    reader.type("2024-03", "2024-03")
+    reader.tab.focus("#coverage-by-period")
+    for _ in range(15):
+        reader.tab.keyboard.press("ArrowRight")
+    assert reader.text("#coverage-by-period .tip").split() == ["2024-03-16", "90%", "interval", "0.0%"]
+    reader.type("2024-01", "2024-01")
+    assert held in reader.text("#coverage") and "outside this period" in reader.text("#coverage")
+
+
+def test_each_stream_has_its_own_worst_stretch_of_coverage(read, stores):
+    reader = read(stores)
+    for stream in None, "Store 1", "store 2":
+        reader.visit(f"#stream={stream}" if stream else "#")
+        (worst,) = audit(stores, stream=stream).quantiles.worst
+        reader.after(reader.tab.locator("#coverage a").click)
+        found = reader.audited()
+        assert (found.stream, found.first, found.last) == (worst["stream"], worst["first"], worst["last"])
+
+
+def test_the_page_says_which_way_the_forecast_ran_and_who_leads_at_the_end(read, tmp_path):
+    rounds = np.arange(300)
+    early, late = np.where(rounds < 220, -1.0, 9.0), np.where(rounds < 220, -9.0, 1.0)
+    table = pa.table({"y": np.sin(rounds), "early": np.sin(rounds) + early, "late": np.sin(rounds) + late})
+    reader = read(make_log(tmp_path / "log.saol", table))
+    assert re.match("On average, expert early .* At the end, .* late led", reader.text("#weights p"))
+    for ends, way in (("2", "4"), "low"), (("221", "222"), "high"):
+        reader.type(*ends)
+        assert (reader.audited().bias > 0) == (way == "high") and f"ran {way}" in reader.text(".tiles")
+
+
+def test_any_period_is_judged_against_the_backtests_rivals_and_is_never_said_to_have_helped(read, tmp_path):
+    # Pure noise, on outcomes that are sorted. Combining beats every expert by following the last outcome.
+    noise = np.random.default_rng(0).random((3, 90))
+    days = np.datetime64("2024-01-01") + np.arange(90)
+    outcomes = np.concatenate([np.zeros(60), 9 + noise[:, 60:].sum(axis=0) * np.tile([1, -1], 15)])
+    table = pa.table({"time": days, "y": outcomes, **dict(zip("abc", noise, strict=True))})
+    reader = read(make_log(tmp_path / "log.saol", table))
+    rows = saol_es.backtest(table).scores_by("month")
+    for month, kind in ("2024-02", "not_helped"), ("2024-03", "unclear"):
+        reader.type(month, month)
+        rmse = {row["name"]: row["rmse"] for row in rows if row["period"] == month}
+        found = reader.audited()
+        expected = [
+            rmse[name] for name in ("combined", "average", "median", "last outcome", found.best_expert)
+        ]
+        assert reader.verdict() == (kind, approx(expected, rel=1e-3)) and found.skill > 0.5
+        assert "helped" not in reader.text("main")
+    reader.type("2024-02", "2024-02")
+    assert reader.text(".answer") == "Not against repeating the newest known outcome:"
+    reader.type("2024-01-01", "2024-01-01")
+    assert reader.verdict()[0] == "nothing_learned"
 
 
 def test_firefox_shows_what_chromium_does(read, hourly, tmp_path):
