@@ -11,7 +11,7 @@ from saol_es.model.events import ROUND, Events, Floats
 from saol_es.model.quantile_scores import central_intervals
 from saol_es.model.scores import beside
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import Measures
+from saol_es.model.sum_tables import Measures, SumTable
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.report.slots import Grain
 from saol_es.replay.scoring import Tables, joining, measures_of, summed
@@ -75,7 +75,7 @@ class Slots:
         for name, table in self.tables.items():
             slots, streams = np.divmod(table.groups.astype(np.int64), KEYS_PER_SLOT)
             keys = new_slots[slots] * KEYS_PER_SLOT + np.minimum(streams, separate)
-            tables[name] = evolve(table, groups=keys)
+            tables[name] = SumTable.joining([evolve(table, groups=keys)])
         return tables
 
 
