@@ -63,8 +63,7 @@ def page_data(
         "zone": audit.timezone,
         "weighedShare": weighed,
         "onlyStream": None if streams else audit.stream,
-        "isByQuantiles": "average_quantiles" in sums.tables
-        and not sums.tables["quantiles"].total("has_points"),
+        "isByQuantiles": not audit.has_points,
         "marks": list(_marks(selections, grain)),
         "bands": [
             {"name": band.name, "nominal": band.nominal, "isInterval": band.is_interval}

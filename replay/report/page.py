@@ -75,10 +75,9 @@ def render(
         "style": (here / "page.css").read_text("utf-8"),
         "script": "".join((here / f"{script}.js").read_text("utf-8") for script in _SCRIPTS),
     }
-    is_tested = backtest and isinstance(backtest.verdict, Verdict) and backtest.verdict.kind != "compared"
     more = words.for_script(settings, audit) | {
         "command": command,
-        "tested": asdict(backtest.verdict) if backtest and is_tested else None,
+        "tested": asdict(backtest.verdict) if backtest else None,
         "tolerance": TOLERANCE,
     }
     template = Template((here / "page.html").read_text("utf-8"))

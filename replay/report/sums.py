@@ -24,7 +24,7 @@ _SHOWN = {
     "issued": ("loss", "average_loss", "outcome", "error", "absolute_error", "informed"),
     "experts": ("loss", "our_loss"),
     "rivals": ("loss", "our_loss"),
-    "quantiles": ("wis", "has_points"),
+    "quantiles": ("wis",),
     "expert_quantiles": ("wis", "our_wis"),
     "average_quantiles": ("wis", "our_wis"),
 }

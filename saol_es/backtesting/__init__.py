@@ -181,7 +181,7 @@ def backtest(
         if decisions:
             export(ledger, decisions, weights=True, verbatim=verbatim)
         if report:
-            report_of_backtest(history, report, _title(paths), str(verdicts[0]))
+            report_of_backtest(history, report, _title(paths), verdicts[0])
         rounds, weights = frames.like(sources, history, [rounds, weights], reading, rejected)
     return Backtest(
         verdicts=verdicts,
