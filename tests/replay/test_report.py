@@ -281,6 +281,7 @@ def test_a_backtests_page_has_its_verdict_and_title_and_judges_a_hub_by_its_quan
     reader = read(table, write=lambda table, out: saol_es.backtest(table, report=out, **roles))
     found = saol_es.backtest(table, **roles)
     assert (reader.text("h1"), reader.text(".verdict")) == ("Backtest of hub.csv", found.verdict)
+    assert reader.verdict()[0] == "helped"
     assert "saol audit" not in reader.text("main") and "Skill" not in reader.tiles()
     reader.type("2024-02", "2024-02")
     ours, average = [row["wis"] for row in found.scores_by("month") if row["period"] == "2024-02"][:2]
@@ -471,14 +472,14 @@ def test_the_page_says_which_way_the_forecast_ran_and_who_leads_at_the_end(read,
 
 
 def test_any_period_is_judged_against_the_backtests_rivals_and_is_never_said_to_have_helped(read, tmp_path):
-    # Pure noise, on outcomes that are sorted. Combining beats every expert by following the last outcome.
-    noise = np.random.default_rng(0).random((3, 90))
-    days = np.datetime64("2024-01-01") + np.arange(90)
-    outcomes = np.concatenate([np.zeros(60), 9 + noise[:, 60:].sum(axis=0) * np.tile([1, -1], 15)])
-    table = pa.table({"time": days, "y": outcomes, **dict(zip("abc", noise, strict=True))})
+    # From March the outcome stands still. Combining still beats every expert, but only by following it.
+    noise, days = np.random.default_rng(0).random((4, 121)), np.arange(121)
+    outcomes = np.where(days < 60, 10 * noise[3], 0)
+    experts = dict(zip("abc", outcomes + 3 + noise[:3], strict=True))
+    table = pa.table({"time": np.datetime64("2024-01-01") + days, "y": outcomes, **experts})
     reader = read(make_log(tmp_path / "log.saol", table))
     rows = saol_es.backtest(table).scores_by("month")
-    for month, kind in ("2024-02", "not_helped"), ("2024-03", "unclear"):
+    for month, kind in ("2024-02", "unclear"), ("2024-04", "not_helped"):
         reader.type(month, month)
         rmse = {row["name"]: row["rmse"] for row in rows if row["period"] == month}
         found = reader.audited()
@@ -487,7 +488,6 @@ def test_any_period_is_judged_against_the_backtests_rivals_and_is_never_said_to_
         ]
         assert reader.verdict() == (kind, approx(expected, rel=1e-3)) and found.skill > 0.5
         assert "helped" not in reader.text("main")
-    reader.type("2024-02", "2024-02")
     assert reader.text(".answer") == "Not against repeating the newest known outcome:"
     reader.type("2024-01-01", "2024-01-01")
     assert reader.verdict()[0] == "nothing_learned"
