@@ -53,11 +53,13 @@ def status_of(error: SaolError) -> int:
 
 
 def failure_of(error: SaolError) -> Failure:
-    """A query spells its options as Python does. A message may quote text that is not valid UTF-8."""
-    message, place = (
-        text and text.encode(errors="backslashreplace").decode() for text in (str(error), error.place)
-    )
-    return Failure(error.code, message or "", place, error.option)
+    """A query spells its options as Python does, so the error's own text serves."""
+    return Failure(error.code, _as_valid(str(error)), error.place and _as_valid(error.place), error.option)
+
+
+def _as_valid(text: str) -> str:
+    """A message may quote text that is not valid UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def failed(error: Exception, **more: Any) -> Reply:

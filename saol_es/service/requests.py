@@ -37,9 +37,9 @@ class Question(Strict):
     propensity: float | None = None
 
     def call(self) -> Decide:
-        stream: Any = "" if self.stream is None else self.stream
-        context: Any = self.context
-        return Decide(context, self.id, self.time, stream, self.issued, self.decision, self.propensity)
+        return Decide(
+            self.context, self.id, self.time, self.stream, self.issued, self.decision, self.propensity
+        )
 
 
 class Answer(Strict):
@@ -52,9 +52,8 @@ class Answer(Strict):
     known: Time | None = None
 
     def call(self, is_correction: bool) -> Observe:
-        stream: Any = "" if self.stream is None else self.stream
         key = self._moment() if self.id is None else self.id
-        return Observe(key, self.outcome, stream, self.known, is_correction)
+        return Observe(key, self.outcome, self.stream, self.known, is_correction)
 
     def _moment(self) -> datetime:
         try:
@@ -101,7 +100,7 @@ Options = TypeVar("Options", bound=Strict)
 
 QUESTIONS = msgspec.json.Decoder(Question | list[Question])
 ANSWERS = msgspec.json.Decoder(Answer | list[Answer])
-_ALIASES = {"first": "from", "last": "to"}
+_ALIASES = {"first": "from", "last": "to", "by_id": "id"}
 
 
 def options_of(scope: Scope, shape: type[Options]) -> Options:

@@ -324,15 +324,18 @@ def test_errors_advise_what_can_be_done_over_http(client):
     decide(client, "a")
     client.post("/observe", json={"id": "a", "outcome": 2})
     replies = {
-        "send it to /correct": client.post("/observe", json={"id": "a", "outcome": 3}),
-        "An absent one is null": client.post("/observe", json={"id": "a", "outcome": "high"}),
-        'as "time"': client.post("/observe", json={"id": "2024-03-01", "outcome": 3}),
+        "`correct`": client.post("/observe", json={"id": "a", "outcome": 3}),
+        "in JSON null": client.post("/observe", json={"id": "a", "outcome": "high"}),
+        "taken as an id": client.post("/observe", json={"id": "2024-03-01", "outcome": 3}),
         "Write it like": decide(client, "b", time="soon"),
-        "with id=": client.get("/explain?round=17"),
+        "by_id=True": client.get("/explain?round=17"),
     }
     assert [
         reply.json()["message"] for advice, reply in replies.items() if advice not in reply.json()["message"]
     ] == []
+    assert replies["by_id=True"].json()["option"] == "by_id"
+    decide(client, "17")
+    assert client.get("/explain?round=17&by_id=True").json()["round"] == 2
 
 
 def test_metrics_hold_before_any_quantile_is_scored(log):

@@ -157,11 +157,14 @@ class IdIndex:
         if self._size == len(self._hashes):
             self._make_room(1)
         at = self._size
-        if not _claim(self._slots, self._hashes, self._filter, packed_id, at):
-            # The filter suspects one new id in 150, and the general way costs far more than a look.
-            if len(self.rounds_like(self._hashes[at : at + 1])):
-                return False
+        if packed_id == b"\0":
+            self._hashes[at] = NO_ID
+        elif _claim(self._slots, self._hashes, self._filter, packed_id, at):
+            self.has_ids = True
+        # The filter suspects one new id in 150, and the general way costs far more than a look.
+        elif len(self.rounds_like(self._hashes[at : at + 1])):
+            return False
+        else:
             _insert(self._slots, self._hashes, at, at + 1)
-        self._size += 1
-        self.has_ids = self.has_ids or len(packed_id) > 1
+        self._size = at + 1
         return True

@@ -1,6 +1,6 @@
 """Reading one argument of a live call, by the rules for a cell of a file or a feed."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -20,6 +20,9 @@ from saol_es.writing.commit.writer import Writer
 
 # Among an expert's quantiles by level, the key of its point forecast.
 POINT = 0.0
+
+# Many calls share a time or an issue.
+_read_spelled_moment = lru_cache(1_024)(read_moment)
 
 
 def text(call: str, what: str, value: object) -> str:
@@ -44,10 +47,11 @@ def stream_name(call: str, stream: object) -> str:
 
 def moment(call: str, role: str, given: object, writer: Writer) -> float:
     """The "time", or when a round was "issued" or its outcome "known". With no zone, it is in the log's."""
-    # Finding the log's zone may take a query, which a moment with its own zone is spared.
-    needs_zone = getattr(given, "tzinfo", None) is None
     try:
-        return read_moment(given, writer.current_zone() if needs_zone else UTC, role)
+        if not isinstance(given, datetime):
+            return _read_spelled_moment(str(given), writer.current_zone(), role)
+        # Finding the log's zone may take a query, which a moment with its own zone is spared.
+        return read_moment(given, given.tzinfo or writer.current_zone(), role)
     except RecordError as error:
         raise InputError(*error.parts, place=call) from None
 

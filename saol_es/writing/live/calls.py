@@ -44,7 +44,7 @@ class Decide(NamedTuple):
     context: Context = None
     id: str | int | None = None
     time: Moment | None = None
-    stream: str = ""
+    stream: str | int | None = ""
     issued: Moment | None = None
     decision: float | str | None = None
     propensity: float | None = None
@@ -55,7 +55,7 @@ class Observe(NamedTuple):
 
     id: Key
     outcome: Outcome
-    stream: str = ""
+    stream: str | int | None = ""
     known: Moment | None = None
     is_correction: bool = False
 
@@ -101,10 +101,10 @@ class PlainDecide:
         self.time = ABSENT if time is None else moment(method, "time", time, writer)
         self.issued = ABSENT if issued is None else moment(method, "issued", issued, writer)
         self.propensity = ABSENT if propensity is None else number(method, "propensity", propensity)
-        self.decision: Any = None
+        self.decision: Any = decision
         if decision is not None:
-            is_text = problem.is_choice or problem.has_labels
-            self.decision = (text if is_text else number)(method, "decision", decision)
+            read = text if problem.is_choice or problem.has_labels else number
+            self.decision = read(method, "decision", decision)
 
 
 class PlainObserve:
@@ -131,15 +131,17 @@ class PlainObserve:
         self.method, self.is_correction, problem = method, is_correction, writer.problem
         self.number: int | None = None
         self.key: PlainKey
-        if type(key) is Decision:
+        if type(key) is str:
+            self.key = key  # Text that is no valid id names no round, and the general way says why.
+        elif type(key) is Decision:
             if key.is_preview:
                 raise InputError("a preview was never issued, so it has no outcome.", place=method)
             self.key, stream = key.id or -key.round, key.stream
-        elif type(key) is not str and isinstance(key, _MOMENTS):
+        elif isinstance(key, _MOMENTS):
             self.key = moment(method, "time", key, writer)
         else:
             self.key = text(method, "an id", key)
-            if type(key) is not str and isinstance(key, int | Integral) and abs(int(key)) < EXACT_INTEGERS:
+            if isinstance(key, int | Integral) and abs(int(key)) < EXACT_INTEGERS:
                 self.number = int(key)
         self.stream = "" if stream == "" else stream_name(method, stream)
         self.known = self.known_day_end = ABSENT

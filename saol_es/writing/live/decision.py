@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from struct import Struct
 from typing import Any, NamedTuple
 
 from saol_es.model.events import DECIDED, DECISION, ISSUED, KIND, ROUND, TIME, Events
@@ -10,6 +11,7 @@ from saol_es.model.times import to_datetime
 from saol_es.reducer import State
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*", re.ASCII)
+_unpack_number = Struct("d").unpack_from
 
 
 class Naming(NamedTuple):
@@ -55,7 +57,7 @@ class Decision:
     @property
     def round(self) -> int:
         """Its number in the stream, from 1."""
-        return int(self._record[ROUND])
+        return int(_unpack_number(self._bytes, 8 * ROUND)[0])
 
     @property
     def id(self) -> str | None:

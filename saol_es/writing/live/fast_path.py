@@ -116,10 +116,9 @@ class FastPath(EventBuffer):
         values, time, issued = self._fields.of_context(call), call.time, call.issued
         if values is None or (issued == issued and not self._takes_timing):
             return None
-        foreign = ABSENT if call.decision is None else call.decision
-        if foreign is not ABSENT and not (
-            self._settings.problem_type.is_numeric and abs(foreign) <= MAX_MAGNITUDE
-        ):
+        if (foreign := call.decision) is None:
+            foreign = ABSENT
+        elif not (self._settings.problem_type.is_numeric and abs(foreign) <= MAX_MAGNITUDE):
             return None
         time = time if time == time else time_ns() // 1000 + 0.0
         self._pack_into(

@@ -16,6 +16,7 @@ from saol_es.writing.changes import needed_for
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
+from saol_es.writing.live.arguments import text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
 from saol_es.writing.live.decision import Decision, as_preview, decide_each
 from saol_es.writing.live.fast_path import FastPath, fast_path_of
@@ -57,6 +58,7 @@ def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
     name = calls[0].stream
     has_ids = any(call.number is not None for call in calls) and writer.current(name).index().has_ids
     keys = [call.key if has_ids or call.number is None else -call.number for call in calls]
+    keys = [text(calls[0].method, "an id", key) if type(key) is str else key for key in keys]
     known = [call.known for call in calls]
     if any(call.known_day_end is not ABSENT for call in calls):
         times = _times_of(writer.current(name), keys)
