@@ -17,7 +17,7 @@ from saol_es.model.settings import Settings
 from saol_es.model.times import to_datetime
 from saol_es.model.timing import describe
 from saol_es.model.zones import parse_zone
-from saol_es.storage.sealed import REJECTED, ROLES, read_note
+from saol_es.storage.sealed import REJECTED
 
 _ALWAYS_SHOWN = ("problem", "loss", "meta", "learner", "seed", "revision", "format")
 
@@ -136,7 +136,7 @@ def status(log: Log) -> Status:
             late_outcomes=sum(map(_late_outcomes, tips)),
             mean_lag=sum(tip.total_lag for tip in tips) / lagged if lagged else None,
             longest_lag=max(tip.longest_lag for tip in tips) if lagged else None,
-            timing=timing_of(history, tips) if tips else None,
+            timing=_timing(history, tips) if tips else None,
             timezone=zone,
             pruned_rounds=sum(tip.rounds for tip in cuts),
             pruned_through=latest([tip.latest_time for tip in cuts]),
@@ -149,7 +149,7 @@ def status(log: Log) -> Status:
                 )
                 for earlier, era in zip(history.eras, history.eras[1:], strict=False)
             ),
-            roles={role: name for role, name in (read_note(history.store, ROLES) or {}).items() if name},
+            roles={role: name for role, name in history.roles.items() if role != "assumed"},
         )
 
 
@@ -157,14 +157,10 @@ def _late_outcomes(tip: Tip) -> int:
     return tip.events - tip.rounds - tip.corrections
 
 
-def timing_of(history: History, tips: Collection[Tip]) -> str:
-    """The timing of those streams, in words."""
+def _timing(history: History, tips: Collection[Tip]) -> str:
     settings, used = history.settings, reduce(or_, (tip.used_fields for tip in tips), 0)
-    if (
-        settings.assumes_timing
-        and not used >> ISSUED & 1
-        and all(tip.settled == _late_outcomes(tip) for tip in tips)
-    ):
+    is_live = not used >> ISSUED & 1 and all(tip.settled == _late_outcomes(tip) for tip in tips)
+    if settings.assumes_timing and is_live:
         return "live: an outcome is learned when it arrives."
     return describe(
         settings,
@@ -172,4 +168,5 @@ def timing_of(history: History, tips: Collection[Tip]) -> str:
         has_issued=bool(used >> ISSUED & 1),
         has_known=bool(used >> KNOWN & 1),
         zone=history.zone or "UTC",
+        assumed=history.assumed,
     )

@@ -113,6 +113,7 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
             has_known=has_known,
             zone=logs_zone,
             is_live=kinds[0] != WHOLE_ROUND,
+            assumed=past.blocks.log.assumed if has_issued or has_known else None,
         ),
         **_knowledge(StreamHistory(past.blocks, places[0] - 1, corrected=False), trace, zone),
         absent=tuple(name for name, present in zip(opening.columns, is_present, strict=True) if not present),

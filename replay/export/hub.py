@@ -19,7 +19,6 @@ from saol_es.model.timing import issue_moments
 from saol_es.replay.export.arrow_columns import MOMENT
 from saol_es.replay.export.hub_config import DATE, Hub, Key, Task, text_of
 from saol_es.storage import Location
-from saol_es.storage.sealed import ROLES, read_note
 
 # What a hub calls the moments, for a log that has no name of its own for them.
 _MOMENTS = {"issued": (ISSUED, "reference_date"), "time": (TIME, "target_end_date")}
@@ -49,7 +48,7 @@ class HubRows:
                 Option("quantiles"),
                 ".",
             )
-        roles = read_note(history.store, ROLES) or {}
+        roles = history.roles
         self._streams = _stream_columns(roles.get("stream"), history.stream_names(stream))
         self._moments = {
             roles[role] if roles.get(role) and "," not in roles[role] else usual: field
@@ -139,7 +138,7 @@ class HubRows:
     ) -> pa.RecordBatch:
         levels, values = np.array(self._layout.levels), np.full(quantiles.shape, np.nan)
         for task in set(tasks):
-            cells = np.ix_([one is task for one in tasks], np.isin(levels, task.levels))
+            cells = np.ix_(np.array([one is task for one in tasks]), np.isin(levels, task.levels))
             values[cells] = (
                 np.clip(
                     quantiles[cells].round() if task.is_whole else quantiles[cells], task.least, task.most

@@ -14,6 +14,7 @@ from saol_es.display import Displayed, Table, View, fields_of
 from saol_es.display.table import text_of
 from saol_es.history import History, Log, reading
 from saol_es.model.errors import DamagedCacheWarning, InputError
+from saol_es.model.options import Option, Phrase
 from saol_es.model.times import to_datetime
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
 from saol_es.replay.verify.archives import check_archive
@@ -23,11 +24,11 @@ from saol_es.replay.verify.stretches import replay_all
 from saol_es.storage import Location
 from saol_es.storage.sealed import checked_notes
 
-_WARNINGS = {
+_WARNINGS: dict[str, str | Phrase] = {
     "backdated": "Backdated rounds were added with a time earlier than their stream had already reached.",
     "predated": "Predated rounds claim a commit from before the checkpoint, which does not hold it.",
     "corrected": "Corrected rounds have another outcome now. `saol audit --no-corrections` scores the first.",
-    "pruned_events": "Pruned events were not checked. Pass --archive to check them.",
+    "pruned_events": ("Pruned events were not checked. Pass ", Option("archive"), " to check them."),
     "unarchived_events": "The archive lacks late outcomes or corrections of pruned rounds, so its audits "
     "miss them. Run the same `saol prune` again.",
     "due_in_other_zones": "Some outcomes were learned by the days of another zone than the log's. Unless its "

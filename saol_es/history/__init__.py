@@ -7,7 +7,8 @@
 `cursor` and `ids` load numba, so they are imported by name, where they are needed.
 """
 
-from saol_es.history.eras import Era, record_change, record_creation
+from saol_es.history.catalog import record_change, record_creation
+from saol_es.history.eras import Era
 from saol_es.history.log import History, Log, reading
 from saol_es.history.span import EVERYTHING, Span
 from saol_es.history.stream import StreamHistory

@@ -110,11 +110,6 @@ class Blocks:
             raise damaged(self.name, number, "what was kept of it when it was pruned is missing or changed")
         return rows[0], codec.open_envelope(self.name, *rows[0][:2]), hashes
 
-    def pruned_columns(self) -> tuple[str, ...]:
-        """The stream's columns at the cut."""
-        header = self.pruned_row(self.pruned.block)[1].header if self.first else None
-        return header.columns if header else ()
-
     def tip_before(self, number: int) -> Tip:
         return self[number - 1].tip if number > self.first else self.pruned
 

@@ -1,23 +1,28 @@
 """What a log says of itself, with no event read: its settings, its notes and where its streams end."""
 
+import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from saol_es.history.eras import chained
-from saol_es.model.errors import DamagedLogError, InputError, StaleWriteError
+from saol_es.history.eras import Era, chained
+from saol_es.model.errors import ConflictError, DamagedLogError, InputError, StaleWriteError
+from saol_es.model.settings import Settings
 from saol_es.storage.codec import Tip, damaged, open_envelope
 from saol_es.storage.sealed import (
+    BEGUN,
     ERAS,
     LEAST_SIZE,
     PRUNED,
     REPLAYED,
+    ROLES,
     SETTINGS,
     TIMEZONE,
+    pack_note,
     read_note,
     unpack_note,
 )
-from saol_es.storage.store import Store
+from saol_es.storage.store import Change, Store
 
 
 class Catalog:
@@ -62,6 +67,16 @@ class Catalog:
         """The name of the log's time zone, if it was given one."""
         zone: str | None = read_note(self.store, TIMEZONE)
         return zone
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """By role, the columns that the log's sources were read from."""
+        return {role: name for role, name in (read_note(self.store, ROLES) or {}).items() if name}
+
+    @property
+    def assumed(self) -> str | None:
+        """What was assumed, if issue or known times had to be filled in."""
+        return self.roles.get("assumed")
 
     @property
     def format(self) -> int:
@@ -110,3 +125,31 @@ class Catalog:
     def head(self) -> str:
         """The hash of the whole history."""
         return self.era.combined({name: tip.head for name, tip in self.tips().items()})
+
+
+def record_creation(change: Change, settings: Settings) -> None:
+    """Add to a change what makes a new log."""
+    change.expected_notes[SETTINGS] = None
+    change.notes[SETTINGS] = pack_note(SETTINGS, settings.to_bytes())
+    change.format = max(change.format, settings.format)
+
+
+def record_change(log: Catalog, change: Change, settings: Settings) -> None:
+    """Add to a change what gives the log these settings. Once that is committed, open the log anew."""
+    tips = log.read_tips()
+    if len(log.eras) == 1 and not tips:
+        record_creation(change, settings)
+        change.expected_notes[BEGUN] = None
+    elif settings.problem != log.settings.problem:
+        raise ConflictError(
+            f"the log's problem is {log.settings.problem}, and its events fit no other. Name a new log."
+        )
+    else:
+        starts = {name: (tip.events, tip.rounds) for name, tip in log.pruned.items()}
+        # Commit times order a change among the events, even after the clock was set back.
+        earlier = (log.era.committed, *(tip.committed for tip in tips.values()))
+        now = max(time.time_ns() // 1000, max(earlier) + 1)
+        era = Era(len(log.eras), settings, b"", log.zone or "UTC", starts, now)
+        change.notes[ERAS] = pack_note(ERAS, [one.as_stored() for one in (*log.eras[1:], era)])
+        change.format = max(change.format, 2)
+    change.expected_notes |= {name: log.packed_note(name) for name in (SETTINGS, ERAS, PRUNED)}

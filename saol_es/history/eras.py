@@ -1,21 +1,15 @@
 """A log's settings over its life. Each change begins an era, whose hash is chained to the one before."""
 
 import hashlib
-import time
 from collections.abc import Mapping
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgpack
 from attrs import field, frozen
 
-from saol_es.model.errors import ConflictError, DamagedLogError
+from saol_es.model.errors import DamagedLogError
 from saol_es.model.settings import Settings
-from saol_es.storage.sealed import BEGUN, ERAS, PRUNED, SETTINGS, pack_note
-from saol_es.storage.store import Change
-
-if TYPE_CHECKING:
-    from saol_es.history.catalog import Catalog
 
 # These follow from other settings, and mean nothing to a user by themselves.
 _UNSHOWN = ("assumes_timing", "learner_revision", "loss_revision")
@@ -78,31 +72,3 @@ def differences(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
         for name, value in after.items()
         if value != before[name] and name not in _UNSHOWN
     }
-
-
-def record_creation(change: Change, settings: Settings) -> None:
-    """Add to a change what makes a new log."""
-    change.expected_notes[SETTINGS] = None
-    change.notes[SETTINGS] = pack_note(SETTINGS, settings.to_bytes())
-    change.format = max(change.format, settings.format)
-
-
-def record_change(log: "Catalog", change: Change, settings: Settings) -> None:
-    """Add to a change what gives the log these settings. Once that is committed, open the log anew."""
-    tips = log.read_tips()
-    if len(log.eras) == 1 and not tips:
-        record_creation(change, settings)
-        change.expected_notes[BEGUN] = None
-    elif settings.problem != log.settings.problem:
-        raise ConflictError(
-            f"the log's problem is {log.settings.problem}, and its events fit no other. Name a new log."
-        )
-    else:
-        starts = {name: (tip.events, tip.rounds) for name, tip in log.pruned.items()}
-        # Commit times order a change among the events, even after the clock was set back.
-        earlier = (log.era.committed, *(tip.committed for tip in tips.values()))
-        now = max(time.time_ns() // 1000, max(earlier) + 1)
-        era = Era(len(log.eras), settings, b"", log.zone or "UTC", starts, now)
-        change.notes[ERAS] = pack_note(ERAS, [one.as_stored() for one in (*log.eras[1:], era)])
-        change.format = max(change.format, 2)
-    change.expected_notes |= {name: log.packed_note(name) for name in (SETTINGS, ERAS, PRUNED)}
