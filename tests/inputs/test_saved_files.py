@@ -26,6 +26,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned with spaces": CLEAN.replace(",", "   "),
+    "spaces and decimal commas": "time y gam gbm\n2024-01-30 1,5 2,25 NA\n2024-01-31 -3 4 5,5\n",
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": f'{HEADER}\n2024-01-30,"1,5","2,25",\n2024-01-31,-3,4,"5,5"\n',

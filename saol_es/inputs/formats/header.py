@@ -19,8 +19,7 @@ from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_LINE_BYTES
 from saol_es.model.options import Option
 
-# Spaces also occur within names, times and numbers, so they are the last resort.
-_DELIMITERS = ",;\t| "
+_DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 1 << 17
 _NUMBER_OR_TIME = re.compile(r"[-+$€£]?[.,]?\d[-+\d.,:/ eETZ%]*")
@@ -38,7 +37,7 @@ class _Row(NamedTuple):
 
 
 class _Split(NamedTuple):
-    """The first lines as one separator splits them. The greater of two is the likelier."""
+    """The first lines as one separator splits them."""
 
     is_named: bool
     data_count: int
@@ -46,6 +45,12 @@ class _Split(NamedTuple):
     delimiter: str
     # The header, and the rows below it.
     rows: list[_Row]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is a row of names, one of them known, above data of the same width."""
+        has_data = self.is_named and self.data_count and not self.rows[0].data_count
+        return bool(has_data) and self.width == len(self.rows[1].cells) > 2
 
 
 @frozen
@@ -66,7 +71,10 @@ def find_header(blocks: Iterator[Lines], request: Request) -> tuple[Header, Line
     lines = Lines.split(b"", 1)
     for block in blocks:
         lines = lines.followed_by(block)
-        best = _best_split(texts := _sample(lines), request)
+        texts = _sample(lines)
+        # Most files plainly begin with their header, and a folder may have thousands of them.
+        if not (best := _best_split(texts[:2], request)).is_plain:
+            best = _best_split(texts, request)
         if len(texts) < len(lines) or (best.rows[1:] and (best.is_named or best.data_count)):
             break
     if not best.rows:
@@ -105,13 +113,16 @@ def _best_split(texts: list[str], request: Request) -> _Split:
     delimiters, expected = request.dialect.delimiter or _DELIMITERS, request.expected_names()
     if texts and (hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', texts[0])):
         texts, delimiters = ["", *texts[1:]], request.dialect.delimiter or hint[1]
-    best, whole = _split(texts, delimiters[0], expected, request), "".join(texts)
-    for delimiter in delimiters[1:]:
-        if delimiter in whole and (delimiter != " " or best.width < 2):
-            other = _split(texts, delimiter, expected, request)
-            if other[:3] > best[:3] and (delimiter != " " or other.is_named or other.data_count):
-                best = other
-    return best
+    whole = "".join(texts)
+    found = [delimiters[0], *(delimiter for delimiter in delimiters[1:] if delimiter in whole)]
+    splits = [_split(texts, delimiter, expected, request) for delimiter in found]
+    # Spaces also occur within names and times, so they count only if nothing else splits the header.
+    if len(delimiters) > 1 and " " in whole:
+        spaced = _split(texts, " ", expected, request)
+        is_last_resort = all(split.width < 2 for split in splits) and (spaced.is_named or spaced.data_count)
+        if is_last_resort or (spaced.is_plain and set(delimiters).isdisjoint("".join(spaced.rows[0].cells))):
+            splits.append(spaced)
+    return max(splits, key=lambda split: (split.is_named, split.data_count, split.width))
 
 
 def _split(texts: list[str], delimiter: str, expected: set[str], request: Request) -> _Split:
@@ -126,15 +137,6 @@ def _split(texts: list[str], delimiter: str, expected: set[str], request: Reques
                 cells, end, len(filled), data_count, not (is_note or expected.isdisjoint(map(folded, filled)))
             )
         )
-        # Most files plainly begin with their header, and a folder may have thousands of them.
-        first = rows[0]
-        if (
-            len(rows) == 2
-            and first.is_named
-            and first.width == len(cells) > 2
-            and data_count > first.data_count == 0
-        ):
-            break
     if not rows:
         return _Split(False, 0, 0, delimiter, rows)
     rows = rows if request.dialect.skip_rows is not None else rows[_header_position(rows) :]
