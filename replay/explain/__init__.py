@@ -125,7 +125,7 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         intervals=interval_table(trace.candidates, names),
         quantile_intervals=interval_table(trace.quantile_candidates, [*map(level_name, settings.quantiles)]),
         events=Table(
-            {"event": places, "kind": [KIND_NAMES[kind] for kind in kinds]}
+            {"event": list[Any](places), "kind": [KIND_NAMES[kind] for kind in kinds]}
             | {"committed": [to_local(past.committed_at(place), zone) for place in places]}
             | {name: [row[name] for row in rows] for name in ("outcome", "loss")}
             | ({"known": [to_local(known, zone) for known in events.records[:, KNOWN]]} if has_known else {})

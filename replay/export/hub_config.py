@@ -95,7 +95,7 @@ class Hub:
 
 def text_of(moment: datetime | None) -> str | None:
     """Midnight is written as a date."""
-    return moment and re.sub(r"T00:00:00[+-].*", "", moment.isoformat())
+    return re.sub(r"T00:00:00[+-].*", "", moment.isoformat()) if moment else None
 
 
 def _text(value: object) -> str:

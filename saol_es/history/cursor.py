@@ -100,6 +100,7 @@ class Cursor:
         self._require_indexes(events)
         state, records = self._ready_for(header), events.records.copy()
         self._state = None
+        described: Floats | None
         if describes and state.labels:
             described = np.array([state.decide(records, row) for row in range(len(records))])
         else:

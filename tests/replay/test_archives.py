@@ -51,6 +51,19 @@ def test_an_archive_that_agrees_only_up_to_the_cut_is_refused(forge, found):
         saol_es.prune("log", CUT, archive="fake")
 
 
+def test_an_interrupted_backup_to_a_database_leaves_nothing_in_the_next(postgres, monkeypatch):
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("saol_es.replay.copying.copier.BYTES_PER_COMMIT", 1)
+    saol_es.prune(make_log("log", ROWS), CUT)
+    with pytest.raises(KeyboardInterrupt):
+        saol_es.backup("log", url := postgres.new_log(), on_progress=interrupt)
+    saol_es.backup(make_log("other", ROWS[:9]), url)
+    checked = saol_es.verify(url)
+    assert (checked.head, checked.state, checked.pruned_events) == (*hashes("other"), None)
+
+
 def test_a_new_archive_is_as_private_as_its_log():
     Path(make_log("log", ROWS)).chmod(0o600)
     saol_es.prune("log", CUT, archive="old")
