@@ -39,7 +39,6 @@ class Cells:
     # The text of a row as the source has it.
     raw: Callable[[int], str]
     rejects: Sequence[Reject] = ()
-    notices: tuple[str, ...] = ()
     progress: float | None = None
     # For records, each of which brings its own: the names of a row's values.
     names_of: Callable[[int], Collection[str]] | None = None
