@@ -54,7 +54,7 @@ def test_decisions_are_those_of_ingest_and_mlpol_runs_at_the_same_timing():
             assert by_name(found.scores)[name]["rmse"] == approx(saol_es.audit(ledger).rmse, rel=1e-12)
             if not settings:
                 assert found.decisions["decision"] == saol_es.export_table(ledger)["decision"]
-    assert "assumed" in found.audit.timing and "delay=" in str(found)
+    assert "assumed" in found.audit.timing and "or a delay" in str(found)
 
 
 def test_each_expert_is_scored_beside_us_and_the_average_on_its_own_rounds():
@@ -316,6 +316,26 @@ def test_experts_that_give_only_quantiles_are_judged_by_those():
     found = backtest(pd.concat(models), model="model", value="value", level="level")
     assert found.verdict.startswith("Combining the quantiles") and "RMSE" not in str(found)
     assert str(found.audit).startswith("WIS") and "RMSE" not in str(found.audit)
+
+
+def test_an_official_ensemble_is_scored_by_its_quantiles_and_not_mixed_in():
+    random, times = np.random.default_rng(0), pd.date_range("2024-01-01", periods=100)
+    outcomes, levels = 10 + random.normal(size=100).cumsum(), np.array([0.1, 0.5, 0.9])
+    models = {
+        name: outcomes[:, None] + random.normal(size=(100, 1)) + [-1, 0, 1] for name in ("a", "b", "hub")
+    }
+    long = pd.concat(
+        pd.DataFrame({"time": times, "y": outcomes, "model": name, "level": level, "value": values})
+        for name, quantiles in models.items()
+        for level, values in zip(levels, quantiles.T, strict=True)
+    )
+    long = long[(long.model != "hub") | (long.time >= times[10])]
+    roles = {"model": "model", "value": "value", "level": "level"}
+    found, without = backtest(long, decision="hub", **roles), backtest(long[long.model != "hub"], **roles)
+    errors, scores = (outcomes[:, None] - models["hub"])[10:], by_name(found.scores)
+    assert scores["issued"]["wis"] == approx(2 * np.maximum(levels * errors, (levels - 1) * errors).mean())
+    assert scores["combined"] == by_name(without.scores)["combined"] and "hub" not in scores
+    assert "90 rounds with a logged decision" in found.verdict
 
 
 def test_names_stay_text_and_cannot_pass_for_ours():

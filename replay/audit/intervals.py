@@ -19,9 +19,7 @@ _CELLS_PER_WINDOW_TASK = 1 << 21
 def worst_interval(selection: Selection, standing: Standing, expected: bool) -> tuple[int, int]:
     """Its first and last round. The selection must share a round with some expert."""
     work = partial(_stretch, tuple(standing.rivals), expected)
-    _, first, last, _ = scans.greatest_across(
-        np.concatenate([*selection.map(work, selection.cut(CELLS_PER_TASK))])
-    )
+    _, first, last, _ = scans.greatest_across(np.array([*selection.map(work, selection.cut(CELLS_PER_TASK))]))
     return int(first), int(last)
 
 
@@ -33,13 +31,12 @@ def _regrets(selection: Selection, expected: bool) -> Iterator[tuple[tuple[str, 
 
 
 def _stretch(names: tuple[str, ...], expected: bool, selection: Selection, part: tuple[int, int]) -> Floats:
-    stretch, places = scans.blank_stretches(1, len(names)), Places(names)
+    stretch, places = scans.blank_stretch(len(names)), Places(names)
     for columns, rounds, regrets in _regrets(selection.between(*part), expected):
         rows, numbers = places.among(columns)
-        present = np.ascontiguousarray(stretch[:, numbers])
-        regrets = regrets if len(rows) == len(regrets) else regrets[rows]
-        scans.extend_stretches(present, regrets, rounds, np.array([0, len(rounds)]))
-        stretch[:, numbers] = present
+        present = stretch[numbers]
+        scans.extend_stretch(present, regrets if len(rows) == len(regrets) else regrets[rows], rounds)
+        stretch[numbers] = present
     return stretch
 
 

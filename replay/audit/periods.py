@@ -13,7 +13,7 @@ from saol_es.model.times import to_datetime
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Standing
 from saol_es.replay.ranges import last_moment, period_of
-from saol_es.replay.scoring import by_group, score
+from saol_es.replay.scoring import by_group, sum_rounds
 
 
 def standings_by_period(
@@ -43,5 +43,7 @@ def standings_by_horizon(selection: Selection, zone: tzinfo) -> Iterator[tuple[f
     from saol_es.replay.scoring.groups import horizons_of, is_monthly  # Loads pyarrow.
 
     in_months = is_monthly((events.records for events in selection.stream.events()), zone)
-    tables = score(selection.settings, selection.batches(), lambda some: horizons_of(some, zone, in_months))
+    tables = sum_rounds(
+        selection.settings, selection.batches(), lambda some: horizons_of(some, zone, in_months)
+    )
     return ((horizon, Standing.of_tables(some)) for horizon, some in by_group(tables).items())

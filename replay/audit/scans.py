@@ -6,7 +6,7 @@ and an interval counts for a rival only if it holds a shared round.
 
 import numpy as np
 
-from saol_es.model.events import Floats, Ints
+from saol_es.model.events import Floats
 from saol_es.reducer.compiler.compiling import compiled
 
 # A stretch of rounds, summed up for one rival: its whole regret, and the greatest of an interval that
@@ -16,33 +16,42 @@ FIELDS = 8
 NONE = float("-inf")
 
 
-def blank_stretches(count: int, rivals: int) -> Floats:
-    stretches = np.zeros((count, rivals, FIELDS))
-    stretches[..., [HEAD, TAIL, BEST]] = NONE
-    return stretches
+def blank_stretch(rivals: int) -> Floats:
+    stretch = np.zeros((rivals, FIELDS))
+    stretch[:, [HEAD, TAIL, BEST]] = NONE
+    return stretch
 
 
 @compiled
-def extend_stretches(stretches: Floats, regrets: Floats, rounds: Floats, cuts: Ints) -> None:
-    """Add columns cuts[k] up to cuts[k + 1] to the end of stretch k (Kadane's algorithm)."""
-    for index in range(len(cuts) - 1):
-        for rival in range(len(regrets)):
-            held, row = stretches[index, rival], regrets[rival]
-            total, head, tail, best = held[TOTAL], held[HEAD], held[TAIL], held[BEST]
-            tail_first = held[TAIL_FIRST]
-            for column in range(cuts[index], cuts[index + 1]):
-                regret, number = row[column], rounds[column]
-                if regret != regret:
-                    continue
-                total += regret
-                tail_first = tail_first if tail > 0.0 else number
-                tail = max(tail, 0.0) + regret
-                if total > head:
-                    head, held[HEAD_LAST] = total, number
-                if tail > best:
-                    best, held[BEST_FIRST], held[BEST_LAST] = tail, tail_first, number
-            held[TOTAL], held[HEAD], held[TAIL], held[BEST] = total, head, tail, best
-            held[TAIL_FIRST] = tail_first
+def extend_stretch(stretch: Floats, regrets: Floats, rounds: Floats) -> None:
+    """Add these rounds to its end, by Kadane's algorithm."""
+    for rival in range(len(regrets)):
+        held, row = stretch[rival], regrets[rival]
+        total, head, tail, best, tail_first = (
+            held[TOTAL],
+            held[HEAD],
+            held[TAIL],
+            held[BEST],
+            held[TAIL_FIRST],
+        )
+        for column in range(len(rounds)):
+            regret, number = row[column], rounds[column]
+            if regret != regret:
+                continue
+            total += regret
+            tail_first = tail_first if tail > 0.0 else number
+            tail = max(tail, 0.0) + regret
+            if total > head:
+                head, held[HEAD_LAST] = total, number
+            if tail > best:
+                best, held[BEST_FIRST], held[BEST_LAST] = tail, tail_first, number
+        held[TOTAL], held[HEAD], held[TAIL], held[BEST], held[TAIL_FIRST] = (
+            total,
+            head,
+            tail,
+            best,
+            tail_first,
+        )
 
 
 @compiled

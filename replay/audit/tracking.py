@@ -23,7 +23,7 @@ def best_sequence(selection: Selection, standing: Standing, switches: int, promi
     for (expert, first), (_, after) in zip(path, [*path[1:], (0, selection.last + 1)], strict=True):
         rival = Standing.of(selection.between(first, after - 1)).rivals.get(names[expert], Rival(0, 0, 0, 0))
         rows.append((first, after - 1, names[expert], int(rival.rounds), rival.loss, float(rival.regret)))
-    is_drawn = selection.settings.problem_type.is_choice
+    is_drawn = "expected_regret" in selection.settings.problem_type.figures
     segments = Table.from_rows(("first", "last", "expert", "rounds", "loss", "regret"), rows)
     return Tracking(
         switches=switches,

@@ -19,7 +19,7 @@ from saol_es.model.sum_tables import Measures, SumTable
 Tables = dict[str, SumTable]
 
 
-def score(
+def sum_rounds(
     settings: Settings, batches: Iterable[Events], by: Callable[[Floats], Floats] | None = None
 ) -> Tables:
     """Sum rounds, which have one record each. `by` gives the key of each record's group."""

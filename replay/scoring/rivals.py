@@ -1,6 +1,8 @@
 """The simple forecasts that combining has to beat, beside the best expert."""
 
 import numpy as np
+from attrs import define, field
+from numpy.typing import NDArray
 
 from saol_es.history import StreamHistory
 from saol_es.model.events import (
@@ -56,47 +58,88 @@ def newest_known_outcomes(stream: StreamHistory) -> Floats:
 
     It is NaN where there was none. Where an outcome is not one number, it is 0 if there was any.
     """
-    parts = []
+    following, found = _Following(stream.settings, stream.pruned.rounds), [np.empty(0)]
     for block, start, stop in stream.parts():
         settings = stream.blocks.log.eras[block.header.era].settings
-        records = block.events.records[start:stop, : OUTCOME + 1].T.copy()
-        # How many rounds must be decided before an outcome is learned, by the settings that count rounds.
-        wait = np.ceil(records[ROUND] / settings.together) * settings.together + settings.delay
-        if settings.delay_microseconds:
-            records[DUE] = np.fmax(records[DUE], records[TIME] + settings.delay_microseconds)
-        parts.append(np.vstack([records, wait]))
-    events, pruned = np.hstack(parts), stream.pruned.rounds
-    opens, brings = events[KIND] <= DECIDED, (events[KIND] == WHOLE_ROUND) | (events[KIND] == OBSERVED)
-    rounds, outcomes = events.compress(opens, axis=1), events.compress(brings, axis=1)
-    in_time = _first_in_time(stream.settings, rounds.T, outcomes.T, pruned)
-    firsts = np.max([opens.cumsum()[brings], outcomes[-1].astype(np.int64) - pruned, in_time], axis=0)
-    by_age = np.lexsort((outcomes[ROUND], np.nan_to_num(outcomes[TIME], nan=-np.inf)))
-    # For each round, the greatest rank in age among the outcomes that it is the first to learn from.
-    newest = np.full(rounds.shape[1] + 1, -1)
-    np.maximum.at(newest, np.minimum(firsts, rounds.shape[1])[by_age], np.arange(len(by_age)))
-    values: Floats = np.append(np.nan_to_num(outcomes[OUTCOME])[by_age], ABSENT)
-    return values[np.maximum.accumulate(newest[:-1])]
+        found.append(following.take(block.events.records[start:stop, : OUTCOME + 1], settings))
+    return np.concatenate(found)
 
 
-def _first_in_time(settings: Settings, rounds: Floats, outcomes: Floats, pruned: int) -> Ints:
-    """For each outcome, the place of the first round that was issued once it was due, as the reducer has it.
+# Of an outcome: its round's time and number, its value, and when a decision may learn from it. That is from
+# round `least` on, once the decision is issued at `due` or its round is `latest`, and forecasts a time `after`.
+_OUTCOME = np.dtype([(name, "f8") for name in ("time", "round", "value", "least", "due", "latest", "after")])
 
-    In a log whose rounds are out of order this may be too early, which only makes the rival harder to beat.
+
+@define
+class _Following:
+    """Follows the reducer's timing through a stream, a block at a time, so that memory stays small.
+
+    In a log whose rounds are out of order it may learn too early, which only makes the rival harder to beat.
     """
-    moments, due = np.nan_to_num(issue_moments(rounds), nan=-np.inf), outcomes[:, DUE]
-    firsts = np.maximum.accumulate(moments).searchsorted(due)
-    is_by_time = np.isnan(outcomes[:, KNOWN])
-    if settings.assumes_timing:
-        places = outcomes[:, ROUND].astype(np.int64) - 1 - pruned
-        _, day_starts, days = np.unique(due, return_index=True, return_inverse=True)
-        group_ends = (
-            places + LARGEST_ASSUMED_GROUP - (places - places[day_starts][days]) % LARGEST_ASSUMED_GROUP
+
+    settings: Settings
+    opened: int
+    # The newest outcome that has been learned, and those that have not been yet.
+    outcomes: NDArray[np.void] = field(factory=lambda: np.empty(0, _OUTCOME))
+    # When the last round was issued; the latest issue; and the latest time that any issue began with.
+    last_issue: float = np.nan
+    latest_issue: float = -np.inf
+    latest_start: float = -np.inf
+    # Where the timing is assumed: the first round of each day, by when that day's outcomes are due.
+    day_starts: dict[float, float] = field(factory=dict)
+
+    def take(self, events: Floats, era: Settings) -> Floats:
+        """The newest known outcome for each round that these events open."""
+        rounds = events[events[:, KIND] <= DECIDED]
+        outcomes = np.append(self.outcomes, self._brought(events, era))
+        self.outcomes = outcomes = outcomes[np.lexsort((outcomes["round"], outcomes["time"]))]
+        if not len(rounds):
+            return np.empty(0)
+        firsts = self._first_to_learn(rounds, outcomes)
+        # For each round, the last of the sorted outcomes that it knows, or -1.
+        newest = np.full(len(rounds) + 1, -1)
+        np.maximum.at(newest, firsts, np.arange(len(outcomes)))
+        newest = np.maximum.accumulate(newest[:-1])
+        # No outcome that is older than the newest known one can ever be the newest.
+        self.outcomes, self.opened = outcomes[max(newest[-1], 0) :], self.opened + len(rounds)
+        return np.append(outcomes["value"], ABSENT)[newest]
+
+    def _brought(self, events: Floats, era: Settings) -> NDArray[np.void]:
+        brings = (events[:, KIND] == WHOLE_ROUND) | (events[:, KIND] == OBSERVED)
+        opened = self.opened + (events[:, KIND] <= DECIDED).cumsum()[brings]
+        records = events[brings].T
+        numbers, times, is_by_time = records[ROUND], records[TIME], np.isnan(records[KNOWN])
+        due = np.fmax(records[DUE], times + (era.delay_microseconds or np.nan))
+        found = np.empty(len(numbers), _OUTCOME)
+        found["time"], found["round"] = np.nan_to_num(times, nan=-np.inf), numbers
+        found["value"], found["due"] = np.nan_to_num(records[OUTCOME]), np.nan_to_num(due, nan=-np.inf)
+        found["least"] = 1 + np.maximum(opened, np.ceil(numbers / era.together) * era.together + era.delay)
+        # Whoever still forecasts a time does not know its outcome, unless the outcome says when it was known.
+        found["after"] = np.where(is_by_time & ~np.isnan(due), times, np.nan)
+        found["latest"] = np.inf
+        if self.settings.assumes_timing:
+            assumed = is_by_time & np.isnan(records[ISSUED]) & ~np.isnan(due)
+            found["latest"][assumed] = self._after_groups(numbers[assumed], due[assumed])
+        return found
+
+    def _after_groups(self, numbers: Floats, due: Floats) -> Floats:
+        """A very full day is learned in groups. For each round, this is the first one after its group."""
+        days, firsts, places = np.unique(due, return_index=True, return_inverse=True)
+        starts = np.array(list(map(self.day_starts.setdefault, days.tolist(), numbers[firsts].tolist())))
+        return np.asarray(
+            numbers + LARGEST_ASSUMED_GROUP - (numbers - starts[places]) % LARGEST_ASSUMED_GROUP
         )
-        firsts = np.where(is_by_time & np.isnan(outcomes[:, ISSUED]), np.minimum(firsts, group_ends), firsts)
-    # Whoever still forecasts a time does not know its outcome. An issue's first round has its earliest time.
-    starts_issue = np.append(True, moments[1:] != moments[:-1])
-    earliest = np.where(starts_issue, np.nan_to_num(rounds[:, TIME], nan=np.inf), -np.inf)
-    past = np.maximum.accumulate(earliest).searchsorted(
-        np.nan_to_num(outcomes[:, TIME], nan=-np.inf), "right"
-    )
-    return np.where(np.isnan(due), 0, np.where(is_by_time, np.maximum(firsts, past), firsts))
+
+    def _first_to_learn(self, rounds: Floats, outcomes: NDArray[np.void]) -> Ints:
+        """For each outcome, the place of the first of these rounds to learn from it, or their count."""
+        moments = np.nan_to_num(issue_moments(rounds), nan=-np.inf)
+        # An issue's first round has its earliest time.
+        starts_issue = moments != np.append(self.last_issue, moments[:-1])
+        starts = np.where(starts_issue, np.nan_to_num(rounds[:, TIME], nan=np.inf), -np.inf)
+        issues = np.maximum(np.maximum.accumulate(moments), self.latest_issue)
+        starts = np.maximum(np.maximum.accumulate(starts), self.latest_start)
+        self.last_issue, self.latest_issue, self.latest_start = moments[-1], issues[-1], starts[-1]
+        in_time = np.minimum(issues.searchsorted(outcomes["due"]), outcomes["latest"] - self.opened - 1)
+        past = np.where(np.isnan(outcomes["after"]), 0, starts.searchsorted(outcomes["after"], "right"))
+        firsts = np.max([outcomes["least"] - self.opened - 1, in_time, past], axis=0)
+        return np.asarray(firsts.clip(0, len(rounds)), np.int64)

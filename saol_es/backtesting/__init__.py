@@ -29,7 +29,6 @@ from saol_es.storage import Location
 from saol_es.writing.intake import Listener
 from saol_es.writing.reading import ReadingOptions
 from saol_es.writing.receipt import Receipt
-from saol_es.writing.sources import without_aftermath
 
 __all__ = ["Backtest", "backtest"]
 
@@ -154,8 +153,11 @@ def backtest(
             listener(batch)
 
     with open_log(":memory:", **settings) as ledger:
-        with without_aftermath():
+        try:
             receipt = ledger.ingest(table, *more, **reading, on_batch=on_batch)
+        except InputError as error:
+            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
+            raise
         history = ledger.history()
         has_forecasts = history.settings.problem == "forecast"
         audited = audit(history, by=None if has_forecasts or by == "stream" else by).as_backtest()

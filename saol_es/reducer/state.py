@@ -151,12 +151,13 @@ class State:
     def describe(self, records: Floats) -> Floats:
         """Apply all the events in one call. For each that opens a round, a row has what `decide` returns."""
         width = self.settings.layout.width(self.columns)
-        padded = np.hstack([records[:, :width], np.full((len(records), len(self._weights)), ABSENT)])
+        room = np.full((len(records), self.columns + self.labels + 1), ABSENT)
+        padded = np.hstack([records[:, :width], room])
         self._grow_and_go_on(
             padded, self._kernel(self._cells, padded, 0, len(padded), True), len(padded), True
         )
         records[:, :width] = padded[:, :width]
-        return padded[:, width:]
+        return padded[:, width : width + len(self._weights)]
 
     def explain(self, record: Floats) -> Trace:
         """Account for the event that comes next, changing neither the state nor the record.

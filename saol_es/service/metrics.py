@@ -19,6 +19,14 @@ RECENT_ROUNDS = 1000
 MOST_STREAMS = 20
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_RECENT = {
+    "rounds": "The scored rounds on which the other recent figures rest.",
+    "loss": "The mean loss.",
+    "average_loss": "The mean loss of the experts' plain average.",
+    "regret": "The mean regret against the best expert. Negative is good.",
+    "coverage": "The share of outcomes inside the widest interval.",
+    "nominal_coverage": "The share that the widest interval is meant to hold.",
+}
 
 
 class Metrics:
@@ -88,34 +96,30 @@ def _counts(history: History) -> Iterator[Metric]:
 
 
 def _recent_scores(history: History) -> Iterator[Metric]:
-    def family(name: str, text: str, *labels: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"saol_recent_{name}", text, labels=["stream", *labels])
-
-    rounds = family("rounds", "The scored rounds on which the other recent figures rest.")
-    loss = family("loss", "The mean loss.")
-    average = family("average_loss", "The mean loss of the experts' plain average.")
-    regret = family("regret", "The mean regret against the best expert. Negative is good.")
-    coverage = family("coverage", "The share of outcomes inside the widest interval.")
-    nominal = family("nominal_coverage", "The share that the widest interval is meant to hold.")
     tips = history.tips()
-    for name in heapq.nlargest(MOST_STREAMS, tips, key=lambda name: tips[name].settled):
-        found = _recent_audit(history, name)
-        if found is None or not found.rounds:
-            continue
-        rounds.add_metric([name], found.rounds)
-        loss.add_metric([name], found.loss / found.rounds)
-        if found.average_loss is not None:
-            average.add_metric([name], found.average_loss / found.rounds)
-        if found.regret is not None:
-            regret.add_metric([name], found.regret / (found.shared_rounds or found.rounds))
-        if (
-            found.quantiles
-            and found.quantiles.intervals
-            and found.quantiles.intervals["coverage"][0] is not None
-        ):
-            coverage.add_metric([name], found.quantiles.intervals["coverage"][0])
-            nominal.add_metric([name], found.quantiles.intervals["nominal"][0])
-    yield from (rounds, loss, average, regret, coverage, nominal)
+    busiest = heapq.nlargest(MOST_STREAMS, tips, key=lambda name: tips[name].settled)
+    figures = {
+        name: _figures(found) for name in busiest if (found := _recent_audit(history, name)) and found.rounds
+    }
+    for figure, text in _RECENT.items():
+        family = GaugeMetricFamily(f"saol_recent_{figure}", text, labels=["stream"])
+        for name, values in figures.items():
+            if values[figure] is not None:
+                family.add_metric([name], values[figure])
+        yield family
+
+
+def _figures(found: Any) -> dict[str, Any]:
+    """Each of _RECENT from an audit, or None where the stream has no such figure."""
+    widest: dict[str, float] = next(iter(found.quantiles.intervals if found.quantiles else ()), {})
+    return {
+        "rounds": found.rounds,
+        "loss": found.loss / found.rounds,
+        "average_loss": found.average_loss and found.average_loss / found.rounds,
+        "regret": found.regret and found.regret / found.shared_rounds,
+        "coverage": widest.get("coverage"),
+        "nominal_coverage": widest.get("nominal"),
+    }
 
 
 def _recent_audit(history: History, name: str) -> Any:

@@ -1,8 +1,8 @@
 """Files, frames, feeds and other logs' events, each taken through an intake."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,16 +47,6 @@ def ingest(
         error.aftermath = _aftermath(writer, intake.receipt)
         raise
     return intake.receipt
-
-
-@contextmanager
-def without_aftermath() -> Iterator[None]:
-    """For an ingest into a log that is thrown away, whose error should not say what became of that log."""
-    try:
-        yield
-    except InputError as error:
-        error.aftermath = None
-        raise
 
 
 def _aftermath(writer: Writer, receipt: Receipt) -> str:
