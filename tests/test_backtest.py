@@ -289,6 +289,11 @@ def test_it_says_when_no_outcome_could_yet_be_learned():
     one_day = forecasts(20, times=True)
     assert backtest(one_day).verdict.startswith("Nothing has been learned yet")
     assert backtest(one_day, delay=0).verdicts[0].kind != "nothing_learned"
+    for problem in "regression", "experts":
+        losses = [{"y": 0.1 * row, "a": 0.5, "b": 1 / (row + 2)} for row in range(5)]
+        assert (
+            backtest(losses, problem=problem, together=5, columns="a,b").verdicts[0].kind == "nothing_learned"
+        )
 
 
 def test_quantiles_add_their_scores_for_us_the_experts_and_their_average():
@@ -377,6 +382,7 @@ def test_labels_are_scored_by_their_error_rate():
         (forecasts(5), {"by": "horizon"}, "issued="),
         (forecasts(5), {"by": "month"}, "no time"),
         ([{"y": None, "a": 1.0}], {}, "nothing to score"),
+        ([{"y": 1.0, "a": None, "d": 2.0}, {"a": 1.0}], {"decision": "d"}, "nothing to score"),
     ],
 )
 def test_a_backtest_with_no_answer_is_refused_with_its_cause(table, options, cause):

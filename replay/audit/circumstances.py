@@ -6,8 +6,8 @@ from datetime import tzinfo
 import numpy as np
 
 from saol_es.display import Table
-from saol_es.display.view import changed_settings
 from saol_es.history import History, Span
+from saol_es.history.eras import differences
 from saol_es.model.events import ISSUED, KNOWN, TIME
 from saol_es.model.scores import LATE_OUTCOMES, SETTLED
 from saol_es.model.times import to_local
@@ -43,14 +43,21 @@ def timing_of(history: History, sample: Selection, standing: Standing) -> str | 
     ):
         return "as recorded: an outcome is learned once it has arrived."
     zone = history.zone or "UTC"
-    return describe(settings, has_times=has_times, has_issued=has_issued, has_known=has_known, zone=zone)
+    return describe(
+        settings,
+        has_times=has_times,
+        has_issued=has_issued,
+        has_known=has_known,
+        zone=zone,
+        assumed=history.assumed,
+    )
 
 
 def changes_within(history: History, eras: Collection[int], zone: tzinfo) -> Table | None:
     """A row for each setting that changed between those eras."""
     rows = []
     for number in range(min(eras, default=0) + 1, max(eras, default=0) + 1):
-        changed = changed_settings(history.eras[number - 1].settings, history.eras[number].settings)
+        changed = differences(history.eras[number - 1].settings, history.eras[number].settings)
         when = to_local(history.eras[number].committed, zone)
         rows += [(when, name, str(old), str(new)) for name, (old, new) in changed.items()]
     return Table.from_rows(("recorded", "setting", "old", "new"), rows) if rows else None

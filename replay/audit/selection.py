@@ -11,7 +11,6 @@ from attrs import evolve, frozen
 from saol_es.history import History, Span, StreamHistory, Tip, stream_prefix
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECIDED, KIND, ROUND, Events, Floats, Ints, widened
-from saol_es.model.options import as_phrase
 from saol_es.model.problems import Scores
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
@@ -88,9 +87,7 @@ class Selection:
                 bad = min(problem.bad_values(self.settings, batch), key=lambda one: one.row, default=None)
             if bad:
                 number = batch.records[bad.row, ROUND]
-                raise InputError(
-                    *as_phrase(bad.cause), place=f"{stream_prefix(self.stream.name)}round {number:.0f}"
-                )
+                raise InputError(*bad.cause, place=f"{stream_prefix(self.stream.name)}round {number:.0f}")
 
     def sample(self, rounds: int) -> Floats:
         """The records of all `rounds` scored rounds, or of as many as a solver can take."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, Bools, Events, Floats, Layout
+from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, Bools, Events, Floats, Ints, Layout
 from saol_es.model.problems.base import mean_of_present
 from saol_es.model.quantile_scores import are_crossed, central_intervals, score_quantiles, uncrossed
 from saol_es.model.scores import loss_measures
@@ -26,7 +26,7 @@ def sum_rounds(
     return joining(summed(measures_of(settings, one), by(one.records) if by else None) for one in batches)
 
 
-def summed(measures: Mapping[str, Measures], groups: Floats | None = None) -> Tables:
+def summed(measures: Mapping[str, Measures], groups: Floats | Ints | None = None) -> Tables:
     return {name: SumTable.of(some, groups) for name, some in measures.items()}
 
 

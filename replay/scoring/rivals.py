@@ -65,8 +65,9 @@ def newest_known_outcomes(stream: StreamHistory) -> Floats:
     return np.concatenate(found)
 
 
-# Of an outcome: its round's time and number, its value, and when a decision may learn from it. That is from
-# round `least` on, once the decision is issued at `due` or its round is `latest`, and forecasts a time `after`.
+# Of an outcome: its round's time and number, its value, and what a decision must meet to learn from it. Its
+# round must be `least` or later; it must be issued at `due` or later, unless its round has reached `latest`;
+# and its issue must forecast only times later than `after`.
 _OUTCOME = np.dtype([(name, "f8") for name in ("time", "round", "value", "least", "due", "latest", "after")])
 
 
@@ -102,7 +103,7 @@ class _Following:
         newest = np.maximum.accumulate(newest[:-1])
         # No outcome that is older than the newest known one can ever be the newest.
         self.outcomes, self.opened = outcomes[max(newest[-1], 0) :], self.opened + len(rounds)
-        return np.append(outcomes["value"], ABSENT)[newest]
+        return np.append(outcomes["value"], ABSENT).take(newest)
 
     def _brought(self, events: Floats, era: Settings) -> NDArray[np.void]:
         brings = (events[:, KIND] == WHOLE_ROUND) | (events[:, KIND] == OBSERVED)
@@ -111,8 +112,8 @@ class _Following:
         numbers, times, is_by_time = records[ROUND], records[TIME], np.isnan(records[KNOWN])
         due = np.fmax(records[DUE], times + (era.delay_microseconds or np.nan))
         found = np.empty(len(numbers), _OUTCOME)
-        found["time"], found["round"] = np.nan_to_num(times, nan=-np.inf), numbers
-        found["value"], found["due"] = np.nan_to_num(records[OUTCOME]), np.nan_to_num(due, nan=-np.inf)
+        found["time"], found["round"] = np.fmax(times, -np.inf), numbers
+        found["value"], found["due"] = np.nan_to_num(records[OUTCOME]), np.fmax(due, -np.inf)
         found["least"] = 1 + np.maximum(opened, np.ceil(numbers / era.together) * era.together + era.delay)
         # Whoever still forecasts a time does not know its outcome, unless the outcome says when it was known.
         found["after"] = np.where(is_by_time & ~np.isnan(due), times, np.nan)
@@ -132,10 +133,10 @@ class _Following:
 
     def _first_to_learn(self, rounds: Floats, outcomes: NDArray[np.void]) -> Ints:
         """For each outcome, the place of the first of these rounds to learn from it, or their count."""
-        moments = np.nan_to_num(issue_moments(rounds), nan=-np.inf)
+        moments = np.fmax(issue_moments(rounds), -np.inf)
         # An issue's first round has its earliest time.
         starts_issue = moments != np.append(self.last_issue, moments[:-1])
-        starts = np.where(starts_issue, np.nan_to_num(rounds[:, TIME], nan=np.inf), -np.inf)
+        starts = np.where(starts_issue, np.fmin(rounds[:, TIME], np.inf), -np.inf)
         issues = np.maximum(np.maximum.accumulate(moments), self.latest_issue)
         starts = np.maximum(np.maximum.accumulate(starts), self.latest_start)
         self.last_issue, self.latest_issue, self.latest_start = moments[-1], issues[-1], starts[-1]

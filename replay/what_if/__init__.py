@@ -9,9 +9,8 @@ from typing import Any, Unpack
 from attrs import evolve, frozen
 
 from saol_es.display import Displayed, Table, View, fields_of
-from saol_es.display.view import changed_settings
 from saol_es.history import History, Log, Tip, reading
-from saol_es.history.eras import first_era
+from saol_es.history.eras import differences, first_era
 from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_MAGNITUDE
@@ -258,9 +257,7 @@ def _result(
         for period, (start, stop) in enumerate(pairwise(runs[0].starts) if parts else ())
     ]
     return WhatIf(
-        changes={
-            name: pair for name, pair in changed_settings(history.settings, new).items() if name in _CHOSEN
-        },
+        changes={name: pair for name, pair in differences(history.settings, new).items() if name in _CHOSEN},
         left_out=tuple(sorted(variant.left_out)),
         rounds=int(_total(whole, "decided", "rounds")),
         changed=int(_total(whole, "decided", "changed")),

@@ -62,7 +62,7 @@ def _rerun(stream: StreamHistory, variant: Variant) -> Rerun:
         recorded = evolve(rounds, records=relaid(rounds.records, old, variant.settings.layout))
         measures = _measures(variant, recorded, offered, decided)
         measures |= _quantile_measures(old, rounds.records, new, decided) if old.levels or new.levels else {}
-        parts.append(summed(measures, np.searchsorted(starts, rounds.records[:, ROUND], "right") - 1.0))
+        parts.append(summed(measures, np.searchsorted(starts, rounds.records[:, ROUND], "right") - 1))
     return Rerun(stream.name, run.finish().digest(), starts, joining(parts))
 
 

@@ -28,7 +28,6 @@ from saol_es.model.events import (
     Floats,
     relaid,
 )
-from saol_es.model.options import as_phrase
 from saol_es.model.problems import issued_decisions
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
@@ -82,7 +81,7 @@ class Variant:
             if bad:
                 column = f', column "{bad.column}"' if isinstance(bad.column, str) else ""
                 place = f"{stream_prefix(stream.name)}round {offered.records[bad.row, ROUND]:.0f}{column}"
-                raise InputError(f"{place} does not fit those settings: ", *as_phrase(bad.cause), place=place)
+                raise InputError(f"{place} does not fit those settings: ", *bad.cause, place=place)
             yield offered
 
     def roles(self, roles: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -10,7 +10,14 @@ from attrs import field, frozen
 from saol_es.backtesting import frames
 from saol_es.backtesting.contest import Contest
 from saol_es.backtesting.plot import figure_of
-from saol_es.backtesting.scores import gains, repeating_the_last_outcome, require_split, scores_in, scores_of
+from saol_es.backtesting.scores import (
+    gains,
+    has_learned,
+    repeating_the_last_outcome,
+    require_split,
+    scores_in,
+    scores_of,
+)
 from saol_es.backtesting.verdicts import verdict_without_forecasts, verdicts_on
 from saol_es.backtesting.view import ScoreTable, backtest_view
 from saol_es.display import Displayed, Table, View
@@ -148,7 +155,7 @@ def backtest(
     listener, rejected = reading.pop("on_batch", None), list[int]()
 
     def on_batch(batch: Receipt) -> None:
-        rejected.extend(getattr(batch, "rejected_lines", ()) if len(sources) == 1 else ())
+        rejected.extend(batch.rejected_lines if len(sources) == 1 else ())
         if listener:
             listener(batch)
 
@@ -161,25 +168,28 @@ def backtest(
         history = ledger.history()
         has_forecasts = history.settings.problem == "forecast"
         audited = audit(history, by=None if has_forecasts or by == "stream" else by).as_backtest()
-        if not audited.rounds:
+        rounds, weights = frames.decisions_and_weights(export_table(history, weights=True))
+        # Where a logged decision is all that a round has, the audit scores that, and we have no score.
+        if not audited.rounds or (has_forecasts and not audited.experts):
             raise InputError(
                 "no row has both a forecast and an outcome, so there is nothing to score. Name the outcome's "
                 "column with ",
                 *(Option("outcome"), ", or give the file of outcomes too."),
             )
-        rounds, weights = frames.decisions_and_weights(export_table(history, weights=True))
         if has_forecasts:
             logged = _logged_quantiles([table, *more], reading, history.settings, rounds)
             contest = Contest.of(history, weights, rounds["offset"].to_numpy(), logged)
             scores = ScoreTable.of(scores_of(contest, audited.has_points), audited)
-            split = by and ScoreTable.of(scores_of(contest, audited.has_points, by), audited)
+            split: Table | None = (
+                ScoreTable.of(scores_of(contest, audited.has_points, by), audited) if by else None
+            )
             verdicts = tuple(verdicts_on(audited, scores, gains(contest).tolist()))
         else:
             contest, has_features = None, history.settings.problem_type.has_features
             repeating = repeating_the_last_outcome(history) if has_features else None
             scores = ScoreTable.of(scores_in(audited, repeating), audited)
             split = audited.streams if by == "stream" else audited.periods or audited.horizons
-            verdicts = (verdict_without_forecasts(audited, scores, has_features),)
+            verdicts = (verdict_without_forecasts(audited, scores, bool(repeating) or has_learned(history)),)
         if decisions:
             export(ledger, decisions, weights=True, verbatim=verbatim)
         if report:
@@ -190,7 +200,7 @@ def backtest(
         scores=scores,
         decisions=rounds,
         weights=weights,
-        split=split or None,
+        split=split,
         audit=audited,
         receipt=receipt,
         contest=contest,
@@ -223,7 +233,7 @@ def _logged_quantiles(
     if not (settings.expert_quantiles and (model := reading.get("decision"))) or "-" in _paths(sources):
         return None
     with open_log(":memory:", meta="none", learner="average", quantiles=settings.quantiles) as ledger:
-        ledger.ingest(*sources, **reading | {"decision": None, "columns": [model]})
+        ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))
         alone = export_table(ledger, context=True)
     names = [f"{level_name(level)}.{model}" for level in settings.quantiles]
     return frames.values_by_round(alone, names, decisions) if names[0] in alone.column_names else None

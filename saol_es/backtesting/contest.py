@@ -76,8 +76,9 @@ class Contest:
             np.empty((size, settings.layout.header), order="F"),
             0,
         )
+        of_mlpol = settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
         for number, stream in enumerate(map(history.stream, names)):
-            mlpol, newest = _mlpol_decisions(stream), newest_known_outcomes(stream)
+            mlpol, newest = _decisions_under(of_mlpol, stream), newest_known_outcomes(stream)
             for rounds in stream.rounds():
                 records, rows = rounds.records, slice(done, done := done + len(rounds))
                 own, theirs = records[:, ROUND].astype(np.int64) - 1, settings.layout.context(records).T
@@ -140,9 +141,8 @@ def _scored(layout: Layout, records: Floats, quantiles: Floats) -> dict[str, Flo
     return scores
 
 
-def _mlpol_decisions(stream: StreamHistory) -> Floats:
-    """What MLpol decides in each round, when it learns each outcome at the same moment as we do."""
-    settings = stream.settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+def _decisions_under(settings: Settings, stream: StreamHistory) -> Floats:
+    """What another rule decides in each round, when it learns each outcome at the same moment as we do."""
     state, columns, decisions = init(settings, stream.name), tuple[str, ...](), []
     for events in stream.events():
         records = relaid(events.records, stream.settings.layout, settings.layout).copy()

@@ -45,7 +45,7 @@ def scores_of(contest: Contest, has_points: bool, by: str | None = None) -> dict
     )
     for rows in (slice(start, start + size) for start in range(0, len(scored), size)):
         measures = _measures(contest, scored[rows])
-        parts.append(SumTable.of(measures, 1.0 * groups[rows]))
+        parts.append(SumTable.of(measures, groups[rows]))
         gaps[:, rows] = measures.values["loss"] - measures.values["our_loss"]
     sums = _ranked(SumTable.joining(parts), *(("loss", "our_loss") if has_points else ("wis", "our_wis")))
     cells = sums.places, sums.groups.astype(np.int64)
@@ -117,7 +117,9 @@ def _groups(contest: Contest, by: str | None) -> tuple[Sequence[str], Ints]:
 
 def scores_in(audited: Audit, repeating: SumTable | None) -> dict[str, Any]:
     """The columns where there are no forecasts to compare: of the audit's rivals, and of `repeating`."""
-    rivals = [(row["expert"], row["rounds"], row["loss"], row["our_loss"]) for row in audited.experts]
+    rivals: list[tuple[Any, ...]] = [
+        (row["expert"], row["rounds"], row["loss"], row["our_loss"]) for row in audited.experts
+    ]
     if repeating:
         rivals.append((LAST_OUTCOME, *map(repeating.total, ("rounds", "loss", "our_loss"))))
     names, rounds, *sums = zip((COMBINED, audited.rounds, audited.loss, audited.loss), *rivals, strict=True)
@@ -135,7 +137,7 @@ def scores_in(audited: Audit, repeating: SumTable | None) -> dict[str, Any]:
 
 
 def repeating_the_last_outcome(history: History) -> SumTable:
-    """That rival's sums, in a problem with features. It has no row if no outcome was ever known in time."""
+    """That rival's sums, in a problem with features."""
     settings, parts = history.settings, []
     for stream in map(history.stream, history.tips()):
         newest = newest_known_outcomes(stream)
@@ -145,6 +147,11 @@ def repeating_the_last_outcome(history: History) -> SumTable:
             ours = loss_measures(settings, rounds.records, ())[0]
             parts.append(SumTable.of(beside(ours, [LAST_OUTCOME], losses)))
     return SumTable.joining(parts)
+
+
+def has_learned(history: History) -> bool:
+    """Whether any decision came after an outcome that it could learn from."""
+    return any(not np.isnan(newest_known_outcomes(history.stream(name))).all() for name in history.tips())
 
 
 def gains(contest: Contest) -> Floats:

@@ -28,7 +28,7 @@ def verdicts_on(audit: Audit, scores: Table, gains: Sequence[float]) -> Iterator
         yield _on_quantiles(audit.quantiles, rows)
 
 
-def verdict_without_forecasts(audit: Audit, scores: Table, has_features: bool) -> Verdict:
+def verdict_without_forecasts(audit: Audit, scores: Table, has_learned: bool) -> Verdict:
     """Beside the best fixed choice; and, where there are features, beside repeating the last outcome."""
     (ours, best, *_), figure = scores, FIGURES.get(audit.loss_function, "mean_loss")
     stated = f"{title_of(figure)} is {_shown(figure, ours[figure])}"
@@ -36,11 +36,11 @@ def verdict_without_forecasts(audit: Audit, scores: Table, has_features: bool) -
         f"{compared(ours[figure], best[figure])} that of the best fixed choice in hindsight ({best['name']})"
     )
     *_, last = scores
-    if has_features and last["name"] != LAST_OUTCOME:
+    if not has_learned:
         return Verdict(
             kind="nothing_learned", of="points", headline=_NOTHING_LEARNED, detail=f"the {stated}."
         )
-    if has_features:
+    if last["name"] == LAST_OUTCOME and audit.comparator:
         power = 0.5 if figure == "rmse" else 1
         pair = last["combined_loss"] ** power, last["mean_loss"] ** power
         gaps += f", and {compared(*pair)} that of {RIVALS[LAST_OUTCOME]}"

@@ -7,9 +7,7 @@ from typing import Any
 import attrs
 
 from saol_es.display.table import Table, cell, facts_html, printable, table_lines
-from saol_es.model.errors import in_python
 from saol_es.model.options import Phrase, spelled
-from saol_es.model.settings import Settings
 
 
 @attrs.frozen
@@ -46,10 +44,7 @@ class Displayed:
 
 def _for_python(view: View) -> View:
     """Advice names options as the command does, and Python's users read them as keywords."""
-    facts = {**view.facts, "timing": (timing := view.facts.get("timing")) and in_python(str(timing))}
-    return attrs.evolve(
-        view, facts=facts, notes=[in_python(spelled(note, for_python=True)) for note in view.notes]
-    )
+    return attrs.evolve(view, notes=[spelled(note, for_python=True) for note in view.notes])
 
 
 def fields_of(result: Any, *hidden: str) -> dict[str, object]:
@@ -88,14 +83,6 @@ def listed(choices: Mapping[str, Any]) -> str:
         for name, value in choices.items()
     }
     return "  ".join(f"{name}={value}" for name, value in shown.items())
-
-
-def changed_settings(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
-    """Each option that differs, with both its values. Where the timing is assumed, so is the delay."""
-    was, now = (one.options() | ({"delay": "assumed"} if one.assumes_timing else {}) for one in (old, new))
-    return {
-        name: (was[name], now[name]) for name in now if was[name] != now[name] and name != "assumes_timing"
-    }
 
 
 def facts_text(facts: Mapping[str, object]) -> str:

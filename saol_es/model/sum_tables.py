@@ -36,23 +36,24 @@ class SumTable:
     columns: dict[str, Floats]
 
     @classmethod
-    def of(cls, measures: Measures, groups: Floats | None = None) -> Self:
+    def of(cls, measures: Measures, groups: Floats | Ints | None = None) -> Self:
         """`groups` has a key for each round, in any order. Without it, all the rounds are group 0."""
         takes_part = ~np.isnan(np.atleast_2d(next(iter(measures.values.values()))))
-        size, is_whole = takes_part.shape[1], bool(takes_part.all())
+        size, mask = takes_part.shape[1], None if takes_part.all() else takes_part
         order, starts = (slice(None), np.arange(min(size, 1))) if groups is None else _runs(groups)
-        keys = np.zeros(len(starts)) if groups is None else groups[order][starts]
-
-        def summed(values: Floats | Bools) -> Floats:
-            counted = values if is_whole else np.where(takes_part, values, 0.0)
-            sums: Floats = np.add.reduceat(counted[..., order], starts, axis=-1, dtype=np.float64)
-            return summed(np.where(np.isnan(values), 0.0, values)) if _hides_nan(sums, values) else sums
-
-        counts = summed(np.ones(size)) + np.zeros((len(takes_part), 1))
-        slots, places = np.nonzero(counts.T)
-        sums = {"rounds": counts} | {field: summed(values) for field, values in measures.values.items()}
-        columns = {field: one[slots] if one.ndim == 1 else one[places, slots] for field, one in sums.items()}
-        return cls(tuple(measures.names), keys[slots], places, columns)
+        keys = np.zeros(len(starts)) if groups is None else groups[order][starts].astype(np.float64)
+        fields = {"rounds": np.ones(size), **measures.values}
+        sums = np.empty((len(fields), len(takes_part), len(starts)))
+        for row, values in enumerate(fields.values()):
+            sums[row] = _summed(values, mask, order, starts)
+        # Looking for NaN among the few sums spares nearly every field a pass over its values.
+        for row in np.flatnonzero(np.isnan(sums).any(axis=(1, 2))).tolist():
+            values = list(fields.values())[row]
+            sums[row] = _summed(np.where(np.isnan(values), 0.0, values), mask, order, starts)
+        slots, places = np.nonzero(sums[0].T)
+        return cls(
+            tuple(measures.names), keys[slots], places, dict(zip(fields, sums[:, places, slots], strict=True))
+        )
 
     @classmethod
     def joining(cls, parts: Iterable[Self]) -> Self:
@@ -96,12 +97,15 @@ class SumTable:
         return {float(self.groups[start]): self.take(slice(start, stop)) for start, stop in cuts}
 
 
-def _runs(keys: Floats) -> tuple[Ints | slice, Ints]:
+def _runs(keys: Floats | Ints) -> tuple[Ints | slice, Ints]:
     """What sorts the keys, and where each run of equal ones then starts."""
     order = slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
     return order, np.flatnonzero(np.append(len(keys) > 0, keys[order][1:] != keys[order][:-1]))
 
 
-def _hides_nan(sums: Floats, values: Floats | Bools) -> bool:
-    """The few sums are tested first, which spares nearly every batch a pass over its values."""
-    return bool(np.isnan(sums).any() and np.isnan(values).any())
+def _summed(values: Floats, mask: Bools | None, order: Ints | slice, starts: Ints) -> Floats:
+    """The sums of each run of the ordered rounds, over those that the mask has for each name."""
+    if mask is not None and values.ndim == 1 and len(starts) == 1:
+        return np.asarray(np.einsum("nr,r->n", mask, values))[:, None]  # Spares a copy for each name.
+    counted = values if mask is None else np.where(mask, values, 0.0)
+    return np.add.reduceat(counted[..., order], starts, axis=-1)

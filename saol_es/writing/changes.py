@@ -12,6 +12,7 @@ from saol_es.history.eras import differences
 from saol_es.inputs.rows import Rows
 from saol_es.model.errors import ConflictError
 from saol_es.model.events import ROUND
+from saol_es.model.options import spelled
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.storage.codec import stream_prefix
@@ -109,7 +110,7 @@ def _require_fitting_events(log: History, new: Settings) -> None:
             if len(events.columns) > new.max_columns:
                 cause = f"there are {len(events.columns):,} columns, and the rule takes {new.max_columns:,}."
             elif faults := value_faults(checking, events):
-                row, cause = faults[0].row, faults[0].cause
+                row, cause = faults[0].row, spelled(faults[0].cause)
             if cause:
                 place = f"{stream_prefix(name)}round {events.records[row, ROUND]:.0f}"
                 raise ConflictError(f"{place} does not fit the new settings: {cause} The log is unchanged.")

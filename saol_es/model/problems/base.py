@@ -9,6 +9,7 @@ from attrs import frozen
 from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings
+from saol_es.model.options import Option, Phrase
 
 Names = tuple[str, ...]
 
@@ -33,7 +34,7 @@ class BadValue(NamedTuple):
     """A value that the settings rule out. Its column is a name, or a field of the record."""
 
     row: int
-    cause: str
+    cause: Phrase
     column: str | int
 
 
@@ -137,11 +138,13 @@ def mean_of_present(values: Floats) -> Floats:
     return totals
 
 
-def where(is_bad: Bools, values: Floats, columns: tuple[str | int, ...], cause: str) -> Iterator[BadValue]:
+def where(
+    is_bad: Bools, values: Floats, columns: tuple[str | int, ...], cause: str, *advice: str | Option
+) -> Iterator[BadValue]:
     """The first bad value of each row, put into the braces of `cause`."""
     for row in np.flatnonzero(is_bad.any(axis=1)).tolist() if is_bad.any() else ():
         column = int(is_bad[row].argmax())
-        yield BadValue(row, cause.format(shown(values[row, column])), columns[column])
+        yield BadValue(row, (cause.format(shown(values[row, column])), *advice), columns[column])
 
 
 def outside_bounds(
@@ -149,8 +152,8 @@ def outside_bounds(
 ) -> Iterator[BadValue]:
     if settings.bounds:
         low, high = settings.bounds
-        cause = f"{subject} is outside [{low:g}, {high:g}]. The range of the losses is set by --bounds."
-        yield from where((losses < low) | (losses > high), losses, columns, cause)
+        cause = f"{subject} is outside [{low:g}, {high:g}]. The range of the losses is set by "
+        yield from where((losses < low) | (losses > high), losses, columns, cause, Option("bounds"), ".")
 
 
 def shown(number: float) -> str:

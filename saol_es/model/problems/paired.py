@@ -7,6 +7,7 @@ import numpy as np
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, PAIRED, PROPENSITY, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, point_loss
+from saol_es.model.options import Option
 from saol_es.model.problems.base import (
     BadValue,
     ProblemType,
@@ -18,7 +19,9 @@ from saol_es.model.problems.base import (
 )
 
 _NO_PROPENSITY = (
-    "a logged decision needs its probability, in (0, 1], and this is {}. Name its column with --propensity."
+    "a logged decision needs its probability, in (0, 1], and this is {}. Name its column with ",
+    Option("propensity"),
+    ".",
 )
 
 
@@ -39,12 +42,12 @@ class _Choice(ProblemType):
         if self.has_propensities:
             chances = records[:, PROPENSITY, None]
             is_usable = (chances >= 1 / MAX_MAGNITUDE) & (chances <= 1)
-            yield from where(is_foreign[:, None] & ~is_usable, chances, (PROPENSITY,), _NO_PROPENSITY)
+            yield from where(is_foreign[:, None] & ~is_usable, chances, (PROPENSITY,), *_NO_PROPENSITY)
         rows = np.flatnonzero(is_foreign)
         context = PAIRED.context(records)[rows]
         is_absent = np.isnan(context[np.arange(len(rows)), records[rows, FOREIGN].astype(np.int64)])
         for row in rows[is_absent & ~np.isnan(context).all(axis=1)].tolist():
-            yield BadValue(row, "the decision is not one of the choices present in that round.", FOREIGN)
+            yield BadValue(row, ("the decision is not one of the choices present in that round.",), FOREIGN)
 
 
 class Experts(_Choice):
