@@ -17,7 +17,7 @@ _CELLS_PER_WINDOW_TASK = 1 << 21
 
 
 def worst_interval(selection: Selection, standing: Standing, expected: bool) -> tuple[int, int]:
-    """Its first and last round. The selection must share a round with some expert."""
+    """The first and last round of the interval with the greatest regret. Some expert must have a round."""
     work = partial(_stretch, tuple(standing.rivals), expected)
     _, first, last, _ = scans.greatest_across(np.array([*selection.map(work, selection.cut(CELLS_PER_TASK))]))
     return int(first), int(last)
@@ -46,7 +46,7 @@ def worst_window(selection: Selection, standing: Standing, length: int, expected
         selection.between(selection.first, selection.last - length + 1),
         len(selection.stream.columns),
     )
-    # A task has a row for every expert that it meets, so where they come and go it is cut to meet few.
+    # A task holds a row for every expert in its rounds. Where experts come and go, shorter tasks hold fewer.
     turnovers = len(standing.rivals) // (4 * max(present, 1))
     cells = (selection.last - selection.first + 1) * selection.settings.layout.width(present)
     parts = starts.cut(
@@ -73,7 +73,7 @@ def _worst_starting_in(
         for columns, rounds, some in _regrets(selection.between(low, high), expected)
     ]
     places = Places(dict.fromkeys(chain.from_iterable(dict.fromkeys(batch[0] for batch in batches))))
-    # The last row stands for all the experts that are only in the middle.
+    # One more row stands for the experts that appear only in the rounds that all these windows share.
     regrets, middle = np.full((len(places) + 1, count + stride), np.nan), np.full(len(places) + 1, np.nan)
     for columns, at, some in batches:
         numbers = places.among(columns)[1]

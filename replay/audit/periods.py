@@ -39,7 +39,7 @@ def standings_by_period(
 
 
 def standings_by_horizon(selection: Selection, zone: tzinfo) -> Iterator[tuple[float, Standing]]:
-    """Each horizon, in microseconds."""
+    """Each horizon that some round has, in microseconds."""
     from saol_es.replay.scoring.groups import horizons_of, is_monthly  # Loads pyarrow.
 
     in_months = is_monthly((events.records for events in selection.stream.events()), zone)

@@ -9,8 +9,9 @@ import numpy as np
 from saol_es.model.events import Floats
 from saol_es.reducer.compiler.compiling import compiled
 
-# A stretch of rounds, summed up for one rival: its whole regret, and the greatest of an interval that
-# starts with it, that ends with it, or that lies anywhere in it. Stretches can then be joined.
+# What is kept of a stretch of rounds for one rival, so that stretches can be searched apart and then joined.
+# TOTAL is the regret on all of it. The others are the greatest regret, with its ends, of an interval that
+# starts where the stretch does (HEAD), that ends where it does (TAIL), or that lies anywhere in it (BEST).
 TOTAL, HEAD, HEAD_LAST, TAIL, TAIL_FIRST, BEST, BEST_FIRST, BEST_LAST = range(8)
 FIELDS = 8
 NONE = float("-inf")

@@ -75,7 +75,7 @@ class Selection:
                 yield batch.columns, records[is_scored], score(self.settings, records[is_scored])
 
     def scored(self) -> Iterator[tuple[Floats, Scores]]:
-        """The same under all the stream's columns, for a log in which no column can leave."""
+        """Scored records and their losses under all the stream's columns, where none can leave."""
         width = self.settings.layout.width(len(self.stream.columns))
         return ((widened(records, width), scores) for _, records, scores in self.scored_by_name())
 
@@ -118,7 +118,7 @@ def _work_at(
 
 
 def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> Floats:
-    """As many of the batches' `rounds` rows as a solver can take, always the same."""
+    """A fixed random sample of the batches' `rounds` rows, as large as a solver can take."""
     size = min(_SAMPLE_ROUNDS, _SAMPLE_CELLS // (columns + 1))
     chosen = np.arange(min(size, rounds))
     if rounds > size:  # At random, since a fixed stride could fall in step with a season.

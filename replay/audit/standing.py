@@ -70,7 +70,7 @@ class Fit:
 
 @define
 class Standing:
-    """Of one selection, or of several added together, with rivals matched by name."""
+    """The sums of one selection, or of several added together with their rivals matched by name."""
 
     totals: Floats = field(factory=lambda: np.zeros(scores.TOTALS))
     rivals: dict[str, Rival] = field(factory=dict)

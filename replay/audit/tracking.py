@@ -70,9 +70,10 @@ def _search(selection: Selection, experts: Places, switches: int) -> tuple[float
 
 
 def _gathered(costs: Floats, ends: Ints, present: Ints, absent: Ints) -> tuple[Floats, Ints]:
-    """The entries of a batch's experts. All the others lose alike, so two more entries can stand for them.
+    """The entries of the experts in a batch, and two more for the absent ones, which all lose what we do.
 
-    One is the best of them so far. The other starts with no sequence, and so finds the best switch to any.
+    One of the two is the best absent expert so far. The other starts with an infinite cost, so the search
+    gives it the best sequence that switches to an absent expert within the batch.
     """
     chosen = np.tile(present, (len(costs), 1))
     if len(absent):

@@ -43,5 +43,5 @@ class Witnessed(Span):
         return super().selects(records) & (first_seen < records[:, TIME])
 
     def holds(self, extent: Span) -> bool:
-        """Never, so that each round is judged by itself."""
+        """No stored sum may stand in for its rounds, since each must be checked against the checkpoints."""
         return False

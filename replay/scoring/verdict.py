@@ -39,7 +39,7 @@ class Verdict:
 
 
 def judge(rivals: Mapping[str, Pair], p_value: float | None) -> Kind:
-    """Combining helped only if it beat every rival, and a test says that this was no chance."""
+    """Combining helped only if it beat every rival, by a margin that chance would seldom give."""
     if unbeaten(rivals):
         return "not_helped"
     return "helped" if p_value is not None and p_value < SIGNIFICANT else "unclear"

@@ -81,7 +81,7 @@ def _adopt_roles(ledger: Ledger, roles: Mapping[str, Any] | None) -> None:
 
 
 def _mark_as_replayed(ledger: Ledger, history: History, tips: dict[str, Tip], variant: Variant) -> None:
-    """Before any event, so that no crash can leave a replayed decision that passes for a live one."""
+    """Call this before writing any event, so that no crash leaves a replayed decision that looks live."""
     rounds = dict(read_note(ledger.history().store, REPLAYED) or {})
     for name, tip in tips.items():
         stream = history.stream_at(name, tip)
@@ -113,7 +113,7 @@ def _holds(held: StreamHistory, after: int, offered: Events) -> bool:
 
 
 def _given(layout: Layout, events: Events) -> tuple[object, ...]:
-    """All that no rule writes."""
+    """The parts of the events that came from the user, and not from a rule."""
     fields = events.records[:, [KIND, ROUND, TIME, ISSUED, KNOWN, FOREIGN, OUTCOME]]
     values = layout.by_column(events.records)[..., int(layout.is_paired) :]
     return events.labels, events.id_bytes(), fields.tobytes(), values.tobytes()

@@ -93,7 +93,7 @@ class Variant:
 
 
 def _mend_choices(settings: Settings, records: Floats) -> None:
-    """Make of a round whose experts were all left out what a writer would: one with no losses yet."""
+    """A round whose experts were all left out becomes one with no losses yet, as a writer would have it."""
     is_empty = np.isnan(settings.layout.feedback(records)).all(axis=1)
     records[is_empty & (records[:, KIND] == WHOLE_ROUND), KIND] = DECIDED
     records[is_empty & (records[:, KIND] == OBSERVED), KIND] = CORRECTED  # which teaches nothing

@@ -80,6 +80,7 @@ def scores_of(contest: Contest, has_points: bool, by: str | None = None) -> dict
 def _measures(contest: Contest, rounds: Ints) -> Measures:
     forecasts, outcomes = contest.forecasts.take(rounds, axis=1), contest.records[rounds, OUTCOME]
     losses, errors = scalar_loss(contest.settings)(forecasts, outcomes), error_fields(forecasts - outcomes)
+    # The first two forecasters are the combination and the plain average.
     fields = {"loss": losses, "our_loss": losses[0], "average_loss": losses[1], **errors}
     fields |= {
         "our_squared_error": errors["squared_error"][0],
@@ -87,6 +88,7 @@ def _measures(contest: Contest, rounds: Ints) -> Measures:
     }
     if contest.quantile_scores:
         fields |= {name: values.take(rounds, axis=1) for name, values in contest.quantile_scores.items()}
+        # These are 1 where there is such a score, and otherwise NaN, so their sums count those rounds.
         fields |= {"with_quantiles": 0 * fields["wis"] + 1, "with_interval": 0 * fields["covered"] + 1}
     return Measures(contest.names, fields)
 

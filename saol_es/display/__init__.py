@@ -1,7 +1,7 @@
 """Results as text, HTML and JSON, for the command, notebooks and the service.
 
-A result holds only figures. Its `View`, made in this package by the file named after the result, says what
-people are shown of them, and `as_text` and `as_html` lay any view out. `as_json` needs no view.
+A result holds figures, and its `view()` says what people are shown of them. `as_text` and `as_html` lay any
+view out. `as_json` needs no view.
 """
 
 from saol_es.display.json_values import as_json, json_text

@@ -43,7 +43,7 @@ class Displayed:
 
 
 def _for_python(view: View) -> View:
-    """Advice names options as the command does, and Python's users read them as keywords."""
+    """With the options in its notes spelled as keywords."""
     return attrs.evolve(view, notes=[spelled(note, for_python=True) for note in view.notes])
 
 

@@ -77,7 +77,7 @@ def completed_by(block: int) -> list[Place]:
 @frozen(eq=False)
 class Node:
     extent: Span
-    # The same of the rounds that it opens, which is far narrower where outcomes come late.
+    # The extent of just the rounds that it opens, which is far narrower where outcomes come late.
     opened: Span
     sums: Sums
     # The loss that the sums are under. Where it is empty, only their counts can be relied on.

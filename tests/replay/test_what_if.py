@@ -47,11 +47,11 @@ def test_a_what_if_is_the_run_that_those_settings_would_have_made_live(rule, cha
 def test_leaving_a_column_out_is_never_having_had_it(tmp_path, problem):
     table = generated(300, c=[None] * 100 + [0.5] * 200).drop_columns(["y"] if problem == "experts" else [])
     with saol_es.open(":memory:", problem=problem, bounds=(0, 2)) as ledger:
-        ledger.ingest(table)
+        ledger.ingest(table, columns="a,b,c")
         found = saol_es.what_if(ledger, ignore="a", save=tmp_path / "new.saol")
         assert saol_es.what_if(ledger, columns=["b", "c"]).state == found.state
     with saol_es.open(":memory:", problem=problem, bounds=(0, 2)) as other:
-        other.ingest(table.drop_columns(["a"]))
+        other.ingest(table.drop_columns(["a"]), columns="b,c")
         assert (found.saved_head, found.state) == (saol_es.status(other).head, saol_es.status(other).state)
         assert found.loss == pytest.approx(saol_es.audit(other).loss)
     with saol_es.open(tmp_path / "new.saol") as saved:
