@@ -121,7 +121,7 @@ def test_the_past_is_seen_as_it_was_known(tmp_path):
 def test_a_range_of_times_is_refused_only_where_untimed_rounds_could_lie_inside():
     with saol_es.open(":memory:") as ledger:
         ledger.ingest(forecasts(3, ids=True, seed=1))
-        ledger.ingest(forecasts(9, times=True))
+        ledger.ingest(forecasts(9, times=True), append=True)
         history = ledger.history().stream()
         history.require_times(Span(earliest=START + HOUR))
         with pytest.raises(saol_es.InputError, match="no time"):
