@@ -8,6 +8,7 @@ import pytest
 from workbench import forecasts, hashes
 
 import saol_es
+from saol_es.ledger import Decide, Observe
 
 AB = {"e0": 1.0, "e1": 3.0}
 BULK = forecasts(300, ids=True, times=True)
@@ -46,6 +47,9 @@ CALLS = {
         [AB, {"new": 1.0}], ids=["m1", "m2"], times=["2030-01-01"] * 2
     ),
     "batch on the fast path": lambda ledger: ledger.decide_many([AB] * 2, ids="fg", times=["2030-01-01"] * 2),
+    "calls together": lambda ledger: ledger.call_together(
+        [Decide(AB, "t1", "2030-01-01"), Observe("r1", 2.0), Decide(AB, "t2", "2030-01-01")]
+    ),
     "change": lambda ledger: ledger.change(delay=2),
     "ingest": lambda ledger: ledger.ingest(BULK, arrival_order=True),
 }

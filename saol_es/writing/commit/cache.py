@@ -15,6 +15,11 @@ class EventBuffer:
     They are records under the stream's columns. The same memory is seen as bytes, a matrix and numbers.
     """
 
+    __slots__ = (
+        *("_bytes", "_cells", "_columns", "_labels", "_records", "_width"),
+        *("limit", "packed_ids", "record_bytes", "room", "stream"),
+    )
+
     def __init__(self, stream: OpenStream) -> None:
         self.stream = stream
         # One packed id for each record in use.

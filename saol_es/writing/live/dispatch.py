@@ -44,7 +44,7 @@ class Dispatcher:
                 # This is `with guard`, written out because that would add a tenth to the call's time.
                 guard.unfinished += 1
                 try:
-                    answer = path.decide(call) if isinstance(call, PlainDecide) else path.observe(call)
+                    answer = path.decide(call) if type(call) is PlainDecide else path.observe(call)  # type: ignore[arg-type]
                     if len(path.packed_ids) >= path.limit and path.packed_ids:
                         self._commit_when_due(path)
                 except REFUSALS:

@@ -43,6 +43,12 @@ _RECALLED_BYTES = 256 << 10
 
 
 class FastPath(EventBuffer):
+    __slots__ = (
+        *("_due", "_fields", "_has_calendar", "_index", "_last_horizon", "_last_missed", "_naming"),
+        *("_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state", "_takes_any_context"),
+        *("_takes_any_number", "_takes_timing", "_undecided", "keeps_settled", "zone"),
+    )
+
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
         settings = self._settings = stream.settings
         self.zone, self._takes_timing, self._has_calendar = zone, settings.format > 1, bool(settings.calendar)
