@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
 import numpy as np
@@ -49,12 +49,13 @@ class HubRows:
                 ".",
             )
         roles = history.roles
+        self._is_from_hub = roles.get("level") == "output_type_id"
         self._streams = _stream_columns(roles.get("stream"), history.stream_names(stream))
         self._moments = {
             roles[role] if roles.get(role) and "," not in roles[role] else usual: field
             for role, (field, usual) in _MOMENTS.items()
             # A hub that gives horizons in place of target dates takes no column for those.
-            if roles.get(role) or not (roles.get("level") == "output_type_id" and role == "time")
+            if roles.get(role) or not (self._is_from_hub and role == "time")
         }
         if self._day and not next(self._rounds(), None):
             raise InputError(
@@ -83,15 +84,12 @@ class HubRows:
         levels, moments = np.array(self._layout.levels), defaultdict[str, set[float]](set)
         given = {name: np.zeros(len(levels), bool) for name in self._streams}
         for name, records in self._rounds():
-            if self._layout.has_expert_quantiles:
+            if self._is_from_hub and self._layout.has_expert_quantiles:
                 given[name] |= ~np.isnan(self._layout.expert_quantiles(records)).all(axis=(0, 1))
             for column, field in self._moments.items():
                 moments[column].update(records[~np.isnan(records[:, field]), field].tolist())
-        # A level that experts give only in other streams is another target's.
-        anywhere = np.any([*given.values()], axis=0)
-        self._own_tasks = {
-            name: Task(levels[own | ~anywhere | ~own.any()].tolist()) for name, own in given.items()
-        }
+        # A level that no team gave for a target is not one that the hub asks of it.
+        self._own_tasks = {name: Task(levels[own | ~own.any()].tolist()) for name, own in given.items()}
         types = {column: pa.string() for key in self._streams.values() for column in key}
         if "horizon" in types and all(
             _WHOLE_NUMBER.fullmatch(key["horizon"] or "0") for key in self._streams.values()
@@ -121,7 +119,7 @@ class HubRows:
 
     def _spelled(self, column: str, moment: datetime) -> str | None:
         is_timestamp = column in self.schema.names and self.schema.field(column).type == MOMENT
-        return moment.isoformat() if is_timestamp else text_of(moment)
+        return moment.astimezone(UTC).isoformat() if is_timestamp else text_of(moment)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         written: defaultdict[Task, list[Key]] = defaultdict(list)
@@ -139,12 +137,8 @@ class HubRows:
         levels, values = np.array(self._layout.levels), np.full(quantiles.shape, np.nan)
         for task in set(tasks):
             cells = np.ix_(np.array([one is task for one in tasks]), np.isin(levels, task.levels))
-            values[cells] = (
-                np.clip(
-                    quantiles[cells].round() if task.is_whole else quantiles[cells], task.least, task.most
-                )
-                + 0.0
-            )
+            asked = quantiles[cells].round() if task.is_whole else quantiles[cells]
+            values[cells] = asked.clip(task.least, task.most) + 0.0  # Rounding can give -0.0.
             issued = levels[~np.isnan(values[cells[0][:, 0]]).any(axis=0)]
             if lacking := np.setdiff1d(task.required_levels, issued).tolist():
                 raise InputError(

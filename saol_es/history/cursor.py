@@ -100,11 +100,7 @@ class Cursor:
         self._require_indexes(events)
         state, records = self._ready_for(header), events.records.copy()
         self._state = None
-        described: Floats | None
-        if describes and state.labels:
-            described = np.array([state.decide(records, row) for row in range(len(records))])
-        else:
-            described = (state.describe if describes else state.apply)(records)
+        described = (state.describe if describes else state.apply)(records)
         _require_same_bits(self.history.name, self.events, events.records, records)
         self.events, self._state, self._is_ahead = self.events + len(events), state, False
         return described

@@ -131,6 +131,11 @@ def test_with_no_configuration_levels_are_text_and_each_target_has_its_own(log, 
     assert by_target(table, "output_type_id") == {name: list(map(str, own)) for name, own in LEVELS.items()}
 
 
+def test_a_stream_that_is_exported_alone_still_has_only_its_own_levels(log, tmp_path):
+    saol_es.export(log, out := tmp_path / "one.parquet", hub=True, stream="US/wk share/1")
+    assert by_target(pq.read_table(out), "output_type_id")["wk share"] == ["0.25", "0.5", "0.75"]
+
+
 def test_with_no_configuration_a_hub_of_horizons_gains_no_column(tmp_path):
     written = saol_es.export(ingested(tmp_path, columns=COLUMNS[:-1]), tmp_path / f"{NAME}.csv", hub=True)
     assert sorted(written.columns) == sorted(COLUMNS[:-1] + OUTPUTS)
