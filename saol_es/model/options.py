@@ -5,7 +5,7 @@ import shlex
 
 from attrs import frozen
 
-_COMMAND_NAMES = {"first": "from", "last": "to"}
+_COMMAND_NAMES = {"first": "from", "last": "to", "by_id": "id"}
 
 
 @frozen
