@@ -1,36 +1,39 @@
 """Giving cells their types, and noting the rows in which one has none."""
 
-import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import evolve
 
+from saol_es.inputs.cell_faults import CellFaults
 from saol_es.inputs.cells import Cells
 from saol_es.inputs.columns.refusal import refuse_doubtful_table
 from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.columns.times import is_horizon
-from saol_es.inputs.faults import Fault, Faults, listed, quoted
+from saol_es.inputs.faults import Fault, listed, quoted
 from saol_es.inputs.names import as_word, folded
 from saol_es.inputs.request import NO_LOG, Request
-from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Reject, Rows, is_there
-from saol_es.inputs.table.calendars import shifted
+from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Rows, is_there
 from saol_es.inputs.table.quantile_columns import with_quantiles
+from saol_es.inputs.time_columns import TimeColumns
 from saol_es.inputs.values import keys
-from saol_es.inputs.values.arrays import Column, codes_of, from_texts, is_present, only_where, to_floats
+from saol_es.inputs.values.arrays import (
+    Column,
+    canonical,
+    codes_of,
+    from_texts,
+    is_present,
+    only_where,
+    to_floats,
+)
 from saol_es.inputs.values.mixed import NOT_TEXT, Reader, floats_of, text_parts, texts_of
-from saol_es.inputs.values.moments import MomentReader, are_bare_dates
 from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.inputs.values.texts import read_flags, read_labels, read_names, read_texts
-from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.model.events import Bools, Floats
 from saol_es.model.options import Option
-from saol_es.model.times import HOUR
-from saol_es.model.timing import period_ends
 
 _NAMELESS = Fault(
     ("is in a column with no name. Name it, or choose the others with ", Option("columns"), ".")
@@ -38,27 +41,6 @@ _NAMELESS = Fault(
 _NO_ROUND = Fault("does not say which round the row belongs to.")
 _NOT_FINITE = Fault("is not a finite number. Leave the cell empty if there is no such bound.")
 _UNFILLED = Fault("follows the only row of a stream, as merged cells do. Fill in each row's stream.", True)
-_NO_UNIT = Fault(("counts steps of unknown length. Give ", Option("lead_unit"), "."), is_ambiguity=True)
-_TOO_EARLY = Fault(
-    (
-        "is before the time that the row is for, so its outcome would be learned too soon. Correct it. If "
-        "outcomes do come out in advance, give each forecast's earlier time of issue with ",
-        Option("issued"),
-        ".",
-    )
-)
-_UNPLACED_DAY = Fault(
-    (
-        "has an offset but no zone, and outcomes wait for the end of their local day. Give the zone, like ",
-        Option("timezone", "Europe/Berlin"),
-        "; or say when outcomes came with ",
-        Option("known"),
-        " or ",
-        Option("delay"),
-        ".",
-    ),
-    is_ambiguity=True,
-)
 _SKIPPED_HOUR = Fault(
     (
         "does not exist, as the clock goes forward and skips that hour. If the times ignore summer time, "
@@ -69,7 +51,6 @@ _SKIPPED_HOUR = Fault(
         ".",
     )
 )
-_LONGEST_LEAD = 20_000
 _KEYS = (
     ("model", "models", keys.read_models),
     ("level", "row_levels", keys.read_levels),
@@ -97,21 +78,20 @@ class Converter:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.numbers = NumberReader(request.dialect.decimal, request.missing)
-        self._moments: MomentReader | None = None
         self._text_readers = text_readers(request.problem)
         self._is_judged = request.log is NO_LOG or request.keys_only
-        # Of the batch in hand, by column: its name, its cells and their faults.
-        self._faults: list[tuple[str, Column, Faults]] = []
+        self._faults = CellFaults()
+        self._times = TimeColumns(request, self._faults)
 
     def convert(self, cells: Cells) -> Rows:
         """The rows that are neither faulty nor blank, and a reject for the first fault of each other."""
-        size, self._faults = len(cells.lines), []
+        size, self._faults.columns = len(cells.lines), []
         cells, models = self._wanted(cells)
         rows = self._typed(cells)
         if len(rows) and not self._is_judged:
             self._judge(cells, rows)
         is_skipped = self._note_unplaced(cells, rows)
-        rejects = self._rejects(cells, rows)
+        rejects = self._faults.rejects(cells, rows)
         keep = _is_given(rows, ("times", "outcomes", "ids", "streams", "decisions", "propensities"))
         keep[[*rejects, *np.flatnonzero(is_skipped)]] = False
         rows = evolve(
@@ -121,14 +101,6 @@ class Converter:
             nameable=(*cells.header, *models) if rows.models is not None else (),
         )
         return with_quantiles(rows, self.request.bounds(cells.header), self.request)
-
-    def _note(self, name: str, column: Column, faults: Faults) -> None:
-        if faults:
-            self._faults.append((name, column, faults))
-
-    def _note_where(self, named: Sequence[tuple[str, Column]], is_faulty: Bools, fault: Fault) -> None:
-        for name, column in named[:1]:
-            self._note(name, column, dict.fromkeys(np.flatnonzero(is_faulty).tolist(), fault))
 
     def _wanted(self, cells: Cells) -> tuple[Cells, list[str]]:
         """The rows of the kinds that are used and the models that are not left out, and all models' names."""
@@ -153,19 +125,16 @@ class Converter:
         if not request.is_feed:
             in_roles = [column for role in numeric_roles(request.problem) for _, column in cells.parts(role)]
             self.numbers.survey(text_parts([*in_roles, *cells.values.values()]))
-        fields: dict[str, Any] = {}
-        for role, name in ROLE_FIELDS.items():
-            if role in roles:
-                fields |= self._times(cells, role) if role in TIME_ROLES else {name: self._role(cells, role)}
+        fields = {
+            name: self._role(cells, role)
+            for role, name in ROLE_FIELDS.items()
+            if role in roles - {*TIME_ROLES}
+        }
         for role, name, read in _KEYS:
             for part in cells.parts(role):
                 fields[name], faults = read(part[1])
-                self._note(*part, faults)
-        if "lead" in roles and ("times" in fields) != ("issued" in fields):
-            fields |= self._by_lead(cells, fields)
-        if not (cells.is_target_data or request.keys_only):
-            self._note_unplaced_days(cells, fields)
-            fields |= {"known": self._checked_known(cells, fields)} if "known" in fields else {}
+                self._faults.note(*part, faults)
+        fields = self._times.read(cells, fields)
         matrix = self._convert_values(cells, values).T
         return Rows(
             source=request.source,
@@ -176,7 +145,6 @@ class Converter:
             named=None if "value" in roles else self._named(cells, matrix, fields.get("outcomes")),
             roles=cells.roles,
             notices=tuple(self._notices(cells)),
-            zone=self._moments.stated_zone if self._moments else None,
             progress=cells.progress,
             **fields,
         )
@@ -193,7 +161,7 @@ class Converter:
             numbers, texts = (
                 (numbers, texts | {name: column}) if faults else (numbers | {name: values}, texts)
             )
-        for name, column, faults in self._faults:
+        for name, column, faults in self._faults.columns:
             words = sum(fault is NOT_A_NUMBER for fault in faults.values())
             if name in numbers and words >= max(2, len(rows) / 2) and np.isnan(numbers[name]).all():
                 texts[name] = column
@@ -203,23 +171,12 @@ class Converter:
             is_named = is_present(rows.streams)
             is_once_each = 2 * is_named.sum() < len(rows) and is_named.sum() == len(codes_of(rows.streams)[1])
             if is_once_each and "" not in self.request.log.streams():
-                self._note_where(cells.parts("stream"), ~is_named, _UNFILLED)
+                self._faults.note_where(cells.parts("stream"), ~is_named, _UNFILLED)
         self._is_judged = True
-
-    def _rejects(self, cells: Cells, rows: Rows) -> dict[int, Reject]:
-        rejects: dict[int, Reject] = {}
-        for name, column, faults in self._faults:
-            for row, fault in faults.items():
-                if row not in rejects or fault.is_ambiguity > rejects[row].is_ambiguity:
-                    parts, line = (f"{_shown(column[row])} ", *fault.parts), int(rows.lines[row])
-                    rejects[row] = Reject(
-                        line, parts, cells.raw(row), rows.place(row, name), fault.is_ambiguity
-                    )
-        return rejects
 
     def _notices(self, cells: Cells) -> Iterator[str]:
         request = self.request
-        yield from self._moments.notices if self._moments else ()
+        yield from self._times.notices
         for name in request.ignored() if not cells.roles.issued else ():
             if as_word(name) in request.usual_names("issued") and name in cells.header:
                 yield (
@@ -231,23 +188,18 @@ class Converter:
         if unused := [name for name, bound in bounds if bound.level is None and name not in used]:
             yield f"Left out, as parameters or as bounds that do not give their level: {listed(unused)}."
 
-    @property
-    def _zone(self) -> tzinfo:
-        dialect = self._moments.dialect if self._moments else self.request.dialect
-        return UTC if dialect.time_unit == "d" else dialect.zone
-
     def _convert_values(self, cells: Cells, columns: dict[str, Any]) -> Floats:
         has_features = self.request.problem in ("regression", "classification")
         read = partial(self.numbers.read, takes_truth=has_features)
         by_column, bounds = np.empty((len(columns), len(cells.lines))), self.request.bounds(cells.header)
         for values, (name, column) in zip(by_column, columns.items(), strict=True):
             values[:], faults = floats_of(column, read, NOT_A_NUMBER)
-            self._note(name, column, faults)
+            self._faults.note(name, column, faults)
             if name in bounds:
-                self._note_where([(name, column)], np.isinf(values), _NOT_FINITE)
+                self._faults.note_where([(name, column)], np.isinf(values), _NOT_FINITE)
         for column in cells.nameless:
-            self._note_where([("", column)], is_present(texts_of(column, read_names)[0]), _NAMELESS)
-        return _canonical(by_column)
+            self._faults.note_where([("", column)], is_present(texts_of(column, read_names)[0]), _NAMELESS)
+        return canonical(by_column)
 
     def _named(self, cells: Cells, values: Floats, outcomes: Any) -> Bools | None:
         """Only in a record with no values does it matter which names are there as nulls."""
@@ -269,7 +221,7 @@ class Converter:
         if role == "stream":
             streams, by_part = keys.read_streams(parts)
             for part, faults in zip(parts, by_part, strict=True):
-                self._note(*part, faults)
+                self._faults.note(*part, faults)
             return streams
         if role in self._text_readers:
             converted, faults = texts_of(column, self._text_readers[role])
@@ -282,76 +234,9 @@ class Converter:
         else:
             read = partial(self.numbers.read, takes_truth=role == "outcome")
             numbers, faults = floats_of(column, read, NOT_A_NUMBER)
-            converted = _canonical(numbers.copy())
-        self._note(name, column, faults)
+            converted = canonical(numbers.copy())
+        self._faults.note(name, column, faults)
         return converted
-
-    def _times(self, cells: Cells, role: str) -> dict[str, Floats]:
-        parts = cells.parts(role)
-        if self._moments is None:
-            request = self.request
-            # A zone also changes how later times with none are read, so a log takes one late only if it must.
-            takes_zone = not request.experts or request.log.assumes_timing or request.log.by_calendar
-            self._moments = MomentReader(
-                request.dialect, *parts[0], learns=not request.is_feed, takes_zone=takes_zone
-            )
-        moments = self._moments.read([name for name, _ in parts], [column for _, column in parts])
-        for part, faults in zip(parts, moments.faults, strict=False):
-            self._note(*part, faults)
-        first, second = moments.first, moments.second
-        if first is second:
-            return {ROLE_FIELDS[role]: _canonical(np.ascontiguousarray(first))}
-        if role == "time":
-            return {"times": _canonical(first), "second_times": second}
-        # Around a change of the clock, these are the readings under which nothing is learned too soon.
-        return {role: _canonical((np.minimum if role == "issued" else np.maximum)(first, second))}
-
-    def _by_lead(self, cells: Cells, fields: dict[str, Any]) -> dict[str, Floats]:
-        """The time from the issue, or the issue from the time. A hub's target names the unit."""
-        name, column = cells.parts("lead")[0]
-        leads, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
-        self._note(name, column, faults)
-        if not (unit := cells.roles.lead_unit):
-            codes, names = codes_of(fields.get("streams", pa.nulls(len(leads), pa.string())))
-            days = np.array([*map(_days_in_step, names.to_pylist()), ABSENT])[codes]
-            self._note_where([(name, column)], np.isnan(days) & ~np.isnan(leads), _NO_UNIT)
-            leads, unit = leads * days, "d"
-        self._note_where([(name, column)], abs(leads) > _LONGEST_LEAD, Fault("is too far ahead."))
-        leads = np.where(abs(leads) > _LONGEST_LEAD, ABSENT, leads)
-        if "issued" in fields:
-            return {"times": _canonical(shifted(fields["issued"], leads, unit, self._zone))}
-        return {"issued": _canonical(shifted(fields["times"], -leads, unit, self._zone))}
-
-    def _checked_known(self, cells: Cells, fields: dict[str, Any]) -> Floats:
-        """When the outcomes became known. A bare date is the end of that day, but beside a date."""
-        request, column, known = self.request, cells.parts("known")[0][1], fields["known"]
-        times = fields.get("times", np.full(len(known), ABSENT))
-        has_clock = ~(period_ends(times - 1, "1d", self._zone) <= times)
-        # A feed's records stand alone. In a table, a date among times of day is how a midnight was saved.
-        if has_clock.any() and (request.is_feed or are_bare_dates(column[:1]).all()):
-            is_bare = are_bare_dates(column)
-            is_whole_day = has_clock & (is_bare if request.is_feed else is_bare.all()) & ~np.isnan(known)
-            known = np.where(is_whole_day, period_ends(known, "1d", self._zone), known)
-        # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
-        if "outcomes" in fields and ("issued" in fields or not request.stored.issued):
-            is_early = (
-                is_there(fields["outcomes"]) & (known < times) & ~(known > fields.get("issued", ABSENT))
-            )
-            self._note_where(cells.parts("known"), is_early, _TOO_EARLY)
-        return np.asarray(known)
-
-    def _note_unplaced_days(self, cells: Cells, fields: dict[str, Any]) -> None:
-        """An offset does not say when the clock changes, so it cannot show where each local day ends."""
-        log, moments, parts = self.request.log, self._moments, cells.parts("time")
-        if not (parts and moments and (cells.values or cells.parts("value"))) or moments.dialect.timezone:
-            return
-        if known := cells.parts("known"):
-            goes_by_days = bool(are_bare_dates(known[0][1][:1]).all())
-        else:
-            goes_by_days = log.by_calendar or (log.assumes_timing and "issued" not in fields)
-        needs_zone = goes_by_days and moments.has_offsets([column for _, column in parts])
-        if needs_zone and (log.by_calendar or (np.diff(np.unique(fields["times"])) < 23 * HOUR).any()):
-            self._note(*parts[0], {int(np.isnan(fields["times"]).argmin()): _UNPLACED_DAY})
 
     def _note_unplaced(self, cells: Cells, rows: Rows) -> Bools:
         """Note the rows that no round can hold, and return which of them are only to be passed over."""
@@ -366,18 +251,18 @@ class Converter:
                 rows.times > rows.second_times,
                 _is_given(rows, ["outcomes"]) | self.request.keys_only,
             )
-            self._note_where(cells.parts("time"), never & is_filled, _SKIPPED_HOUR)
+            self._faults.note_where(cells.parts("time"), never & is_filled, _SKIPPED_HOUR)
             is_skipped |= never & ~is_filled
         if rows.models is not None:
             is_unnamed = _is_given(rows, ()) & ~is_present(rows.models)
-            self._note_where(cells.parts("model"), is_unnamed, Fault("names no model."))
+            self._faults.note_where(cells.parts("model"), is_unnamed, Fault("names no model."))
         if rows.models is not None or cells.parts("kind"):
             is_unplaced = ~_is_given(evolve(rows, values=rows.values[:, :0]), ("ids", "times"))
             if cells.parts("kind"):
                 is_skipped |= is_unplaced  # Such as a hub's forecasts of a season's peak.
             elif is_unplaced.any():
                 is_faulty = is_unplaced & _is_given(rows, ["outcomes"])
-                self._note_where(cells.parts("time") or cells.parts("id"), is_faulty, _NO_ROUND)
+                self._faults.note_where(cells.parts("time") or cells.parts("id"), is_faulty, _NO_ROUND)
         return is_skipped
 
 
@@ -388,22 +273,3 @@ def _is_given(rows: Rows, fields: Sequence[str]) -> Bools:
         if (column := getattr(rows, name)) is not None and not given.all():
             given |= is_there(column)
     return given if given.all() else given | ~np.isnan(rows.values).all(axis=1)
-
-
-def _shown(cell: Any) -> str:
-    if isinstance(cell, pa.Scalar):
-        # A timestamp may lie outside what Python can hold.
-        cell = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell).as_py()
-    return "an empty cell" if cell is None or cell == "" else quoted(cell)
-
-
-def _days_in_step(target: str) -> float:
-    words = set(re.split(r"[\W_]+", target.lower()))
-    return 7 if words & {"wk", "week", "weekly"} else 1 if words & {"day", "daily"} else ABSENT
-
-
-def _canonical(floats: Floats) -> Floats:
-    is_absent = np.isnan(floats)
-    if is_absent.any():
-        floats[is_absent] = ABSENT
-    return floats

@@ -193,3 +193,11 @@ def _typed(value: object) -> tuple[pa.DataType | None, object]:
     except ValueError:
         return None, value
     return pa.string(), text
+
+
+def canonical(floats: Floats) -> Floats:
+    """The same array, in which every NaN is now the one that is stored."""
+    is_absent = np.isnan(floats)
+    if is_absent.any():
+        floats[is_absent] = ABSENT
+    return floats
