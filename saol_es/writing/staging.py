@@ -60,7 +60,7 @@ class Stager:
         """`now` marks a live call to decide, and is the time of its rounds that have none."""
         self._writer, self._policy, self._now = writer, policy, now
         self.zone = zone or writer.zone
-        self._progress: dict[str, Progress] = {}
+        self._progress: dict[str, Progress | None] = {}
         # The streams that this source began, by their names without case or spacing.
         self._new_streams: dict[str, str] = {}
         # The origins of the rows that only settle, and found a round.
@@ -89,7 +89,8 @@ class Stager:
         except BaseException:
             self.undo(staged)
             raise
-        if stopping := self._first_stop(rows, faults):
+        stops = [fault for fault in faults if fault.stops or not self._policy.rejects]
+        if stopping := first_error(rows, () if self._policy.rejects else rows.rejects, stops):
             self.undo(staged)
             return self._stage_until(batch, *stopping)
         if must_change:
@@ -101,16 +102,7 @@ class Stager:
 
     def undo(self, staged: Staged) -> None:
         self._writer.abandon(staged.transaction)
-        for name, progress in staged.earlier_progress.items():
-            if progress is None:
-                self._progress.pop(name, None)
-            else:
-                self._progress[name] = progress
-
-    def _first_stop(self, rows: Rows, faults: list[Fault]) -> tuple[int, InputError] | None:
-        if self._policy.rejects:
-            return first_error(rows, (), [fault for fault in faults if fault.stops])
-        return first_error(rows, rows.rejects, faults)
+        self._progress |= staged.earlier_progress
 
     def _stage_until(self, batch: Batch, line: int, error: InputError) -> Staged:
         if self._policy.direct:
@@ -250,7 +242,7 @@ class Stager:
         if not has_due or self._now is not None or self._policy.stamps_arrivals:
             set_due(stream.settings, events.records, self.zone)
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
-        expects_more = name in self._progress and (receipt.progress or 1) < 1
+        expects_more = self._progress.get(name) is not None and (receipt.progress or 1) < 1
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
         tally, staged.last_round = added.tally, int(added.events.records[-1, ROUND])
         receipt.added += tally.opened
@@ -262,7 +254,7 @@ class Stager:
         if self._policy.direct:
             return
         receipt.wild += count_wild(
-            stream, added, reads_history=not (is_new or self._policy.live or name in self._progress)
+            stream, added, reads_history=not (is_new or self._policy.live or self._progress.get(name))
         )
         if is_new and (alike := self._new_streams.setdefault(folded(name), name)) != name:
             receipt.remarks += (

@@ -67,9 +67,7 @@ def first_error(
 def as_reject(rows: Rows, fault: Fault) -> Reject:
     column = fault.column
     name = getattr(rows.roles, _ROLE_OF_FIELD[column]) if isinstance(column, int) else column
-    return Reject(
-        int(rows.lines[fault.row]), fault.cause, _as_json(rows, fault.row), rows.place(fault.row, name)
-    )
+    return Reject(rows.line(fault.row), fault.cause, _as_json(rows, fault.row), rows.place(fault.row, name))
 
 
 def _as_json(rows: Rows, row: int) -> str:

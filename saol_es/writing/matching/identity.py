@@ -32,6 +32,8 @@ from saol_es.writing.matching.policy import Policy, Progress
 BY_NUMBER, BY_ID, BY_TIME_AND_ISSUE, BY_TIME = range(4)
 # No code, round or event.
 NONE = -1
+# So few times are sorted sooner than they are hashed.
+_FEW = 1_024
 
 
 class Keys(NamedTuple):
@@ -96,7 +98,9 @@ def codes_for(events: Events, numbers: Floats, uses_times: bool) -> Ints:
         codes[BY_ID] = np.where(np.diff(starts) > 1, codes_of(ids)[0], NONE)
     if uses_times:
         times, issues = records[:, TIME], records[:, ISSUED]
-        codes[BY_TIME_AND_ISSUE:] = ranks(times)[0]
+        codes[BY_TIME_AND_ISSUE:] = (
+            np.sort(times).searchsorted(times) if len(times) < _FEW else ranks(times)[0]
+        )
         if not np.isnan(issues).all():
             codes[BY_TIME_AND_ISSUE] = joint_ranks([codes[BY_TIME], issues], len(events))[0]
         codes[BY_TIME_AND_ISSUE:, np.isnan(times)] = NONE

@@ -106,7 +106,8 @@ class _Matcher:
         layout, self._was_parked = stream.settings.layout, stream.parked()
         keys = keys_of(stream, sent, hashes, progress, policy)
         stored, is_pruned = stored_events(stream, sent, keys), were_pruned(stream, sent, keys)
-        parked, count = parked_events(self._was_parked, sent), len(self._was_parked)
+        count = len(self._was_parked)
+        parked = parked_events(self._was_parked, sent) if count else Events(sent.records[:0], (), sent.labels)
         if count:
             own = Keys(id_hashes(parked), np.full(count, ABSENT), ~np.isnan(parked.records[:, TIME]))
             keys = Keys(*map(np.append, own, keys))
@@ -122,6 +123,9 @@ class _Matcher:
             layout, self._events, keys, self._is_pruned[len(stored) :] | policy.only_settles, progress, policy
         )
         self._order = np.arange(self._start, len(self._events))
+        self._may_tie = not policy.live and bool(
+            (self._table.goes_by_time & ~self._table.is_outcome_alone).any()
+        )
         self._join()
         self.is_out_of_step = self._is_out_of_step(sent)
 
@@ -198,7 +202,8 @@ class _Matcher:
         matched.given_up = [
             f"a parked outcome: {spelled(fault.cause)}" for fault in faults if fault.row < self._start
         ]
-        is_taken = ~np.isin(np.arange(len(verdicts)), [fault.row for fault in faults])
+        is_taken = np.ones(len(verdicts), bool)
+        is_taken[[fault.row for fault in faults]] = False
         self._count(matched, is_unknown & is_taken)
         if is_early.any():
             self._park(matched, np.flatnonzero(is_early & is_taken & (self._joined.rounds == NONE)))
@@ -208,17 +213,17 @@ class _Matcher:
 
     def _some(self, is_at_fault: Bools) -> list[int]:
         """Those rows. Unless bad rows are set aside, nothing after the first matters."""
-        return np.flatnonzero(is_at_fault)[: None if self._policy.rejects or self._was_parked else 1].tolist()
+        return is_at_fault.nonzero()[0][: None if self._policy.rejects or self._was_parked else 1].tolist()
 
     def _leave_out_refused(self, matched: Matched) -> list[Fault]:
         """Join again without the rows whose events the log cannot take, as later rows may depend on them."""
         faults: list[Fault] = []
         while True:
             refused = [
-                *self._refusals.misplaced(),
+                *(self._refusals.misplaced() if len(self._opened) else ()),
                 *self._refusals.unfit_outcomes(self._made, self._givers, self._openers),
             ]
-            if not (self._policy.live or self._policy.append or matched.progress.has_ties):
+            if self._may_tie and not (self._policy.append or matched.progress.has_ties):
                 twins, has_ties = self._refusals.twins(lambda row: self._source.place(self._rows[row]))
                 refused, matched.progress = refused + twins, matched.progress._replace(has_ties=has_ties)
             faults += refused
@@ -285,6 +290,14 @@ class _Matcher:
 
     def _advanced(self, progress: Progress) -> Progress:
         table, opened, stream = self._table, self._opened, self._stream
+        has_added = bool(len(opened))
+        progress = progress._replace(
+            leads_at=0,
+            has_added=progress.has_added or has_added,
+            is_in_step=progress.is_in_step and not has_added,
+        )
+        if not self._may_tie:
+            return progress.after(table.records[self._start :], opened[:0], opened[:0])
         as_decision, with_outcome = (self._joined.claims >= table.ties[-1]).T
         tied, awaited = (
             self._numbers[rounds].astype(np.int64)
@@ -298,8 +311,5 @@ class _Matcher:
             and moments[-1] == moments.max() > stream.latest_issue
             and new[-1, TIME] == new[moments == moments[-1], TIME].max()
         )
-        return progress.after(table.records[self._start :], np.unique(tied), np.unique(awaited))._replace(
-            leads_at=stream.state.rounds + len(opened) if leads else 0,
-            has_added=progress.has_added or bool(len(opened)),
-            is_in_step=progress.is_in_step and not len(opened),
-        )
+        progress = progress.after(table.records[self._start :], np.unique(tied), np.unique(awaited))
+        return progress._replace(leads_at=stream.state.rounds + len(opened)) if leads else progress

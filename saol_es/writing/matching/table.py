@@ -87,7 +87,7 @@ def table_of(
     is_tied = np.append(False, may_tie[1:] & may_tie[:-1] & (np.diff(codes[BY_TIME_AND_ISSUE]) == 0))
     ties = np.maximum.accumulate(np.where(is_tied, 0, np.arange(len(events))))
     start = may_tie.argmax()
-    if progress.ends_at(*records[start, [TIME, ISSUED]]):
+    if len(progress.tied) and progress.ends_at(*records[start, [TIME, ISSUED]]):
         ties[ties == start] = 0
     is_apart = progress.has_added or not (progress.rows or progress.runs)
     return Table(
