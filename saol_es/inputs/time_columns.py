@@ -119,7 +119,7 @@ class TimeColumns:
         # A feed's records stand alone. In a table, a date among times of day is how a midnight was saved.
         if has_clock.any() and (request.is_feed or are_bare_dates(column[:1]).all()):
             is_bare = are_bare_dates(column)
-            is_whole_day = has_clock & (is_bare if request.is_feed else is_bare.all()) & ~np.isnan(known)
+            is_whole_day = (is_bare & has_clock if request.is_feed else is_bare.all()) & ~np.isnan(known)
             known = np.where(is_whole_day, period_ends(known, "1d", self._zone), known)
         # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
         if "outcomes" in fields and ("issued" in fields or not request.stored.issued):

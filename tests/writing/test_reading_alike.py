@@ -44,7 +44,7 @@ def column(ledger, name):
 def stories(draw):
     """A log's settings and zone, and rounds that are decided and later settled, with naive times."""
     step, start = draw(
-        st.sampled_from([(timedelta(hours=7), timedelta()), (timedelta(days=1), timedelta())])
+        st.sampled_from([(timedelta(hours=7), timedelta(hours=1)), (timedelta(days=1), timedelta())])
     )
     has_ids, has_cutoffs, has_levels = draw(st.tuples(st.booleans(), st.booleans(), st.booleans()))
     known_as = draw(st.sampled_from([None, "date", "moment"]))
