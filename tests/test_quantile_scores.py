@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from saol_es.model.quantile_scores import central_intervals, score_quantiles, uncrossed
+from saol_es.model.quantile_scores import central_intervals, score_quantiles, shared_pinball, uncrossed
 
 NAN = float("nan")
 
@@ -33,6 +33,6 @@ def test_crossed_quantiles_are_sorted_around_their_gaps():
 
 def test_an_expert_is_compared_on_the_levels_that_it_gave():
     experts = np.array([[[0.0, 4.0], [NAN, 11.0], [NAN, NAN]]])
-    scores = score_quantiles((0.1, 0.9), np.array([[0.0, 3.0]]), np.array([1.0]), experts)
-    np.testing.assert_allclose(scores.experts[:, 0], [0.2, 1.0, NAN])
-    np.testing.assert_allclose(scores.ours_beside_experts[:, 0], [0.15, 0.2, NAN])
+    theirs, ours = shared_pinball((0.1, 0.9), np.array([[0.0, 3.0]]), experts, np.array([1.0]))
+    np.testing.assert_allclose(theirs[:, 0], [0.2, 1.0, NAN])
+    np.testing.assert_allclose(ours[:, 0], [0.15, 0.2, NAN])

@@ -10,7 +10,13 @@ import numpy as np
 
 from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, Bools, Events, Floats, Ints, Layout
 from saol_es.model.problems.base import mean_of_present
-from saol_es.model.quantile_scores import are_crossed, central_intervals, score_quantiles, uncrossed
+from saol_es.model.quantile_scores import (
+    are_crossed,
+    central_intervals,
+    score_quantiles,
+    shared_pinball,
+    uncrossed,
+)
 from saol_es.model.scores import loss_measures
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, SumTable
@@ -62,9 +68,11 @@ def quantile_measures(settings: Settings, rounds: Events) -> dict[str, Measures]
     issued, outcomes = layout.quantiles(records), records[:, OUTCOME]
     scores = score_quantiles(layout.levels, issued, outcomes)
     lows, highs = issued.T[[one.low for one in intervals]], issued.T[[one.high for one in intervals]]
+    theirs = layout.expert_quantiles(records)
+    crossed = are_crossed(theirs).sum(axis=1, dtype=np.float64)
     overall = {
         "wis": 2 * scores.loss,
-        "crossed": are_crossed(layout.expert_quantiles(records)).sum(axis=1, dtype=np.float64),
+        "crossed": crossed,
         "has_points": 1.0 * _have_points(layout, records),
     }
     found = {
@@ -77,16 +85,16 @@ def quantile_measures(settings: Settings, rounds: Events) -> dict[str, Measures]
         ),
     }
     if settings.expert_quantiles:
-        theirs = uncrossed(layout.expert_quantiles(records))
+        theirs = uncrossed(theirs) if crossed.any() else theirs
         found["expert_quantiles"] = beside_quantiles(layout, records, rounds.columns, theirs)
         found["average_quantiles"] = beside_quantiles(layout, records, [""], average_quantiles(theirs))
     return found
 
 
 def beside_quantiles(layout: Layout, records: Floats, names: Sequence[Any], theirs: Floats) -> Measures:
-    """Others' quantiles, by round, name and level, beside the issued ones on the levels that both gave."""
-    scores = score_quantiles(layout.levels, layout.quantiles(records), records[:, OUTCOME], theirs)
-    return Measures(names, {"wis": 2 * scores.experts, "our_wis": 2 * scores.ours_beside_experts})
+    """Others' sorted quantiles, by round, name and level, beside the issued ones on the same levels."""
+    losses, ours = shared_pinball(layout.levels, layout.quantiles(records), theirs, records[:, OUTCOME])
+    return Measures(names, {"wis": 2 * losses, "our_wis": 2 * ours})
 
 
 def average_quantiles(theirs: Floats) -> Floats:

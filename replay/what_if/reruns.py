@@ -25,7 +25,7 @@ from saol_es.model.events import (
     widened,
 )
 from saol_es.model.problems import issued_decisions
-from saol_es.model.quantile_scores import central_intervals, score_quantiles
+from saol_es.model.quantile_scores import central_intervals, score_quantiles, shared_pinball
 from saol_es.model.scores import beside, loss_measures, score
 from saol_es.model.sum_tables import Measures
 from saol_es.reducer import State, init
@@ -132,11 +132,12 @@ def _quantile_measures(old: Layout, recorded: Floats, new: Layout, decided: Floa
     shared, outcomes = Layout(levels=tuple(sorted({*old.levels, *new.levels}))), recorded[:, OUTCOME]
     given = relaid(recorded[:, : old.header], old, shared), relaid(decided, new, shared)
     issued, own = map(shared.quantiles, given)
-    theirs, ours = (score_quantiles(shared.levels, one, outcomes, own[:, None]) for one in (issued, own))
+    theirs, ours = (score_quantiles(shared.levels, one, outcomes) for one in (issued, own))
+    own_loss, issued_loss = shared_pinball(shared.levels, issued, own[:, None], outcomes)
     names = ["pinball loss", *(f"coverage of {one.name}" for one in central_intervals(shared.levels))]
     both = {
-        "this_run": np.vstack([theirs.experts, ours.covered + 0 * theirs.covered]),
-        "issued": np.vstack([theirs.ours_beside_experts, theirs.covered]),
+        "this_run": np.vstack([own_loss, ours.covered + 0 * theirs.covered]),
+        "issued": np.vstack([issued_loss, theirs.covered]),
     }
     return {
         "issued_quantiles": Measures(names, {"issued": np.vstack([theirs.loss, theirs.covered])}),

@@ -42,10 +42,6 @@ class QuantileScores:
     # A row for each of `central_intervals`: 1 where it held the outcome, ends included, or 0; its width.
     covered: Floats
     width: Floats
-    # A row for each expert, if they give quantiles: its mean pinball loss over the levels that it gave,
-    # and ours over the same levels.
-    experts: Floats
-    ours_beside_experts: Floats
 
 
 def level_name(level: float) -> str:
@@ -92,35 +88,32 @@ def coverage(low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Float
     return unknown + ((low <= outcomes) & (outcomes <= high)), unknown + high - low
 
 
-def score_quantiles(
-    levels: Sequence[float], quantiles: Floats, outcomes: Floats, expert_quantiles: Floats | None = None
-) -> QuantileScores:
-    """Score (rounds, levels) quantiles, beside the experts' (rounds, experts, levels) where there are any.
-
-    An expert's crossed quantiles are sorted first, as they are before they are combined.
-    """
-    losses = pinball(levels, quantiles, outcomes)
-    unknown = np.where(np.isnan(losses.T), ABSENT, 0.0)
+def score_quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> QuantileScores:
+    """Score quantiles that have a row for each round."""
+    losses, intervals = pinball(levels, quantiles, outcomes), central_intervals(levels)
     below = np.where(outcomes == quantiles.T, np.asarray(levels)[:, None], outcomes < quantiles.T)
-    intervals = central_intervals(levels)
-    lows, highs = [each.low for each in intervals], [each.high for each in intervals]
-    covered, width = coverage(quantiles.T[lows], quantiles.T[highs], outcomes)
-    if expert_quantiles is None:
-        expert_quantiles = np.empty((len(outcomes), 0, len(levels)))
-    theirs = pinball(levels, uncrossed(expert_quantiles), outcomes)
-    shared = ~np.isnan(theirs + losses[:, None, :])
-    return QuantileScores(
-        loss=_mean_over_levels(losses, ~np.isnan(losses)),
-        pinball=losses.T,
-        below=below + unknown,
-        covered=covered,
-        width=width,
-        experts=_mean_over_levels(theirs, shared).T,
-        ours_beside_experts=_mean_over_levels(losses[:, None, :], shared).T,
-    )
+    lows, highs = quantiles.T[[one.low for one in intervals]], quantiles.T[[one.high for one in intervals]]
+    mean = _mean_over_levels(losses, ~np.isnan(losses))
+    return QuantileScores(mean, losses.T, below + 0 * losses.T, *coverage(lows, highs, outcomes))
+
+
+def shared_pinball(
+    levels: Sequence[float], ours: Floats, theirs: Floats, outcomes: Floats
+) -> tuple[Floats, Floats]:
+    """The mean pinball loss of other forecasters, and ours, over the levels that both gave.
+
+    `theirs` is by round, forecaster and level. Each result has a row for each forecaster.
+    """
+    our_losses, their_losses = pinball(levels, ours, outcomes)[:, None], pinball(levels, theirs, outcomes)
+    shared = ~np.isnan(their_losses + our_losses)
+    return _mean_over_levels(their_losses, shared).T, _mean_over_levels(our_losses, shared).T
 
 
 def _mean_over_levels(losses: Floats, counted: Bools) -> Floats:
-    counts = counted.sum(axis=-1)
-    means: Floats = np.where(counted, losses, 0.0).sum(axis=-1) / np.where(counts, counts, ABSENT)
+    # Over so short an axis, einsum adds several times as fast as `sum` does.
+    counts, sums = (
+        np.einsum("...l->...", 1.0 * counted),
+        np.einsum("...l->...", np.where(counted, losses, 0.0)),
+    )
+    means: Floats = sums / np.where(counts, counts, ABSENT)
     return means
