@@ -43,12 +43,12 @@ def worst_stretch(numbers: Floats, covered: Floats, nominal: float) -> Stretch |
     Such a stretch starts and ends with a miss, so only the misses are searched.
     """
     known = ~np.isnan(covered)
-    misses, found = np.flatnonzero(covered[known] == 0), []
+    numbers, misses, found = numbers[known], np.flatnonzero(covered[known] == 0), []
     for share in _TRIED if len(misses) else ():
         excess = np.arange(len(misses)) - (1 - nominal + share * nominal) * misses
         last = int((excess - np.minimum.accumulate(excess)).argmax())
         first = int(excess[: last + 1].argmin())
         rounds = int(misses[last] - misses[first]) + 1
-        held, ends = rounds - (last - first + 1), numbers[known][misses[[first, last]]]
+        held, ends = rounds - (last - first + 1), numbers[misses[[first, last]]]
         found.append(Stretch(surprise(rounds, held, nominal), int(ends[0]), int(ends[1]), rounds, held))
     return max(found, default=None)
