@@ -50,9 +50,9 @@ class Selection:
         span = self.span
         return evolve(self, span=evolve(span, first=max(first, span.first), last=min(last, span.last)))
 
-    def cut(self, cells: int, unit: int = 1) -> list[tuple[int, int]]:
-        """The first and last round of parts that hold about that many numbers, in whole units of rounds."""
-        size = unit * max(1, cells // self.settings.layout.width(len(self.stream.columns)) // unit)
+    def cut(self, cells: int) -> list[tuple[int, int]]:
+        """The first and last round of parts that hold about that many numbers."""
+        size = max(1, cells // self.settings.layout.width(len(self.stream.columns)))
         return [(start, min(start + size - 1, self.last)) for start in range(self.first, self.last + 1, size)]
 
     def batches(self) -> Iterator[Events]:

@@ -29,10 +29,15 @@ def audit_streams(history: History, question: Question, executor: Executor | Non
         )
     rows.sort(key=lambda row: inf if row["regret"] is None else -row["regret"])
     regrets = [row["regret"] for row in rows if row["regret"] is not None]
-    summed = sum(regrets) if regrets else None
     fullest = max(rows, key=lambda row: row["rounds"] + row["pending"])["stream"]
     sample = question.select(history.stream(fullest))
-    return question.result(history, whole, sample, streams=Table.from_dicts(rows), summed_regret=summed)
+    return question.result(
+        history,
+        whole,
+        sample,
+        streams=Table.from_dicts(rows),
+        summed_regret=sum(regrets) if regrets else None,
+    )
 
 
 def _audit_group(

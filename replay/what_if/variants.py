@@ -140,5 +140,4 @@ def lacks_losses(history: History, tips: dict[str, Tip]) -> bool:
 
 
 def _all_events(history: History, tips: dict[str, Tip]) -> Iterator[Events]:
-    for name, tip in tips.items():
-        yield from history.stream_at(name, tip).events()
+    return (events for name, tip in tips.items() for events in history.stream_at(name, tip).events())

@@ -162,5 +162,5 @@ def gains(contest: Contest) -> Floats:
     stages = np.array([contest.forecasts[1], decisions - contest.offsets, decisions])
     with np.errstate(all="ignore"):
         losses = scalar_loss(contest.settings)(stages, outcomes)
-    sums = losses.sum(axis=1, where=~np.isnan(losses.sum(axis=0)))
+    sums = losses.compress(~np.isnan(losses.sum(axis=0)), axis=1).sum(axis=1)
     return ratio(sums[:-1] - sums[1:], sums[0])
