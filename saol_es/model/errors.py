@@ -1,40 +1,9 @@
 """The failures that users can expect, each with a code and the exit status that the command gives it."""
 
-import re
 import shlex
 from collections.abc import Sequence
 
-from saol_es.model.options import Option, Phrase, spelled
-
-# An option as the command spells it, with its value if one is shown. Quoted text is passed over.
-_OPTION = re.compile(
-    r"""("[^"\n]*"|`[^`\n]*`|(?<!\w)'[^'\n]*')"""
-    r"|(?<![\w-])--([a-z]+(?:-[a-z]+)*)\b(?: ([A-Z]{2,}|-?\d\w*(?:[.,]\d+)*)\b| (?=\"))?"
-)
-_KEYWORDS = {"from": "first", "to": "last"}
-_FLAGS = {"append", "arrival-order", "corrections", "rejects", "until-idle", "verbatim", "mix", "worst"}
-
-
-def in_python(message: str) -> str:
-    """Respell the command's options as keywords.
-
-    >>> in_python('Leave "--x" out with --ignore, or pass --arrival-order or --together 1d.')
-    'Leave "--x" out with ignore=, or pass arrival_order=True or together="1d".'
-    """
-
-    def respelled(found: re.Match[str]) -> str:
-        quoted, option, value = found.groups("")
-        if quoted:
-            return quoted
-        if option in _FLAGS:
-            return f"{option.replace('-', '_')}=True{found[0][len(option) + 2 :]}"
-        if option.startswith("no-"):
-            return f"{option[3:].replace('-', '_')}=False{found[0][len(option) + 2 :]}"
-        if value and not re.fullmatch(r"[A-Z]+|-?[\d.]+", value):
-            value = f'"{value}"'
-        return f"{_KEYWORDS.get(option, option).replace('-', '_')}={value}"
-
-    return _OPTION.sub(respelled, message)
+from saol_es.model.options import Option, spelled
 
 
 class SaolError(Exception):
@@ -68,23 +37,11 @@ class SaolError(Exception):
     ) -> None:
         super().__init__(*parts)
         self.aftermath: str | None = None
-        self.parts, self.code, self._place, self.choices = parts, code or self.code, place, choices
-
-    @property
-    def place(self) -> str | None:
-        leading = re.match(
-            r'[^\n]*?, (?:line|row|item|message|event) \d+(?:, column "[^"]*")?(?=: )', self.message
-        )
-        return self._place or (leading[0] if leading else None)
-
-    @property
-    def _phrase(self) -> Phrase:
-        is_placed = not self._place or spelled(self.parts).startswith(self._place)
-        placed = self.parts if is_placed else (f"{self._place}: ", *self.parts)
-        return (*placed, f"\n{self.aftermath}") if self.aftermath else placed
+        self.parts, self.code, self.place, self.choices = parts, code or self.code, place, choices
 
     def _text(self, command: Sequence[str] = (), *, for_python: bool = False) -> str:
-        lines = [spelled(self._phrase, for_python=for_python)]
+        text = spelled(self.parts, for_python=for_python)
+        lines = [f"{self.place}: {text}" if self.place else text, *filter(None, [self.aftermath])]
         if self.choices:
             which = "these" if len(self.choices) == 1 else "whichever of these is right"
             lines.append(
@@ -107,11 +64,11 @@ class SaolError(Exception):
 
     @property
     def option(self) -> str | None:
-        named = (found[2] for found in _OPTION.finditer(self.message) if found[2])
-        return next((in_python(f"--{option}").partition("=")[0] for option in named), None)
+        parts = [*self.parts, *(option for choice in self.choices for option in choice)]
+        return next((part.keyword for part in parts if isinstance(part, Option)), None)
 
     def __str__(self) -> str:
-        return self._text(for_python=True) if self.choices else in_python(self._text(for_python=True))
+        return self._text(for_python=True)
 
 
 class InputError(SaolError, ValueError):
