@@ -246,7 +246,7 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
     if stream.size < mark.events:
         _refuse_if_archive(blocks.log, pinned)
         place = f"{prefix}events {stream.size + 1} to {mark.events}"
-        raise _departure(pinned, f"{place} are gone", place)
+        raise _departure(pinned, "they are gone", place)
     if archive and mark.events < stream.pruned.events:
         stream = archive.stream(stream.name)
     if mark.events < stream.pruned.events:

@@ -81,7 +81,7 @@ class Variant:
             if bad:
                 column = f', column "{bad.column}"' if isinstance(bad.column, str) else ""
                 place = f"{stream_prefix(stream.name)}round {offered.records[bad.row, ROUND]:.0f}{column}"
-                raise InputError(f"{place} does not fit those settings: ", *bad.cause, place=place)
+                raise InputError("it does not fit those settings: ", *bad.cause, place=place)
             yield offered
 
     def roles(self, roles: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -26,9 +26,7 @@ Timezone = Annotated[str | None, Option(help="The zone of dates, like Europe/Ber
 AsKnownAt = Annotated[str | None, Option(metavar="TIME", help="Leave out what was committed after this.")]
 Corrected = Annotated[bool, Option(help="Score corrected outcomes, or else each round's first.")]
 Wait = Annotated[float, Option(min=0, help="Seconds to wait for another writer to leave the file.")]
-Verbatim = Annotated[
-    bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1.")
-]
+Verbatim = Annotated[bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1.")]
 Corrections = Annotated[bool, Option("--corrections", help="Take a revised outcome as a correction.")]
 
 

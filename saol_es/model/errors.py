@@ -43,15 +43,12 @@ class SaolError(Exception):
         text = spelled(self.parts, for_python=for_python)
         lines = [f"{self.place}: {text}" if self.place else text, *filter(None, [self.aftermath])]
         if self.choices:
-            which = "these" if len(self.choices) == 1 else "whichever of these is right"
             lines.append(
-                f"{'Run' if command else 'Add'} {'this' if command and which == 'these' else which}:"
+                f"{'Run' if command else 'Add'} {'whichever is right' if self.choices[1:] else 'this'}:"
             )
         for choice in self.choices:
-            words = [*command, *(word for option in choice for word in option.words)]
-            lines.append(
-                f"  {', '.join(option.for_python for option in choice) if for_python else shlex.join(words)}"
-            )
+            words = shlex.join([*command, *(word for option in choice for word in option.words)])
+            lines.append("  " + (", ".join(option.for_python for option in choice) if for_python else words))
         return "\n".join(lines)
 
     def after(self, command: Sequence[str]) -> str:
