@@ -1,6 +1,5 @@
 """A backtest's tables, as the kind of data frame that came in, and with its rows."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -101,22 +100,20 @@ def _round_of_each_row(
     roles = Roles(**{name: given[name] for name in fields_dict(Roles) if name in given})
     dialect = Dialect(**{name: given[name] for name in fields_dict(Dialect) if name in given})
     keys, parts = [name for name in _KEYS if name in decisions.column_names], []
-    refused = Counter(rejected)
     for rows in read(frame, problem=history.settings.problem, roles=roles, stored=None, dialect=dialect):
         columns = {"stream": rows.streams, "id": rows.ids, "issued": rows.issued, "time": rows.times}
         roles = rows.roles
-        refused.subtract(reject.line for reject in rows.rejects)  # The reader's own are not among its rows.
         if (roles.model or roles.level) and len(frame) != len(decisions):
             return roles, None
         if len(rows):
             keys = [name for name in keys if columns[name] is not None]
             lines = rows.lines if rows.origins is None else rows.origins
             known = {name: pa.array(columns[name], from_pandas=True) for name in keys}
-            parts.append(pa.table(known | {"line": lines, "order": rows.lines}))
+            parts.append(pa.table(known | {"line": lines}))
     if not parts:
         return roles, None
     taken = pa.concat_tables(parts).sort_by("line")
-    taken = taken.filter(~np.isin(taken["order"], list(+refused)))
+    taken = taken.filter(~np.isin(taken["line"], list(rejected)))
     theirs, ours = _numbered(taken, decisions, keys)
     found = _paired(theirs, ours)
     # A spare row is a repeat. Where several rounds have its keys, nothing says which row was the repeat.

@@ -30,7 +30,8 @@ def test_the_commands_run_beside_a_live_writer(saol, tmp_path, rule):
         assert "the same as recorded" in saol("explain", log, 12)
         assert saol("replay", log, "--json")["state"] == status.state
         assert status.head in saol("replay", log, "--at", 12)
-        assert "delay assumed -> 2" in saol("replay", log, "--delay", 2, "--workers", 2)
+        delay = "assumed" if rule == "forecast" else 0
+        assert f"delay {delay} -> 2" in saol("replay", log, "--delay", 2, "--workers", 2)
         assert len(saol("export", log, "-", "--weights", "--from", 3).splitlines()) == 11
         events = saol("export", log, "-", "--events")
         assert saol("import", copy, "-", "--json", input=events)["head"] == status.head
