@@ -1,8 +1,5 @@
 """Finding a round by the hash of its id. Hashes only propose rounds: each is confirmed against the log."""
 
-from collections.abc import Iterator
-from itertools import chain
-
 import numpy as np
 
 from saol_es.history.blocks import Blocks
@@ -15,7 +12,6 @@ from saol_es.storage.store import Table
 NO_ID = 0
 _MULTIPLIER = 0x1E3779B97F4A7C15
 _MASK = (1 << 63) - 1
-_BLOCKS_PER_READ = 16
 
 
 @step
@@ -75,20 +71,11 @@ def round_with_id(history: StreamHistory, round_id: str) -> int | None:
     if not round_id or "\0" in round_id:
         return None
     _hash_into(round_id.encode() + b"\0", wanted)
-    # A hit is confirmed by its own block, so only the answer that there is none needs the slow checksums.
-    checked = (at for at in range(blocks.last, -1, -1) if wanted[0] in stored_hashes_of(blocks, at))
-    for number in chain(_blocks_that_may_hold(blocks, wanted[0]), checked):
+    for number in range(blocks.last, -1, -1):
+        if wanted[0] not in stored_hashes_of(blocks, number):
+            continue
         events = blocks[number].events
         if round_id in (ids := events.ids()):
             found = int(events.records[ids.index(round_id), ROUND])
             return found if found <= history.round_count else None
     return None
-
-
-def _blocks_that_may_hold(blocks: Blocks, wanted: int) -> Iterator[int]:
-    yield from range(blocks.last + 1)[-1:]
-    for last in range(blocks.last - 1, blocks.first - 1, -_BLOCKS_PER_READ):
-        first = max(blocks.first, last + 1 - _BLOCKS_PER_READ)
-        for number, _, packed in blocks.store.read(Table.ID_HASHES, blocks.name, first, last):
-            if isinstance(packed, bytes) and wanted in np.frombuffer(packed, "<i8", len(packed) // 8):
-                yield number

@@ -36,7 +36,7 @@ class Question(Strict):
     decision: float | int | str | bool | None = None
     propensity: float | None = None
 
-    def call(self) -> Decide:
+    def call(self, route: str) -> Decide:
         return Decide(
             self.context, self.id, self.time, self.stream, self.issued, self.decision, self.propensity
         )
@@ -51,9 +51,9 @@ class Answer(Strict):
     stream: Name | None = None
     known: Time | None = None
 
-    def call(self, is_correction: bool) -> Observe:
+    def call(self, route: str) -> Observe:
         key = self._moment() if self.id is None else self.id
-        return Observe(key, self.outcome, self.stream, self.known, is_correction)
+        return Observe(key, self.outcome, self.stream, self.known, route == "/correct")
 
     def _moment(self) -> datetime:
         try:

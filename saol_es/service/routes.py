@@ -3,8 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import Any
 
 from starlette.routing import Route, Router
@@ -40,9 +39,7 @@ class Service:
 
     def application(self, access: Access, only: Collection[str] | None = None) -> ASGIApp:
         handlers: dict[str, Handler] = {
-            "/decide": self._decide,
-            "/observe": partial(self._observe, False),
-            "/correct": partial(self._observe, True),
+            **{path: partial(self._call, path) for path in ("/decide", "/observe", "/correct")},
             "/events": self._events,
             **{path: partial(self._read, path) for path in openapi.READS},
             "/health": self._health,
@@ -75,23 +72,17 @@ class Service:
         for part in (self._quick_reader, self._slow_reader, self._committer):
             await part.close()
 
-    async def _decide(self, scope: Scope, receive: Receive) -> Reply:
+    async def _call(self, path: str, scope: Scope, receive: Receive) -> Reply:
+        """A list of decisions is answered by a list, and a list of outcomes by one receipt."""
         body = await self._bodies.receive(scope, receive, bodies.MOST_CALL_BYTES)
-        asked = requests.decoded(body, requests.QUESTIONS)
-        if isinstance(asked, list):
-            results = await self._committer.submit([one.call() for one in asked], len(body))
+        asked = requests.decoded(body, requests.QUESTIONS if path == "/decide" else requests.ANSWERS)
+        if not isinstance(asked, list):
+            [result] = await self._committer.submit([asked.call(path)], len(body))
+            return failed(result) if isinstance(result, SaolError) else Reply(encode(result.as_dict()))
+        results = await self._committer.submit([one.call(path) for one in asked], len(body))
+        if path == "/decide":
             return _partly_failed(results) or Reply(encode([result.as_dict() for result in results]))
-        [result] = await self._committer.submit([asked.call()], len(body))
-        return failed(result) if isinstance(result, SaolError) else Reply(encode(result.as_dict()))
-
-    async def _observe(self, is_correction: bool, scope: Scope, receive: Receive) -> Reply:
-        body = await self._bodies.receive(scope, receive, bodies.MOST_CALL_BYTES)
-        asked = requests.decoded(body, requests.ANSWERS)
-        if isinstance(asked, list):
-            results = await self._committer.submit([one.call(is_correction) for one in asked], len(body))
-            return _partly_failed(results) or Reply(encode(reduce(add, results, Receipt()).as_dict()))
-        [result] = await self._committer.submit([asked.call(is_correction)], len(body))
-        return failed(result) if isinstance(result, SaolError) else Reply(encode(result.as_dict()))
+        return _partly_failed(results) or Reply(encode(sum(results, Receipt()).as_dict()))
 
     async def _events(self, scope: Scope, receive: Receive) -> Reply:
         def take() -> Receipt:

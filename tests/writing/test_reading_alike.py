@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from workbench import hashes
 
@@ -134,7 +134,7 @@ def as_files(ledger, steps, size, folder):
         ledger.ingest(path, outcome="y", columns=experts or None, arrival_order=True)
 
 
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=25)
 @given(stories(), st.integers(1, 8))
 def test_files_a_feed_and_calls_give_one_log_at_any_batch_size(story, size):
     chosen, zone, steps = story

@@ -3,6 +3,7 @@
 They lie in sorted runs, which are merged as they pile up, so a look-up reads one page from each of a few.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from tempfile import TemporaryFile
@@ -18,7 +19,7 @@ _HASH, _ROUND = range(2)
 _ENTRY_BYTES = 16
 _END_OF_HASHES = 1 << 63
 _PAGE_ENTRIES = 256
-_PAGES_PER_READ = 128
+_PAGES_PER_READ = 512
 _ENTRIES_PER_PART = 1 << 17
 _RUNS_PER_MERGE = 4
 
@@ -31,7 +32,8 @@ class _Run:
         self.level, self.size, self._file, firsts = level, 0, TemporaryFile(), []  # noqa: SIM115
         finalize(self, self._file.close)
         for part in parts:
-            entries = part.take(part[:, _HASH].argsort(), axis=0)
+            # The stable sort merges stretches that are already in order, and is slow on any others.
+            entries = part.take(part[:, _HASH].argsort(kind="stable" if level else None), axis=0)
             firsts.append(entries[-self.size % _PAGE_ENTRIES :: _PAGE_ENTRIES, _HASH].copy())
             self._file.write(entries.data)
             self.size += len(entries)
@@ -44,14 +46,14 @@ class _Run:
         count = int(self._firsts.searchsorted(greatest, "right")) - first
         self._file.seek(first * _PAGE_ENTRIES * _ENTRY_BYTES)
         pages = np.frombuffer(self._file.read(count * _PAGE_ENTRIES * _ENTRY_BYTES), np.int64).reshape(-1, 2)
-        return pages[pages[:, _HASH].searchsorted(least) : pages[:, _HASH].searchsorted(greatest, "right")]
+        return pages[bisect_left(pages[:, _HASH], least) : bisect_right(pages[:, _HASH], greatest)]
 
     def rounds_with(self, hashes: Ints) -> Iterator[Ints]:
         """The hashes are sorted and distinct. Those that lie near one another share a read."""
         reads = self._firsts.searchsorted(hashes) // _PAGES_PER_READ
         for some in np.split(hashes, np.flatnonzero(np.diff(reads)) + 1):
             entries = self.between(int(some[0]), int(some[-1]))
-            starts, stops = (entries[:, _HASH].searchsorted(some, side) for side in ("left", "right"))
+            starts, stops = entries[:, _HASH].searchsorted([some - 1, some], "right")
             counts = stops - starts
             yield entries[np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum()), _ROUND]
 
