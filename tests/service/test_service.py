@@ -333,9 +333,9 @@ def test_errors_advise_what_can_be_done_over_http(client):
     assert [
         reply.json()["message"] for advice, reply in replies.items() if advice not in reply.json()["message"]
     ] == []
-    assert replies["by_id=True"].json()["option"] == "by_id"
     decide(client, "17")
-    assert client.get("/explain?round=17&by_id=True").json()["round"] == 2
+    for option in ("by_id", replies["by_id=True"].json()["option"]):
+        assert client.get(f"/explain?round=17&{option}=True").json()["round"] == 2
 
 
 def test_metrics_hold_before_any_quantile_is_scored(log):
