@@ -157,7 +157,7 @@ def _summed(
         summing = Summing(grain, min(stream, separate), weighed, traced)
         newest, skipped = newest_known_outcomes(selection.stream), selection.stream.first_kept_round
         cuts = selection.cut(CELLS_PER_TASK)
-        tasks = (Part(first, newest[first - skipped : last + 1 - skipped]) for first, last in cuts)
+        tasks = (Part(first, last, newest[first - skipped : last + 1 - skipped]) for first, last in cuts)
         for some in selection.map(summing, tasks):
             parts += some
             new_rows += sum(map(len, some))

@@ -80,9 +80,10 @@ class Slots:
 
 
 class Part(NamedTuple):
-    """The rounds of one task, from `first` on: for each, the newest outcome that its decision could know."""
+    """The rounds of one task, and for each the newest outcome that its decision could know."""
 
     first: int
+    last: int
     newest_known: Floats
 
 
@@ -97,9 +98,7 @@ class Summing:
     traced: float
 
     def __call__(self, selection: Selection, part: Part) -> list[Slots]:
-        return list(
-            self._batches(selection.between(part.first, part.first + len(part.newest_known) - 1), part)
-        )
+        return list(self._batches(selection.between(part.first, part.last), part))
 
     def _batches(self, selection: Selection, part: Part) -> Iterator[Slots]:
         weigher, tracer = Cursor(selection.stream), Cursor(selection.stream)

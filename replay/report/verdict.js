@@ -4,14 +4,15 @@ const WIS = { name: "WIS", meaning: "the weighted interval score, which charges 
 
 // Our score, and those that it is compared with: the simple rivals, then the best expert or fixed choice.
 function contestOf(view, standing) {
-  const { rounds, score, best } = data.isByQuantiles ? quantileStandingOf(view) : standing;
-  const simple = data.isByQuantiles
+  const isByQuantiles = data.isByQuantiles && Boolean(totalOf("average_quantiles", view));
+  const { rounds, score, best } = isByQuantiles ? quantileStandingOf(view) : standing;
+  const simple = isByQuantiles
     ? quantileRivalsOf("average_quantiles", view).map((one) => ({ ...one, name: "average" }))
     : rivalsOf("rivals", view);
   const rivals = simple.map((one) => ({ ...one, title: data.rivals[one.name], colour: COLOURS.average }));
   const kind = hasExperts() ? "best expert, " : words.isEstimate ? "best arm, by estimate, " : "";
   if (best) rivals.push({ ...best, title: `the ${kind}${best.name}`, colour: COLOURS.best });
-  return { rounds, score, rivals, figure: data.isByQuantiles ? WIS : measure };
+  return { rounds, score, rivals, isByQuantiles, figure: isByQuantiles ? WIS : measure };
 }
 
 const answer = (kind, headline) => element("b.answer", { dataset: { kind } }, `${headline}:`);
@@ -28,7 +29,7 @@ function verdictOn(view, standing, { rounds, score, rivals, figure }) {
   // A backtest tests its whole range. Sums allow no test, so no other verdict says that combining helped.
   if (data.tested && isWholeRange(view) && view.stream === null)
     return [answer(data.tested.kind, data.tested.headline), " ", data.tested.detail];
-  const [kind, headline] = hasExperts() ? judge(standing, rivals) : [];
+  const [kind, headline] = standing.experts.length ? judge(standing, rivals) : [];
   const gaps = rivals.map((rival, place) => [
     place === 0 ? " That is " : place < rivals.length - 1 ? ", " : ", and ",
     strong(compared(rival.ourScore, rival.score)),
@@ -99,8 +100,8 @@ function pointTiles(standing, rival) {
   ];
 }
 
-function commandNotes(view, { best }) {
-  const prints = data.isByQuantiles ? "This audits the same rounds: " : "This prints the same figures: ";
+function commandNotes(view, { best }, { isByQuantiles }) {
+  const prints = isByQuantiles ? "This audits the same rounds: " : "This prints the same figures: ";
   return [
     !best && note("The command below also fits the best fixed choice to this period, and compares with it."),
     note(prints, commandFor(view)),
@@ -117,11 +118,11 @@ function verdictSection(view, standing) {
     contest.rivals.length && comparisonOf(contest),
     tiles([
       ["Rounds", counted(standing.rounds), `${words.decisions} with a known outcome`],
-      ...(data.isByQuantiles ? [] : pointTiles(standing, chosen ?? standing.best)),
+      ...(contest.isByQuantiles ? [] : pointTiles(standing, chosen ?? standing.best)),
       band?.isInterval && ["Coverage", percent(band.coverage), `of outcomes in the ${band.name}`],
     ]),
-    data.isByQuantiles &&
+    contest.isByQuantiles &&
       note(`The experts gave only quantiles. Further down, ${measure.name}, skill and regret are of the medians.`),
-    data.command.length && commandNotes(view, standing),
+    data.command.length && commandNotes(view, standing, contest),
   ];
 }
