@@ -5,18 +5,17 @@ const periodColumn = { title: "Period", value: (row) => row.view.start, cell: (r
 const scoreColumn = (title, value) => ({ title, value, text: measure.text });
 
 // The columns of a table whose rows are standings.
-const standingColumns = () => [
-  roundsColumn,
-  scoreColumn(hasExperts() ? `Our ${measure.name}` : capitalised(measure.name), (row) => row.score),
-  ...(hasExperts()
-    ? [
-        scoreColumn("Plain average's", (row) => row.averageScore),
-        { title: "Skill", value: skillOf, text: percent },
-        { title: "Best expert", value: (row) => row.best?.name },
-        { title: "Regret", value: (row) => row.best?.regret, text: sumText },
-      ]
-    : []),
-];
+function standingColumns() {
+  if (!hasExperts()) return [roundsColumn, scoreColumn(capitalised(measure.name), (row) => row.score)];
+  return [
+    roundsColumn,
+    scoreColumn(`Our ${measure.name}`, (row) => row.score),
+    scoreColumn("Plain average's", (row) => row.averageScore),
+    { title: "Skill", value: skillOf, text: percent },
+    { title: "Best expert", value: (row) => row.best?.name },
+    { title: "Regret", value: (row) => row.best?.regret, text: sumText },
+  ];
+}
 
 const isAhead = ({ loss, average_loss }) => isLower(loss, average_loss);
 const isBehind = ({ loss, average_loss }) => isLower(average_loss, loss);
@@ -31,10 +30,8 @@ function streamsSection(view) {
   // Streams differ in scale, so they are compared by skill where there is one.
   const badness = (row) => (hasExperts() ? -skillOf(row) || 0 : row.score);
   rows.sort((left, right) => badness(right) - badness(left));
-  const link = (row) =>
-    Object.assign(linkTo(row.view, streamName(row.view.stream)), {
-      ariaCurrent: row.view.stream === view.stream,
-    });
+  const link = (row) => linkTo(row.view, streamName(row.view.stream), row.view.stream === view.stream);
+  const columns = [{ title: "Stream", value: (row) => row.name, cell: link }, ...standingColumns()];
   const ahead = rows.filter(isAhead).length;
   return [
     paragraph(
@@ -42,12 +39,7 @@ function streamsSection(view) {
         `Combining beat the plain average in ${counted(ahead)} of ${plural(rows.length, "stream")}. `,
       "The worst come first. Choose one to see it alone.",
     ),
-    table(
-      "Streams",
-      [{ title: "Stream", value: (row) => row.name, cell: link }, ...standingColumns()],
-      rows,
-      6,
-    ),
+    table("Streams", columns, rows, 6),
     data.pooled &&
       note(
         `These are the streams with the greatest regret. The other ${counted(data.pooled)} count under "All streams". For a page on one of them, run saol report with --stream.`,
@@ -66,38 +58,21 @@ function gainsChart(unit, rows) {
       [null, "Rounds", counted(rounds)],
     ];
   };
-  const shared = { id: "gains", parts, read, yaxis: measure.isShare ? { tickformat: ".0%" } : {} };
-  if (!hasExperts()) {
-    const traces = [
-      barTrace(
-        parts,
-        rows.map((row) => row.score),
-        COLOURS.ours,
-      ),
-    ];
-    return chart({
-      ...shared,
-      title: `${capitalised(measure.name)}, by ${unit}`,
-      yTitle: capitalised(measure.name),
-      traces,
-    });
-  }
-  const gains = rows.map((row) => row.averageScore - row.score);
+  const name = capitalised(measure.name);
+  const values = rows.map((row) => (hasExperts() ? row.averageScore - row.score : row.score));
+  const colours = values.map((value) => (hasExperts() && value < 0 ? COLOURS.worse : COLOURS.ours));
   return chart({
-    ...shared,
-    title: `${capitalised(measure.name)} saved against the plain average, by ${unit}`,
-    yTitle: `${capitalised(measure.name)} saved`,
-    traces: [
-      barTrace(
-        parts,
-        gains,
-        gains.map((gain) => (gain < 0 ? COLOURS.worse : COLOURS.ours)),
-      ),
-    ],
+    id: "gains",
+    title: `${name}${hasExperts() ? " saved against the plain average" : ""}, by ${unit}`,
+    yTitle: hasExperts() ? `${name} saved` : name,
+    parts,
+    traces: [barTrace(parts, values, colours)],
+    yaxis: measure.isShare && { tickformat: ".0%" },
     legend: [
-      [COLOURS.ours, "Ahead of the plain average"],
-      [COLOURS.worse, "Behind it"],
+      hasExperts() && [COLOURS.ours, "Ahead of the plain average"],
+      hasExperts() && [COLOURS.worse, "Behind it"],
     ],
+    read,
   });
 }
 

@@ -23,7 +23,7 @@ const PALETTE = [
   "#8c613c",
   "#27406b",
 ];
-const MARGIN = { l: 60, r: 8, t: 8, b: 50 };
+const MARGIN = { l: 60, r: 8, t: 18, b: 50 };
 
 // Charts are drawn once they are in the page, and so have a width.
 const undrawn = [];
@@ -45,16 +45,10 @@ function placesOf(parts) {
   }));
 }
 
-function lineTrace(parts, y, color, more = {}) {
+function lineTrace(parts, y, color, width = 1.6) {
   const x = placesOf(parts).map((place) => plotted(place.middle));
-  return {
-    x,
-    y,
-    mode: parts.length < 32 ? "lines+markers" : "lines",
-    line: { color, width: 1.6 },
-    marker: { size: 4 },
-    ...more,
-  };
+  const mode = parts.length < 32 && width ? "lines+markers" : "lines";
+  return { x, y, mode, line: { color, width }, marker: { size: 4 } };
 }
 
 function barTrace(parts, y, color, fill = 0.86) {
@@ -69,87 +63,63 @@ function barTrace(parts, y, color, fill = 0.86) {
   };
 }
 
-function heatTrace(parts, z, more) {
+// The traces and the vertical axis of a heat map, with a row for each name. Colours are [place, colour].
+function heatMap(parts, names, z, [zmin, zmax], colorscale) {
   const places = placesOf(parts);
   const x = [...places.map((place) => place.left), places.at(-1).right].map(plotted);
-  return { type: "heatmap", x, z, showscale: false, ygap: 1, ...more };
+  const trace = { type: "heatmap", x, y: names, z, zmin, zmax, colorscale, showscale: false, ygap: 1 };
+  return { traces: [trace], yaxis: { type: "category", nticks: 10, showgrid: false } };
 }
 
-function markLines([left, right], shapes) {
+// The traces, legend and readings of some series, each [colour, name, values].
+const drawingOf = (parts, series, text, traceOf = lineTrace) => ({
+  traces: series.map(([colour, , values]) => traceOf(parts, values, colour)),
+  legend: series,
+  read: (index) => series.map(([colour, name, values]) => [colour, name, text(values[index])]),
+});
+
+// A labelled line for each change of settings, and for the end of what was pruned.
+function markLines([left, right]) {
   const marks = data.marks.filter(({ at }) => left <= at && at <= right);
   const line = { color: COLOURS.ink, width: 1, dash: "dot" };
-  return {
-    shapes: [
-      ...shapes,
-      ...marks.map(({ at }) => ({
-        type: "line",
-        x0: plotted(at),
-        x1: plotted(at),
-        yref: "paper",
-        y0: 0,
-        y1: 1,
-        line,
-      })),
-    ],
-    annotations: marks.map(({ at, label }) => {
-      const xanchor = at > (left + right) / 2 ? "right" : "left";
-      return {
-        x: plotted(at),
-        yref: "paper",
-        y: 1,
-        text: label,
-        xanchor,
-        yanchor: "top",
-        showarrow: false,
-        bgcolor: "#ffffffcc",
-      };
-    }),
-  };
+  return marks.map(({ at, label: text }) => {
+    const xanchor = at > (left + right) / 2 ? "right" : "left";
+    const label = { text, textposition: "end", textangle: 0, xanchor, yanchor: "bottom" };
+    return { type: "line", x0: plotted(at), x1: plotted(at), yref: "paper", y0: 0, y1: 1, line, label };
+  });
 }
 
 function plot(holder, range, { traces, yTitle, yaxis, shapes = [] }) {
-  const axis = { fixedrange: true, gridcolor: "#e9ecf0", zerolinecolor: COLOURS.average };
+  const title = (text) => ({ text, font: { size: 12 }, standoff: 4 });
   const xaxis = {
-    ...axis,
-    type: data.isTimed ? "date" : "linear",
+    ...(data.isTimed ? { type: "date" } : { type: "linear", tickformat: ",.10~r" }),
     range: range.map(plotted),
-    title: { text: data.isTimed ? `Time (${data.zone})` : "Round", font: { size: 12 }, standoff: 4 },
+    title: title(data.isTimed ? `Time (${data.zone})` : "Round"),
     nticks: Math.max(4, Math.round(holder.clientWidth / 100)),
     ticks: "outside",
     tickcolor: "#c4cad3",
     tickangle: 0,
     showgrid: false,
     zeroline: false,
-    ...(data.isTimed ? {} : { tickformat: ",.10~r" }),
   };
-  const font = { family: getComputedStyle(holder).fontFamily, size: 11, color: "#566171" };
-  const margin = { ...MARGIN, autoexpand: false };
-  const whole = {
-    font,
-    margin,
+  const layout = {
+    font: { family: getComputedStyle(holder).fontFamily, size: 11, color: "#566171" },
+    margin: { ...MARGIN, autoexpand: false },
     xaxis,
-    yaxis: {
-      ...axis,
-      exponentformat: "SI",
-      title: { text: yTitle, font: { size: 12 }, standoff: 4 },
-      ...yaxis,
-    },
+    yaxis: { zerolinecolor: COLOURS.average, exponentformat: "SI", title: title(yTitle), ...yaxis },
     showlegend: false,
     barmode: "stack",
-    ...markLines(range, shapes),
+    shapes: [...shapes, ...markLines(range)],
   };
-  return Plotly.newPlot(holder, traces, whole, { staticPlot: true });
+  return Plotly.newPlot(holder, traces, layout, { staticPlot: true });
 }
 
 // `read(index)` gives the values of one part, each as [colour, name, value]. `legend` is a list of [colour, name].
 function chart({ id, title, parts, legend = [], read, ...drawing }) {
   const places = placesOf(parts);
   const range = [places[0].left, places.at(-1).right];
-  const [holder, cursor, tip] = [
-    element("div.plot", { ariaHidden: true }),
-    element("div.cursor"),
-    element("div.tip", { role: "status" }),
-  ];
+  const [holder, cursor] = [element("div.plot", { ariaHidden: true }), element("div.cursor")];
+  const tip = element("div.tip", { role: "status" });
   const inset = `inset: ${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px`;
   const help = "Arrow keys read the values, Shift extends a period, and Enter shows it.";
   const area = element(
@@ -162,17 +132,13 @@ function chart({ id, title, parts, legend = [], read, ...drawing }) {
   // The part that a selection began on, and the one that it has reached.
   let [anchor, reached, pressedAt] = [0, 0, null];
 
-  const selected = () => ({
-    ...parts[Math.min(anchor, reached)],
-    stop: parts[Math.max(anchor, reached)].stop,
-  });
+  const chosen = () => [Math.min(anchor, reached), Math.max(anchor, reached)];
+  const selected = ([first, last] = chosen()) => ({ ...parts[first], stop: parts[last].stop });
   function moveTo(index, extend) {
     reached = Math.max(0, Math.min(index, parts.length - 1));
     if (!extend) anchor = reached;
-    const [left, right] = [
-      fraction(places[Math.min(anchor, reached)].left),
-      fraction(places[Math.max(anchor, reached)].right),
-    ];
+    const [first, last] = chosen();
+    const [left, right] = [places[first].left, places[last].right].map(fraction);
     cursor.style = `left: ${100 * left}%; width: ${100 * (right - left)}%`;
     tip.style =
       left + right > 1

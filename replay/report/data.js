@@ -26,8 +26,10 @@ async function unpackData() {
   const unpack = (table) =>
     Object.keys(table).map(async (name) => (table[name] = await numbersOf(table[name])));
   await Promise.all([slots, ...Object.values(tables)].flatMap(unpack));
-  Object.values(tables).forEach(indexRows);
-  for (const table of Object.values(tables)) if (table.our_loss) restoreOurLosses(table);
+  for (const table of Object.values(tables)) {
+    indexes.set(table, rowsByStream(table));
+    if (table.our_loss) restoreOurLosses(table);
+  }
 }
 
 // To save room, our loss beside a forecaster is NaN where it is simply our loss in that slot and stream.
@@ -40,21 +42,17 @@ function restoreOurLosses({ our_loss, slot, stream }) {
   });
 }
 
-// For each table and stream, the numbers of its rows in order of slot. The stream null stands for all.
-const rowsByStream = new Map();
-
-function indexRows(table) {
-  const streams = new Map([[null, Array.from(table.slot.keys())]]);
-  if (data.streams.length)
-    table.stream.forEach((stream, row) =>
-      (streams.get(stream) ?? streams.set(stream, []).get(stream)).push(row),
-    );
-  rowsByStream.set(table, streams);
+// The numbers of a table's rows, in order of slot: for each stream, and under null for them all.
+function rowsByStream(table) {
+  const rows = Array.from(table.slot.keys());
+  return Map.groupBy(rows, (row) => table.stream[row]).set(null, rows);
 }
+
+const indexes = new Map();
 
 // A view is a period and a stream's index, or null for all streams.
 function rowsIn(table, { start, stop, stream }) {
-  const rows = rowsByStream.get(table).get(stream) ?? [];
+  const rows = indexes.get(table).get(stream) ?? [];
   function placeOf(slot) {
     let [low, high] = [0, rows.length];
     while (low < high) {
@@ -72,18 +70,16 @@ function sumsOf(tableName, view) {
   const table = tables[tableName];
   if (!table) return [];
   const fields = Object.keys(table).filter((field) => !["slot", "stream", "name"].includes(field));
-  const [columns, names, found] = [fields.map((field) => table[field]), table.name, new Map()];
+  // Typed arrays are several times as fast here as fields by name.
+  const [columns, found] = [fields.map((field) => table[field]), []];
   for (const row of rowsIn(table, view)) {
-    const sums =
-      found.get(names[row]) ?? found.set(names[row], new Float64Array(fields.length)).get(names[row]);
+    const sums = (found[table.name[row]] ??= new Float64Array(fields.length));
     for (let place = 0; place < sums.length; place++) sums[place] += columns[place][row];
   }
-  const named = [...found].map(([index, sums]) => {
-    const one = { index, name: data.names[tableName][index] };
-    fields.forEach((field, place) => (one[field] = sums[place]));
-    return one;
+  return found.flatMap((sums, index) => {
+    const named = Object.fromEntries(fields.map((field, place) => [field, sums[place]]));
+    return { index, name: data.names[tableName][index], ...named };
   });
-  return named.sort((left, right) => left.index - right.index);
 }
 
 const totalOf = (tableName, view) => sumsOf(tableName, view)[0];

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from saol_es.history import EVERYTHING, History, Span
+from saol_es.history import History, Span
 from saol_es.history.cursor import Cursor
 from saol_es.model.errors import InputError
 from saol_es.model.scores import SCORED, UNTIMED
@@ -107,8 +107,6 @@ class _Axis:
     @classmethod
     def of(cls, selections: Sequence[Selection], question: Question, audit: Audit) -> "_Axis":
         def is_exact(span: Span) -> bool:
-            if question.span == EVERYTHING:
-                return True
             return bool(sum(one.stream.counts(span)[SCORED] for one in selections) == audit.rounds)
 
         if audit.earliest and audit.latest and not any(one.stream.counts()[UNTIMED] for one in selections):

@@ -33,7 +33,8 @@ const unbroken = (pieces, joint) =>
   pieces.flatMap((piece) => [joint, element("span.unbroken", {}, piece)]).slice(1);
 
 const periodText = (period) => unbroken(labelsOf(period), " to ");
-const linkTo = (view, words = periodText(view)) => element("a", { href: addressOf(view) }, words);
+const linkTo = (view, words = periodText(view), ariaCurrent = null) =>
+  element("a", { href: addressOf(view), ariaCurrent }, words);
 
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 
@@ -46,21 +47,12 @@ function commandFor(view) {
   return element("code", { id: "command" }, unbroken(words, " "));
 }
 
-const tiles = (figures) =>
-  element(
-    "dl.tiles",
-    {},
-    figures
-      .filter(Boolean)
-      .map(([name, value, meaning]) =>
-        element(
-          "div",
-          {},
-          element("dt", {}, name),
-          element("dd", {}, strong(value), element("small", {}, meaning)),
-        ),
-      ),
-  );
+function tile([name, value, meaning]) {
+  const figure = element("dd", {}, strong(value), element("small", {}, meaning));
+  return element("div", {}, element("dt", {}, name), figure);
+}
+
+const tiles = (figures) => element("dl.tiles", {}, figures.filter(Boolean).map(tile));
 
 const figureOf = (title, kind, ...contents) =>
   element(`figure.${kind}`, { ariaLabel: title }, element("figcaption", {}, title), contents);

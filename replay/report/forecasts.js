@@ -21,15 +21,12 @@ function forecastSection(view) {
     ...band,
     colour: band.isInterval ? shade(0.22 * (place + 1)) : PALETTE[place + 1],
   }));
-  const edge = { mode: "lines", line: { width: 0 } };
-  const fan = bands.flatMap(({ isInterval, low, high, colour }) =>
-    isInterval
-      ? [
-          lineTrace(parts, low, colour, edge),
-          lineTrace(parts, high, colour, { ...edge, fill: "tonexty", fillcolor: shade(0.22) }),
-        ]
-      : [lineTrace(parts, high, colour)],
-  );
+  const fan = bands.flatMap(({ isInterval, low, high, colour }) => {
+    if (!isInterval) return [lineTrace(parts, high, colour)];
+    const filled = { ...lineTrace(parts, high, colour, 0), fill: "tonexty", fillcolor: shade(0.22) };
+    return [lineTrace(parts, low, colour, 0), filled];
+  });
+  const lines = [lineTrace(parts, forecasts, COLOURS.forecast, 2.2), lineTrace(parts, outcomes, COLOURS.ink, 1)];
   const isMean = totals.some(({ rounds }) => rounds > 1);
   const read = (index) => [
     [COLOURS.ink, "Outcome", meanText(outcomes[index])],
@@ -46,11 +43,7 @@ function forecastSection(view) {
       yTitle: "In the data's units",
       title: `Outcome and forecast${isMean ? `, as means by ${unit}` : ""}`,
       parts,
-      traces: [
-        ...fan,
-        lineTrace(parts, forecasts, COLOURS.forecast, { line: { color: COLOURS.forecast, width: 2.2 } }),
-        lineTrace(parts, outcomes, COLOURS.ink, { line: { color: COLOURS.ink, width: 1 } }),
-      ],
+      traces: [...fan, ...lines],
       yaxis: { zeroline: false },
       legend: read(0),
       read,
@@ -103,18 +96,15 @@ function coverageChart(view, worst) {
     const fill = { fillcolor: COLOURS.worse, opacity: 0.15, line: { width: 0 } };
     shapes.push({ type: "rect", yref: "paper", x0, x1, y0: 0, y1: 1, ...fill });
   }
-  const read = (index) =>
-    bands.map((band, place) => [PALETTE[place], band.name, percent(band.coverage[index])]);
+  const series = bands.map((band, place) => [PALETTE[place], band.name, band.coverage]);
   return chart({
     id: "coverage-by-period",
     yTitle: "Outcomes held",
     title: `Share of outcomes held, by ${unit}. Dashes mark what each should hold`,
     parts,
-    traces: bands.map((band, place) => lineTrace(parts, band.coverage, PALETTE[place])),
+    ...drawingOf(parts, series, percent),
     yaxis: { tickformat: ".0%" },
     shapes,
-    legend: read(0),
-    read,
   });
 }
 

@@ -54,80 +54,44 @@ function weightsChart({ unit, parts }, byPart, overall) {
   const spells = spellsInTheLead(parts, byPart);
   const names = namesToDraw(overall, spells);
   const colours = coloursFor(names);
-  const series = names.map((name) => [
-    colours.get(name),
-    name,
-    byPart.map((weights) => weightIn(weights, name) ?? (weights.length ? 0 : null)),
-  ]);
+  const valuesOf = (name) => byPart.map((weights) => weightIn(weights, name) ?? (weights.length ? 0 : null));
+  const series = names.map((name) => [colours.get(name), name, valuesOf(name)]);
   const isStacked = words.areShares && byPart.flat().every((one) => one.weight >= 0);
-  const left = overall.length - names.length;
-  // Among very many, a band for all the rest would leave no room to see those that are named.
-  const drawnShare = names.reduce((share, name) => share + weightIn(overall, name), 0);
-  const isWhole = isStacked && drawnShare > 0.6;
-  if (isWhole && left) {
-    const rest = (weights) => weights.reduce((sum, one) => sum + (colours.has(one.name) ? 0 : one.weight), 0);
-    series.push([COLOURS.others, `${counted(left)} others`, byPart.map(rest)]);
-  }
-  // Whoever is heaviest in a part is named in its readings, even if it has no band of its own.
-  const read = (index) =>
-    byPart[index]
-      .slice(0, 8)
-      .map(({ name, weight }) => [colours.get(name) ?? COLOURS.others, name, weightText(weight)]);
+  const among = `, of ${names.length} leading ${words.holder}s among ${counted(overall.length)}`;
+  const readingOf = ({ name, weight }) => [colours.get(name) ?? COLOURS.others, name, weightText(weight)];
   const figure = chart({
     id: "weights-by-period",
     yTitle: capitalised(words.weight),
-    title: `Mean ${words.weight}, by ${unit}${left && !isWhole ? `, of ${names.length} leading ${words.holder}s among ${counted(overall.length)}` : ""}`,
+    title: `Mean ${words.weight}, by ${unit}${names.length < overall.length ? among : ""}`,
     parts,
-    traces: series.map(([colour, , values]) =>
-      isStacked ? barTrace(parts, values, colour, 1) : lineTrace(parts, values, colour),
-    ),
-    yaxis: { ...(words.areShares && { tickformat: ".0%" }), ...(isWhole && { range: [0, 1] }) },
-    legend: series,
-    read,
+    yaxis: words.areShares && { tickformat: ".0%" },
+    ...drawingOf(parts, series, weightText, isStacked ? (...given) => barTrace(...given, 1) : lineTrace),
+    // Whoever is heaviest in a part is named in its readings, even if it is not drawn.
+    read: (index) => byPart[index].slice(0, 8).map(readingOf),
   });
   return [figure, isStacked && leadersTable(spells)];
 }
 
-function expertsTable(view, { experts, rounds }, overall) {
+function expertsTable(view, { experts, rounds, best }, overall) {
   const byName = (rows) => new Map(rows.map((row) => [row.name, row]));
   const [weights, quantiles] = [byName(overall), byName(quantileRivalsOf("expert_quantiles", view))];
-  const rows = hasExperts()
-    ? experts.map((one, rank) => ({
-        ...one,
-        rank,
-        weight: weights.get(one.name)?.weight,
-        quantiles: quantiles.get(one.name),
-      }))
-    : overall;
-  const tagged = ({ name, rank, isBrief }) =>
-    element(
-      "span",
-      {},
-      name,
-      " ",
-      (rank === 0 || isBrief) && element("small.tag", {}, isBrief ? "brief" : "best"),
-    );
+  const weightOf = (row) => weights.get(row.name)?.weight;
+  const tag = (words) => element("small.tag", {}, words);
+  const tagged = (row) => [row.name, " ", row === best && tag("best"), row.isBrief && tag("brief")];
   const comeAndGo = experts.some((one) => one.rounds < rounds);
   const wisColumn = (title, field) =>
-    quantiles.size && { title, value: (row) => row.quantiles?.[field], text: meanText };
-  const figures = [
+    quantiles.size && { title, value: (row) => quantiles.get(row.name)?.[field], text: meanText };
+  const columns = [
+    { title: capitalised(words.holder), value: (row) => row.name, cell: tagged },
+    { title: `Mean ${words.weight}`, value: weightOf, text: weightText },
     comeAndGo && roundsColumn,
-    scoreColumn(capitalised(measure.name), (row) => row.score),
+    hasExperts() && scoreColumn(capitalised(measure.name), (row) => row.score),
     comeAndGo && scoreColumn("Ours on those", (row) => row.ourScore),
-    { title: "Regret", value: (row) => row.regret, text: sumText },
+    hasExperts() && { title: "Regret", value: (row) => row.regret, text: sumText },
     wisColumn("WIS", "score"),
     wisColumn("Our WIS on those", "ourScore"),
   ];
-  const columns = [
-    { title: capitalised(words.holder), value: (row) => row.name, cell: tagged },
-    { title: `Mean ${words.weight}`, value: (row) => row.weight, text: weightText },
-    ...(hasExperts() ? figures : []),
-  ];
-  return table(
-    "Weights",
-    columns,
-    rows.toSorted((left, right) => Math.abs(right.weight ?? 0) - Math.abs(left.weight ?? 0)),
-  );
+  return table("Weights", columns, hasExperts() ? sortedBy({ value: weightOf }, -1, experts) : overall);
 }
 
 // Who had the most weight on average, and who had it at the end, which is often another.
@@ -184,121 +148,69 @@ function regretChart(view, { experts }) {
     yTitle: "Regret so far",
     title: `Regret so far against the best ${rivals.length > 1 ? `${rivals.length} experts` : "expert"}. A line falls while we do better`,
     parts,
-    traces: series.map(([colour, , values]) => lineTrace(parts, values, colour)),
-    legend: series,
-    read: (index) => series.map(([colour, name, values]) => [colour, name, sumText(values[index])]),
+    ...drawingOf(parts, series, sumText),
   });
-}
-
-// Ticks for the rows of a heat map, thinned to fit.
-function rowAxis(names) {
-  const tickvals = [...names.keys()].filter(
-    (row) => (names.length - 1 - row) % Math.ceil(names.length / 9) === 0,
-  );
-  return { tickvals, ticktext: tickvals.map((row) => names[row]), showgrid: false, zeroline: false };
 }
 
 function regretMap(view) {
   const { unit, parts } = partsOf(view);
   const lengths = [1, 2, 4, 8, 16, 32].filter((length) => length <= parts.length);
-  const cells = lengths.map((length) =>
-    parts.map(
-      (part, index) =>
-        parts[index + length - 1] && standingOf({ ...part, stop: parts[index + length - 1].stop }),
-    ),
-  );
-  const sizes = cells.map((row) =>
-    row.map((cell) => (cell?.best ? cell.best.regret / Math.sqrt(cell.rounds) : null)),
-  );
-  const limit = Math.max(...sizes.flat().map(Math.abs)) || 1;
-  // The root keeps small regrets visible beside one large one.
-  const depths = sizes.map((row) =>
-    row.map((size) => size && Math.sign(size) * Math.sqrt(Math.abs(size) / limit)),
-  );
-  const colorscale = [
+  const standingFrom = (first, last) => last && standingOf({ ...first, stop: last.stop });
+  const cells = lengths.map((length) => parts.map((part, at) => standingFrom(part, parts[at + length - 1])));
+  // Regret over the root of the rounds is the paper's scale. A second root keeps small ones visible.
+  const depthOf = ({ best, rounds }) => Math.sign(best.regret) * Math.sqrt(Math.abs(best.regret) / rounds ** 0.5);
+  const depths = cells.map((row) => row.map((cell) => (cell?.best ? depthOf(cell) : null)));
+  const limit = Math.max(...depths.flat().map(Math.abs)) || 1;
+  const colours = [
     [0, COLOURS.ours],
     [0.5, "#f6f6f4"],
     [1, COLOURS.worse],
   ];
+  const readingOf = (best, length) =>
+    best && [null, `Regret over ${plural(length, "step")} from here`, sumText(best.regret)];
   return chart({
     id: "regret-map",
     yTitle: "Length, in steps",
     title: `Regret on every stretch, by its start and length. Each column is one step (${unit})`,
     parts,
-    traces: [heatTrace(parts, depths, { zmin: -1, zmax: 1, colorscale })],
-    yaxis: rowAxis(lengths.map(String)),
+    ...heatMap(parts, lengths.map(String), depths, [-limit, limit], colours),
     legend: [
       [COLOURS.ours, "Ahead of the stretch's best expert"],
       [COLOURS.worse, "Behind it"],
     ],
-    read: (index) =>
-      cells.map(
-        (row, place) =>
-          row[index]?.best && [
-            null,
-            `Regret over ${plural(lengths[place], "step")} from here`,
-            sumText(row[index].best.regret),
-          ],
-      ),
+    read: (index) => cells.map((row, place) => readingOf(row[index]?.best, lengths[place])),
   });
 }
 
 function memoryChart(view) {
-  const lengths = sumsOf("lengths", view);
+  const lengths = sumsOf("lengths", view).map((one) => one.name);
   if (lengths.length < 2) return null;
+  lengths.sort((left, right) => (left || Infinity) - (right || Infinity));
+  const names = lengths.map((length) => (length ? compact(length) : "all"));
   const { unit, parts } = partsOf(view);
   const byPart = parts.map((part) => sumsOf("lengths", part));
-  const wholes = byPart.map((sums) => sums.reduce((whole, one) => whole + one.weight, 0));
-  lengths.sort((left, right) => (left.name || Infinity) - (right.name || Infinity));
-  const shares = lengths.map(({ name }) =>
-    byPart.map((sums, index) => (wholes[index] ? (weightIn(sums, name) ?? 0) / wholes[index] : null)),
-  );
-  const names = lengths.map(({ name }) => (name ? compact(name) : "all"));
-  return [
-    chart({
-      id: "memory",
-      yTitle: "Memory, in rounds",
-      title: `Weight by how many rounds a learner remembers at most, by ${unit}`,
-      parts,
-      traces: [
-        heatTrace(parts, shares, {
-          zmin: 0,
-          zmax: 1,
-          colorscale: [
-            [0, "#f4f6f9"],
-            [0.3, "#8db4ee"],
-            [1, "#0f3573"],
-          ],
-        }),
-      ],
-      yaxis: rowAxis(names),
-      legend: [
-        ["#0f3573", "All the weight"],
-        ["#8db4ee", "30%"],
-        ["#e6eaf0", "None"],
-      ],
-      read: (index) =>
-        names
-          .map(
-            (name, row) =>
-              shares[row][index] > 0.005 && [
-                null,
-                `${capitalised(name)} rounds`,
-                percent(shares[row][index]),
-              ],
-          )
-          .reverse(),
-    }),
-    note("Weight moves to short memories when the world changes. It is taken from a sample of rounds."),
+  const shareIn = (sums, length) =>
+    (weightIn(sums, length) ?? 0) / sums.reduce((whole, one) => whole + one.weight, 0);
+  const shares = lengths.map((length) => byPart.map((sums) => shareIn(sums, length)));
+  const colours = [
+    [0, "#f4f6f9"],
+    [0.3, "#8db4ee"],
+    [1, "#0f3573"],
   ];
+  const readingOf = (share, name) => share > 0.005 && [null, `${capitalised(name)} rounds`, percent(share)];
+  const figure = chart({
+    id: "memory",
+    yTitle: "Memory, in rounds",
+    title: `Weight by how many rounds a learner remembers at most, by ${unit}`,
+    parts,
+    ...heatMap(parts, names, shares, [0, 1], colours),
+    legend: colours.map(([share, colour]) => [colour, `${100 * share}% of the weight`]),
+    read: (index) => shares.map((row, place) => readingOf(row[index], names[place])).reverse(),
+  });
+  return [figure, note("Weight moves to short memories when the world changes. It is from a sample of rounds.")];
 }
 
 function workingsSection(view, standing) {
-  const charts = [
-    standing.experts.length && [regretChart(view, standing), regretMap(view)],
-    memoryChart(view),
-  ]
-    .flat()
-    .filter(Boolean);
-  return charts.length ? charts : null;
+  const memory = memoryChart(view);
+  return standing.experts.length ? [regretChart(view, standing), regretMap(view), memory] : memory;
 }

@@ -230,7 +230,9 @@ def test_every_stream_can_be_seen_and_names_stay_whole_and_stay_text(read, tmp_p
     table = forecasts(120, experts=40, absent=0.5, times=True)
     table = table.rename_columns(["y", *names, *table.column_names[5:]])
     streams = ["<i>it's</i>", "north & south", "west"]
-    reader = read(make_log(tmp_path / "log.saol", table.append_column("stream", pa.array(streams * 40))))
+    with saol_es.open(log := tmp_path / "log.saol") as ledger:
+        ledger.ingest(table.append_column("stream", pa.array(streams * 40)), columns=table.column_names[1:-1])
+    reader = read(log)
     assert reader.audited().rounds == 120
     reader.type("2024-01-02", "2024-01-03")
     rows = {row["Stream"]: row for row in reader.rows("Streams")}
@@ -298,7 +300,7 @@ def test_intervals_a_change_of_settings_and_a_pruned_start_are_shown(read, tmp_p
         make_log(log, rows)
     saol_es.prune(log, before=datetime(2024, 1, 5, 4))
     reader = read(log)
-    assert reader.tab.locator("#forecast .annotation").all_text_contents() == [
+    assert reader.tab.locator("#forecast .shape-label-text").all_text_contents() == [
         "settings changed",
         "earlier rounds were pruned",
     ]
