@@ -137,7 +137,9 @@ class Comparison:
         usual = np.fmax(np.fmax(self._spreads, best), abs(self._outcomes) / 20)
         counts = self._is_given.sum(axis=0)
         # Few rows show little of the spread.
-        is_far = self._errors > usual * 5 * (1 + 10 / counts)
+        limits = usual * 5 * (1 + 10 / counts)
+        # A noisy forecast is far in many rows too, but on either side.
+        is_far = np.minimum(self._errors, abs(self._series_means(self._values - self._outcomes))) > limits
         return np.asarray((2 * is_far.sum(axis=0) > counts) & (counts > 2) & self._spreads.any())
 
     def _made_from_the_outcome(self) -> Iterator[tuple[str, str]]:
