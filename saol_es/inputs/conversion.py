@@ -81,7 +81,7 @@ class Converter:
         self._text_readers = text_readers(request.problem)
         self._is_judged = request.log is NO_LOG or request.keys_only
         self._faults = CellFaults()
-        self._times = TimeColumns(request, self._faults)
+        self._times = TimeColumns(request, self.numbers, self._faults)
 
     def convert(self, cells: Cells) -> Rows:
         """The rows that are neither faulty nor blank, and a reject for the first fault of each other."""

@@ -19,7 +19,7 @@ from saol_es.inputs.values.arrays import (
 )
 from saol_es.inputs.values.mixed import floats_of
 from saol_es.inputs.values.moments import MomentReader, are_bare_dates
-from saol_es.inputs.values.numbers import NOT_A_NUMBER
+from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.options import Option
 from saol_es.model.times import HOUR
@@ -50,8 +50,8 @@ _LONGEST_LEAD = 20_000
 
 
 class TimeColumns:
-    def __init__(self, request: Request, faults: CellFaults) -> None:
-        self.request, self._faults = request, faults
+    def __init__(self, request: Request, numbers: NumberReader, faults: CellFaults) -> None:
+        self.request, self._numbers, self._faults = request, numbers, faults
         self._moments: MomentReader | None = None
 
     def read(self, cells: Cells, others: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class TimeColumns:
     def _by_lead(self, cells: Cells, fields: dict[str, Any]) -> dict[str, Floats]:
         """The time from the issue, or the issue from the time. A hub's target names the unit."""
         name, column = cells.parts("lead")[0]
-        leads, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
+        leads, faults = floats_of(column, self._numbers.read, NOT_A_NUMBER)
         self._faults.note(name, column, faults)
         if not (unit := cells.roles.lead_unit):
             codes, names = codes_of(fields.get("streams", pa.nulls(len(leads), pa.string())))
