@@ -32,7 +32,7 @@ from saol_es.writing.matching.identity import (
     shares_only_positions,
 )
 from saol_es.writing.matching.policy import Matched, Policy, Progress
-from saol_es.writing.matching.precision import EQUAL, likeness
+from saol_es.writing.matching.precision import EQUAL, fields_of, likeness
 from saol_es.writing.matching.stored import stored_events
 
 # Fewer rows are joined as quickly.
@@ -172,8 +172,7 @@ def all_repeats(
     parts = list(stream.history().rounds(Span(first, first + len(events) - 1)))
     columns = union([events.columns, *(part.columns for part in parts)])
     new, old = under(layout, events, columns).records, joined(layout, parts, columns, events.labels)
-    places = np.arange(new.shape[1])
-    values = layout.given(places) if layout.is_paired else places[layout.header :]
+    values = fields_of(layout.given if layout.is_paired else layout.by_column, new.shape[1])
     fields = np.array([TIME, ISSUED, FOREIGN, *values, OUTCOME])
     tied, has_ties = _count_tied_copies(new, np.require(old.records, requirements="W"), fields, len(passed))
     if tied == NONE or old.packed_ids != events.packed_ids:

@@ -60,7 +60,8 @@ def match(
     refresh: Callable[[OpenStream], bool],
 ) -> Matched:
     """`refresh` takes in what other writers have added to the stream, and says whether there was any."""
-    source, span, given, respelled = batch.rows, batch.spans[stream.name], batch.streams[stream.name], {}
+    source, span, given = batch.rows, batch.spans[stream.name], batch.streams[stream.name]
+    respelled: dict[str, str] = {}
     if not policy.direct:
         given, respelled = respelled_columns(stream.settings, given, stream.columns, source.named is None)
     fitting, rows, faults = fitted(stream, given, batch.order[span])
@@ -110,7 +111,7 @@ class _Matcher:
         parked = parked_events(self._was_parked, sent) if count else Events(sent.records[:0], (), sent.labels)
         if count:
             own = Keys(id_hashes(parked), np.full(count, ABSENT), ~np.isnan(parked.records[:, TIME]))
-            keys = Keys(*map(np.append, own, keys))
+            keys = Keys._make(map(np.append, own, keys))
         self._events = one_after_another(
             layout, [stored, parked, sent], union([sent.columns, stored.columns]), parked.labels
         )
@@ -213,7 +214,8 @@ class _Matcher:
 
     def _some(self, is_at_fault: Bools) -> list[int]:
         """Those rows. Unless bad rows are set aside, nothing after the first matters."""
-        return is_at_fault.nonzero()[0][: None if self._policy.rejects or self._was_parked else 1].tolist()
+        rows = np.flatnonzero(is_at_fault)[: None if self._policy.rejects or self._was_parked else 1]
+        return list(rows.tolist())
 
     def _leave_out_refused(self, matched: Matched) -> list[Fault]:
         """Join again without the rows whose events the log cannot take, as later rows may depend on them."""

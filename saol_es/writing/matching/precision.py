@@ -1,6 +1,9 @@
 """Telling values that were saved again, at another precision, from other values."""
 
+from collections.abc import Callable
 from math import ceil, log10
+
+import numpy as np
 
 from saol_es.model.events import Floats, Ints
 from saol_es.reducer.compiler.compiling import compiled, step
@@ -10,6 +13,11 @@ DIFFERENT, RESAVED, EQUAL = range(3)
 _FLOAT32_ERROR = 2.0**-23
 # Six digits are the fewest that programs write unless asked: %g keeps six in all, and %f six decimals.
 _SIX_DIGITS = 5.000001e-6
+
+
+def fields_of(view: Callable[[Floats], Floats], width: int) -> Ints:
+    """The fields that one of a layout's views shows, in records of that width."""
+    return view(np.arange(width, dtype=np.float64)).astype(np.int64).ravel()
 
 
 @step

@@ -16,6 +16,7 @@ from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault, value_faults
 from saol_es.writing.matching.identity import BY_ID, BY_TIME_AND_ISSUE, NONE
 from saol_es.writing.matching.policy import Policy
+from saol_es.writing.matching.precision import fields_of
 from saol_es.writing.matching.table import GIVER, Joined, Table
 from saol_es.writing.matching.verdicts import AMBIGUOUS, OPENS, OTHER_OUTCOME
 
@@ -190,7 +191,7 @@ class Refusals:
         rounds, firsts = (rows[(firsts != NONE) & (firsts != rounds)] for rows in (rounds, firsts))
         if (rounds < table.first).any() or (table.codes[BY_ID, rounds] != NONE).any() or not len(rounds):
             return [], bool(len(rounds))
-        fields = np.append(FOREIGN, layout.given(np.arange(self._records.shape[1])))
+        fields = np.append(FOREIGN, fields_of(layout.given, self._records.shape[1]))
         new, old = self._records[rounds][:, fields], self._records[firsts][:, fields]
         if not np.array_equal(new, old, equal_nan=True) or np.isnan(new[:, 1:]).all():
             return [], True

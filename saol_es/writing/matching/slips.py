@@ -11,7 +11,7 @@ from saol_es.model.options import Option
 from saol_es.model.times import DAY, to_datetime, to_microseconds, to_text
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault
-from saol_es.writing.matching.precision import DIFFERENT, likeness
+from saol_es.writing.matching.precision import DIFFERENT, fields_of, likeness
 
 _TIMES_THE_SPAN = 3
 
@@ -46,7 +46,7 @@ def zone_fault(stream: OpenStream, events: Events, zones: tuple[tzinfo, tzinfo])
     stored = under(
         layout, stream.history().events_where(TIME, np.array([as_stored, record[TIME]])), events.columns
     )
-    fields = layout.given(np.arange(len(record))).copy()
+    fields = fields_of(layout.given, len(record))
     times = {
         old[TIME] for old in stored.records.copy() if likeness(record, old, fields, True, False) != DIFFERENT
     }

@@ -28,7 +28,7 @@ def are_held(stream: OpenStream, hashes: Ints, last_round: int) -> Bools:
     rounds = stream.index().rounds_like(hashes)
     count = len(np.unique(rounds[rounds <= last_round]))
     if not count or count >= len(np.unique(hashes[hashes != NO_ID])):
-        return (hashes != NO_ID) & bool(count)
+        return np.asarray((hashes != NO_ID) & bool(count))
     return np.concatenate([are_held(stream, half, last_round) for half in np.array_split(hashes, 2)])
 
 

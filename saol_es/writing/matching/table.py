@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saol_es.model.events import (
     CORRECTED,
@@ -21,6 +22,7 @@ from saol_es.model.events import (
 )
 from saol_es.writing.matching.identity import BY_TIME, BY_TIME_AND_ISSUE, NONE, Keys, codes_for
 from saol_es.writing.matching.policy import Policy, Progress
+from saol_es.writing.matching.precision import fields_of
 
 # What is noted of each event: the row with its outcome, its round, the verdict that made it, and the event
 # with that round's outcome before.
@@ -59,9 +61,9 @@ class Joined(NamedTuple):
     # The round that the row is about.
     rounds: Ints
     # The rounds with one key are a list: its ends by way and code, and its links by way and round.
-    heads: Ints
-    tails: Ints
-    links: Ints
+    heads: NDArray[np.int32]
+    tails: NDArray[np.int32]
+    links: NDArray[np.int32]
     # By round: the last row with no outcome that was paired with it, and the last with one.
     claims: Ints
     # By round, the event with its newest outcome; the events; and how many those are, as one number.
@@ -75,10 +77,10 @@ def table_of(
 ) -> Table:
     """`keys` are those of the last of the events. A row that `is_closed` may open no round."""
     records, first = events.records, len(events) - len(keys.numbers)
-    fields, kinds, stored = np.arange(records.shape[1]), records[:, KIND], np.zeros(first, bool)
+    width, kinds, stored = records.shape[1], records[:, KIND], np.zeros(first, bool)
     # Who is present among experts or arms is known from their losses, so there is nothing more to compare.
-    forecast_fields = (fields[:0] if layout.is_paired else layout.context(fields)).copy()
-    outcome_fields = np.append(OUTCOME, layout.feedback(fields))
+    forecast_fields = fields_of(layout.context, layout.header if layout.is_paired else width)
+    outcome_fields = np.append(OUTCOME, fields_of(layout.feedback, width))
     has_forecasts = _has_any(records, forecast_fields)
     is_outcome_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & ~has_forecasts)
     goes_by_time = np.append(stored, keys.goes_by_time)
@@ -94,14 +96,14 @@ def table_of(
         *(records, first, codes, ties, goes_by_time),
         *(has_forecasts, _has_any(records, outcome_fields), is_outcome_alone),
         np.append(stored, ~is_closed) & ~is_outcome_alone,
-        *(forecast_fields, layout.expert_quantiles(fields).flatten(), outcome_fields),
+        *(forecast_fields, fields_of(layout.expert_quantiles, width), outcome_fields),
         *(policy.live, policy.corrections, policy.append and is_apart and not policy.corrections),
     )
 
 
 def _has_any(records: Floats, fields: Ints) -> Bools:
     """The first field settles it for most rows, which spares a pass over all of them."""
-    found: Bools = ~np.isnan(records[:, fields[:1]]).all(axis=1)
+    found = np.asarray(~np.isnan(records[:, fields[:1]]).all(axis=1))
     found[~found] = ~np.isnan(records[~found][:, fields]).all(axis=1)
     return found
 
