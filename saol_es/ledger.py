@@ -309,15 +309,17 @@ class Ledger:
         """
         return self._live.together(calls)
 
-    def change(self, **settings: Unpack[SettingOptions]) -> SettingsChange:
+    def change(self, *, relearn: bool = False, **settings: Unpack[SettingOptions]) -> SettingsChange:
         """Record new settings. Past decisions stay as issued, and the new rule starts from the history.
+
+        That is the corrected history. `relearn` asks for just this, with no other change.
 
         >>> with saol_es.open(":memory:") as ledger:
         ...     _ = ledger.decide({"gam": 61.0})
         ...     ledger.change(quantiles=[0.1, 0.9]).after.quantiles
         (0.1, 0.9)
         """
-        return changes.change(self._writer, settings)
+        return changes.change(self._writer, settings, relearn)
 
     def history(self) -> History:
         """The log as it is now, for reading. Every reading function also takes the ledger itself.
@@ -409,12 +411,13 @@ def open(
 
 
 def change(
-    log: Location | Ledger, *, wait: float = 10.0, **settings: Unpack[SettingOptions]
+    log: Location | Ledger, *, relearn: bool = False, wait: float = 10.0, **settings: Unpack[SettingOptions]
 ) -> SettingsChange:
     """Record new settings, or a new revision of the rule, in a log.
 
     Args:
         log: A file's path, a postgresql:// URL or an open ledger.
+        relearn: Go on from the corrected history, as if each corrected outcome had been right at first.
         wait: How many seconds to wait for another writer to leave a file.
         settings: Those to change. The others stay, as far as they still apply.
 
@@ -423,8 +426,8 @@ def change(
     ('assumed', '2d')
     """
     if isinstance(log, Ledger):
-        return log.change(**settings)
+        return log.change(relearn=relearn, **settings)
     with opened_for_reading(log):  # A log that is not there is refused, and not made.
         pass
     with open(log, wait=wait) as ledger:
-        return ledger.change(**settings)
+        return ledger.change(relearn=relearn, **settings)

@@ -18,6 +18,8 @@ ERAS = (LOG, "eras")
 # The tip of each pruned stream at its cut. What a stream keeps from before that is a note of the kind KEPT.
 PRUNED = (LOG, "pruned")
 KEPT = "kept"
+# Of a stream: texts that its records hold as numbers, and its `Counts`.
+NAMES, COUNTS = "names", "counts"
 ROLES = (LOG, "roles")
 TIMEZONE = (LOG, "timezone")
 # Set where the user asked for the revision of the rule, which then never changes by itself.

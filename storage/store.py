@@ -10,7 +10,7 @@ from attrs import define, field
 from saol_es.model.errors import InputError
 
 # The newest format that this release opens. A store starts in format 1, and a commit can raise it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LAST_POSITION = (1 << 40) - 1
 NO_POSITION = -1
 

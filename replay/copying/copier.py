@@ -150,7 +150,7 @@ def adopt_settings(
         change.expected_notes[BEGUN] = None
     changes = [era.as_stored() for era in (*known, *eras[len(known) :])[1:]]
     change.notes[ERAS] = pack_note(ERAS, changes) if changes else None
-    change.format = 2 if changes else change.format
+    change.format = max(eras[-1].settings.format, 2) if changes else change.format
     change.expected_notes |= {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS)}
     store.commit(change)
     return Copier(store, History(store))

@@ -158,7 +158,7 @@ def _move_if_due(log: History, moment: float, archive: Location | None, wait: fl
     """If the next event would move the log to a newer rule, move now, so that it learns from every event."""
     if not (is_due_a_revision(log) and any(_survey(log.stream(name), moment)[1] for name in log.tips())):
         return None
-    revised, change = log.settings.changed(revision=log.settings.newest_revision), Change()
+    revised, change = log.settings.upgraded(), Change()
     # An archive that is refused must leave the log as it was.
     with _opened_archive(log, archive, wait):
         record_change(log, change, revised)

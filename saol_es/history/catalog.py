@@ -1,18 +1,24 @@
 """What a log says of itself, with no event read: its settings, its notes and where its streams end."""
 
+import hashlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import msgpack
+
 from saol_es.history.eras import Era, chained
 from saol_es.model.errors import ConflictError, DamagedLogError, InputError, StaleWriteError
+from saol_es.model.events import Counts
 from saol_es.model.settings import Settings
 from saol_es.storage.codec import Tip, damaged, open_envelope
 from saol_es.storage.sealed import (
     BEGUN,
+    COUNTS,
     ERAS,
     LEAST_SIZE,
+    NAMES,
     PRUNED,
     REPLAYED,
     ROLES,
@@ -65,7 +71,7 @@ class Catalog:
     @property
     def zone(self) -> str | None:
         """The name of the log's time zone, if it was given one."""
-        zone: str | None = read_note(self.store, TIMEZONE)
+        zone: str | None = self.settings.timezone or read_note(self.store, TIMEZONE)
         return zone
 
     @property
@@ -81,7 +87,20 @@ class Catalog:
     @property
     def format(self) -> int:
         """The oldest format that can hold the log."""
-        return 2 if self.era.number or self.pruned else self.settings.format
+        return max(self.settings.format, 2 if self.era.number or self.pruned else 1)
+
+    def names(self, stream: str) -> dict[float, str]:
+        """The texts that the stream's records hold as numbers: the names of its series, or its categories."""
+        found: dict[float, str] = {}
+        for name, packed in self.store.notes(NAMES).items():
+            if name[1].partition("/")[2] == stream:
+                found.update(zip(*unpack_note(name, packed), strict=True))
+        return found
+
+    def counts(self) -> Counts:
+        """Of all streams, as far as they are in format 3."""
+        each = (unpack_note(name, packed) for name, packed in self.store.notes(COUNTS).items())
+        return Counts(*map(sum, zip(*each, strict=True)))
 
     def is_current(self, names: Iterable[tuple[str, str]] = (SETTINGS, ERAS, PRUNED)) -> bool:
         """Whether the log has had no change of settings, and no pruning, since it was opened."""
@@ -127,6 +146,14 @@ class Catalog:
         return self.era.combined({name: tip.head for name, tip in self.tips().items()})
 
 
+def record_names(change: Change, stream: str, texts: Mapping[float, str]) -> None:
+    """Add to a change the texts behind some numbers. Its content names the note, so none is lost."""
+    if texts:
+        body = list(texts), list(texts.values())
+        name = NAMES, f"{hashlib.sha256(msgpack.packb(body)).hexdigest()[:32]}/{stream}"
+        change.notes[name] = pack_note(name, body)
+
+
 def record_creation(change: Change, settings: Settings) -> None:
     """Add to a change what makes a new log."""
     change.expected_notes[SETTINGS] = None
@@ -137,6 +164,8 @@ def record_creation(change: Change, settings: Settings) -> None:
 def record_change(log: Catalog, change: Change, settings: Settings) -> None:
     """Add to a change what gives the log these settings. Once that is committed, open the log anew."""
     tips = log.read_tips()
+    if settings.format > 2 and not settings.timezone:
+        settings = settings.changed(timezone=log.zone)
     if len(log.eras) == 1 and not tips:
         record_creation(change, settings)
         change.expected_notes[BEGUN] = None
@@ -149,7 +178,7 @@ def record_change(log: Catalog, change: Change, settings: Settings) -> None:
         # Commit times order a change among the events, even after the clock was set back.
         earlier = (log.era.committed, *(tip.committed for tip in tips.values()))
         now = max(time.time_ns() // 1000, max(earlier) + 1)
-        era = Era(len(log.eras), settings, b"", log.zone or "UTC", starts, now)
+        era = Era(len(log.eras), settings, b"", settings.timezone or log.zone or "UTC", starts, now)
         change.notes[ERAS] = pack_note(ERAS, [one.as_stored() for one in (*log.eras[1:], era)])
-        change.format = max(change.format, 2)
+        change.format = max(change.format, settings.format, 2)
     change.expected_notes |= {name: log.packed_note(name) for name in (SETTINGS, ERAS, PRUNED)}

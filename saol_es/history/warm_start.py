@@ -3,12 +3,25 @@
 from datetime import tzinfo
 
 import numpy as np
-from attrs import evolve
 
 from saol_es.history.eras import Era
 from saol_es.history.kept import read_kept
 from saol_es.history.stream import StreamHistory
-from saol_es.model.events import DECISION, FOREIGN, PROPENSITY, Events, Floats, Layout, relaid
+from saol_es.model.events import (
+    ABSENT,
+    CORRECTED,
+    DECIDED,
+    DECISION,
+    FOREIGN,
+    KIND,
+    OUTCOME,
+    PROPENSITY,
+    ROUND,
+    Events,
+    Floats,
+    Layout,
+    relaid,
+)
 from saol_es.model.timing import set_due
 from saol_es.model.zones import parse_zone
 from saol_es.reducer import State, init
@@ -43,14 +56,41 @@ def warm_state(history: StreamHistory, era: Era, through: int) -> State:
         state, columns = State.from_bytes(settings, history.name, kept.states[era.number]), kept.columns
     else:
         state = init(settings, history.name, rounds=rounds)
+    corrections = _corrections_before(history, era) if settings.format > 2 else {}
     for block, start, stop in history.parts(after, through):
-        events = block.events.slice(start, stop)
-        records = np.array(relaid(events.records, blocks.log.layouts[block.header.era], settings.layout))
+        events, layout = block.events.slice(start, stop), blocks.log.layouts[block.header.era]
+        records = np.array(relaid(events.records, layout, settings.layout))
+        if corrections:
+            records = _corrected(settings.layout, records, events.columns, corrections)
         if settings.problem_type.has_propensities:
             _make_foreign(settings.layout, records)
-        decide_again(state, columns, evolve(events, records=records), zone)
+        decide_again(state, columns, Events(records, events.columns, events.labels), zone)
         columns = events.columns
     return state
+
+
+def _corrections_before(history: StreamHistory, era: Era) -> dict[float, tuple[float, dict[str, float]]]:
+    """By round, the newest outcome and feedback among the corrections that were made in earlier eras."""
+    found = {}
+    for block, start, stop in history.parts(history.pruned.events) if history.blocks.tip.corrections else ():
+        if block.header.era >= era.number:
+            break
+        records, layout = block.events.records[start:stop], history.blocks.log.layouts[block.header.era]
+        for record in records[records[:, KIND] == CORRECTED]:
+            feedback = dict(zip(block.events.columns, layout.feedback(record).tolist(), strict=False))
+            found[record[ROUND]] = record[OUTCOME], feedback
+    return found
+
+
+def _corrected(
+    layout: Layout, records: Floats, columns: Names, corrections: dict[float, tuple[float, dict[str, float]]]
+) -> Floats:
+    """The events as they would have been had each first outcome been right."""
+    records = records[records[:, KIND] != CORRECTED]
+    for row in np.flatnonzero(np.isin(records[:, ROUND], list(corrections)) & (records[:, KIND] != DECIDED)):
+        records[row, OUTCOME], feedback = corrections[records[row, ROUND]]
+        layout.feedback(records)[row] = [feedback.get(name, ABSENT) for name in columns if feedback]
+    return records
 
 
 def _make_foreign(layout: Layout, records: Floats) -> None:

@@ -151,6 +151,7 @@ class Rows:
     # Each of these is None where the source has no such column.
     ids: pa.StringArray | None = None
     streams: pa.StringArray | None = None
+    series: pa.StringArray | None = None
     times: Floats | None = None
     issued: Floats | None = None
     known: Floats | None = None

@@ -6,7 +6,7 @@ outcome or a correction repeats the rest of its round, so the newest record of a
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -28,11 +28,24 @@ KIND_NAMES = ("round", "decision", "outcome", "correction")
 # `experts`, `bandit` and `classification`, DECISION, FOREIGN and a label in OUTCOME are indexes into the
 # stream's columns or labels.
 KIND, ROUND, TIME, ISSUED, KNOWN, DUE, DECISION, FOREIGN, OUTCOME, PROPENSITY = range(10)
+# An extended layout has these in place of a propensity: the key of the round's series, and how far the log's
+# zone is ahead of UTC at its time.
+SERIES, OFFSET = 9, 10
+
+
+class Counts(NamedTuple):
+    """What did not go as usual in a stream."""
+
+    expired: int = 0
+    # Outcomes that the rule set aside as wild.
+    untaught: int = 0
+    # Corrections that came after their outcome was learned.
+    corrected_late: int = 0
 
 
 @frozen(kw_only=True)
 class Layout:
-    """Where records keep what follows OUTCOME: a propensity or the issued quantiles, and then the columns.
+    """Where records keep what follows OUTCOME: a propensity or two extras, any quantiles, the columns.
 
     A column is `stride` numbers. For forecasts and features, the first is the value, and any others are the
     expert's own quantiles. For experts, arms and coordinates it is a pair: a number that says only whether
@@ -42,16 +55,25 @@ class Layout:
     is_paired: bool = False
     levels: tuple[float, ...] = ()
     has_expert_quantiles: bool = False
+    is_extended: bool = False
     header: int = field(init=False)
     stride: int = field(init=False)
 
     @header.default
     def _header(self) -> int:
-        return OUTCOME + 1 + self.is_paired + len(self.levels)
+        return OUTCOME + 1 + self.is_paired + self.extras + len(self.levels)
 
     @stride.default
     def _stride(self) -> int:
         return 1 + self.is_paired + len(self.levels) * self.has_expert_quantiles
+
+    @property
+    def extras(self) -> int:
+        return 2 * self.is_extended
+
+    def series(self, records: Floats) -> Floats:
+        """The key of each record's series, which is 0 where it has none."""
+        return np.nan_to_num(records[..., SERIES]) if self.is_extended else np.zeros(records.shape[:-1])
 
     def width(self, columns: int) -> int:
         return self.header + self.stride * columns
@@ -91,6 +113,8 @@ def relaid(records: Floats, old: Layout, new: Layout) -> Floats:
         return records
     moved = np.full((len(records), new.width(old.context(records).shape[1])), ABSENT)
     moved[:, : OUTCOME + 1], new.context(moved)[:] = records[:, : OUTCOME + 1], old.context(records)
+    if old.is_extended and new.is_extended:
+        moved[:, SERIES : OFFSET + 1] = records[:, SERIES : OFFSET + 1]
     _, sources, targets = np.intersect1d(old.levels, new.levels, return_indices=True)
     new.quantiles(moved)[:, targets] = old.quantiles(records)[:, sources]
     if old.has_expert_quantiles and new.has_expert_quantiles:

@@ -9,3 +9,5 @@ MAX_NAME_BYTES = 1_024
 MAX_LINE_BYTES = 1 << 20
 MAX_NESTING = 16
 MAX_PENDING = 1 << 20
+# Rounds whose time has not come, or whose outcome waits for its moment.
+MAX_WAITING = 1 << 23

@@ -11,11 +11,12 @@ from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_LEVELS, MAX_MAGNITUDE, MAX_PENDING
 from saol_es.model.problems import PROBLEMS
 from saol_es.model.times import SECONDS_PER_UNIT
+from saol_es.model.zones import parse_zone
 
 METAS = ("coin-betting", "saol", "none")
 DOMAINS = ("ball", "box", "simplex")
 CALENDARS = ("1d", "1w")
-FORMATS = (1, 2)
+FORMATS = (1, 2, 3)
 
 
 class SettingOptions(TypedDict, total=False):
@@ -115,6 +116,12 @@ def _name(name: str, value: Any) -> str:
     return str(value)
 
 
+def _zone(name: str, value: Any) -> str:
+    if value != "":
+        parse_zone(_name(name, value))
+    return str(value)
+
+
 def _whole(least: int, most: int, name: str, value: Any) -> int:
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not is_whole or not least <= int(value) <= most:
@@ -171,6 +178,9 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "assumes_timing": partial(_one_of, (True, False)),
     "quantiles": _levels,
     "expert_quantiles": partial(_one_of, (True, False)),
+    "series": partial(_one_of, (True, False)),
+    "timezone": _zone,
+    "relearned": partial(_whole, 0, 1 << 31),
     "learner_revision": partial(_whole, 0, 1 << 31),
     "loss_revision": partial(_whole, 0, 1 << 31),
 }

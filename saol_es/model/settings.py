@@ -16,8 +16,6 @@ from saol_es.model.setting_values import FORMATS, normalised
 from saol_es.model.times import span_text
 
 DEFAULT_FORECAST = ("forecast", "coin-betting", "default")
-# The newest revision of each rule that has more than one, by problem, meta rule and learner.
-NEWEST_REVISIONS: dict[tuple[str, str, str], int] = {DEFAULT_FORECAST: 2}
 # Ridge regression keeps a square matrix for each interval.
 MAX_RIDGE_COLUMNS = 1_000
 
@@ -25,6 +23,8 @@ _USUAL_PENDING = 4_096
 # Format 1 stores every other setting. These are stored only where they differ from their defaults, as any
 # later one must be, so that adding one changes no log's hash.
 _SINCE_FORMAT_2 = ("format", "calendar", "assumes_timing", "quantiles", "expert_quantiles")
+_SINCE_FORMAT_3 = ("series", "timezone", "relearned")
+_SINCE_FORMAT_2 += _SINCE_FORMAT_3
 
 
 @frozen(init=False, kw_only=True)
@@ -84,6 +84,12 @@ class Settings:
     quantiles: tuple[float, ...] = ()
     # Whether each expert may give its own quantiles at those levels.
     expert_quantiles: bool = False
+    # Whether a stream holds several series, which learn together.
+    series: bool = False
+    # The zone of the log's calendar. Before format 3, that was a note outside the chain.
+    timezone: str = ""
+    # How often it was asked to learn its corrected history again.
+    relearned: int = 0
 
     def __init__(self, **options: Any) -> None:
         chosen = _completed(normalised(options))
@@ -102,17 +108,24 @@ class Settings:
 
     @property
     def layout(self) -> Layout:
-        if self.quantiles:
-            return _quantile_layout(self.quantiles, self.expert_quantiles)
+        if self.problem == "forecast":
+            is_extended = self.series or self.timezone not in ("", "UTC")
+            return _forecast_layout(self.quantiles, self.expert_quantiles, is_extended)
         return PAIRED if PROBLEMS[self.problem].is_paired else PLAIN
 
     @property
     def rule(self) -> tuple[str, str, str]:
         return self.problem, self.meta, self.learner
 
-    @property
-    def newest_revision(self) -> int:
-        return NEWEST_REVISIONS.get(self.rule, 1)
+    def newest_revision(self, format: int = FORMATS[-1]) -> int:
+        return _newest_revision(self.to_mapping(), format)
+
+    def upgraded(self) -> Self:
+        """The same choices, under the rule that a new log would have for them."""
+        if (self.problem, self.learner, self.share, self.rate) == ("bandit", "exp3s", None, None):
+            kept = ("problem", "seed", "together", "delay", "max_pending", "timezone")
+            return type(self)(**{name: self.options()[name] for name in kept})
+        return self.changed(revision=self.newest_revision())
 
     @property
     def max_columns(self) -> int:
@@ -129,7 +142,7 @@ class Settings:
         """Refuse options that contradict these settings."""
         given = normalised(options)
         if self.problem == "bandit":
-            _imply_bandit(given)
+            _imply_bandit(given, self.format)
         for name, value in given.items():
             if value != getattr(self, name):
                 raise ConflictError(
@@ -170,8 +183,8 @@ class Settings:
             del kept["revision"]
         for kind in given.keys() & {"learner", "loss"}:
             kept.pop(f"{kind}_revision", None)
-        if given.keys() & {"together", "delay"} and self.max_pending == _room(
-            self.together + self.delay, self.delay_microseconds
+        if given.keys() & {"together", "delay", "series"} and self.max_pending == _room(
+            self.together + self.delay, bool(self.delay_microseconds or self.series)
         ):
             kept.pop("max_pending", None)
         for name in _misplaced(_completed(kept | given)):
@@ -216,8 +229,16 @@ _DEFAULTS = {field.name: field.default for field in fields(Settings)}
 
 
 @lru_cache(maxsize=64)
-def _quantile_layout(levels: tuple[float, ...], has_expert_quantiles: bool) -> Layout:
-    return Layout(levels=levels, has_expert_quantiles=has_expert_quantiles)
+def _forecast_layout(levels: tuple[float, ...], has_expert_quantiles: bool, is_extended: bool) -> Layout:
+    return Layout(levels=levels, has_expert_quantiles=has_expert_quantiles, is_extended=is_extended)
+
+
+def _newest_revision(chosen: Mapping[str, Any], format: int) -> int:
+    """Each format has brought a revision of the default forecast rule, and format 3 one of a few others."""
+    if (chosen["problem"], chosen["meta"], chosen["learner"]) == DEFAULT_FORECAST:
+        return format
+    has_screen = PROBLEMS[chosen["problem"]].has_features and not chosen["learner_revision"]
+    return 2 if format > 2 and (has_screen or chosen["learner"] == "exp3s") else 1
 
 
 def _misplaced(chosen: Mapping[str, Any]) -> dict[str, str]:
@@ -226,7 +247,9 @@ def _misplaced(chosen: Mapping[str, Any]) -> dict[str, str]:
     is_convex, shares = problem == "convex", chosen["learner"] in ("fixed-share", "exp3s")
     places = {
         "quantile": (chosen["loss"] == "pinball", "to the pinball loss"),
-        **dict.fromkeys(("offset", "quantiles"), (problem == "forecast", "to the forecast problem")),
+        **dict.fromkeys(
+            ("offset", "quantiles", "series"), (problem == "forecast", "to the forecast problem")
+        ),
         "expert_quantiles": (chosen.get("quantiles"), "with quantiles"),
         "domain": (is_convex, "to the convex problem"),
         "radius": (is_convex and domain == "ball", "to the convex problem on a ball"),
@@ -234,6 +257,8 @@ def _misplaced(chosen: Mapping[str, Any]) -> dict[str, str]:
         **dict.fromkeys(("switches", "share", "rate"), (shares, "to learners fixed-share and exp3s")),
         "draw": (chosen["meta"] == "saol" and problem != "experts", "to meta saol, outside experts"),
     }
+    if chosen["format"] < 3:
+        places |= dict.fromkeys(_SINCE_FORMAT_3, (False, "from format 3 on"))
     if chosen["format"] == 1:
         places |= dict.fromkeys(_SINCE_FORMAT_2, (False, "from format 2 on"))
     return {
@@ -248,12 +273,14 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
     problem = chosen.setdefault("problem", "forecast")
     problem_type, is_new = PROBLEMS[problem], chosen.setdefault("format", FORMATS[-1]) > 1
     if problem == "bandit":
-        _imply_bandit(chosen)
+        # The options of Exp3.S ask for it.
+        chosen.setdefault("learner", "exp3s" if chosen.keys() & {"switches", "share", "rate"} else "default")
+        _imply_bandit(chosen, chosen["format"])
     meta = chosen.setdefault("meta", "none" if problem == "bandit" else "coin-betting")
     if meta == "saol":
         chosen.setdefault("learner", problem_type.papers_learner)
         chosen.setdefault("draw", problem_type.has_labels)
-    if meta == "saol" or problem_type.is_choice:
+    if meta == "saol" or problem_type.needs_bounds(chosen.get("learner", "default")):
         chosen.setdefault("bounds", (0.0, 1.0))
     if "quantile" in chosen and problem == "forecast":
         chosen.setdefault("loss", "pinball")
@@ -264,12 +291,13 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
     _resolve(chosen, "loss", problem_type.losses)
     if chosen["loss_revision"] and not problem_type.is_numeric:
         raise InputError(f"a loss of your own fits forecast and regression, not {problem}.")
-    newest = NEWEST_REVISIONS.get((problem, meta, chosen["learner"]), 1) if is_new else 1
+    newest = _newest_revision(chosen, chosen["format"])
     if chosen.setdefault("revision", newest) > newest:
         known = " or ".join(map(str, range(1, newest + 1)))
         raise InputError(f"revision must be {known} for this rule, not {chosen['revision']}.")
     waiting = chosen.get("together", 1) + chosen.get("delay", 0)
-    if chosen.setdefault("max_pending", _room(waiting, chosen.get("delay_microseconds", 0))) < waiting:
+    room = _room(waiting, bool(chosen.get("delay_microseconds") or chosen.get("series")))
+    if chosen.setdefault("max_pending", room) < waiting:
         raise InputError(
             f"together and delay keep {waiting} rounds waiting, but max_pending is {chosen['max_pending']} "
             f"(and at most {MAX_PENDING}), so they would expire."
@@ -277,18 +305,18 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _room(waiting: int, span: int) -> int:
-    """A span of time may hold any number of rounds."""
-    return MAX_PENDING if span else min(max(_USUAL_PENDING, 2 * waiting), MAX_PENDING)
+def _room(waiting: int, is_open_ended: bool) -> int:
+    """A span of time, or one time of many series, may hold any number of rounds."""
+    return MAX_PENDING if is_open_ended else min(max(_USUAL_PENDING, 2 * waiting), MAX_PENDING)
 
 
-def _imply_bandit(chosen: dict[str, Any]) -> None:
+def _imply_bandit(chosen: dict[str, Any], format: int) -> None:
     if chosen.get("meta", "none") != "none":
         raise InputError(
             f"meta {chosen['meta']} cannot run on a bandit: Theorem 3 of the paper shows that no algorithm "
             "is strongly adaptive under bandit feedback. Leave meta out, to run a tracking learner alone."
         )
-    if chosen.get("learner") == "default":
+    if format < 3 and chosen.get("learner") == "default":
         chosen["learner"] = "exp3s"
 
 

@@ -16,13 +16,14 @@ from saol_es.model.events import (
     KIND,
     KNOWN,
     OBSERVED,
+    OFFSET,
     ROUND,
     TIME,
     WHOLE_ROUND,
     Floats,
 )
 from saol_es.model.settings import Settings
-from saol_es.model.times import DAY, span_text, to_microseconds
+from saol_es.model.times import DAY, SECOND, span_text, to_datetime, to_microseconds
 
 _FIRST_DAY = date(1970, 1, 1)
 # The days on which a datetime can hold both ends, in any zone.
@@ -37,11 +38,14 @@ def issue_moments(records: Floats) -> Floats:
 def set_due(settings: Settings, records: Floats, zone: tzinfo = UTC) -> None:
     """Give each event that brings a first outcome the moment from which that may be learned, or none.
 
-    `verify` works this out again, so what it gives is part of format 2.
+    `verify` works this out again, so what it gives is part of the format. So is the zone's offset,
+    which it gives to every event of an extended layout.
     """
     if settings.format == 1:
         return
     kinds, times, issued, known = (np.array(records[:, field]) for field in (KIND, TIME, ISSUED, KNOWN))
+    if settings.layout.is_extended and records.shape[1] > OFFSET:
+        records[:, OFFSET] = offsets_at(times, zone)
     is_backtested, has_issue = kinds == WHOLE_ROUND, ~np.isnan(issued)
     due = np.where(has_issue, times, ABSENT)
     if settings.calendar:
@@ -52,6 +56,25 @@ def set_due(settings: Settings, records: Floats, zone: tzinfo = UTC) -> None:
     # Backtested rounds that are issued at one moment never learn from each other.
     due = np.fmax(due, np.where(is_backtested, np.where(has_issue, issued, times) + 1, ABSENT))
     records[:, DUE] = np.where((is_backtested | (kinds == OBSERVED)) & ~np.isnan(due), due, ABSENT)
+
+
+def offsets_at(times: Floats, zone: tzinfo) -> Floats:
+    """How far the zone's clock is ahead of UTC at each time, and 0 where there is none."""
+    if (fixed := zone.utcoffset(None)) is not None:
+        return np.where(np.isnan(times), 0.0, fixed.total_seconds() * SECOND)
+
+    def looked_up(moments: Floats) -> Floats:
+        distinct, places = np.unique(moments, return_inverse=True)
+        offsets = (to_datetime(moment).astimezone(zone).utcoffset() for moment in distinct.tolist())
+        return np.array([(offset or timedelta()).total_seconds() * SECOND for offset in offsets])[places]
+
+    moments = np.nan_to_num(times)
+    days, places = np.unique(moments // DAY * DAY, return_inverse=True)
+    at_start = looked_up(days)
+    # Only on a day when the clock changes does each time need to be looked up.
+    offsets, changes = at_start[places], (at_start != looked_up(days + DAY))[places]
+    offsets[changes] = looked_up(moments[changes])
+    return np.where(np.isnan(times), 0.0, offsets)
 
 
 def stamp_arrivals(settings: Settings, records: Floats, rounds_before: int, now: float) -> None:

@@ -17,6 +17,8 @@ class Constants(Struct):
     levels = integer()
     capacity = integer()
     quantiles = integer()
+    extras = integer()
+    keys = integer()
     key = integer()
 
     format = integer()
@@ -44,7 +46,9 @@ class Constants(Struct):
     quantile_levels = array(number(), per_quantile)
 
     def adopt(self, settings: Settings) -> None:
-        self.columns, self.labels, self.levels, self.capacity, self.quantiles = self.shape
+        self.columns, self.labels, self.levels, self.capacity, self.quantiles, self.extras, self.keys = (
+            self.shape
+        )
         self.format, self.assumes_timing = settings.format, settings.assumes_timing
         for index, level in enumerate(settings.quantiles):
             self.quantile_levels[index] = level

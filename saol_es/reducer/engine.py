@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from saol_es.model.events import DECIDED, OBSERVED, WHOLE_ROUND, Floats
+from saol_es.model.events import CORRECTED, DECIDED, OBSERVED, WHOLE_ROUND, Floats
 from saol_es.reducer.compiler import compiling
 from saol_es.reducer.compiler.lanes import larger, smaller, where
 from saol_es.reducer.compiler.lowering.structs import register_attach
@@ -36,6 +36,8 @@ MISFIT = -(1 << 62)
 LARGEST_ASSUMED_GROUP = 512
 # Beyond any time, and finite, as every cell of a state is.
 _NEVER = 1e30
+# Outcomes that wait only for the next decision are queued under moments before any time, a step apart.
+_BEFORE_ALL, _STEP = -float(1 << 60), 256.0
 
 
 class Issue(Struct):
@@ -60,11 +62,20 @@ class Issue(Struct):
         return due <= self.moment and (arrival == HELD_TILL_KNOWN or not time >= self.earliest_time)
 
 
+class Counters(Struct):
+    """The cells of `model.events.Counts`, which are part of the state from format 3 on."""
+
+    expired = integer()
+    untaught = integer()
+    corrected_late = integer()
+
+
 class Engine(Struct):
     settings = part(Constants)
-    # The state proper is the clock, the rule, the issue, and the pending slots in use.
+    # The state proper is the clock, the rule, the issue, the counts and the pending slots in use.
     rounds = integer()
     issue = part(Issue)
+    counts = part(Counters)
     rule = part(Rule)
     work = part(Struct)
     weights = array(number(), lambda shape: shape.columns + shape.labels + 1)
@@ -81,7 +92,7 @@ class Engine(Struct):
         for row in range(start, stop):
             record = overlay(like, records, row)
             if record.kind <= DECIDED:
-                if self.needs_levels() or self.needs_slots(record.kind):
+                if self.needs_levels() or self.needs_slots(record) or self.rule.needs_room(record):
                     return row
                 following = overlay(like, records, min(row + 1, stop - 1))
                 self.open_round(record, following, row + 1 < stop, describes)
@@ -90,19 +101,27 @@ class Engine(Struct):
                         records[row, size_of(like) + index] = self.weights[index]
             elif record.kind == OBSERVED:
                 self.take_outcome(record)
+            elif record.kind == CORRECTED and self.settings.format > 2:
+                self.take_correction(record)
         return stop
 
     def needs_levels(self) -> bool:
         return (self.rounds + 1) >> self.shape.levels > 0
 
-    def needs_slots(self, kind: float) -> bool:
-        return self.pending.count == self.shape.capacity and not self.must_expire(kind)
+    def needs_slots(self, record: Record) -> bool:
+        return self.pending.count == self.shape.capacity and not self.must_expire(record)
 
-    def must_expire(self, kind: float) -> bool:
+    def must_expire(self, record: Record) -> bool:
         """From format 2 on, a round whose outcome is in hand never expires: nothing would bring it back."""
+        pending = self.pending
         if self.settings.format == 1:
-            return self.pending.count == self.settings.max_pending
-        return kind == DECIDED and self.pending.awaited == self.settings.max_pending
+            return pending.count == self.settings.max_pending
+        if record.kind != DECIDED or pending.awaited < self.settings.max_pending:
+            return False
+        # From format 3 on, nor does one before its time has been past for as long as it once lay ahead.
+        oldest = pending.slots[pending.entries[pending.oldest_awaited()].slot].record
+        is_too_soon = record.issue_moment() < oldest.time + larger(oldest.time - oldest.issued, 0.0)
+        return not (is_too_soon and self.settings.format > 2)
 
     def open_round(self, record: Record, following: Record, has_following: bool, describes: bool) -> None:
         pending, defers = self.pending, self.settings.defers
@@ -112,13 +131,13 @@ class Engine(Struct):
             self.issue.move_to(record)
             if pending.held:
                 self.release_by_moment()
-        if self.must_expire(record.kind):
-            pending.remove(pending.head if self.settings.format == 1 else pending.oldest_awaited())
+        while self.must_expire(record):
+            self.expire(pending.head if self.settings.format == 1 else pending.oldest_awaited())
         self.rounds += 1
         record.round = self.rounds
         slot = pending.slots[pending.spare()]
         must_wait = defers != 0 or record.kind != WHOLE_ROUND
-        if not must_wait and self.arrival(record) != ARRIVED:
+        if not must_wait and not self.is_learned_at_once(self.arrival(record)):
             must_wait = not (has_following and self.is_learned_next(record, following))
         if must_wait:
             clear(slot)  # What an earlier round left here must not reach the digest.
@@ -130,13 +149,29 @@ class Engine(Struct):
                 self.weights[index] = 0.0
             self.rule.describe(slot.memo, self.work, record, self.weights)
         if not must_wait:
-            self.rule.learn(slot.memo, self.work, record, self.rounds, self.rounds)
+            self.counts.untaught += self.rule.learn(slot.memo, self.work, record, self.rounds, self.rounds)
             return
         slot.round, slot.is_due = self.rounds, not defers
         self.keep(slot, record)
         index = pending.add(self.rounds, record.time)
         if slot.is_due and slot.arrival != AWAITED:
-            pending.hold(index)
+            self.hold(index)
+
+    def expire(self, position: int) -> None:
+        if self.settings.format > 2:
+            self.rule.expire(self.pending.slots[self.pending.entries[position].slot].memo)
+        self.counts.expired += 1
+        self.pending.remove(position)
+
+    def is_learned_at_once(self, arrival: int) -> bool:
+        """From format 3 on every outcome waits for the next decision, so that a correction can replace it."""
+        return arrival == ARRIVED and self.settings.format < 3
+
+    def hold(self, index: int) -> None:
+        slot = self.pending.slots[index]
+        if slot.arrival == ARRIVED:
+            slot.record.due = _BEFORE_ALL + _STEP * self.pending.held
+        self.pending.hold(index)
 
     def due(self, record: Record) -> float:
         """The moment before which the record's outcome may not be learned, or NaN."""
@@ -153,8 +188,10 @@ class Engine(Struct):
 
     def is_learned_next(self, record: Record, following: Record) -> bool:
         """Whether the next event would release this outcome and no other, so that it need not be held."""
-        if self.pending.held or following.kind > DECIDED or not self.due(record) <= following.issue_moment():
+        if self.pending.held or following.kind > DECIDED:
             return False
+        if not self.due(record) <= following.issue_moment():
+            return not is_present(self.due(record))
         return is_present(record.known) or not record.time >= self.issue.earliest_with(following)
 
     def keep(self, slot: Slot, record: Record) -> None:
@@ -163,6 +200,8 @@ class Engine(Struct):
         kept.time, kept.outcome = record.time, record.outcome
         if self.settings.format > 1:
             kept.issued, kept.due = record.issued, self.due(record) if slot.arrival > ARRIVED else 0.0
+        for field in range(len(kept.extras)):
+            kept.extras[field] = record.extras[field]
         kept.keep(record)
 
     def take_outcome(self, record: Record) -> None:
@@ -182,6 +221,15 @@ class Engine(Struct):
         if slot.is_due:
             self.learn_or_hold(position)
 
+    def take_correction(self, record: Record) -> None:
+        position = self.pending.find(record.round)
+        if position == NOWHERE:
+            self.counts.corrected_late += 1
+            return
+        kept = self.pending.slots[self.pending.entries[position].slot].record
+        kept.outcome = record.outcome
+        kept.keep(record)
+
     def learn_expired(self, record: Record) -> None:
         """An outcome repeats its round, so the rule can learn from what it would decide now."""
         slot = self.scratch
@@ -193,11 +241,11 @@ class Engine(Struct):
 
     def learn_or_hold(self, position: int) -> None:
         index = self.pending.entries[position].slot
-        if self.pending.slots[index].arrival == ARRIVED:
+        if self.is_learned_at_once(self.pending.slots[index].arrival):
             self.learn(self.pending.slots[index])
             self.pending.remove(position)
         else:
-            self.pending.hold(index)
+            self.hold(index)
 
     def release_by_count(self, now: float) -> None:
         """Before a decision, let rounds fall due by `together` and `delay`, in order of round."""
@@ -230,7 +278,8 @@ class Engine(Struct):
             slot = pending.slots[pending.queue[0]]
             kept = slot.record
             is_cut_short = ends_group and slot.arrival == HELD_BY_TIME and not is_present(kept.issued)
-            if not self.issue.follows(kept.time if is_cut_short else kept.due, kept.time, slot.arrival):
+            due = kept.time if is_cut_short else kept.due
+            if slot.arrival != ARRIVED and not self.issue.follows(due, kept.time, slot.arrival):
                 return
             pending.release_first()
             self.learn(slot)
@@ -238,7 +287,7 @@ class Engine(Struct):
 
     @outlined
     def learn(self, slot: Slot) -> None:
-        self.rule.learn(slot.memo, self.work, slot.record, slot.round, self.rounds)
+        self.counts.untaught += self.rule.learn(slot.memo, self.work, slot.record, slot.round, self.rounds)
 
 
 @remembered

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from saol_es.model.limits import MAX_PENDING
+from saol_es.model.limits import MAX_PENDING, MAX_WAITING
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.structs import Struct, array, integer, number, part
 from saol_es.reducer.records import Kept
@@ -14,8 +14,8 @@ AWAITED, ARRIVED, HELD_BY_TIME, HELD_TILL_KNOWN = range(4)
 
 
 def most_pending(settings: Settings) -> int:
-    """The rounds that may await an outcome, and from format 2 on, as many again as may hold one back."""
-    return settings.max_pending + (MAX_PENDING if settings.format > 1 else 0)
+    """The rounds that may await an outcome, and those that hold one back or whose time has not come."""
+    return settings.max_pending + {1: 0, 2: MAX_PENDING}.get(settings.format, MAX_WAITING)
 
 
 class Slot(Struct):

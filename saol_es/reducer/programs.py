@@ -13,7 +13,7 @@ from saol_es.model.settings import Settings
 from saol_es.reducer.compiler import growth
 from saol_es.reducer.compiler.structs import Place, Shape, lay_out, part, remembered
 from saol_es.reducer.constants import Constants
-from saol_es.reducer.engine import Engine, Kernel, engine_for, kernel_for
+from saol_es.reducer.engine import Counters, Engine, Issue, Kernel, engine_for, kernel_for
 from saol_es.reducer.rules.intervals import LEVELS
 from saol_es.reducer.rules.table import rule_for
 
@@ -42,9 +42,11 @@ class CellMap:
     program: Program
     shape: Shape
     size: int
-    # The clock, the newest issue and the rule; what `decide` returns; and the count of pending rounds.
+    # The clock, the newest issue with the counts, the counts alone, and the rule; what
+    # `decide` returns; and the count of pending rounds.
     clock: int
     issue: slice
+    counts: slice
     rule: slice
     weights: slice
     pending_count: int
@@ -89,6 +91,11 @@ def _program(settings: Settings, in_python: bool, plugin_identities: tuple[int, 
         )
 
 
+def issue_size(settings: Settings) -> int:
+    """How many cells of the newest issue, and of the counts that follow it, are part of the state."""
+    return sum(len(kept.fields) for kept in (Issue, Counters)[: settings.format - 1])
+
+
 @lru_cache(maxsize=256)
 def cell_map_for(program: Program, shape: Shape) -> CellMap:
     offsets, size = lay_out(program.engine, shape)
@@ -103,9 +110,8 @@ def cell_map_for(program: Program, shape: Shape) -> CellMap:
         shape,
         size,
         clock=offsets["rounds"],
-        issue=slice(
-            offsets["issue"], offsets["issue"] + fields["issue"].size(shape) * (program.settings.format > 1)
-        ),
+        issue=slice(offsets["issue"], offsets["issue"] + issue_size(program.settings)),
+        counts=slice(offsets["counts"], offsets["counts"] + fields["counts"].size(shape)),
         rule=slice(offsets["rule"], offsets["rule"] + fields["rule"].size(shape)),
         weights=slice(offsets["weights"], offsets["weights"] + described + 1),
         pending_count=offsets["pending"],
@@ -118,7 +124,7 @@ def levels_for(engine: type[Engine], bit_length: int) -> int:
     """The most levels that fit in the layout which rounds of this many bits need."""
 
     def size(levels: int) -> int:
-        return lay_out(engine, Shape(1, 1, levels, 1, 1))[1]
+        return lay_out(engine, Shape(1, 1, levels, 1, 1, keys=1))[1]
 
     levels = max(bit_length, 1)
     while levels < LEVELS and size(levels + 1) == size(levels):

@@ -20,7 +20,25 @@ from saol_es.reducer.compiler.structs import (
 from saol_es.reducer.portable import is_present
 
 
-class Record(Struct):
+class Extended(Struct):
+    """Reads the fields that an extended layout adds."""
+
+    def series(self: Any) -> float:
+        """The key of the round's series, or 0."""
+        key: float = self.extras[0] if len(self.extras) else 0.0
+        return where(is_present(key), key, 0.0)
+
+    def local_time(self: Any) -> float:
+        """The round's time on the clock of the log's zone."""
+        offset: float = self.extras[1] if len(self.extras) else 0.0
+        return float(self.time + where(is_present(offset), offset, 0.0))
+
+
+def _extras(shape: Shape) -> int:
+    return shape.extras
+
+
+class Record(Extended):
     kind = number()
     round = number()
     time = number()
@@ -30,12 +48,13 @@ class Record(Struct):
     decision = number()
     foreign = number()
     outcome = number()
+    extras = array(number(), _extras)
 
     def issue_moment(self) -> float:
         return where(is_present(self.issued), self.issued, self.time)
 
 
-class Kept(Struct):
+class Kept(Extended):
     """Format 1 leaves `due` and `issued` at 0, and no format fills the spare cell."""
 
     due = number()
@@ -44,6 +63,7 @@ class Kept(Struct):
     spare = number()
     foreign = number()
     outcome = number()
+    extras = array(number(), _extras)
 
 
 class Body(Struct):

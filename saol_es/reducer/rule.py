@@ -39,6 +39,13 @@ class Rule(Struct):
         """
         raise NotImplementedError
 
+    def expire(self, memo: Any) -> None:
+        """From format 3 on: the round that left this memo will not be learned from as it was decided."""
+
+    def needs_room(self, record: Any) -> bool:
+        """Whether the state must have room for more keys before this decision."""
+        return False
+
     def play(self, memo: Any, work: Any, record: Any, round_number: int) -> bool:
         """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""
         return False

@@ -12,18 +12,18 @@ from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Floats, Ints
 from saol_es.model.limits import MAX_LABELS
 from saol_es.reducer.compiler.structs import Shape, size_of
-from saol_es.reducer.pending import ARRIVED, AWAITED, HELD_TILL_KNOWN, NOWHERE, Pending, most_pending
-from saol_es.reducer.programs import CellMap, Program, cell_map_for, levels_for
+from saol_es.reducer.pending import AWAITED, HELD_TILL_KNOWN, NOWHERE, Pending, most_pending
+from saol_es.reducer.programs import CellMap, Program, cell_map_for, issue_size, levels_for
 from saol_es.reducer.rules.intervals import LEVELS
 
-_COUNTS = struct.Struct("<4q")  # of columns, labels, pending rounds and all rounds
+_COUNTS = struct.Struct("<4q")  # of columns, labels or room for keys, pending rounds and all rounds
 
 
 def pieces(cell_map: CellMap, cells: Floats) -> list[Any]:
     """Buffers whose concatenation is the canonical form."""
     integers, shape = cells.view(np.int64), cell_map.shape
     count = integers.item(cell_map.pending_count)
-    counts = _COUNTS.pack(shape.columns, shape.labels, count, integers.item(cell_map.clock))
+    counts = _COUNTS.pack(shape.columns, shape.labels + shape.keys, count, integers.item(cell_map.clock))
     found = [counts, cells[cell_map.rule], cells[cell_map.issue]]
     if count:
         pending = cell_map.view(cells).pending
@@ -42,16 +42,20 @@ def restore(program: Program, key: int, data: bytes) -> tuple[CellMap, Floats]:
     """Rebuild a state, trusting no size or index in the bytes."""
     _require(len(data) >= _COUNTS.size, "it is cut short")
     columns, labels, count, rounds = _COUNTS.unpack_from(data)
-    settings, start = program.settings, _COUNTS.size
-    _require(0 <= columns <= settings.max_columns and 0 <= labels <= MAX_LABELS, "its width is impossible")
+    settings, start, has_labels = program.settings, _COUNTS.size, program.settings.problem_type.has_labels
+    _require(
+        0 <= columns <= settings.max_columns and 0 <= labels <= (MAX_LABELS if has_labels else len(data)),
+        "its width is impossible",
+    )
     _require(0 <= rounds < 1 << (LEVELS - 1), "its clock is impossible")
     _require(0 <= count <= min(rounds, most_pending(settings)), "its count of pending rounds is impossible")
     levels = levels_for(program.engine, rounds.bit_length())
-    shape = Shape(columns, labels, levels, max(count, 1), len(settings.quantiles))
-    rule_size, issue_size, slot_size = (
-        program.engine.fields[name].size(shape) for name in ("rule", "issue", "scratch")
+    labels, keys = (labels, 0) if has_labels else (0, labels)
+    shape = Shape(
+        columns, labels, levels, max(count, 1), len(settings.quantiles), settings.layout.extras, keys
     )
-    core_size = rule_size + issue_size * (settings.format > 1)
+    rule_size, slot_size = (program.engine.fields[name].size(shape) for name in ("rule", "scratch"))
+    core_size = rule_size + issue_size(settings)
     _require(len(data) == start + 8 * (core_size + count * slot_size), "its length is wrong")
 
     cell_map, stored = cell_map_for(program, shape), np.frombuffer(data, np.float64, offset=start)
@@ -72,7 +76,7 @@ def _restore_pending(pending: Pending, slots: Floats, clock: int) -> None:
     pending.in_order_from, pending.awaited = clock + 1, int(np.count_nonzero(arrivals == AWAITED))
     _slots(pending)[:count] = slots
     _entries(pending)[:count] = np.column_stack([rounds, np.arange(count)])
-    held = np.flatnonzero((arrivals > ARRIVED) & (is_due == 1))
+    held = np.flatnonzero((arrivals != AWAITED) & (is_due == 1))
     due_cell = pending.slots[0].record.place_of("due").at - pending.place_of("slots").at
     cells, at, _ = pending.place_of("queue")
     # A sorted array is a heap.

@@ -18,11 +18,12 @@ from saol_es.model.events import (
     OUTCOME,
     ROUND,
     WHOLE_ROUND,
+    Counts,
     Events,
     Floats,
     Ints,
 )
-from saol_es.model.limits import MAX_LABELS, MAX_PENDING
+from saol_es.model.limits import MAX_LABELS
 from saol_es.model.settings import Settings
 from saol_es.reducer import snapshots
 from saol_es.reducer.compiler import growth
@@ -79,6 +80,12 @@ class State:
     def rule(self) -> Rule:
         """A view of what the rule has learned, for reading."""
         return self._engine().rule
+
+    @property
+    def counts(self) -> Counts:
+        """Before format 3 a state does not keep these, and they are 0."""
+        counts = self._cells[self._map.counts].view(np.int64).tolist()
+        return Counts(*counts) if self._map.program.settings.format > 2 else Counts()
 
     @property
     def nbytes(self) -> int:
@@ -212,8 +219,11 @@ class State:
             engine, shape = self._engine(), self._map.shape
             if engine.needs_levels():
                 shape = shape._replace(levels=levels_for(type(engine), (engine.rounds + 1).bit_length()))
-            if engine.needs_slots(records[reached, KIND]):
+            record = overlay(engine.like, records, reached)
+            if engine.needs_slots(record):
                 shape = shape._replace(capacity=self._next_capacity())
+            if engine.rule.needs_room(record):
+                shape = shape._replace(keys=max(2 * shape.keys, 2))
             self._reshape(shape)
             reached = self._kernel(self._cells, records, reached, stop, describes)
 
@@ -222,7 +232,7 @@ class State:
         settings, capacity = self.settings, self._map.shape.capacity
         if capacity == most_pending(settings):
             raise InputError(
-                f"more than {MAX_PENDING:,} outcomes would be waiting for their moment to be learned. "
+                f"more than {capacity:,} rounds would be waiting to be learned from. "
                 "Give finer times, or split the rounds into streams."
             )
         sure = min(8 * capacity, settings.together + settings.delay + 1)
@@ -250,7 +260,7 @@ def init(settings: Settings, stream: str = "", *, in_python: bool = False, round
     """
     program, key = program_for(settings, in_python), stream_key(settings.seed, stream)
     levels = levels_for(program.engine, rounds.bit_length())
-    cell_map = cell_map_for(program, Shape(0, 0, levels, 1, len(settings.quantiles)))
+    cell_map = cell_map_for(program, Shape(0, 0, levels, 1, len(settings.quantiles), settings.layout.extras))
     cells = cell_map.blank(key)
     cells.view(np.int64)[cell_map.clock] = rounds
     return State(cell_map, key, cells)

@@ -13,10 +13,11 @@ from saol_es.inputs.rows import Rows
 from saol_es.model.errors import ConflictError
 from saol_es.model.events import ROUND
 from saol_es.model.options import spelled
+from saol_es.model.setting_values import FORMATS
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.storage.codec import stream_prefix
-from saol_es.writing.commit.creation import pin, pin_if_asked
+from saol_es.writing.commit.creation import asks_for_rule, pin, pin_if_asked
 from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.matching.faults import value_faults
 
@@ -56,18 +57,20 @@ def _shown(value: object) -> str:
     ) or "none"
 
 
-def change(writer: Writer, options: Mapping[str, Any]) -> SettingsChange:
+def change(writer: Writer, options: Mapping[str, Any], relearn: bool = False) -> SettingsChange:
     def asked(settings: Settings) -> Settings:
-        changed = settings.changed(**options)
-        is_free = options.get("revision") is None and changed.rule == settings.rule
-        return _revised(changed) if changed != settings and is_free and writer.is_due_a_revision else changed
+        changed = settings.changed(**options, relearned=settings.relearned + relearn)
+        is_free = not asks_for_rule(options) and changed.rule == settings.rule
+        if changed != settings and is_free and writer.is_due_a_revision:
+            return settings.upgraded().changed(**options, relearned=changed.relearned)
+        return changed
 
     if options.get("problem") not in (None, problem := writer.log.settings.problem):
         raise ConflictError(f"the log's problem is {problem}, and its events fit no other. Name a new log.")
     with writer.in_step():
         if not writer.log.is_current():
             writer.reload()
-        before = record(writer, asked, pins=options.get("revision") is not None)
+        before = record(writer, asked, pins=asks_for_rule(options))
         if pin_if_asked(writer.log, options):
             writer.reload()
         after = writer.log.settings
@@ -83,7 +86,7 @@ def record(writer: Writer, changed: Callable[[Settings], Settings], pins: bool =
             init(new)
             record_change(writer.log, transaction.change, new)
             _require_fitting_events(writer.log, new)
-            if pins and writer.log.eras[0].settings.format == 1:
+            if pins and writer.log.eras[0].settings.format < new.format:
                 pin(transaction.change, new.revision)
             writer.commit(transaction)
             writer.reload()
@@ -120,18 +123,18 @@ def _layout_options(settings: Settings) -> dict[str, Any]:
     return {"quantiles": settings.quantiles, "expert_quantiles": settings.expert_quantiles}
 
 
-def _revised(settings: Settings) -> Settings:
-    return settings.changed(revision=settings.newest_revision)
-
-
 def needed_for(settings: Settings, rows: Rows, is_due_a_revision: bool) -> Settings:
     """The settings that the log must have to take new events from these rows."""
     if is_due_a_revision:
-        settings = _revised(settings)
+        settings = settings.upgraded()
     if settings.format == 1 and any(
         times is not None and not np.isnan(times).all() for times in (rows.issued, rows.known)
     ):
-        settings = settings.changed(format=2)
+        settings = settings.changed(format=FORMATS[-1])
+    if rows.series is not None:
+        settings = settings.changed(series=True)
+    if rows.zone and settings.format > 2:
+        settings = settings.changed(timezone=rows.zone)
     takes_quantiles = settings.problem_type.is_numeric and settings.problem_type.has_experts
     if takes_quantiles and rows.quantiles is not None and not settings.expert_quantiles:
         levels = settings.quantiles or rows.levels
@@ -144,7 +147,12 @@ def needed_for(settings: Settings, rows: Rows, is_due_a_revision: bool) -> Setti
 def announcement(old: Settings, new: Settings) -> str:
     """What to tell the user of a change that the log made by itself."""
     sentences = []
-    if new.revision != old.revision:
+    if new.learner != old.learner:
+        sentences.append(
+            "The log has moved to the new default rule, which starts from the history. Past decisions stay "
+            f"as they were issued. `saol change LOG --learner {old.learner}` goes back."
+        )
+    elif new.revision != old.revision:
         sentences.append(
             f"The log has moved to revision {new.revision} of its rule, which starts from the history. "
             f"Past decisions stay as they were issued. `saol change LOG --revision {old.revision}` goes back."
@@ -154,9 +162,5 @@ def announcement(old: Settings, new: Settings) -> str:
             f"The log combines its experts' quantiles, at levels {', '.join(map(str, new.quantiles))}."
         )
     if new.format != old.format:
-        sentences.append(
-            "It is now in format 2, which release 1.0 cannot open."
-            if sentences
-            else "The log has moved to format 2, to hold issue and known times. Release 1.0 cannot open it."
-        )
+        sentences.append(f"The log is now in format {new.format}, which earlier releases cannot open.")
     return " ".join(sentences)

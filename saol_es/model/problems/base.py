@@ -60,6 +60,10 @@ class ProblemType:
     # Only the loss of the chosen column is seen, so a foreign decision needs its probability.
     has_propensities = False
 
+    def needs_bounds(self, learner: str) -> bool:
+        """Whether that learner needs to be told the least and the greatest loss."""
+        return self.is_choice
+
     @property
     def column_fields(self) -> tuple[int, ...]:
         """The fields of a record that hold the index of a column."""

@@ -68,7 +68,7 @@ class Experts(_Choice):
 
 
 class Bandit(_Choice):
-    learners = ("exp3s",)
+    learners = ("default", "exp3s")
     figures = ("standard_error", "shadow_standard_error")
     rival_figures = ("standard_error",)
     has_propensities = True

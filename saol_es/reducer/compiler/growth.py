@@ -46,7 +46,7 @@ def move(
     """Copy every value to its place in a larger shape, or in one that has only the `kept` columns."""
     if not (old.shape[-1] and new.shape[-1]):
         return
-    if old.shape[-1] == new.shape[-1] and old_shape[:3] == new_shape[:3]:
+    if old.shape[-1] == new.shape[-1] and old_shape._replace(capacity=new_shape.capacity) == new_shape:
         # Padding can hide a change in any other dimension, but never one of capacity alone.
         new[...] = old
     elif isinstance(field, Part) and kept is None and new.shape[-1] <= _LARGEST_REMEMBERED:

@@ -15,6 +15,10 @@ class Shape(NamedTuple):
     capacity: int
     # The levels of the quantiles that are issued.
     quantiles: int = 0
+    # The fields that records have after the outcome, where their layout is extended.
+    extras: int = 0
+    # There is room for this many series or categories.
+    keys: int = 0
 
 
 # Lengths use only + - * // and `least`, as they are also worked out as formulas and by generated code.

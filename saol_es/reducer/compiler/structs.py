@@ -291,6 +291,10 @@ def per_column(shape: Shape) -> int:
     return shape.columns
 
 
+def per_key(shape: Shape) -> int:
+    return shape.keys
+
+
 def per_quantile(shape: Shape) -> int:
     return shape.quantiles
 

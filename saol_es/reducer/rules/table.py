@@ -1,10 +1,10 @@
 """From settings to the rule that they name."""
 
 from saol_es.model import plugins
-from saol_es.model.settings import Settings
+from saol_es.model.settings import DEFAULT_FORECAST, Settings
 from saol_es.reducer.compiler.structs import part
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules import forecast_1, forecast_2
+from saol_es.reducer.rules import forecast_1, forecast_2, forecast_3
 from saol_es.reducer.rules.black_box import own_learner, own_scoring
 from saol_es.reducer.rules.intervals import LEVELS, Intervals
 from saol_es.reducer.rules.learners.base import Average, Learner, Weigher
@@ -15,18 +15,24 @@ from saol_es.reducer.rules.learners.multiplicative import Exp3S, FixedShare, Mul
 from saol_es.reducer.rules.meta.base import Alone, Meta
 from saol_es.reducer.rules.meta.coin_betting import CoinBetting
 from saol_es.reducer.rules.meta.saol import Saol
+from saol_es.reducer.rules.panel import panel_rule
 from saol_es.reducer.rules.papers_rule import PapersRule
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.classification import Classification
 from saol_es.reducer.rules.problems.convex import Convex
-from saol_es.reducer.rules.problems.experts import Bandit, Experts
+from saol_es.reducer.rules.problems.experts import Bandit, Experts, RevisedBandit
 from saol_es.reducer.rules.problems.forecast import BoundedForecasts, Forecasts
-from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts
+from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts, revised
 from saol_es.reducer.rules.quantiles import with_quantiles
 from saol_es.reducer.rules.reduction import Reduction, reduction
+from saol_es.reducer.rules.routing import default_bandit
 from saol_es.reducer.rules.scoring import Scoring
 
-_DEFAULT_FORECASTS = {1: forecast_1.default_forecast, 2: forecast_2.default_forecast}
+_DEFAULT_FORECASTS = {
+    1: forecast_1.default_forecast,
+    2: forecast_2.default_forecast,
+    3: forecast_3.default_forecast,
+}
 _METAS: dict[str, tuple[type[Meta], type[Intervals]]] = {
     "saol": (Saol, Intervals),
     "coin-betting": (CoinBetting, Intervals.having(everlasting=1)),
@@ -45,8 +51,13 @@ _WEIGHERS: dict[str, type[Weigher]] = {
 
 
 def rule_for(settings: Settings) -> type[Rule]:
+    if settings.series and settings.rule == DEFAULT_FORECAST and settings.revision > 2:
+        return panel_rule(_scoring(settings), bool(settings.quantiles), settings.expert_quantiles)
     rule = _point_rule(settings)
-    return with_quantiles(rule, settings.expert_quantiles) if settings.quantiles else rule
+    if not settings.quantiles:
+        return rule
+    # Quantiles go around any point rule, so their revision goes by the format.
+    return with_quantiles(rule, settings.expert_quantiles, 2 if settings.format > 2 else 1)
 
 
 def _point_rule(settings: Settings) -> type[Rule]:
@@ -54,9 +65,13 @@ def _point_rule(settings: Settings) -> type[Rule]:
     is_default = (settings.meta, settings.learner) == ("coin-betting", "default")
     if is_default and settings.problem == "forecast":
         return _DEFAULT_FORECASTS[settings.revision](_scoring(settings))
+    if (settings.problem, settings.learner) == ("bandit", "default"):
+        return default_bandit()
     if is_default and settings.problem in ("regression", "classification"):
         intervals = _ALTERNATE_LEVELS
     problem, learner = _problem_and_learner(settings)
+    if settings.problem_type.has_features and settings.revision > 1:
+        problem = revised(problem)
     if settings.loss_revision:
         problem = problem.having(scoring=part(_scoring(settings)))
     base = PapersRule if (problem, meta, learner) == (Experts, Saol, MultiplicativeWeights) else Reduction
@@ -86,5 +101,5 @@ def _problem_and_learner(settings: Settings) -> tuple[type[Problem], type[Learne
         case "convex", name:
             return Convex, GradientDescent if name == "ogd" else InheritingDescent
         case "bandit", _:
-            return Bandit, Exp3S
+            return Bandit if settings.revision == 1 else RevisedBandit, Exp3S
     return Experts, _WEIGHERS.get(settings.learner, Tracker)

@@ -6,6 +6,7 @@ from typing import Any
 
 from saol_es.history import History, record_creation
 from saol_es.model.errors import SaolError, StaleWriteError
+from saol_es.model.setting_values import FORMATS
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.storage.sealed import PINNED, SETTINGS, pack_note, read_note
@@ -32,20 +33,27 @@ def establish(store: Store, options: Mapping[str, Any], is_blank: bool) -> Histo
 
 
 def is_due_a_revision(log: History) -> bool:
-    """Whether the log is to move to the newest revision of its rule.
+    """Whether the log is to move to the newest form of its rule.
 
-    Only a log from release 1.0 may be. A later one has the revision that its maker chose.
+    One from an earlier release is, unless it was pinned or its maker chose an older revision than there was.
     """
-    is_behind = log.eras[0].settings.format == 1 and log.settings.revision < log.settings.newest_revision
-    return is_behind and read_note(log.store, PINNED) != log.settings.revision
+    settings, first_format = log.settings, log.eras[0].settings.format
+    if first_format == FORMATS[-1] or settings.revision < settings.newest_revision(first_format):
+        return False
+    is_behind = settings.revision < settings.newest_revision()
+    return is_behind and read_note(log.store, PINNED) != settings.revision
 
 
 def pin(change: Change, revision: int) -> None:
     change.notes[PINNED] = pack_note(PINNED, revision)
 
 
+def asks_for_rule(options: Mapping[str, Any]) -> bool:
+    return options.get("revision") is not None or options.get("learner") == "exp3s"
+
+
 def pin_if_asked(log: History, options: Mapping[str, Any]) -> bool:
-    if options.get("revision") is None or not is_due_a_revision(log):
+    if not asks_for_rule(options) or not is_due_a_revision(log):
         return False
     pin(change := Change(), log.settings.revision)
     log.store.commit(change)

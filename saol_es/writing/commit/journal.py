@@ -9,7 +9,7 @@ from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import InputError, StaleWriteError
-from saol_es.model.events import Events, Floats, concatenate
+from saol_es.model.events import Counts, Events, Floats, concatenate
 from saol_es.storage.codec import (
     LEAST_EVENTS_OF_A_YEAR,
     Block,
@@ -20,7 +20,7 @@ from saol_es.storage.codec import (
     pack_commit,
     positions,
 )
-from saol_es.storage.sealed import BEGUN, ERAS, SETTINGS, pack_cache, pack_note
+from saol_es.storage.sealed import BEGUN, COUNTS, ERAS, SETTINGS, pack_cache, pack_note
 from saol_es.storage.store import Change, Table
 
 # Reading a chunk costs as much as replaying dozens of events.
@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     journal: "Journal"
     pieces: list[Piece]
     state_digest: bytes
+    # Where they have changed.
+    counts: Counts | None = None
 
 
 class Journal:
@@ -77,9 +79,11 @@ class Journal:
     def is_fragmented(self) -> bool:
         return self._chunks > _SMALL_CHUNK_EVENTS and self._size < _SMALL_CHUNK_EVENTS * self._chunks
 
-    def record(self, change: Change, pieces: list[Piece], state_digest: bytes, now: int) -> None:
+    def record(self, change: Change, entry: Entry, now: int) -> None:
         """Add the pieces to the change. With no events among them, merge the open block instead."""
-        log, self._stored = self._log, self.tip
+        log, self._stored, (_, pieces, state_digest, counts) = self._log, self.tip, entry
+        if counts is not None:
+            change.notes[COUNTS, self._name] = pack_note((COUNTS, self._name), counts)
         change.expected_tips[self._name] = self.tip.position
         if log.store.shared:
             change.expected_notes[ERAS] = log.packed_note(ERAS)

@@ -14,7 +14,7 @@ from saol_es.history.ids import opening_hashes, stored_hashes_of
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import Tally, tallied
 from saol_es.history.warm_start import follow_columns, warm_state
-from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Events, Floats, Ints
+from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints
 from saol_es.model.settings import Settings
 from saol_es.reducer import State, init
 from saol_es.storage.sealed import PARKED, unpack_note
@@ -64,7 +64,7 @@ class OpenStream:
     __slots__ = (
         *("_era", "_finish_commit", "_first_round", "_ids", "_log", "_pending", "_unsnapped_bytes"),
         *("cached_bytes", "columns", "has_new_events", "journal", "labels", "latest_issue", "latest_time"),
-        *("name", "parked_note", "settings", "state"),
+        *("name", "parked_note", "settings", "state", "_counts"),
     )
 
     def __init__(
@@ -77,7 +77,7 @@ class OpenStream:
         self.latest_time = self.latest_issue = -np.inf
         self.parked_note: bytes | None = None
         self.cached_bytes = self._unsnapped_bytes = self._pending = 0
-        self.has_new_events = False
+        self.has_new_events, self._counts = False, Counts()
         self._ids: IdIndex | None = None
         self._first_round: FirstRound | None = None
         if tip is None:
@@ -114,6 +114,7 @@ class OpenStream:
             cursor.columns,
             cursor.labels,
         )
+        self._counts = self.state.counts
 
     def catch_up(self) -> bool:
         """Take in what other writers have added, and say whether there was any."""
@@ -285,9 +286,9 @@ class OpenStream:
 
     def _entry(self, pieces: list[Piece], bytes_worth_hashing: int) -> Entry:
         self.has_new_events = True
-        return Entry(
-            self.journal, pieces, self.state.digest() if self.state.nbytes <= bytes_worth_hashing else b""
-        )
+        digest = self.state.digest() if self.state.nbytes <= bytes_worth_hashing else b""
+        noted, self._counts = self._counts, self.state.counts
+        return Entry(self.journal, pieces, digest, None if self._counts == noted else self._counts)
 
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""

@@ -225,8 +225,8 @@ class Writer:
 
     def _write(self, transaction: Transaction) -> None:
         change, now = transaction.change, time.time_ns() // 1000
-        for journal, pieces, state_digest in transaction.entries.values():
-            journal.record(change, pieces, state_digest, now)
+        for entry in transaction.entries.values():
+            entry.journal.record(change, entry, now)
         if change.puts or change.notes or change.removals:
             self.store.commit(change)
             self.has_written = True

@@ -123,3 +123,7 @@ class Bandit(Experts):
                 work.advice.values[column] = self.unit_loss(loss) / larger(probability, _LEAST_PROPENSITY)
             work.scored[column] = work.advice.values[column]
         return is_present(loss)
+
+
+class RevisedBandit(Bandit):
+    """Revision 2."""

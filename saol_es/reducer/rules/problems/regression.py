@@ -10,6 +10,7 @@ from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, i
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.base import count_present
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
+from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.forecast import Scalar
 from saol_es.reducer.rules.problems.screen import Screen
 
@@ -197,3 +198,8 @@ class RidgeForecasts(Regression):
         work.slope = self.scoring.slope(mixture[0], record.outcome)
         self.scales.set_penalties(work, self.strength)
         return True
+
+
+def revised(problem: type[Problem]) -> type[Problem]:
+    """Revision 2 of regression or classification."""
+    return problem

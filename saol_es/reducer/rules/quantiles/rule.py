@@ -205,6 +205,9 @@ class WithQuantiles(Rule):
         self.quantiles.learn(memo.quantiles, work.quantiles, record.outcome, round_number)
         return self.point.learn(memo.point, work.point, record, round_number, clock)
 
+    def expire(self, memo: Any) -> None:
+        self.point.expire(memo.point)
+
     def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
         return self.point.is_wild(memo.point, work.point, record, round_number, clock)
 
@@ -222,7 +225,7 @@ class WithQuantiles(Rule):
 
 
 @remembered
-def with_quantiles(rule: type[Rule], from_experts: bool) -> type[Rule]:
+def with_quantiles(rule: type[Rule], from_experts: bool, revision: int) -> type[Rule]:
     """The rule, issuing quantiles too: from the experts' own quantiles, or around its point forecast."""
     source = FromExperts if from_experts else FromPoints
     quantiles = Quantiles.having(source=part(source), scale=part(Scale.having(has_width=from_experts)))
