@@ -9,7 +9,7 @@ from saol_es.reducer.compiler.lanes import WIDTH, Lanes, any_lane, lane, lane_nu
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, lanes, number, part, shared
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.draws import uniform
-from saol_es.reducer.portable import difference
+from saol_es.reducer.portable import difference, is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.intervals import Intervals
 from saol_es.reducer.rules.learners.base import Learner
@@ -123,7 +123,7 @@ class Reduction(Rule):
 
     def learn(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
         if not self.problem.review(memo.problem, work.problem, memo.mixture, record):
-            return False
+            return self.problem.is_screened and is_present(record.outcome)
         if memo.is_decided:
             self.score(memo, work, record, round_number, clock)
         for index in range(len(self.blocks)):
@@ -148,7 +148,7 @@ class Reduction(Rule):
         self.meta.learn(gains)
 
     def is_wild(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
-        return False
+        return self.problem.is_screened and self.learn(memo, work, record, round_number, clock)
 
     def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
         found = []

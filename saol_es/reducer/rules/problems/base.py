@@ -21,6 +21,8 @@ class Problem(Struct):
     is_scalar = False
     # Whether a drawn decision is described by its chances, instead of by the candidate that was drawn.
     describes_probabilities = False
+    # Whether `review` refuses rounds that have a wild value.
+    is_screened = False
 
     settings = shared(Constants)
 
