@@ -127,6 +127,24 @@ def test_texts_weights_and_models_without_probabilities_are_passed_through():
     assert model.predict_proba_one({}) == {"up": 1.0}
 
 
+@pytest.mark.parametrize("wrap", [StronglyAdaptiveRegressor, lambda model: CombinedRegressor([model])])
+def test_a_weight_reaches_the_models_that_take_one_and_no_others(wrap):
+    def weighted(model, w):
+        return error(wrap(model), [(x, y, {"w": w}) for x, y in linear(20, 1)])
+
+    for make in (adagrad, lambda: preprocessing.StandardScaler() | adagrad()):
+        assert weighted(make(), 0.0) != weighted(make(), 1.0) == error(wrap(make()), linear(20, 1))
+    assert weighted(mean(), 0.0) == error(wrap(mean()), linear(20, 1))
+
+
+@pytest.mark.parametrize("wrap", [StronglyAdaptiveClassifier, lambda model: CombinedClassifier([model])])
+def test_a_weight_reaches_the_classifiers_that_take_one_and_no_others(wrap):
+    logistic, prior = wrap(linear_model.LogisticRegression()), wrap(dummy.PriorClassifier())
+    for model in logistic, prior:
+        evaluate.progressive_val_score([({"a": 1.0}, True, {"w": 0.0})], model, metrics.Accuracy())
+    assert logistic.predict_proba_one({"a": 1.0})[True] < 0.75 < prior.predict_proba_one({"a": 1.0})[True]
+
+
 def test_the_wrong_kind_of_model_is_refused():
     with pytest.raises(InputError, match=r"needs a river regressor.* not GaussianNB"):
         StronglyAdaptiveRegressor(preprocessing.StandardScaler() | GaussianNB())

@@ -15,8 +15,10 @@ from saol_es.river.calls import (
     checked_outcome,
     is_usable,
     key_of,
+    predictions,
     probabilities,
     require_kind,
+    teach,
 )
 from saol_es.river.weighing import METAS, IntervalWeights
 
@@ -57,12 +59,11 @@ class _OnIntervals(base.Wrapper[Any]):
     def _predict(self, x: Any, options: dict[str, Any]) -> Any:
         return self._awaiting.remember(key_of(x), (self._weights.round, *self._mix(x, options)))[1]
 
-    def _learn(self, x: Any, y: Any, options: dict[str, Any]) -> None:
+    def _learn(self, x: Any, y: Any, w: float | None, options: dict[str, Any]) -> None:
         # Clones are judged by what they said at the time. Asked again after a delay, the short ones would
         # look better than they are, having just learned the example's neighbours.
         predicted = self._awaiting.pop(key_of(x), None) or (self._weights.round, *self._mix(x, {}))
-        for clone in self._clones:
-            clone.learn_one(x, y, **options)
+        teach(self._clones, x, y, w, options)
         if started := self._weights.learn(*self._gains(predicted[1], predicted[2], y), predicted[0]):
             self._clones[1 : 1 + started] = [self.model.clone() for _ in range(started)]
 
@@ -98,18 +99,18 @@ class StronglyAdaptiveRegressor(_OnIntervals, base.Regressor):
         yield {"model": preprocessing.StandardScaler() | linear_model.LinearRegression()}
 
     def predict_one(self, x: Any, **kwargs: Any) -> float:
-        """The weighted mean of the clones' predictions. Keywords are passed on to them."""
+        """The weighted mean of the clones' predictions. They get the keywords that they take."""
         prediction: float = self._predict(x, kwargs)
         return prediction
 
-    def learn_one(self, x: Any, y: float, **kwargs: Any) -> None:
-        """Reward the clones that predicted `y` well, and teach them all. Keywords are passed on to them."""
+    def learn_one(self, x: Any, y: float, w: float | None = None, **kwargs: Any) -> None:
+        """Reward the clones that predicted `y` well, and teach them all, with the keywords that they take."""
         y = checked_outcome(y)
-        self._learn(x, y, kwargs)
+        self._learn(x, y, w, kwargs)
         self._least, self._greatest, self._newest = min(self._least, y), max(self._greatest, y), y
 
     def _mix(self, x: Any, options: dict[str, Any]) -> tuple[float, list[float]]:
-        given = [clone.predict_one(x, **options) for clone in self._clones]
+        given = predictions(self._clones, "predict_one", x, options)
         oldest = given[0] if is_usable(given[0]) else self._newest
         # A young clone can be wild, so it may leave the range of outcomes only as far as the oldest does.
         low, high = min(self._least, oldest), max(self._greatest, oldest)
@@ -153,12 +154,12 @@ class StronglyAdaptiveClassifier(_OnIntervals, base.Classifier):
         yield {"model": naive_bayes.GaussianNB()}
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> Probabilities:
-        """The weighted mean of the clones' probabilities. Keywords are passed on to them."""
+        """The weighted mean of the clones' probabilities. They get the keywords that they take."""
         return dict(self._predict(x, kwargs))
 
-    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
-        """Reward the clones that predicted `y` well, and teach them all. Keywords are passed on to them."""
-        self._learn(x, y, kwargs)
+    def learn_one(self, x: Any, y: Any, w: float | None = None, **kwargs: Any) -> None:
+        """Reward the clones that predicted `y` well, and teach them all, with the keywords that they take."""
+        self._learn(x, y, w, kwargs)
 
     def _mix(self, x: Any, options: dict[str, Any]) -> tuple[Probabilities, _Weighted]:
         proposals, weights = probabilities(self._clones, x, options), self._weights.first(len(self._clones))

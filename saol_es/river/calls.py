@@ -1,8 +1,10 @@
 """What the estimators share: checks of river's calls, and pairing each outcome with its prediction."""
 
+import inspect
 import pickle
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from saol_es.model.errors import InputError
@@ -32,6 +34,29 @@ def key_of(features: Any) -> Hashable:
         return pickle.dumps(features)
 
 
+def _taken_by(model: Any, method: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that the model's method declares. A river pipeline hands them to its steps likewise."""
+    return {name: x for name, x in options.items() if _takes(type(model), method, name)}
+
+
+@cache
+def _takes(kind: type, method: str, name: str) -> bool:
+    parameters = inspect.signature(getattr(kind, method)).parameters
+    return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def teach(models: Iterable[Any], x: Any, y: Any, w: float | None, options: dict[str, Any]) -> None:
+    options = options if w is None else options | {"w": w}
+    for model in models:
+        model.learn_one(x, y, **options and _taken_by(model, "learn_one", options))
+
+
+def predictions(models: list[Any], method: str, x: Any, options: dict[str, Any]) -> list[Any]:
+    """Those of models of one kind."""
+    options = options and _taken_by(models[0], method, options)
+    return [getattr(model, method)(x, **options) for model in models]
+
+
 def is_usable(number: float | None) -> bool:
     return number is not None and -MAX_MAGNITUDE <= number <= MAX_MAGNITUDE
 
@@ -48,9 +73,9 @@ def checked_outcome(outcome: float) -> float:
 def probabilities(models: list[Any], x: Any, options: dict[str, Any]) -> list[Probabilities]:
     """Those of classifiers of one kind, and none from one with no opinion. A bare label counts as certain."""
     try:
-        given = [model.predict_proba_one(x, **options) for model in models]
+        given = predictions(models, "predict_proba_one", x, options)
     except NotImplementedError:
-        labels = [model.predict_one(x, **options) for model in models]
+        labels = predictions(models, "predict_one", x, options)
         return [{} if label is None else {label: 1.0} for label in labels]
     return [one if sum(one.values()) > 0.0 else {} for one in given]
 

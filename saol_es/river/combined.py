@@ -21,6 +21,7 @@ from saol_es.river.calls import (
     key_of,
     probabilities,
     require_kind,
+    teach,
 )
 
 Models = Mapping[str, Any] | Iterable[Any]
@@ -101,7 +102,9 @@ class _Combined(base.Estimator):
         value: float | None = self._awaiting[key][1].value
         return value
 
-    def _learn(self, x: Any, y: Any, outcome: float, id: RoundId, time: Moment | None) -> None:
+    def _learn(
+        self, x: Any, y: Any, outcome: float, id: RoundId, time: Moment | None, w: float | None
+    ) -> None:
         key = _key(x, id, time)
         if key in self._awaiting:
             self._rule.observe(self._awaiting[key][1], outcome)
@@ -110,8 +113,7 @@ class _Combined(base.Estimator):
             self._rule.observe(self._decide(x, id, time), outcome)
         self._awaiting.pop(key, None)
         self._learned += 1
-        for model in self.models.values():
-            model.learn_one(x, y)
+        teach(self.models.values(), x, y, w, {})
 
     def _require_no_doubt(self, id: RoundId, time: Moment | None) -> None:
         """A scaler ahead of the combiner changes an example between its prediction and its outcome."""
@@ -173,9 +175,14 @@ class CombinedRegressor(_Combined, base.Regressor):
         """Decide a round, which `id` and `time` name as in `Ledger.decide`."""
         return self._predict(x, id, time) or 0.0
 
-    def learn_one(self, x: Any, y: float, id: RoundId = None, time: Moment | None = None) -> None:
-        """Settle the round with this id, or else with this time and these features, and teach every model."""
-        self._learn(x, y, checked_outcome(y), id, time)
+    def learn_one(
+        self, x: Any, y: float, id: RoundId = None, time: Moment | None = None, w: float | None = None
+    ) -> None:
+        """Settle the round with this id, or else with this time and these features, and teach every model.
+
+        Those that take a sample weight get `w`.
+        """
+        self._learn(x, y, checked_outcome(y), id, time, w)
 
     def _forecast(self, model: Any, x: Any) -> float | None:
         forecast: float | None = model.predict_one(x)
@@ -209,14 +216,19 @@ class CombinedClassifier(_Combined, base.Classifier):
         chance = 0.5 if value is None else min(max(value, 0.0), 1.0)
         return {False: 1.0 - chance, True: chance}
 
-    def learn_one(self, x: Any, y: Any, id: RoundId = None, time: Moment | None = None) -> None:
-        """Settle the round with this id, or else with this time and these features, and teach every model."""
+    def learn_one(
+        self, x: Any, y: Any, id: RoundId = None, time: Moment | None = None, w: float | None = None
+    ) -> None:
+        """Settle the round with this id, or else with this time and these features, and teach every model.
+
+        Those that take a sample weight get `w`.
+        """
         if y not in (False, True):
             raise InputError(
                 f"learn_one: the label {y!r} is neither True nor False. Nothing was learned. "
                 "For other labels, wrap the combiner in river's OneVsRestClassifier."
             )
-        self._learn(x, y, float(y), id, time)
+        self._learn(x, y, float(y), id, time, w)
 
     def _forecast(self, model: Any, x: Any) -> float | None:
         (given,) = probabilities([model], x, {})

@@ -15,6 +15,7 @@ MOST_EVENT_BYTES = 16 << 20
 MOST_RECORDS = 250_000
 MOST_ARRIVING_BYTES = 128 << 20
 _SECONDS_TO_SEND = 60
+_SLICE_BYTES = 4_096
 
 
 class Bodies:
@@ -73,14 +74,19 @@ def _inflated(packed: bytes, encoding: bytes, most: int) -> bytes:
         raise RefusedError(415, "unknown_encoding", "a body may be compressed with gzip or deflate only.")
     if len(packed) > most:
         raise _too_large(most)
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    try:
-        body = inflater.decompress(packed, most + 1)
-    except zlib.error as error:
-        raise malformed(f"the body cannot be decompressed: {error}") from None
-    if len(body) <= most and (inflater.unused_data or not inflater.eof):
-        raise malformed("the body is not one whole compressed stream")
-    return body
+    body, rest = bytearray(), memoryview(packed)
+    # A shipper may join gzip members. Slices are short, since zlib copies all that follows a member's end.
+    while rest and len(body) <= most:
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        while rest and not inflater.eof and len(body) <= most:
+            try:
+                body += inflater.decompress(rest[:_SLICE_BYTES], most + 1 - len(body))
+            except zlib.error as error:
+                raise malformed(f"the body cannot be decompressed: {error}") from None
+            rest = rest[min(len(rest), _SLICE_BYTES) - len(inflater.unused_data) :]
+        if not inflater.eof and len(body) <= most:
+            raise malformed("the compressed body is cut short")
+    return bytes(body)
 
 
 def _too_large(most: int) -> RefusedError:

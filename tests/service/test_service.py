@@ -25,6 +25,7 @@ from saol_es.storage.sqlite import SQLiteStore
 
 DOCS = Path(__file__).parents[2] / "docs"
 CONTEXT = {"a": 1.0, "b": 3.0}
+GZIP = {"Content-Encoding": "gzip"}
 TOKEN, READ_TOKEN = "t" * 32, "r" * 32
 
 
@@ -179,14 +180,16 @@ def test_events_are_taken_once_however_they_are_sent_and_bad_ones_are_set_aside(
         {"id": "b", **CONTEXT},
     ]
     lines = "".join(json.dumps(record) + "\n" for record in records).encode()
+    members = gzip.compress(lines[:22] + b" " * 9000, compresslevel=0) + gzip.compress(lines[22:])
     with served(log, reading={"ignore": "host"}) as client:
         receipt = client.post("/events", content=lines + b"\nnot JSON\n" + b"[" * 5000).json()
         assert (receipt["added"], receipt["rejected"]) == (2, 2)
         again = [
             client.post("/events", content=json.dumps(records, indent=1)),
-            client.post("/events", content=gzip.compress(lines), headers={"Content-Encoding": "gzip"}),
+            client.post("/events", content=gzip.compress(lines), headers=GZIP),
+            client.post("/events", content=members, headers=GZIP),
         ]
-        assert [reply.json()["repeats"] for reply in again] == [3, 3]
+        assert [reply.json()["repeats"] for reply in again] == [3, 3, 3]
     status = saol_es.status(log)
     assert (status.rounds, status.pending, status.rejected) == (2, 0, 2)
 
@@ -227,9 +230,12 @@ def test_a_real_shipper_delivers_by_the_manuals_configuration(client, log, tmp_p
         ({"content": b" " * (1 << 20) + b"{}"}, (413, "too_large")),
         ({"content": [b" " * (1 << 16)] * 17}, (413, "too_large")),
         (
-            {"content": gzip.compress(b" " * (9 << 20)), "headers": {"Content-Encoding": "gzip"}},
+            {"content": gzip.compress(b" " * (9 << 20)), "headers": GZIP},
             (413, "too_large"),
         ),
+        ({"content": gzip.compress(b" " * 9000) * 200, "headers": GZIP}, (413, "too_large")),
+        ({"content": gzip.compress(b"{}")[:-1], "headers": GZIP}, (400, "malformed")),
+        ({"content": gzip.compress(b"{}") + b"junk", "headers": GZIP}, (400, "malformed")),
         ({"content": b"{}", "headers": {"Content-Encoding": "br"}}, (415, "unknown_encoding")),
         ({"json": {}, "headers": {"Origin": "https://example.com"}}, (403, "foreign_origin")),
         ({"json": {}, "headers": {"Origin": "null"}}, (403, "foreign_origin")),
