@@ -1,9 +1,11 @@
 """The open end of a stream's chain, which turns reduced events into rows to commit."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from saol_es.history import History
 from saol_es.history.blocks import Blocks
+from saol_es.history.catalog import record_names
 from saol_es.history.ids import pack_hashes
 from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.tally import advanced, next_block, tallied
@@ -43,6 +45,8 @@ class Entry(NamedTuple):
     state_digest: bytes
     # Where they have changed.
     counts: Counts | None = None
+    # The names of series, and the categories, that are new to the stream.
+    texts: Mapping[float, str] = {}
 
 
 class Journal:
@@ -81,7 +85,8 @@ class Journal:
 
     def record(self, change: Change, entry: Entry, now: int) -> None:
         """Add the pieces to the change. With no events among them, merge the open block instead."""
-        log, self._stored, (_, pieces, state_digest, counts) = self._log, self.tip, entry
+        log, self._stored, (_, pieces, state_digest, counts, texts) = self._log, self.tip, entry
+        record_names(change, self._name, texts)
         if counts is not None:
             change.notes[COUNTS, self._name] = pack_note((COUNTS, self._name), counts)
         change.expected_tips[self._name] = self.tip.position

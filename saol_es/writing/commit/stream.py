@@ -1,6 +1,6 @@
 """A stream that is open for writing: its reducer state, and what a new event is checked against."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -27,6 +27,7 @@ from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, Names, lined_up, of
 # A batch stores the hash of a state up to this size. Where there is none, a reader works it out.
 _QUICKLY_HASHED_BYTES = 64 << 10
 _PYTHON_OVERHEAD_BYTES = 2_500
+_TEXT_BYTES = 150
 _NO_TIP = Tip()
 _MANY_BYTES = 1 << 62
 
@@ -64,7 +65,7 @@ class OpenStream:
     __slots__ = (
         *("_era", "_finish_commit", "_first_round", "_ids", "_log", "_pending", "_unsnapped_bytes"),
         *("cached_bytes", "columns", "has_new_events", "journal", "labels", "latest_issue", "latest_time"),
-        *("name", "parked_note", "settings", "state", "_counts"),
+        *("name", "parked_note", "settings", "state", "_counts", "_texts", "_new_texts"),
     )
 
     def __init__(
@@ -80,6 +81,8 @@ class OpenStream:
         self.has_new_events, self._counts = False, Counts()
         self._ids: IdIndex | None = None
         self._first_round: FirstRound | None = None
+        self._texts: dict[float, str] | None = None if tip else {}
+        self._new_texts: dict[float, str] = {}
         if tip is None:
             self.state, self.journal = init(log.settings, name), Journal(log, name, None)
             return
@@ -151,6 +154,19 @@ class OpenStream:
         return self._ids
 
     @property
+    def texts(self) -> dict[float, str]:
+        """The names of series and the categories, by their numbers. A rival's newest may be missing."""
+        if self._texts is None:
+            self._texts = self._log.names(self.name)
+        return self._texts
+
+    def introduce(self, texts: Mapping[float, str]) -> None:
+        """Those that the stream lacks are committed with its next events."""
+        for key, text in texts.items():
+            if key not in self.texts:
+                self.texts[key] = self._new_texts[key] = text
+
+    @property
     def pruned(self) -> Tip:
         return self._log.pruned.get(self.name, _NO_TIP)
 
@@ -174,7 +190,8 @@ class OpenStream:
 
     @property
     def nbytes(self) -> int:
-        return self.state.nbytes + (self._ids.nbytes if self._ids else 0) + _PYTHON_OVERHEAD_BYTES
+        overhead = _PYTHON_OVERHEAD_BYTES + _TEXT_BYTES * len(self._texts or ())
+        return self.state.nbytes + (self._ids.nbytes if self._ids else 0) + overhead
 
     def parked(self) -> list[Parked]:
         return [Parked(*each) for each in unpack_note((PARKED, self.name), self.parked_note) or ()]
@@ -288,7 +305,8 @@ class OpenStream:
         self.has_new_events = True
         digest = self.state.digest() if self.state.nbytes <= bytes_worth_hashing else b""
         noted, self._counts = self._counts, self.state.counts
-        return Entry(self.journal, pieces, digest, None if self._counts == noted else self._counts)
+        texts, self._new_texts = self._new_texts, {}
+        return Entry(self.journal, pieces, digest, None if self._counts == noted else self._counts, texts)
 
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""

@@ -259,6 +259,7 @@ class Writer:
         for buffer, events_before in self.filled.items() if self.is_volatile else ():
             [stream] = self.streams([buffer.stream.name])
             if buffer.packed_ids and stream.journal.tip.events == events_before:
+                stream.introduce(buffer.stream.texts)
                 self.commit(Transaction(entries={stream.name: stream.extend(buffer.events())[1]}))
         self.filled, self.guard.unfinished = {}, 0
 
