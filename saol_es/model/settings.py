@@ -16,6 +16,7 @@ from saol_es.model.setting_values import FORMATS, normalised
 from saol_es.model.times import span_text
 
 DEFAULT_FORECAST = ("forecast", "coin-betting", "default")
+DEFAULT_BANDIT = ("bandit", "none", "default")
 # Ridge regression keeps a square matrix for each interval.
 MAX_RIDGE_COLUMNS = 1_000
 
@@ -130,7 +131,7 @@ class Settings:
     @property
     def max_columns(self) -> int:
         has_ridge = self.learner == "ridge" or (self.problem_type.has_features and not self.learner_revision)
-        return MAX_RIDGE_COLUMNS if has_ridge else MAX_COLUMNS
+        return MAX_RIDGE_COLUMNS if has_ridge or self.rule == DEFAULT_BANDIT else MAX_COLUMNS
 
     @property
     def lets_columns_leave(self) -> bool:
@@ -181,6 +182,8 @@ class Settings:
             for name in ("problem", "meta", "learner")
         ):
             del kept["revision"]
+        if self.bounds == (0.0, 1.0) and self.problem == "bandit" and "learner" in given:
+            kept.pop("bounds", None)  # Those of Exp3.S, unless others were given.
         for kind in given.keys() & {"learner", "loss"}:
             kept.pop(f"{kind}_revision", None)
         if given.keys() & {"together", "delay", "series"} and self.max_pending == _room(

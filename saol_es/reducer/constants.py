@@ -19,6 +19,8 @@ class Constants(Struct):
     quantiles = integer()
     extras = integer()
     keys = integer()
+    arms = integer()
+    features = integer()
     key = integer()
 
     format = integer()
@@ -46,9 +48,8 @@ class Constants(Struct):
     quantile_levels = array(number(), per_quantile)
 
     def adopt(self, settings: Settings) -> None:
-        self.columns, self.labels, self.levels, self.capacity, self.quantiles, self.extras, self.keys = (
-            self.shape
-        )
+        for name, size in self.shape._asdict().items():
+            setattr(self, name, size)
         self.format, self.assumes_timing = settings.format, settings.assumes_timing
         for index, level in enumerate(settings.quantiles):
             self.quantile_levels[index] = level

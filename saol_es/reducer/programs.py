@@ -124,7 +124,7 @@ def levels_for(engine: type[Engine], bit_length: int) -> int:
     """The most levels that fit in the layout which rounds of this many bits need."""
 
     def size(levels: int) -> int:
-        return lay_out(engine, Shape(1, 1, levels, 1, 1, keys=1))[1]
+        return lay_out(engine, Shape(1, 1, levels, 1, 1, keys=1, arms=1, features=1))[1]
 
     levels = max(bit_length, 1)
     while levels < LEVELS and size(levels + 1) == size(levels):

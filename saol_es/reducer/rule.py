@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from saol_es.reducer.compiler.structs import Array, Struct
+from saol_es.reducer.compiler.structs import Array, Shape, Struct
 from saol_es.reducer.records import PlainRecord, Record
 from saol_es.reducer.trace import Candidate, Draw
 
@@ -43,8 +43,12 @@ class Rule(Struct):
         """From format 3 on: the round that left this memo will not be learned from as it was decided."""
 
     def needs_room(self, record: Any) -> bool:
-        """Whether the state must have room for more keys before this decision."""
+        """Whether the state must have more room before this decision."""
         return False
+
+    def grown(self, record: Any) -> Shape:
+        """The shape to try next, once `needs_room` has said so. Only Python calls this."""
+        return self.shape._replace(keys=max(2 * self.shape.keys, 2))
 
     def play(self, memo: Any, work: Any, record: Any, round_number: int) -> bool:
         """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""

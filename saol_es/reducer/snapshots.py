@@ -11,12 +11,14 @@ import numpy as np
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Floats, Ints
 from saol_es.model.limits import MAX_LABELS
+from saol_es.model.settings import DEFAULT_BANDIT
 from saol_es.reducer.compiler.structs import Shape, size_of
 from saol_es.reducer.pending import AWAITED, HELD_TILL_KNOWN, NOWHERE, Pending, most_pending
 from saol_es.reducer.programs import CellMap, Program, cell_map_for, issue_size, levels_for
 from saol_es.reducer.rules.intervals import LEVELS
 
 _COUNTS = struct.Struct("<4q")  # of columns, labels or room for keys, pending rounds and all rounds
+_ROUTING_COUNTS = struct.Struct("<2q")  # of arms and features
 
 
 def pieces(cell_map: CellMap, cells: Floats) -> list[Any]:
@@ -24,6 +26,8 @@ def pieces(cell_map: CellMap, cells: Floats) -> list[Any]:
     integers, shape = cells.view(np.int64), cell_map.shape
     count = integers.item(cell_map.pending_count)
     counts = _COUNTS.pack(shape.columns, shape.labels + shape.keys, count, integers.item(cell_map.clock))
+    if cell_map.program.settings.rule == DEFAULT_BANDIT:
+        counts += _ROUTING_COUNTS.pack(shape.arms, shape.features)
     found = [counts, cells[cell_map.rule], cells[cell_map.issue]]
     if count:
         pending = cell_map.view(cells).pending
@@ -54,6 +58,12 @@ def restore(program: Program, key: int, data: bytes) -> tuple[CellMap, Floats]:
     shape = Shape(
         columns, labels, levels, max(count, 1), len(settings.quantiles), settings.layout.extras, keys
     )
+    if settings.rule == DEFAULT_BANDIT:
+        start += _ROUTING_COUNTS.size
+        _require(len(data) >= start, "it is cut short")
+        arms, features = _ROUTING_COUNTS.unpack_from(data, _COUNTS.size)
+        _require(0 <= arms <= columns and 0 <= features <= len(data), "its width is impossible")
+        shape = shape._replace(arms=arms, features=features)
     rule_size, slot_size = (program.engine.fields[name].size(shape) for name in ("rule", "scratch"))
     core_size = rule_size + issue_size(settings)
     _require(len(data) == start + 8 * (core_size + count * slot_size), "its length is wrong")

@@ -24,7 +24,7 @@ from saol_es.model.events import (
     Ints,
 )
 from saol_es.model.limits import MAX_LABELS
-from saol_es.model.settings import Settings
+from saol_es.model.settings import DEFAULT_BANDIT, Settings
 from saol_es.reducer import snapshots
 from saol_es.reducer.compiler import growth
 from saol_es.reducer.compiler.structs import Shape, overlay
@@ -216,14 +216,13 @@ class State:
                 raise InputError(
                     f"the rows asked for are not in these records, or lack some of {self.columns} columns."
                 )
-            engine, shape = self._engine(), self._map.shape
+            engine = self._engine()
+            record = overlay(engine.like, records, reached)
+            shape = engine.rule.grown(record) if engine.rule.needs_room(record) else self._map.shape
             if engine.needs_levels():
                 shape = shape._replace(levels=levels_for(type(engine), (engine.rounds + 1).bit_length()))
-            record = overlay(engine.like, records, reached)
             if engine.needs_slots(record):
                 shape = shape._replace(capacity=self._next_capacity())
-            if engine.rule.needs_room(record):
-                shape = shape._replace(keys=max(2 * shape.keys, 2))
             self._reshape(shape)
             reached = self._kernel(self._cells, records, reached, stop, describes)
 
@@ -292,7 +291,10 @@ def reduce(state: State, events: Events) -> tuple[State, Events]:
 
 def _joins(state: State, records: Floats) -> list[tuple[int, ...]]:
     """The rows at which the state must widen, with its columns and labels from there on."""
-    present = ~np.isnan(state.settings.layout.context(records))
+    layout = state.settings.layout
+    present = ~np.isnan(layout.context(records))
+    if state.settings.rule == DEFAULT_BANDIT:
+        present |= ~np.isnan(layout.feedback(records))  # A feature has only its value.
     widths = np.zeros((len(records), 2), np.int64)
     widths[:, 0] = (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
     if state.settings.problem_type.has_labels:

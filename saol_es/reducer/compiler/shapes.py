@@ -19,6 +19,9 @@ class Shape(NamedTuple):
     extras: int = 0
     # There is room for this many series or categories.
     keys: int = 0
+    # How many of a bandit's columns are arms, and how many are features.
+    arms: int = 0
+    features: int = 0
 
 
 # Lengths use only + - * // and `least`, as they are also worked out as formulas and by generated code.
@@ -44,6 +47,9 @@ class Formula:
 
     def __sub__(self, other: object) -> "Formula":
         return Formula(f"({self} - {other})")
+
+    def __rsub__(self, other: object) -> "Formula":
+        return Formula(f"({other} - {self})")
 
     def __mul__(self, other: object) -> "Formula":
         return Formula(f"({self} * {other})")

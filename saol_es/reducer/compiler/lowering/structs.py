@@ -45,6 +45,9 @@ class _Size:
     def __sub__(self, other: Any) -> "_Size":
         return self._emit(self.builder.sub, other)
 
+    def __rsub__(self, other: int) -> "_Size":
+        return _Size(self.builder, self.builder.sub(_INT(other), self.value))
+
     def __mul__(self, other: Any) -> "_Size":
         return self if other == 1 else self._emit(self.builder.mul, other)
 
