@@ -15,7 +15,7 @@ from saol_es.inputs.table.codes import Codes, concatenated, moments, one_for_eac
 from saol_es.inputs.table.forecasts import Forecasts, Panel
 from saol_es.inputs.table.timing import lag_in
 from saol_es.inputs.values.arrays import codes_of, from_numpy, from_texts, to_floats
-from saol_es.inputs.values.ranks import joint_ranks, ranks_of_texts
+from saol_es.inputs.values.ranks import joint_ranks
 from saol_es.model.events import Ints
 
 
@@ -40,7 +40,7 @@ class _Piece(NamedTuple):
 
 
 class Sorter:
-    """Gives out rounds by stream, issue time, series, time and id, whatever their order in the source."""
+    """Gives out rounds by stream, issue time, time and id, whatever their order in the source."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -161,7 +161,6 @@ class Sorter:
             if piece.forecasts
         ]
         streams = np.concatenate([piece.streams for piece in pieces])
-        rounds = rounds if rounds.series is None else evolve(rounds, series=rounds.series.dictionary_encode())
         return _Piece(rounds, streams, Forecasts.concatenated(listed) if listed else None)
 
 
@@ -174,8 +173,6 @@ def _keys(piece: _Piece) -> Iterator[NDArray[Any]]:
     rounds = piece.rounds
     yield piece.streams
     yield moments(rounds)
-    if rounds.series is not None:
-        yield ranks_of_texts(rounds.series)
     if rounds.issued is not None and rounds.times is not None:
         yield rounds.times
     # Rounds of one file that share only a time keep their order, as they do in a table that needs no sorting.

@@ -24,7 +24,7 @@ def lag_in(rows: Rows) -> int:
     is_hub = (
         roles.level == HUB_LEVEL
         or roles.model == HUB_MODEL
-        or any(map(is_horizon, roles.subject))
+        or any(map(is_horizon, (roles.stream or "").split(",")))
     )
     if rows.issued is None or rows.times is None or not is_hub:
         return 0
