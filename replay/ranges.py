@@ -7,8 +7,12 @@ from math import inf
 from numbers import Integral
 from typing import NamedTuple
 
+from attrs import evolve
+
 from saol_es.history import History, Span
 from saol_es.model.errors import InputError
+from saol_es.model.names import series_key
+from saol_es.model.options import Option
 from saol_es.model.times import to_microseconds
 from saol_es.model.zones import Zone, parse_zone
 
@@ -58,6 +62,19 @@ def parse_span(first: End = None, last: End = None, zone: Zone = None) -> Span:
     if span.first > span.last or span.earliest > span.latest:
         raise InputError(f"the range runs backwards, from {first} to {last}. Give the earlier end first.")
     return span
+
+
+def of_series(span: Span, history: History, name: str | None) -> Span:
+    """Only the span's rounds of that series, if one is named. A name that the log lacks is refused."""
+    if name is None:
+        return span
+    if not history.settings.series:
+        raise InputError(f"{history.name} has no series. Choose a stream with ", Option("stream"), ".")
+    known = {text for stream in history.tips() for text in history.names(stream).values()}
+    if str(name) not in known | {""}:
+        firsts = ", ".join(map(repr, sorted(known)[:5]))
+        raise InputError(f"{history.name} has no series {name!r}. Its first series are: {firsts}.")
+    return evolve(span, series=series_key(str(name)))
 
 
 def parse_moment(moment: str | date, zone: Zone = None) -> float:

@@ -23,7 +23,8 @@ from saol_es.replay.ranges import PERIODS, End, zone_of
 
 __all__ = ["Audit", "audit"]
 
-_SHAPE = ("domain", "radius", "box")
+# Beside the loss: the settings that give a domain its shape, and records their layout.
+_SHAPE = ("domain", "radius", "box", "series", "timezone")
 
 
 def audit(

@@ -19,7 +19,7 @@ from saol_es.replay.export.hub_config import config_above
 from saol_es.replay.export.round_tables import RoundTable
 from saol_es.replay.export.table_files import format_of, gathered, table_writer
 from saol_es.replay.outputs import opened
-from saol_es.replay.ranges import End, parse_span, zone_of
+from saol_es.replay.ranges import End, of_series, parse_span, zone_of
 from saol_es.storage import Location
 
 Progress = Callable[[float], object]
@@ -47,6 +47,7 @@ def export(
     last: End = None,
     *,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     context: bool = False,
     weights: bool = False,
@@ -63,7 +64,7 @@ def export(
         log: A path, a URL or an open ledger.
         out: The file. One that exists is replaced only if it is an earlier export.
         first, last: Round numbers, dates or times, in `timezone` or the log's zone. Both ends count.
-        stream: One stream, in place of all.
+        stream, series: One stream, or one series, in place of all.
         context, weights: Add what each decision was made from, and the weights behind it.
         events: Write the settings and the events instead, for `import_events`.
         hub: Write the quantiles instead, as a hubverse model's output. A file whose name starts with a
@@ -81,14 +82,15 @@ def export(
     """
     with reading(log) as history, opened(out, [history.store.location]) as file:
         format, zone = format_of(out, format, piped="jsonl" if events else "csv"), zone_of(history, timezone)
-        span = parse_span(first, last, zone)
+        span = of_series(parse_span(first, last, zone), history, series)
         if (hub or hub_config is not None) and (events or context or weights):
             raise InputError(
                 Option("hub", True), " writes only quantiles, so it takes no events, context or weights."
             )
         if events and (span != EVERYTHING or context or weights):
             raise InputError(
-                Option("events", True), " writes whole streams, so it takes no range, context or weights."
+                Option("events", True),
+                " writes whole streams, so it takes no range, series, context or weights.",
             )
         if events:
             from saol_es.replay.copying.event_format import SCHEMA, write_events
@@ -116,6 +118,7 @@ def export_table(
     last: End = None,
     *,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     context: bool = False,
     weights: bool = False,
@@ -130,7 +133,7 @@ def export_table(
     [{'decision': 15.0, 'outcome': 11.0, 'loss': 16.0}]
     """
     with reading(log) as history:
-        span = parse_span(first, last, zone_of(history, timezone))
+        span = of_series(parse_span(first, last, zone_of(history, timezone)), history, series)
         schema, batches = _rounds(history, span, stream, context, weights, None)
         return pa.Table.from_batches(gathered(batches), schema)
 

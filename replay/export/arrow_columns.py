@@ -1,12 +1,13 @@
 """Fields of records as Arrow columns, with no Python object per round. What is absent becomes null."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from saol_es.inputs.values.arrays import only_where
 from saol_es.model.events import Events, Floats, id_starts
+from saol_es.model.problems.base import shown
 
 MOMENT = pa.timestamp("us", "UTC")
 
@@ -26,6 +27,13 @@ def moments(microseconds: Floats) -> pa.Array:
 
 def named(indexes: Floats, names: Sequence[str]) -> pa.Array:
     return pa.array(names, pa.string()).take(whole_numbers(indexes))
+
+
+def spelled_out(keys: Floats, texts: Mapping[float, str]) -> pa.Array:
+    """The text behind each key. A number that stands for no text is written as itself."""
+    coded = numbers(keys).dictionary_encode()
+    distinct = [texts[key] if key in texts else shown(key) for key in coded.dictionary.to_pylist()]
+    return pa.array(distinct, pa.string()).take(coded.indices)
 
 
 def ids(events: Events) -> pa.Array:

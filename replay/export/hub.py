@@ -23,6 +23,8 @@ from saol_es.storage import Location
 # What a hub calls the moments, for a log that has no name of its own for them.
 _MOMENTS = {"issued": (ISSUED, "reference_date"), "time": (TIME, "target_end_date")}
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,8}")
+# A stream's name, and the key of one of its series.
+Target = tuple[str, float]
 
 
 class HubRows:
@@ -50,7 +52,12 @@ class HubRows:
             )
         roles = history.roles
         self._is_from_hub = roles.get("level") == "output_type_id"
-        self._streams = _stream_columns(roles.get("stream"), history.stream_names(stream))
+        self._streams = history.stream_names(stream)
+        self._targets: dict[Target, Key] = {}
+        for name, key in _key_columns(roles.get("stream") or "target", self._streams).items():
+            series = self._history.stream(name).texts or {0.0: ""}
+            more = _key_columns(roles.get("series") or "series", list(series.values()))
+            self._targets |= {(name, number): key | more[text] for number, text in series.items()}
         self._moments = {
             roles[role] if roles.get(role) and "," not in roles[role] else usual: field
             for role, (field, usual) in _MOMENTS.items()
@@ -62,10 +69,10 @@ class HubRows:
                 f"no forecast was issued on {self._day[0]}, the date in {out}. Use another date, or none."
             )
         self._hub = None if config is None else Hub(config, Path(out).name)
-        self._own_tasks: dict[str, Task] = {}
+        self._own_tasks: dict[Target, Task] = {}
         self.schema = self._hub.schema if self._hub else self._survey()
 
-    def _rounds(self) -> Iterator[tuple[str, Floats]]:
+    def _rounds(self) -> Iterator[tuple[Target, Floats]]:
         for stream in map(self._history.stream, self._streams):
             stream.require_times(self._span)
             for rounds in stream.rounds(self._span):
@@ -73,8 +80,10 @@ class HubRows:
                 if self._day:
                     issues = self._local(issue_moments(records))
                     records = records[[str(issue).startswith(self._day[0]) for issue in issues]]
-                if len(records):
-                    yield stream.name, records
+                keys = self._layout.series(records)
+                order = keys.argsort(kind="stable")
+                for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(keys) else ():
+                    yield (stream.name, keys[rows[0]]), records[rows]
 
     def _local(self, microseconds: Floats) -> list[datetime | None]:
         return [to_local(moment, self._zone) for moment in microseconds.tolist()]
@@ -82,7 +91,7 @@ class HubRows:
     def _survey(self) -> pa.Schema:
         """Find the columns that the log was read from, and each stream's own levels."""
         levels, moments = np.array(self._layout.levels), defaultdict[str, set[float]](set)
-        given = {name: np.zeros(len(levels), bool) for name in self._streams}
+        given = {name: np.zeros(len(levels), bool) for name in self._targets}
         for name, records in self._rounds():
             if self._is_from_hub and self._layout.has_expert_quantiles:
                 given[name] |= ~np.isnan(self._layout.expert_quantiles(records)).all(axis=(0, 1))
@@ -90,9 +99,9 @@ class HubRows:
                 moments[column].update(records[~np.isnan(records[:, field]), field].tolist())
         # A level that no team gave for a target is not one that the hub asks of it.
         self._own_tasks = {name: Task(levels[own | ~own.any()].tolist()) for name, own in given.items()}
-        types = {column: pa.string() for key in self._streams.values() for column in key}
+        types = {column: pa.string() for key in self._targets.values() for column in key}
         if "horizon" in types and all(
-            _WHOLE_NUMBER.fullmatch(key["horizon"] or "0") for key in self._streams.values()
+            _WHOLE_NUMBER.fullmatch(key["horizon"] or "0") for key in self._targets.values()
         ):
             types["horizon"] = pa.int32()
         times = {
@@ -105,17 +114,17 @@ class HubRows:
         outputs = {"output_type": pa.string(), "output_type_id": pa.string(), "value": pa.float64()}
         return pa.schema(types | (times or {"round": pa.int64()}) | outputs)
 
-    def _placed(self, stream: str, records: Floats) -> Iterator[tuple[Key, Task]]:
+    def _placed(self, target: Target, records: Floats) -> Iterator[tuple[Key, Task]]:
         issues, times = self._local(records[:, ISSUED]), self._local(records[:, TIME])
         for number, issued, time in zip(records[:, ROUND].tolist(), issues, times, strict=True):
             moments = {name: issued if field == ISSUED else time for name, field in self._moments.items()}
-            known = self._streams[stream] | {
+            known = self._targets[target] | {
                 name: self._spelled(name, at) for name, at in moments.items() if at
             }
             if self._hub:
                 yield self._hub.place(known, issued, time)
             else:
-                yield {"round": f"{number:.0f}"} | known, self._own_tasks[stream]
+                yield {"round": f"{number:.0f}"} | known, self._own_tasks[target]
 
     def _spelled(self, column: str, moment: datetime) -> str | None:
         is_timestamp = column in self.schema.names and self.schema.field(column).type == MOMENT
@@ -123,11 +132,11 @@ class HubRows:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         written: defaultdict[Task, list[Key]] = defaultdict(list)
-        for stream, records in self._rounds():
-            keys, tasks = zip(*self._placed(stream, records), strict=True)
+        for target, records in self._rounds():
+            keys, tasks = zip(*self._placed(target, records), strict=True)
             for key, task in zip(keys, tasks, strict=True) if self._hub else ():
                 written[task].append(key)
-            yield self._table(stream, keys, tasks, self._layout.quantiles(records))
+            yield self._table(target[0], keys, tasks, self._layout.quantiles(records))
         for task, its_keys in written.items():
             _require_complete(task, its_keys)
 
@@ -175,13 +184,13 @@ def _require_complete(task: Task, keys: list[Key]) -> None:
             )
 
 
-def _stream_columns(role: str | None, streams: Sequence[str]) -> dict[str, Key]:
-    """Each stream's name, taken apart into the columns that it was made from."""
-    names, has_names = (role or "target").split(","), any(streams)
-    parts = [stream_parts(stream) if len(names) > 1 else [stream] for stream in streams]
-    if any(len(texts) != len(names) for texts in parts):
-        names, parts = ["target"], [[stream] for stream in streams]
+def _key_columns(role: str, names: Sequence[str]) -> dict[str, Key]:
+    """The names of streams or of series, each taken apart into the columns that it was made from."""
+    columns, has_names = role.split(","), any(names)
+    parts = [stream_parts(name) if len(columns) > 1 else [name] for name in names]
+    if any(len(texts) != len(columns) for name, texts in zip(names, parts, strict=True) if name):
+        columns, parts = ["target"], [[name] for name in names]
     return {
-        stream: {name: text or None for name, text in zip(names, texts, strict=True) if has_names}
-        for stream, texts in zip(streams, parts, strict=True)
+        name: {column: text or None for column, text in zip(columns, texts, strict=False) if has_names}
+        for name, texts in zip(names, parts, strict=True)
     }

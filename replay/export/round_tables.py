@@ -1,6 +1,6 @@
 """Recorded rounds as Arrow tables, in the user's own terms."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,11 +23,20 @@ from saol_es.model.events import (
     Events,
     Floats,
 )
+from saol_es.model.names import FEATURE_MARK, category_code, is_feature
 from saol_es.model.problems import issued_decisions
 from saol_es.model.quantile_scores import level_name
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
-from saol_es.replay.export.arrow_columns import by_name, ids, moments, named, numbers, whole_numbers
+from saol_es.replay.export.arrow_columns import (
+    by_name,
+    ids,
+    moments,
+    named,
+    numbers,
+    spelled_out,
+    whole_numbers,
+)
 
 if TYPE_CHECKING:
     from saol_es.history.cursor import Cursor
@@ -61,6 +70,8 @@ class RoundTable:
     weights: Sequence[str] | None = None
     # One column `weights` holds them all by name, for a table that starts before the names are known.
     nests_weights: bool = False
+    # The columns of a router's features that ever held a category, and so are text.
+    categorical: Collection[str] = ()
 
     @classmethod
     def fitting(
@@ -68,11 +79,23 @@ class RoundTable:
     ) -> Self:
         columns: dict[str, None] = {}
         labels: dict[str, None] = {}
+        texts: dict[float, str] = {}
         for stream in streams if context or weights else ():
             columns |= dict.fromkeys(stream.all_columns)
             labels |= dict.fromkeys(stream.labels)
-        weighed = settings.problem_type.weight_names(tuple(columns), tuple(labels))
-        return cls(settings, tuple(columns) if context else None, weighed if weights else None)
+            texts |= stream.texts if settings.layout.is_paired else {}
+        weighed = _arms(settings.problem_type.weight_names(tuple(columns), tuple(labels)))
+        categorical = {
+            column
+            for column, name in features_among(columns).items()
+            if any(category_code(name, text) == code for code, text in texts.items())
+        }
+        return cls(
+            settings,
+            tuple(columns) if context else None,
+            weighed if weights else None,
+            categorical=categorical,
+        )
 
     @property
     def _shows_weights(self) -> bool:
@@ -92,12 +115,10 @@ class RoundTable:
 
     def schema(self) -> pa.Schema:
         nothing = Events(np.empty((0, self.settings.layout.width(0))), ())
-        return self._table("", 0, nothing, np.empty((0, 1))).schema
+        return self._table(None, nothing, np.empty((0, 1))).schema
 
     def of(self, stream: StreamHistory, rounds: Events, cursor: "Cursor | None") -> pa.RecordBatch:
-        return self._table(
-            stream.name, stream.replayed_rounds, rounds, cursor.weights(rounds) if cursor else None
-        )
+        return self._table(stream, rounds, cursor.weights(rounds) if cursor else None)
 
     def rows(self, stream: StreamHistory, events: Events) -> list[dict[str, Any]]:
         """A few events as Python values, without what takes a replay."""
@@ -106,9 +127,7 @@ class RoundTable:
             for row in self.of(stream, events, None).to_pylist()
         ]
 
-    def _table(
-        self, stream: str, replayed_rounds: int, rounds: Events, replayed: Floats | None
-    ) -> pa.RecordBatch:
+    def _table(self, stream: StreamHistory | None, rounds: Events, replayed: Floats | None) -> pa.RecordBatch:
         settings, layout, records = self.settings, self.settings.layout, rounds.records
         problem, scores = settings.problem_type, score(settings, records)
         is_choice, is_foreign = problem.is_choice, ~np.isnan(records[:, FOREIGN])
@@ -116,11 +135,13 @@ class RoundTable:
         names = problem.weight_names(rounds.columns, rounds.labels)
         spell: Callable[[Floats], pa.Array] = numbers if problem.is_numeric else partial(named, names=names)
         table = {
-            "stream": pa.repeat(stream, len(rounds)),
+            "stream": pa.repeat(stream.name if stream else "", len(rounds)),
             "round": whole_numbers(records[:, ROUND]),
             "id": ids(rounds),
-            "time": moments(records[:, TIME]),
         }
+        if settings.series:
+            table["series"] = spelled_out(layout.series(records), stream.texts if stream else {})
+        table["time"] = moments(records[:, TIME])
         if problem.is_point:
             table |= {
                 "decision": by_name(weights, names),
@@ -140,7 +161,7 @@ class RoundTable:
             table["probability"] = numbers(
                 np.where(is_foreign, logged, at_places(weights, records[:, DECISION]))
             )
-        table["origin"] = named(origins(records, replayed_rounds), ORIGINS)
+        table["origin"] = named(origins(records, stream.replayed_rounds if stream else 0), ORIGINS)
         if not problem.is_point:
             table["shadow"] = spell(np.where(is_foreign, records[:, DECISION], ABSENT))
             table["shadow_loss"] = numbers(np.where(is_foreign, scores.own, ABSENT))
@@ -149,7 +170,8 @@ class RoundTable:
             for level, quantiles in zip(layout.levels, layout.expert_quantiles(records).T, strict=False):
                 table |= _spread(level_name(level), quantiles.T, rounds.columns, self.context)
         elif self.context is not None:
-            table |= _spread("outcome", layout.feedback(records), rounds.columns, self.context)
+            table |= _spread("outcome", layout.feedback(records), rounds.columns, _arms(self.context))
+            table |= self._feature_columns(stream, rounds)
         if self._shows_weights and replayed is not None and problem.is_numeric:
             table["offset"] = numbers(replayed[:, -1])
         if self.nests_weights:
@@ -157,6 +179,25 @@ class RoundTable:
         table |= _spread("weight", weights, names, self.weights or ())
         table["issued"] = moments(records[:, ISSUED])
         return pa.RecordBatch.from_pydict(table)
+
+    def _feature_columns(
+        self, stream: StreamHistory | None, rounds: Events
+    ) -> Iterator[tuple[str, pa.Array]]:
+        given = dict(zip(rounds.columns, self.settings.layout.feedback(rounds.records).T, strict=True))
+        for column, name in features_among(self.context or ()).items():
+            values, is_text = given.get(column, np.full(len(rounds), ABSENT)), column in self.categorical
+            yield (
+                f"context.{name}",
+                spelled_out(values, stream.texts if stream else {}) if is_text else numbers(values),
+            )
+
+
+def _arms(columns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(column for column in columns if not is_feature(column))
+
+
+def features_among(columns: Iterable[str]) -> dict[str, str]:
+    return {column: column.removeprefix(FEATURE_MARK) for column in columns if is_feature(column)}
 
 
 def _spread(prefix: str, values: Floats, names: Sequence[str], shown: Sequence[str]) -> dict[str, pa.Array]:

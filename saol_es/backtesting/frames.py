@@ -14,7 +14,7 @@ from saol_es.model.events import Floats, Ints
 from saol_es.replay.ranges import zone_of
 
 _WEIGHT = "weight."
-_KEYS = ("stream", "id", "issued", "time")
+_KEYS = ("stream", "series", "id", "issued", "time")
 _ALWAYS_KEPT = ("decision", "outcome", "loss")
 
 
@@ -101,7 +101,8 @@ def _round_of_each_row(
     dialect = Dialect(**{name: given[name] for name in fields_dict(Dialect) if name in given})
     keys, parts = [name for name in _KEYS if name in decisions.column_names], []
     for rows in read(frame, problem=history.settings.problem, roles=roles, stored=None, dialect=dialect):
-        columns = {"stream": rows.streams, "id": rows.ids, "issued": rows.issued, "time": rows.times}
+        columns = {"stream": rows.streams, "series": rows.series, "id": rows.ids}
+        columns |= {"issued": rows.issued, "time": rows.times}
         roles = rows.roles
         if (roles.model or roles.level) and len(frame) != len(decisions):
             return roles, None
@@ -130,7 +131,7 @@ def _numbered(rows: pa.Table, rounds: pa.Table, keys: Sequence[str]) -> list[Int
     """A number for each row, and for each round, that is the same where their keys are."""
     numbers = np.zeros(len(rows) + len(rounds), np.int64)
     for name in keys:
-        ours = rounds[name] if name in ("stream", "id") else rounds[name].cast(pa.int64())
+        ours = rounds[name] if name in ("stream", "series", "id") else rounds[name].cast(pa.int64())
         both = pa.chunked_array([*rows[name].cast(ours.type).chunks, *ours.chunks]).combine_chunks()
         codes = both.dictionary_encode(null_encoding="encode").indices.to_numpy()
         numbers = np.unique(numbers * len(both) + codes, return_inverse=True)[1]

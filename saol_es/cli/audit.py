@@ -6,6 +6,8 @@ from saol_es.cli.options import AsKnownAt, Corrected, First, Json, Last, Log, St
 from saol_es.cli.output import say, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 
+Series = Annotated[str | None, Option(metavar="NAME", help="Only this series of a panel.")]
+
 _BREACHES_SHOWN = 10
 
 

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from saol_es.cli.audit import Series
 from saol_es.cli.options import First, Json, Last, Log, Timezone, Verbatim, command
 from saol_es.cli.output import announce_compiling, progress, show, show_json
 
@@ -15,6 +16,7 @@ def run(
     first: First = None,
     last: Last = None,
     stream: OneStream = None,
+    series: Series = None,
     timezone: Timezone = None,
     context: Annotated[bool, Option("--context", help="Add each expert's or feature's value.")] = False,
     weights: Annotated[bool, Option("--weights", help="Add the weights behind each decision.")] = False,
@@ -36,6 +38,7 @@ def run(
         written = export(
             *(log, out, first, last),
             stream=stream,
+            series=series,
             timezone=timezone,
             context=context,
             weights=weights,

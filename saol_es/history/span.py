@@ -1,11 +1,11 @@
-"""A choice of rounds, by number and by time."""
+"""A choice of rounds, by number, by time and by series."""
 
 from math import inf
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
-from saol_es.model.events import ROUND, TIME, Bools, Floats
+from saol_es.model.events import ROUND, SERIES, TIME, Bools, Floats
 
 
 @frozen
@@ -16,6 +16,8 @@ class Span:
     last: float = inf
     earliest: float = -inf
     latest: float = inf
+    # The key of the only series to select, in a log whose records have series.
+    series: float | None = field(default=None, kw_only=True)
 
     @property
     def is_timed(self) -> bool:
@@ -25,6 +27,8 @@ class Span:
         chosen: Bools = (records[:, ROUND] >= self.first) & (records[:, ROUND] <= self.last)
         if self.is_timed:
             chosen &= (records[:, TIME] >= self.earliest) & (records[:, TIME] <= self.latest)
+        if self.series is not None:
+            chosen &= np.nan_to_num(records[:, SERIES]) == self.series
         return chosen
 
     @classmethod
@@ -47,7 +51,8 @@ class Span:
         return rounds_meet and self.earliest <= extent.latest and extent.earliest <= self.latest
 
     def holds(self, extent: "Span") -> bool:
-        holds_rounds = self.first <= extent.first and extent.last <= self.last
+        """Whether it surely selects every round of the extent, which says nothing of their series."""
+        holds_rounds = self.series is None and self.first <= extent.first and extent.last <= self.last
         return holds_rounds and self.earliest <= extent.earliest and extent.latest <= self.latest
 
 

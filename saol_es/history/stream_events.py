@@ -92,6 +92,11 @@ class StreamEvents:
     def has_departures(self) -> bool:
         return self.blocks.tip.departed_columns > 0
 
+    @cached_property
+    def texts(self) -> dict[float, str]:
+        """The names of its series, or its categories, by the numbers that records hold in their place."""
+        return self.blocks.log.names(self.name) | ({0.0: ""} if self.settings.series else {})
+
     def headers(self) -> Iterator[Header]:
         """The header of each block that is kept. No event is read."""
         return (one.header for one in self.blocks.envelopes(self.blocks.first, self._last) if one.header)
