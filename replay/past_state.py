@@ -8,6 +8,7 @@ from saol_es.history import Log, StreamHistory, reading, stream_prefix
 from saol_es.history.cursor import Cursor
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECIDED, KIND, ROUND, relaid
+from saol_es.model.names import is_feature
 from saol_es.model.zones import Zone
 from saol_es.reducer import State
 from saol_es.replay.explain import interval_table
@@ -88,7 +89,10 @@ def state_at(log: Log, round: End = None, stream: str | None = None, *, timezone
             events=events,
             head=cursor.era.combined({past.name: past.head_after(events)}),
             state=cursor.era.combined({past.name: state.digest()}),
-            weights=Table({"name": names, "weight": trace.weights[: len(names)]}),
+            weights=Table.from_rows(
+                ("name", "weight"),
+                (row for row in zip(names, trace.weights, strict=False) if not is_feature(row[0])),
+            ),
             intervals=interval_table(trace.candidates, names),
             reducer=state,
         )

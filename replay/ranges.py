@@ -13,6 +13,7 @@ from saol_es.history import History, Span
 from saol_es.model.errors import InputError
 from saol_es.model.names import series_key
 from saol_es.model.options import Option
+from saol_es.model.settings import Settings
 from saol_es.model.times import to_microseconds
 from saol_es.model.zones import Zone, parse_zone
 
@@ -64,12 +65,20 @@ def parse_span(first: End = None, last: End = None, zone: Zone = None) -> Span:
     return span
 
 
+def require_series(settings: Settings) -> None:
+    if not settings.series:
+        raise InputError(
+            "these rounds have no series. If they were read as streams, choose one with ",
+            Option("stream"),
+            ".",
+        )
+
+
 def of_series(span: Span, history: History, name: str | None) -> Span:
     """Only the span's rounds of that series, if one is named. A name that the log lacks is refused."""
     if name is None:
         return span
-    if not history.settings.series:
-        raise InputError(f"{history.name} has no series. Choose a stream with ", Option("stream"), ".")
+    require_series(history.settings)
     known = {text for stream in history.tips() for text in history.names(stream).values()}
     if str(name) not in known | {""}:
         firsts = ", ".join(map(repr, sorted(known)[:5]))

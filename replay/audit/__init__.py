@@ -7,7 +7,7 @@ from numbers import Integral
 from os import PathLike
 
 from saol_es.display.table import text_of
-from saol_es.history import EVERYTHING, History, Log, reading
+from saol_es.history import EVERYTHING, History, Log, Span, reading
 from saol_es.history.eras import with_levels
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
@@ -19,7 +19,7 @@ from saol_es.replay.audit.standing import times_of
 from saol_es.replay.audit.streams import audit_streams
 from saol_es.replay.audit.witnessing import witnesses_in
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
-from saol_es.replay.ranges import PERIODS, End, zone_of
+from saol_es.replay.ranges import PERIODS, End, require_series
 
 __all__ = ["Audit", "audit"]
 
@@ -33,6 +33,7 @@ def audit(
     last: End = None,
     *,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     as_known_at: str | date | None = None,
     as_of: str | PathLike[str] | Checkpoint | None = None,
@@ -55,13 +56,14 @@ def audit(
         log: A path, a URL or an open ledger.
         first, last: Round numbers, times, periods like "2024-03-01" or "2024Q1", or "-24h". Both count.
         stream: One of several. With none named, all are audited and ranked.
+        series: One series of a panel.
         timezone: The zone of dates and periods. By default it is the log's.
         as_known_at: Leave out what was committed after this moment.
         as_of: A checkpoint's file. Leave out what the log did not hold then.
         witnessed: A folder of checkpoints. Score only the decisions that one of them held before their time.
         corrections: If False, score each round's first outcome.
         loss, quantile: Score under another loss than the log's, such as "absolute".
-        by: Add a row for each "day", "week", "month", "quarter", "year" or "horizon".
+        by: Add a row for each "day", "week", "month", "quarter", "year", "horizon" or "series".
         mix, switches: Add the best convex mix, and the best sequence with at most that many switches.
         worst, window: Add the worst interval of any length, and of each length given, in rounds.
         expected: In `experts`, seek those intervals by expected regret, as the paper does.
@@ -75,8 +77,8 @@ def audit(
     >>> spring.periods["period"], spring.periods["best_expert"]
     (('2024-03', '2024-04'), ('b', 'a'))
     """
-    if by not in (None, *PERIODS, "horizon"):
-        raise InputError(Option("by"), f" must be {' or '.join(PERIODS)} or horizon, not {by!r}.")
+    if by not in (None, *PERIODS, "horizon", "series"):
+        raise InputError(Option("by"), f" must be {' or '.join(PERIODS)} or horizon or series, not {by!r}.")
     sizes = [_whole("window", size, 1) for size in (window if isinstance(window, Iterable) else [window])]
     pinned = None if as_of is None else read_checkpoint(as_of)
     with reading(log) as history:
@@ -86,10 +88,8 @@ def audit(
             then = history.eras[len(pinned.changes)].settings
             loss, quantile = then.loss, then.quantile if then.loss == "pinball" else None
         question = Question.parse(
-            first,
-            last,
-            zone_of(history, timezone),
-            as_known_at,
+            *(history, first, last, timezone, as_known_at),
+            series=series,
             as_of=pinned,
             witnesses=None if witnessed is None else witnesses_in(witnessed, history, stream),
             corrections=corrections,
@@ -149,6 +149,15 @@ def _require_sense(question: Question, settings: Settings) -> None:
             "mix, switches, worst and window need every expert's loss in each round, which a log of the "
             f"{settings.problem} problem does not hold. Audit it by period, or on ranges that you choose."
         )
+    if question.by == "series":
+        require_series(settings)
+    if question.series is not None and any(question.lengths):
+        raise InputError(
+            Option("window"),
+            " counts the rounds of all series. For one series, use ",
+            Option("worst", True),
+            ".",
+        )
     if question.expected and not (problem.is_choice and question.lengths):
         raise InputError("expected applies only with worst or window, in the experts problem. Leave it out.")
 
@@ -161,9 +170,11 @@ def require_rounds(found: Audit, question: Question, history: History) -> None:
         return
     if found.stream is None:
         raise InputError(f"no stream of {history.name} has a round in that range.")
-    extent = question.seen(history.stream(found.stream)).extent(EVERYTHING)
+    extent = question.seen(history.stream(found.stream)).extent(Span(series=question.span.series))
     earliest, latest = times_of(extent, question.zone).values()
-    held = f"rounds 1 to {extent.last:,.0f}" if extent else "no rounds"
+    held = f"rounds {extent.first:,.0f} to {extent.last:,.0f}" if extent else "no rounds"
     held += f", from {text_of(earliest)} to {text_of(latest)}" if earliest else ""
     has = "had" if found.as_known_at or found.as_of else "has"
-    raise InputError(f"no round lies in that range. The stream {has} {held}.")
+    raise InputError(
+        f"no round lies in that range. The {'stream' if question.series is None else 'series'} {has} {held}."
+    )

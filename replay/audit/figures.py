@@ -158,7 +158,7 @@ def _quantiles(standing: Standing, zone: tzinfo) -> QuantileAudit:
         pinball=headline["wis"] and headline["wis"] / 2,
         wis=headline["wis"],
         average_wis=average.mean("wis").item() if average else None,
-        has_points=not overall or overall.total("has_points") > 0,
+        has_points=standing.has_points,
         miscoverage=headline["miscoverage"],
         intervals=_with_rounds(by_interval, intervals, standing.rounds),
         levels=_with_rounds(by_level, levels, standing.rounds),

@@ -143,10 +143,32 @@ class QuantileAudit(Displayed):
 
 
 @frozen(kw_only=True)
+class Panel(Displayed):
+    """How several series fared, with each loss in units of the experts' mean loss on its own series.
+
+    So small series count as much as large ones. Where the experts gave only quantiles, the loss is the WIS.
+
+    Attributes:
+        series: How many have a scored round.
+        scaled_loss, average_scaled_loss: Our mean loss in those units, and the plain average's.
+        dm, p_value: The Diebold-Mariano test of the two, positive where we did better; None if times are few.
+        won: The share of the series in which our loss was below the plain average's.
+    """
+
+    series: int
+    scaled_loss: float
+    average_scaled_loss: float
+    dm: float | None
+    p_value: float | None
+    won: float
+
+
+@frozen(kw_only=True)
 class Findings(Displayed):
     """The fields of an `Audit`, which describes them."""
 
     rounds: int
+    panel: Panel | None = None
     rmse: float | None = None
     mae: float | None = None
     bias: float | None = None
@@ -201,6 +223,8 @@ class Findings(Displayed):
     timing: str | None
     # The stream and its rounds are None where several streams were audited.
     stream: str | None = None
+    # The series that was asked for, if one was.
+    only_series: str | None = None
     first: int | None = None
     last: int | None = None
     earliest: datetime | None
@@ -221,6 +245,7 @@ class Findings(Displayed):
     # The sum of each stream's regret against its own best expert, and the streams, worst first.
     summed_regret: float | None = None
     streams: Table | None = None
+    series: Table | None = None
     periods: Table | None = None
     horizons: Table | None = None
     mix: Mix | None = None

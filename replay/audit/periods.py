@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from math import inf
 
+import numpy as np
 from attrs import evolve
 
 from saol_es.history import Span, stream_prefix
 from saol_es.model.errors import InputError
+from saol_es.model.events import TIME, Floats
 from saol_es.model.scores import OPENED, UNTIMED
 from saol_es.model.times import to_datetime
 from saol_es.replay.audit.selection import Selection
@@ -25,6 +27,9 @@ def standings_by_period(
             f"{stream_prefix(selection.stream.name)}some rounds in that range have no time, so they belong "
             f"to no {by}. Give a range of rounds that all have one."
         )
+    if selection.settings.series:
+        yield from _in_one_pass(selection, by, zone)
+        return
     asked = selection.span
     rest = Span(asked.first, asked.last, asked.earliest, asked.latest)
     # Going from each period to the next round's skips any number of empty ones.
@@ -38,12 +43,27 @@ def standings_by_period(
         rest = evolve(rest, earliest=end + 1)
 
 
+def _in_one_pass(selection: Selection, by: str, zone: tzinfo) -> Iterator[tuple[str, Standing]]:
+    """A panel's blocks each hold many periods, so the tree of sums would have them read many times over."""
+    from saol_es.replay.scoring.groups import periods_of  # Loads pyarrow.
+
+    numbers: dict[str, float] = {}
+
+    def number_of(records: Floats) -> Floats:
+        names, places = periods_of(records[:, TIME], by, zone)
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.float64)[places]
+
+    parts = by_group(sum_rounds(selection.settings, selection.batches(), number_of))
+    return ((name, Standing.of_tables(parts[number])) for name, number in numbers.items())
+
+
 def standings_by_horizon(selection: Selection, zone: tzinfo) -> Iterator[tuple[float, Standing]]:
     """Each horizon that some round has, in microseconds."""
-    from saol_es.replay.scoring.groups import horizons_of, is_monthly  # Loads pyarrow.
+    from saol_es.replay.scoring.groups import horizons_of, monthly_series  # Loads pyarrow.
 
-    in_months = is_monthly((events.records for events in selection.stream.events()), zone)
+    layout = selection.settings.layout
+    monthly = monthly_series(layout, (events.records for events in selection.stream.events()), zone)
     tables = sum_rounds(
-        selection.settings, selection.batches(), lambda some: horizons_of(some, zone, in_months)
+        selection.settings, selection.batches(), lambda some: horizons_of(layout, some, zone, monthly)
     )
     return ((horizon, Standing.of_tables(some)) for horizon, some in by_group(tables).items())

@@ -10,20 +10,23 @@ from attrs import define, evolve, field, frozen
 
 from saol_es.display import Table
 from saol_es.history import History, Span, StreamHistory, Tip
+from saol_es.model.events import Floats
 from saol_es.model.scores import LOSS, SCORED
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_local
-from saol_es.model.zones import Zone, parse_zone
+from saol_es.model.zones import Zone
 from saol_es.replay.audit.bounds import Guarantee, guarantee
 from saol_es.replay.audit.circumstances import changes_within, eras_of, timing_of
 from saol_es.replay.audit.figures import figures_of, row_of
+from saol_es.replay.audit.panel import panel_of, panel_rounds, ranked_series
 from saol_es.replay.audit.periods import standings_by_horizon, standings_by_period
 from saol_es.replay.audit.results import Audit, Interval, Mix, Tracking
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Standing, times_of
 from saol_es.replay.audit.witnessing import Witnessed
 from saol_es.replay.checkpoint import Checkpoint
-from saol_es.replay.ranges import End, parse_moment, parse_span
+from saol_es.replay.ranges import End, of_series, parse_moment, parse_span, zone_of
+from saol_es.replay.scoring import Tables, sum_rounds
 
 
 @define
@@ -32,6 +35,9 @@ class Answer:
     promise: Guarantee = field(factory=Guarantee)
     # By a period's name, or by a horizon in microseconds.
     parts: dict[Any, Standing] = field(factory=dict)
+    # Of a panel: each stream's `panel_rounds`, and the scorer's sums by series.
+    panels: list[Floats] = field(factory=list)
+    series: Tables = field(factory=dict)
     mix: Mix | None = None
     tracking: Tracking | None = None
     # By length, which is None for the worst of any length.
@@ -46,6 +52,9 @@ class Answer:
 class Question:
     span: Span
     zone: tzinfo
+    # The name of the span's only series; and whether the span may hold several.
+    series: str | None = None
+    is_panel: bool = False
     known_at: float = inf
     as_of: Checkpoint | None = None
     witnesses: Sequence[Checkpoint] | None = None
@@ -61,9 +70,20 @@ class Question:
     may_replay: bool = True
 
     @classmethod
-    def parse(cls, first: End, last: End, zone: Zone, as_known_at: str | date | None, **more: Any) -> Self:
+    def parse(
+        cls,
+        history: History,
+        first: End,
+        last: End,
+        timezone: Zone,
+        as_known_at: str | date | None,
+        **more: Any,
+    ) -> Self:
+        zone, streams = zone_of(history, timezone), history.tips() if history.settings.series else ()
         known_at = inf if as_known_at is None else parse_moment(as_known_at, zone)
-        return cls(span=parse_span(first, last, zone), zone=parse_zone(zone), known_at=known_at, **more)
+        span = of_series(parse_span(first, last, zone), history, more.get("series"))
+        is_panel = span.series is None and sum(len(history.names(stream)) for stream in streams) > 1
+        return cls(span=span, zone=zone, known_at=known_at, is_panel=is_panel, **more)
 
     def tips(self, history: History) -> dict[str, Tip]:
         """The streams that there were at the moment asked about."""
@@ -101,7 +121,13 @@ class Question:
             answer.pruned = selection.stream.pruned.rounds
         if self.witnesses is not None:
             answer.unwitnessed = int(selection.stream.sums(self.span).totals[SCORED]) - standing.rounds
-        if self.by:
+        if self.is_panel:
+            answer.panels = [panel_rounds(selection, not standing.has_points)]
+        if self.by == "series":
+            answer.series = sum_rounds(
+                selection.settings, selection.batches(), selection.settings.layout.series
+            )
+        elif self.by:
             parts = (
                 standings_by_horizon(selection, self.zone)
                 if self.by == "horizon"
@@ -167,10 +193,17 @@ class Question:
         """The audit of a whole answer. The timing is described from the rounds of `sample`."""
         settings = self.scoring or history.settings
         bound, trivial = answer.promise.bound(answer.standing.rounds), answer.promise.trivial
-        if self.by:
+        if self.by == "series":
+            names = {
+                key: name for stream in history.tips() for key, name in history.stream(stream).texts.items()
+            }
+            more["series"] = ranked_series(answer.series, names) if answer.standing.rounds else Table({})
+        elif self.by:
             more["horizons" if self.by == "horizon" else "periods"] = self._parts(answer.parts, settings)
         return Audit(
             **figures_of(answer.standing, settings, self.zone),
+            panel=panel_of(answer.panels, history.settings),
+            only_series=self.series,
             bound=bound,
             no_bound_because=answer.promise.unless,
             trivial_bound=trivial,

@@ -7,10 +7,10 @@ from attrs import evolve, frozen
 from saol_es.display import text_of
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
-from saol_es.replay.audit.findings import Comparator, Findings, Interval, Mix, QuantileAudit, Tracking
+from saol_es.replay.audit.findings import Comparator, Findings, Interval, Mix, Panel, QuantileAudit, Tracking
 from saol_es.replay.audit.view import audit_view
 
-__all__ = ["Audit", "Comparator", "Interval", "Mix", "QuantileAudit", "Tracking"]
+__all__ = ["Audit", "Comparator", "Interval", "Mix", "Panel", "QuantileAudit", "Tracking"]
 
 
 @frozen(kw_only=True)
@@ -28,7 +28,8 @@ class Audit(Findings):
         bound: What the rule guarantees of the regret here, or else `no_bound_because`. Under the default rule
             it is never more than our own loss, and `is_bound_trivial` where it is that.
         timing: When outcomes were learned from, in words.
-        experts, streams, periods, horizons: Tables with such figures in each row.
+        panel: Where there are several series, a score that is fair to the small ones: see `Panel`.
+        experts, streams, series, periods, horizons: Tables with such figures in each row.
         quantiles, mix, tracking, worst, windows: See `QuantileAudit`, `Mix`, `Tracking` and `Interval`.
 
     The manual's page on audits lists the other fields.
@@ -49,7 +50,7 @@ class Audit(Findings):
         return evolve(self, live=0, backtested=self.live + self.backtested, committed_late=0)
 
     def breaches(self, max_regret: float | None = None, max_miscoverage: float | None = None) -> list[str]:
-        """Describe each figure above its limit, over the range or in any stream, period or horizon.
+        """Describe each figure above its limit, over the range or in any stream, series, period or horizon.
 
         Args:
             max_regret: Applies against every expert, however brief, and also to the worst intervals.
@@ -84,6 +85,7 @@ class Audit(Findings):
             brief = max(self.experts, key=lambda row: row["regret"])
             yield f'against "{brief["expert"]}", on its {brief["rounds"]:,} rounds,', brief["regret"]
         yield from self._in_parts("greatest_regret")
+        yield from ((f'of series "{row["series"]}"', row["greatest_regret"]) for row in self.series or ())
         yield from ((f"on rounds {row['first']} to {row['last']}", row["regret"]) for row in self.intervals)
 
     def _miscoverages(self) -> Iterator[tuple[str, float | None]]:

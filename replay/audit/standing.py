@@ -154,6 +154,12 @@ class Standing:
     def rounds(self) -> int:
         return int(self.totals[scores.SCORED])
 
+    @property
+    def has_points(self) -> bool:
+        """False where the experts gave nothing but quantiles."""
+        overall = self.quantiles.get("quantiles")
+        return not overall or overall.total("has_points") > 0
+
     def contenders(self) -> dict[str, Rival]:
         """The rivals that were present for long enough to be called the best."""
         enough = enough_rounds(self.rounds, max((rival.rounds for rival in self.rivals.values()), default=0))

@@ -14,6 +14,7 @@ from saol_es.replay.audit.question import Answer, Question
 from saol_es.replay.audit.results import Audit
 from saol_es.replay.audit.standing import Standing
 from saol_es.replay.parallel import run_tasks, stream_groups
+from saol_es.replay.scoring import joining
 
 
 def audit_streams(history: History, question: Question, executor: Executor | None) -> Audit:
@@ -65,6 +66,8 @@ def _include(question: Question, whole: Answer, part: Answer) -> None:
     whole.unwitnessed += part.unwitnessed
     whole.pruned += part.pruned
     whole.eras |= part.eras
+    whole.panels += part.panels
+    whole.series = joining([whole.series, part.series])
     for name, standing in part.parts.items():
         whole.parts.setdefault(name, Standing()).add(standing)
     for length, interval in part.intervals.items():

@@ -5,20 +5,50 @@ from saol_es.display.table import Table, text_of
 from saol_es.display.view import View
 from saol_es.replay.audit.findings import Comparator, Findings, Mix
 
-_LEADING = ("expert", "stream", "period", "horizon", "rounds", "rmse", "mae", "bias", "skill", "error_rate")
+_LEADING = (
+    "expert",
+    "stream",
+    "series",
+    "period",
+    "horizon",
+    "rounds",
+    "rmse",
+    "mae",
+    "bias",
+    "skill",
+    "error_rate",
+)
 _EXPERTS, _STREAMS, _QUANTILES = (
     "Experts, best first",
     "Streams, worst first",
     "Experts' quantiles, best first",
 )
+SERIES_TITLE = "Series, worst first"
 
 
 def audit_view(audit: Findings) -> View:
     # Where the experts gave only quantiles, the point forecast is a by-product that nobody asked for.
-    facts = _accuracy(audit) | _scope(audit) | (_sums(audit) if audit.has_points else {})
+    facts = _panel(audit) | _accuracy(audit) | _scope(audit) | (_sums(audit) if audit.has_points else {})
     return View(
-        "Audit", facts, _tables(audit), notes=list(audit.cautions()), ranked=(_EXPERTS, _STREAMS, _QUANTILES)
+        "Audit",
+        facts,
+        _tables(audit),
+        notes=list(audit.cautions()),
+        ranked=(_EXPERTS, _STREAMS, SERIES_TITLE, _QUANTILES),
     )
+
+
+def _panel(audit: Findings) -> dict[str, object]:
+    if not (panel := audit.panel):
+        return {}
+    name = "scaled_loss" if audit.has_points else "scaled_wis"
+    ours, theirs = (text_of(rounded(name, one)) for one in (panel.scaled_loss, panel.average_scaled_loss))
+    dm, p_value = text_of(rounded("dm", panel.dm)), text_of(rounded("p_value", panel.p_value))
+    return {
+        title_of(name): f"{ours} (plain average: {theirs}; the experts' mean is 1 in each series)",
+        "its test": "none: there are too few times" if panel.dm is None else f"DM {dm}, p {p_value}",
+        "won": f"{panel.won:.1%} of {panel.series:,} series, against the plain average",
+    }
 
 
 def _accuracy(audit: Findings) -> dict[str, object]:
@@ -55,6 +85,7 @@ def _scope(audit: Findings) -> dict[str, object]:
     return {
         "problem": f"{audit.problem}, {audit.loss_function} loss",
         "stream": audit.stream or None,
+        "series": audit.only_series,
         "streams": audit.streams and len(audit.streams),
         "range": audit.first and f"rounds {audit.first:,} to {audit.last:,}",
         "times": audit.earliest
@@ -123,6 +154,7 @@ def _tables(audit: Findings) -> dict[str, Table | None]:
         "Changes of settings": audit.changes,
         "Best mix": Table({"expert": weights.keys(), "weight": weights.values()}),
         _STREAMS: _parts(audit.streams),
+        SERIES_TITLE: readable(audit.series, _LEADING, ["greatest_regret"]),
         "Periods": _parts(audit.periods),
         "Horizons": _parts(audit.horizons),
         "Best sequence": audit.tracking.segments if audit.tracking else None,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from saol_es.history import History, Span
 from saol_es.model.events import ROUND, TIME, Bools, Floats
@@ -34,9 +34,7 @@ class Witnessed(Span):
     def among(cls, span: Span, stream: str, checkpoints: Sequence[Checkpoint]) -> Self:
         marks = sorted((one.made, one.streams[stream].rounds) for one in checkpoints if stream in one.streams)
         held = np.maximum.accumulate([rounds for _, rounds in marks]).tolist()
-        return cls(
-            span.first, span.last, span.earliest, span.latest, tuple(held), tuple(made for made, _ in marks)
-        )
+        return cls(**asdict(span), held=tuple(held), made=tuple(made for made, _ in marks))
 
     def selects(self, records: Floats) -> Bools:
         first_seen = np.append(self.made, np.inf)[np.searchsorted(self.held, records[:, ROUND])]

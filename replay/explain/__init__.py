@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from saol_es.display import Table
-from saol_es.history import Log, Span, StreamHistory, reading
+from saol_es.history import EVERYTHING, Log, Span, StreamHistory, reading
 from saol_es.history.cursor import Cursor
 from saol_es.model import timing
+from saol_es.model.errors import InputError
 from saol_es.model.events import (
     DECIDED,
     DECISION,
@@ -25,6 +26,7 @@ from saol_es.model.events import (
     Events,
     Floats,
 )
+from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import level_name, pinball
 from saol_es.model.scores import SETTLED
 from saol_es.model.settings import Settings
@@ -33,8 +35,8 @@ from saol_es.model.zones import Zone
 from saol_es.reducer import Candidate, Trace
 from saol_es.replay.explain.finding import RoundName, find_round
 from saol_es.replay.explain.results import Drawn, Explanation
-from saol_es.replay.export.round_tables import RoundTable
-from saol_es.replay.ranges import zone_of
+from saol_es.replay.export.round_tables import RoundTable, features_among
+from saol_es.replay.ranges import of_series, zone_of
 from saol_es.writing.live.decision import Decision
 
 # The newest learned outcome is looked for among the unlearned rounds and this many before them.
@@ -46,6 +48,7 @@ def explain(
     round: RoundName | Decision,
     stream: str | None = None,
     *,
+    series: str | None = None,
     by_id: bool = False,
     timezone: Zone = None,
 ) -> Explanation:
@@ -55,6 +58,7 @@ def explain(
         log: A path, a URL or an open ledger.
         round: A round's number, time or id, or its `Decision`.
         stream: The stream, in a log that has several.
+        series: The round's series, which a time needs in a panel.
         by_id: Take plain digits as an id, and not as a number.
         timezone: The zone of times, in place of the log's.
 
@@ -65,10 +69,19 @@ def explain(
     (1, True)
     """
     if isinstance(round, Decision):
-        return explain(log, round.round, round.stream, timezone=timezone)
+        return explain(log, round.round, round.stream, series=series, timezone=timezone)
     with reading(log) as history:
         past, zone = history.stream(stream), zone_of(history, timezone)
-        number = find_round(past, round, by_id=by_id, zone=zone)
+        key = of_series(EVERYTHING, history, series).series
+        number = find_round(past, round, by_id=by_id, zone=zone, series=key)
+        if (
+            key is not None
+            and number > past.pruned.rounds
+            and not past.extent(Span(number, number, series=key))
+        ):
+            raise InputError(
+                f"round {number} is not of the series {series!r}. Rounds count through all series."
+            )
         return _explain(past, number, zone, zone_of(history, None))
 
 
@@ -88,13 +101,14 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         later_state, outcome = cursor.before(places[1])
         learned = later_state.explain(outcome.records[0])
     names = settings.problem_type.weight_names(opening.columns, opening.labels)
-    is_present = ~np.isnan(settings.layout.context(record))
+    is_absent = dict(zip(opening.columns, np.isnan(settings.layout.context(record)), strict=True))
     weights = dict(zip(names, trace.weights, strict=False))
     has_times, has_issued, has_known = (
         not np.isnan(events.records[:, at]).all() for at in (TIME, ISSUED, KNOWN)
     )
     return Explanation(
         **{name: rows[0][name] for name in ("stream", "round", "id", "decision", "origin")},
+        series=rows[0].get("series", ""),
         time=to_local(record[TIME], zone),
         issued=to_local(record[ISSUED], zone),
         rule=f"meta {settings.meta}, learner {settings.learner}, revision {settings.revision}",
@@ -116,8 +130,9 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
             assumed=past.blocks.log.assumed if has_issued or has_known else None,
         ),
         **_knowledge(StreamHistory(past.blocks, places[0] - 1, corrected=False), trace, zone),
-        absent=tuple(name for name, present in zip(opening.columns, is_present, strict=True) if not present),
-        columns=_columns(past.settings, events, weights),
+        absent=tuple(name for name in is_absent if is_absent[name] and not is_feature(name)),
+        columns=_columns(past.settings, events, weights, trace),
+        features=_features(past, opening),
         labels=Table({"label": names, "probability": weights.values()} if opening.labels else {}),
         quantiles=_quantiles(
             settings.quantiles, settings.layout.quantiles(opening.records), newest[:, OUTCOME]
@@ -160,13 +175,24 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
     }
 
 
-def _columns(settings: Settings, events: Events, weights: dict[str, float]) -> Table:
+def _columns(settings: Settings, events: Events, weights: dict[str, float], trace: Trace) -> Table:
     record, names = events.records[-1], np.array(events.columns, object)
     shares = np.array([weights.get(name, 0.0) for name in names])
     table = {"name": names} | settings.problem_type.terms(settings, record, shares)
+    if expected := dict(zip(events.columns, getattr(trace, "expected_losses", ()), strict=False)):
+        table["expected_loss"] = np.array([expected.get(name, np.nan) for name in names])
     return Table(
         {heading: cells[~np.isnan(settings.layout.context(record))] for heading, cells in table.items()}
     )
+
+
+def _features(past: StreamHistory, opening: Events) -> dict[str, float | str]:
+    """A router's features that were given, with each category as its text."""
+    given = dict(
+        zip(opening.columns, past.settings.layout.feedback(opening.records[0]).tolist(), strict=False)
+    )
+    values = {name: given[column] for column, name in features_among(given).items()}
+    return {name: past.texts.get(value, value) for name, value in values.items() if not np.isnan(value)}
 
 
 def _quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> Table:
@@ -182,7 +208,11 @@ def interval_table(candidates: Iterable[Candidate], names: Sequence[str]) -> Tab
                 *(one.stage, one.name, one.first, one.last),
                 None if one.level is None else 1 << one.level,
                 one.weight,
-                dict(zip(names, one.proposal, strict=False))
+                {
+                    name: value
+                    for name, value in zip(names, one.proposal, strict=False)
+                    if not is_feature(name)
+                }
                 if isinstance(one.proposal, tuple)
                 else one.proposal,
             )

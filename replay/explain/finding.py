@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import date, tzinfo
 from numbers import Integral
 
+from attrs import evolve
+
 from saol_es.history import Span, StreamHistory, stream_prefix
 from saol_es.history.ids import round_with_id
 from saol_es.model.errors import InputError
@@ -14,7 +16,9 @@ from saol_es.replay.ranges import parse_span
 RoundName = int | str | date
 
 
-def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool, zone: tzinfo) -> int:
+def find_round(
+    stream: StreamHistory, name: RoundName, *, by_id: bool, zone: tzinfo, series: float | None
+) -> int:
     """Plain digits are a round's number, and never an id unless `by_id`. Other text is a time, else an id."""
     place = stream_prefix(stream.name)
     if not by_id and (isinstance(name, Integral) or re.fullmatch(r"0|[1-9][0-9]{0,29}", str(name))):
@@ -29,7 +33,7 @@ def find_round(stream: StreamHistory, name: RoundName, *, by_id: bool, zone: tzi
     refusal = InputError(f"{place}no round has the id {str(name)!r}.")
     if not by_id and re.match(r"\s*\d{4}-\d\d-\d\d", str(name)):
         try:
-            return _round_at(stream, parse_span(name, name, zone), name)
+            return _round_at(stream, evolve(parse_span(name, name, zone), series=series), name)
         except InputError as error:
             refusal = error
     with suppress(UnicodeError):
@@ -43,9 +47,15 @@ def _round_at(stream: StreamHistory, span: Span, name: RoundName) -> int:
     found = stream.extent(span)
     if found and found.first == found.last:
         return int(found.first)
+    if found and stream.settings.series and span.series is None:
+        raise InputError(
+            f"{stream_prefix(stream.name)}several rounds are at {name}. Choose a series with ",
+            Option("series"),
+            ".",
+        )
     if found:
         cause = f"several rounds, {found.first:.0f} to {found.last:.0f}, are at {name}. Give a number or id."
-    elif before := stream.extent(Span(latest=span.earliest)):
+    elif before := stream.extent(Span(latest=span.earliest, series=span.series)):
         cause = f"no round is at {name}. The last one before that is round {before.last:.0f}."
     else:
         cause = f"no round is at {name}, or before it."

@@ -38,6 +38,8 @@ class Explanation(Displayed):
             their bits agree.
         columns, offset: Each expert or feature that was present, with its weight and contribution. The
             contributions and the offset add up to a forecast.
+        features: What a router was told of the round, by name. Its `columns` are the arms, each with its
+            probability as its `weight`, and the `expected_loss` that the rule gave it.
         quantiles: Each level, the quantile issued and its pinball loss.
         intervals, quantile_intervals: Each learner that took part, with its interval, weight and proposal.
         timing: When outcomes were learned, in words.
@@ -54,6 +56,7 @@ class Explanation(Displayed):
     """
 
     stream: str
+    series: str
     round: int
     id: str | None
     time: datetime | None
@@ -79,6 +82,7 @@ class Explanation(Displayed):
     expired: int
     absent: tuple[str, ...]
     columns: Table
+    features: dict[str, float | str]
     labels: Table
     quantiles: Table
     intervals: Table
@@ -88,8 +92,9 @@ class Explanation(Displayed):
     def view(self) -> View:
         draw, own = self.draw, "none" if self.recorded is None else _brief(self.recorded)
         when = f", for {text_of(self.newest_learned_time)}" if self.newest_learned_time else ""
-        facts = fields_of(self, "recorded", "rebuilt", "matches", "newest_learned_time") | {
+        facts = fields_of(self, "recorded", "rebuilt", "matches", "newest_learned_time", "features") | {
             "stream": self.stream or None,
+            "series": self.series or None,
             "decision": "none: there was nothing to decide from"
             if self.decision is None
             else _brief(self.decision),
@@ -108,6 +113,7 @@ class Explanation(Displayed):
             else f"DIFFERS: {self.rebuilt!r}, but the log records {self.recorded!r}",
         }
         tables = {
+            "Features": Table({"feature": self.features, "value": map(text_of, self.features.values())}),
             "What it was made from": self.columns,
             "Labels": self.labels,
             "Quantiles": self.quantiles,

@@ -3,6 +3,8 @@
 from concurrent.futures import Executor
 from datetime import date
 
+from attrs import evolve
+
 from saol_es.history import History, Log, reading
 from saol_es.model.errors import InputError
 from saol_es.model.zones import Zone
@@ -10,7 +12,7 @@ from saol_es.replay.audit import answered
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
 from saol_es.replay.outputs import opened
-from saol_es.replay.ranges import End, zone_of
+from saol_es.replay.ranges import End
 from saol_es.replay.report import page
 from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import Location
@@ -25,6 +27,7 @@ def report(
     last: End = None,
     *,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     as_known_at: str | date | None = None,
     corrections: bool = True,
@@ -35,7 +38,7 @@ def report(
     Args:
         log: A path, a URL or an open ledger.
         out: The file to write, or "-" for standard output. It may replace only an earlier report.
-        first, last, timezone, as_known_at, corrections, executor: As in `audit`.
+        first, last, series, timezone, as_known_at, corrections, executor: As in `audit`.
         stream: One of several. With none named, the page shows them all together, and each alone.
 
     >>> with saol_es.open("prices.saol") as ledger:
@@ -45,7 +48,9 @@ def report(
     2
     """
     with reading(log) as history, opened(out, [history.store.location]) as file:
-        audit, text = _made(history, first, last, stream, timezone, as_known_at, corrections, executor)
+        audit, text = _made(
+            history, first, last, stream, series, timezone, as_known_at, corrections, executor
+        )
         file.write(text.encode())
     return audit
 
@@ -56,6 +61,7 @@ def report_page(
     last: End = None,
     *,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     as_known_at: str | date | None = None,
     corrections: bool = True,
@@ -63,7 +69,7 @@ def report_page(
 ) -> str:
     """The page that `report` writes, as text."""
     with reading(log) as history:
-        return _made(history, first, last, stream, timezone, as_known_at, corrections, executor)[1]
+        return _made(history, first, last, stream, series, timezone, as_known_at, corrections, executor)[1]
 
 
 def report_of_backtest(history: History, out: Location, title: str, verdict: Verdict) -> None:
@@ -77,6 +83,7 @@ def _made(
     first: End = None,
     last: End = None,
     stream: str | None = None,
+    series: str | None = None,
     timezone: Zone = None,
     as_known_at: str | date | None = None,
     corrections: bool = True,
@@ -86,8 +93,10 @@ def _made(
     page.chart_library()  # If it is missing, say so before any work.
     history = history.as_issued()
     worst = (None,) if history.settings.problem_type.has_experts else ()
-    zone = zone_of(history, timezone)
-    question = Question.parse(first, last, zone, as_known_at, corrections=corrections, lengths=worst)
+    question = Question.parse(
+        history, first, last, timezone, as_known_at, series=series, corrections=corrections, lengths=worst
+    )
+    question = evolve(question, by="series") if question.is_panel else question
     audit = answered(history, question, stream, executor)
     if not audit.rounds:
         raise InputError("no round in that range has been scored yet, so there is nothing to draw.")

@@ -47,6 +47,28 @@ function streamsSection(view) {
   ];
 }
 
+function seriesSection(view) {
+  if (!panelOf(view)) return null;
+  const { ranked, series } = data.panel;
+  const column = (title, field, text) => ({ title, value: (row) => row[field] ?? undefined, text });
+  const columns = [
+    { title: "Series", value: (row) => row.series || "(no name)" },
+    column("Rank", "rank", counted),
+    roundsColumn,
+    column("Skill", "skill", percent),
+    data.isByQuantiles ? column("WIS", "wis", meanText) : column("RMSE", "rmse", meanText),
+    !data.isByQuantiles && column("Best expert", "best_expert"),
+  ];
+  return [
+    paragraph("They are ranked by skill, which is free of their scale. The worst come first."),
+    table("Series", columns, ranked),
+    note(
+      ranked.length < series && `These are the worst and the best ${counted(ranked.length)} of ${counted(series)}. `,
+      "For a page on one of them, run saol report with --series.",
+    ),
+  ];
+}
+
 function gainsChart(unit, rows) {
   const parts = rows.map((row) => row.view);
   const read = (index) => {

@@ -8,8 +8,9 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
+from saol_es.display import Table
 from saol_es.history import History, Span
 from saol_es.history.cursor import Cursor
 from saol_es.model.errors import InputError
@@ -28,6 +29,7 @@ from saol_es.replay.scoring.rivals import newest_known_outcomes
 # More rows than this never fit in the page, so the first sums need be no finer.
 _MOST_ROWS = 600_000
 _MOST_STREAMS = 400
+_SERIES_AT_EACH_END = 200
 # To make room, slots get coarser until there are only this many. Then fewer streams are kept apart.
 _FEWEST_SLOTS = 20
 _MOST_WEIGHED = 100_000
@@ -64,6 +66,7 @@ def page_data(
         "weighedShare": weighed,
         "onlyStream": None if streams else audit.stream,
         "isByQuantiles": not audit.has_points,
+        "panel": audit.panel and asdict(audit.panel) | {"ranked": _both_ends(audit.series)},
         "marks": list(_marks(selections, grain)),
         "bands": [
             {"name": band.name, "nominal": band.nominal, "isInterval": band.is_interval}
@@ -107,6 +110,7 @@ class _Axis:
     @classmethod
     def of(cls, selections: Sequence[Selection], question: Question, audit: Audit) -> "_Axis":
         def is_exact(span: Span) -> bool:
+            span = evolve(span, series=question.span.series)
             return bool(sum(one.stream.counts(span)[SCORED] for one in selections) == audit.rounds)
 
         if audit.earliest and audit.latest and not any(one.stream.counts()[UNTIMED] for one in selections):
@@ -135,6 +139,16 @@ def _first_grain(axis: _Axis, audit: Audit, streams: int) -> Grain:
     ):
         grain = grain.coarser()
     return grain
+
+
+def _both_ends(ranked: Table | None) -> list[dict[str, Any]]:
+    """The worst and the best of the series that have a skill, each with its rank from the best."""
+    rows = [row for row in ranked or () if row["skill"] is not None]
+    return [
+        row | {"rank": len(rows) - place}
+        for place, row in enumerate(rows)
+        if min(place, len(rows) - 1 - place) < _SERIES_AT_EACH_END
+    ]
 
 
 def _traced(selection: Selection, audit: Audit) -> float:
@@ -167,7 +181,7 @@ def _summed(
 def _quantile_audit(question: Question, selection: Selection) -> QuantileAudit | None:
     if not selection.settings.quantiles:
         return None
-    quick = evolve(question, lengths=(), may_replay=False)
+    quick = evolve(question, lengths=(), may_replay=False, by=None, is_panel=False)
     return quick.of_stream(selection, quick.answer(selection)).quantiles
 
 

@@ -3,6 +3,7 @@
 const SECTIONS = {
   verdict: verdictSection,
   streams: streamsSection,
+  series: seriesSection,
   when: whenSection,
   forecast: forecastSection,
   coverage: coverageSection,

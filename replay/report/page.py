@@ -16,15 +16,17 @@ from attrs import asdict
 from saol_es.display import as_html, text_of
 from saol_es.display.table import facts_html
 from saol_es.history import History
+from saol_es.history.alignment import union
 from saol_es.model.errors import InputError
 from saol_es.model.options import Phrase, as_phrase
 from saol_es.model.times import to_local
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
+from saol_es.replay.export.round_tables import features_among
 from saol_es.replay.report import words
 from saol_es.replay.report.data import page_data
 from saol_es.replay.report.packing import compressed
-from saol_es.replay.scoring.verdict import TOLERANCE, Verdict
+from saol_es.replay.scoring.verdict import SIGNIFICANT, TOLERANCE, Verdict
 from saol_es.storage import is_server
 
 _MOST_BYTES = 5_900_000
@@ -60,14 +62,22 @@ def render(
     command = _command(name, audit, len(history.tips())) if is_kept else []
     title = backtest.title if backtest else name if is_kept else "A log in memory"
     texts = words.wording_of(settings)._asdict() | {
-        "title": title + (f": {audit.stream}" if audit.stream else ""),
+        "title": ": ".join(filter(None, (title, audit.stream, audit.only_series))),
         "command": shlex.join([*command, *_whole_range(question)]) if is_kept else "",
         "unless_kept": "" if is_kept else "hidden",
     }
+    features = (
+        features_among(union(history.stream(name).all_columns for name in history.tips())).values()
+        if settings.layout.is_paired
+        else ()
+    )
     parts = {key: escape(text) for key, text in texts.items()} | {
-        "cautions": "".join(f"<li>{_phrase_html(line)}</li>" for line in words.provenance(audit, settings)),
+        "cautions": "".join(
+            f"<li>{_phrase_html(line)}</li>" for line in words.provenance(audit, settings, features)
+        ),
         "glossary": "".join(
-            f"<dt>{term}</dt><dd>{escape(meaning)}</dd>" for term, meaning in words.glossary(settings).items()
+            f"<dt>{term}</dt><dd>{escape(meaning)}</dd>"
+            for term, meaning in words.glossary(settings, audit).items()
         ),
         "audit": as_html(audit.view()),
         "hashes": facts_html({"head": history.head(), "state": history.state()}),
@@ -78,6 +88,7 @@ def render(
     more = words.for_script(settings, audit) | {
         "command": command,
         "tested": asdict(backtest.verdict) if backtest else None,
+        "significant": SIGNIFICANT,
         "tolerance": TOLERANCE,
     }
     template = Template((here / "page.html").read_text("utf-8"))
@@ -98,6 +109,7 @@ def _command(name: str, audit: Audit, streams: int) -> list[str]:
     # Python calls a fixed offset UTC+02:00, and the option calls it +02:00.
     command += [f"--timezone={audit.timezone.removeprefix('UTC') or 'UTC'}"] if audit.earliest else []
     command += [f"--stream={audit.stream}"] if audit.stream is not None and streams > 1 else []
+    command += [] if audit.only_series is None else [f"--series={audit.only_series}"]
     command += ["--as-known-at", text_of(audit.as_known_at)] if audit.as_known_at else []
     return command if audit.is_corrected else [*command, "--no-corrections"]
 
@@ -110,5 +122,7 @@ def _whole_range(question: Question) -> Iterator[str]:
             yield from (option, text_of(moment))
         elif number != (1 if option == "--from" else inf):
             yield from (option, f"{number:.0f}")
+    if question.by:
+        yield f"--by={question.by}"
     if question.lengths:
         yield "--worst"

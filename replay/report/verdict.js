@@ -25,10 +25,41 @@ function judge({ informed }, rivals) {
   return ["not_helped", unbeaten === rivals[0] ? "No" : `Not against ${unbeaten.title}`];
 }
 
+// A panel's scaled score rests on each series' scale over the whole range, so no part of that has one.
+const panelOf = (view) => isWholeRange(view) && view.stream === null && data.panel;
+
+function verdictOnPanel({ scaled_loss, average_scaled_loss, p_value }, { score, rivals, figure }) {
+  const isAhead = isLower(scaled_loss, average_scaled_loss);
+  const isClear = p_value !== null && p_value < data.significant;
+  const [kind, headline] = !isAhead
+    ? ["not_helped", "No"]
+    : isClear
+      ? ["helped", "It beat the plain average"]
+      : ["unclear", "It came out ahead of the plain average, which could be chance"];
+  const p = p_value < 0.001 ? "p < 0.001" : `p = ${p_value?.toFixed(3)}`;
+  return [
+    answer(kind, headline),
+    ` the scaled ${data.isByQuantiles ? "WIS" : "loss"} of ${words.ours} was `,
+    strong(compared(scaled_loss, average_scaled_loss)),
+    ` that of the plain average (${p_value === null ? "too few times to test" : p}).`,
+    ` In the data's units, where large series count most, its ${figure.name} was ${measure.text(score)},`,
+    ` ${compared(rivals[0].ourScore, rivals[0].score)} the plain average's.`,
+  ];
+}
+
+function panelTiles({ scaled_loss, average_scaled_loss, won, series }) {
+  const name = data.isByQuantiles ? "Scaled WIS" : "Scaled loss";
+  return tiles([
+    [name, meanText(scaled_loss), `the plain average's is ${meanText(average_scaled_loss)}`],
+    ["Series won", percent(won), `of ${counted(series)}, against the plain average`],
+  ]);
+}
+
 function verdictOn(view, standing, { rounds, score, rivals, figure }) {
   // A backtest tests its whole range. Sums allow no test, so no other verdict says that combining helped.
   if (data.tested && isWholeRange(view) && view.stream === null)
     return [answer(data.tested.kind, data.tested.headline), " ", data.tested.detail];
+  if (panelOf(view) && standing.informed) return verdictOnPanel(data.panel, { score, rivals, figure });
   const [kind, headline] = standing.experts.length ? judge(standing, rivals) : [];
   const gaps = rivals.map((rival, place) => [
     place === 0 ? " That is " : place < rivals.length - 1 ? ", " : ", and ",
@@ -115,6 +146,7 @@ function verdictSection(view, standing) {
   return [
     chosen && besideExpert(chosen, standing),
     element("p.verdict", {}, verdictOn(view, standing, contest)),
+    panelOf(view) && panelTiles(data.panel),
     contest.rivals.length && comparisonOf(contest),
     tiles([
       ["Rounds", counted(standing.rounds), `${words.decisions} with a known outcome`],

@@ -1,6 +1,6 @@
 """The page's wording, which depends on the log's problem and loss."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from saol_es.display import text_of
@@ -24,6 +24,7 @@ class Wording(NamedTuple):
     holder: str
 
 
+_FEATURES_NAMED = 30
 _HELPED = "Did combining help?", "When did it help, and when not?", "Who carried the weight?"
 _FARED = "How good were the predictions?", "When was it best, and worst?"
 _WORDINGS = {
@@ -91,7 +92,7 @@ def for_script(settings: Settings, audit: Audit) -> dict[str, Any]:
     }
 
 
-def provenance(audit: Audit, settings: Settings) -> Iterator[str | Phrase]:
+def provenance(audit: Audit, settings: Settings, features: Collection[str]) -> Iterator[str | Phrase]:
     """How the rounds of the whole range came about, and what a reader should know of them."""
 
     def some(count: int) -> str:
@@ -107,6 +108,11 @@ def provenance(audit: Audit, settings: Settings) -> Iterator[str | Phrase]:
             f"{some(audit.foreign)} {decisions} came from another system, and are scored as it issued them. "
             "The weights shown are this log's own."
         )
+    if features:
+        more = f", and {len(features) - _FEATURES_NAMED:,} more" * (len(features) > _FEATURES_NAMED)
+        yield f"The arms were chosen knowing these features: {', '.join([*features][:_FEATURES_NAMED])}{more}."
+    if audit.panel:
+        yield "The charts, and any shorter period, are in the data's units, where large series count most."
     if audit.timing:
         yield f"Timing, {audit.timing}"
     if audit.pending:
@@ -118,7 +124,7 @@ def provenance(audit: Audit, settings: Settings) -> Iterator[str | Phrase]:
     yield from audit.cautions()
 
 
-def glossary(settings: Settings) -> dict[str, str]:
+def glossary(settings: Settings, audit: Audit) -> dict[str, str]:
     problem, measure = settings.problem_type, measure_of(settings)
     rival = "best expert" if problem.has_experts else "best fixed choice"
     with_forecasts = {
@@ -138,6 +144,7 @@ def glossary(settings: Settings) -> dict[str, str]:
         "Coverage": "The share of outcomes inside an interval. A 90% interval should hold about 90%.",
         "WIS": "The weighted interval score, which charges for width and for misses. Lower is better.",
     }
+    with_series = {"Scaled loss": "The mean loss, with each series in units of its own experts' mean loss."}
     return {
         "Round": "One decision, and the outcome that followed it.",
         "Loss": f"What a round cost, here by the {settings.loss} loss. Lower is better.",
@@ -147,6 +154,7 @@ def glossary(settings: Settings) -> dict[str, str]:
             else {}
         ),
         **(with_experts if problem.has_experts else {}),
+        **(with_series if audit.panel else {}),
         "Regret": f"Our total loss minus that of the {rival} in hindsight. Negative is good: we did better.",
         **(with_quantiles if settings.quantiles else {}),
     }

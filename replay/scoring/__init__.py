@@ -116,5 +116,16 @@ def enough_rounds(rounds: Any, most_shared: Any) -> Any:
     return np.minimum(rounds / 2, most_shared)
 
 
+def best_first(experts: SumTable, whole: SumTable, field: str = "loss") -> Ints:
+    """An order of the rows: in each group, the experts by how far they were ahead of us, with the brief ones last.
+
+    `whole` has a row for each group, with its scored rounds.
+    """
+    groups, most = whole.groups.searchsorted(experts.groups), np.zeros(len(whole))
+    np.maximum.at(most, groups, experts["rounds"])
+    is_brief = experts["rounds"] < enough_rounds(whole["rounds"], most)[groups]
+    return np.lexsort((experts[field] - experts[f"our_{field}"], is_brief, groups))
+
+
 def ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below > 0, below, ABSENT)

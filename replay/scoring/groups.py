@@ -7,52 +7,61 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saol_es.history.stream import is_among
 from saol_es.model.errors import InputError
-from saol_es.model.events import ISSUED, TIME, Floats, Ints
+from saol_es.model.events import ISSUED, TIME, Bools, Floats, Ints, Layout
 from saol_es.model.options import Option
 from saol_es.model.times import DAY, HOUR, MINUTE, span_text
 from saol_es.replay.ranges import period_of
+from saol_es.replay.scoring.panels import numbered
 
 _MONTH = 30.436875 * DAY
 
 
-def is_monthly(batches: Iterable[Floats], zone: tzinfo) -> bool:
-    """Whether a stream's times are all the first days of months, or all the last. Give all its records.
+def monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> Floats:
+    """The keys of a stream's series whose times are all the first days of months, or all the last.
 
-    A stream with a single time is judged together with its issues.
+    Give all its records. A series with a single time is judged together with its issues.
     """
-    times = issues = np.empty(0, "datetime64[D]")
+    parts = [np.empty((3, 0))]
     for records in batches:
-        timed = records[~np.isnan(records[:, TIME] + records[:, ISSUED]), : ISSUED + 1]
-        times = np.union1d(times, _days(timed[:, TIME], zone))
-        if not _are_edges_of_months(times):
-            return False
-        issues = np.union1d(issues, _days(timed[:, ISSUED], zone))
-    days = times if len(times) > 1 else np.union1d(times, issues)
-    return len(days) > 1 and _are_edges_of_months(days)
+        timed = np.vstack([layout.series(records), records[:, TIME], records[:, ISSUED]])
+        parts.append(timed.compress(~np.isnan(timed.sum(axis=0)), axis=1))
+        if not layout.is_extended and not _edges(_days(parts[-1][1], zone)).all(axis=1).any():
+            return np.empty(0)
+    keys, times, issues = np.hstack(parts)
+    series, times, issues = numbered(keys), _days(times, zone), _days(issues, zone)
+
+    def holds_throughout(truths: Bools) -> Bools:
+        return np.asarray(np.bincount(series, ~truths)[series] == 0)
+
+    some_time = np.empty_like(times)
+    some_time[series] = times
+    is_single = holds_throughout(times == some_time[series])
+    firsts, lasts = map(holds_throughout, _edges(times) & (_edges(issues) | ~is_single))
+    return np.unique(keys[(firsts | lasts) & ~(is_single & holds_throughout(times == issues))])
 
 
-def _are_edges_of_months(days: np.ndarray) -> bool:
-    return any((some == some.astype("datetime64[M]")).all() for some in (days, days + 1))
+def _edges(days: np.ndarray) -> Bools:
+    """Two rows: whether each day is the first of a month, and whether it is the last."""
+    return np.array([some == some.astype("datetime64[M]") for some in (days, days + 1)])
 
 
-def horizons_of(records: Floats, zone: tzinfo, in_months: bool) -> Floats:
+def horizons_of(layout: Layout, records: Floats, zone: tzinfo, monthly: Floats) -> Floats:
     """From each round's issue to its time, in microseconds. It is infinite where either is absent.
 
     Horizons that people call the same get the same number. So days are counted on the zone's clocks, the
-    months of a monthly series are all as long, and an issue at an odd second counts from the hour before.
+    months of a `monthly` series are all as long, and an issue at an odd second counts from the hour before.
     """
     spans = records[:, TIME] - records[:, ISSUED]
     horizons, known = np.full(len(spans), np.inf), ~np.isnan(spans)
     spans, (targets, issues) = spans[known], (on_clocks(records[known, at], zone) for at in (TIME, ISSUED))
-    if in_months:
-        horizons[known] = (targets.astype("datetime64[M]") - issues.astype("datetime64[M]")).view(
-            int
-        ) * _MONTH
-    else:
-        local = (targets - issues).astype(np.int64)
-        unit = np.where((spans % MINUTE != 0) & (spans > HOUR), HOUR, np.where(spans > MINUTE, MINUTE, 1e6))
-        horizons[known] = np.where(local % DAY == 0, local, np.ceil(spans / unit) * unit)
+    local = (targets - issues).astype(np.int64)
+    unit = np.where((spans % MINUTE != 0) & (spans > HOUR), HOUR, np.where(spans > MINUTE, MINUTE, 1e6))
+    horizons[known] = np.where(local % DAY == 0, local, np.ceil(spans / unit) * unit)
+    in_months = is_among(layout.series(records), monthly) & known
+    targets, issues = (moments[in_months[known]].astype("datetime64[M]") for moments in (targets, issues))
+    horizons[in_months] = (targets - issues).view(int) * _MONTH
     return np.asarray(horizons + 0.0)  # Adding 0 turns -0.0 into 0.0.
 
 

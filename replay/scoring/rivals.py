@@ -1,5 +1,7 @@
 """The simple forecasts that combining has to beat, beside the best expert."""
 
+from itertools import groupby
+
 import numpy as np
 from attrs import define, field
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from saol_es.model.events import (
     OBSERVED,
     OUTCOME,
     ROUND,
+    SERIES,
     TIME,
     WHOLE_ROUND,
     Floats,
@@ -27,6 +30,7 @@ from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures
 from saol_es.model.timing import issue_moments
 from saol_es.reducer.engine import LARGEST_ASSUMED_GROUP
+from saol_es.replay.scoring.panels import numbered
 
 AVERAGE, MEDIAN, LAST_OUTCOME = "average", "median", "last outcome"
 # Each rival's name in a table, and in a sentence.
@@ -54,33 +58,42 @@ def rival_measures(settings: Settings, records: Floats, ours: Measures, newest_k
 
 
 def newest_known_outcomes(stream: StreamHistory) -> Floats:
-    """For each kept round, the outcome with the latest time among those that its decision could learn from.
+    """For each kept round, the latest outcome of its own series among those that its decision could learn from.
 
     It is NaN where there was none. Where an outcome is not one number, it is 0 if there was any.
     """
     following, found = _Following(stream.settings, stream.pruned.rounds), [np.empty(0)]
-    for block, start, stop in stream.parts():
-        settings = stream.blocks.log.eras[block.header.era].settings
-        found.append(following.take(block.events.records[start:stop, : OUTCOME + 1], settings))
+    for era, parts in groupby(stream.parts(), lambda part: part[0].header.era):
+        settings, waiting = stream.blocks.log.eras[era].settings, []
+        for block, start, stop in parts:
+            records = block.events.records[start:stop]
+            waiting.append(np.column_stack([records[:, : OUTCOME + 1], settings.layout.series(records)]))
+            # Each batch sorts the outcomes that are carried over, so it must be large beside those.
+            if sum(map(len, waiting)) > 4 * len(following.outcomes):
+                found.append(following.take(np.concatenate(waiting), settings))
+                waiting = []
+        found += [following.take(np.concatenate(waiting), settings)] if waiting else []
     return np.concatenate(found)
 
 
-# Of an outcome: its round's time and number, its value, and what a decision must meet to learn from it. Its
-# round must be `least` or later; it must be issued at `due` or later, unless its round has reached `latest`;
-# and its issue must forecast only times later than `after`.
-_OUTCOME = np.dtype([(name, "f8") for name in ("time", "round", "value", "least", "due", "latest", "after")])
+# Of an outcome: its round's series, time and number, its value, and what a decision must meet to learn from
+# it. Its round must be `least` or later; it must be issued at `due` or later, unless its round has reached
+# `latest`; and its issue must forecast only times later than `after`.
+_OUTCOME = np.dtype(
+    [(name, "f8") for name in ("series", "time", "round", "value", "least", "due", "latest", "after")]
+)
 
 
 @define
 class _Following:
-    """Follows the reducer's timing through a stream, a block at a time, so that memory stays small.
+    """Follows the reducer's timing through a stream, some blocks at a time, so that memory stays small.
 
     In a log whose rounds are out of order it may learn too early, which only makes the rival harder to beat.
     """
 
     settings: Settings
     opened: int
-    # The newest outcome that has been learned, and those that have not been yet.
+    # Each series' newest outcome that has been learned, and those that have not been yet.
     outcomes: NDArray[np.void] = field(factory=lambda: np.empty(0, _OUTCOME))
     # When the last round was issued; the latest issue; and the latest time that any issue began with.
     last_issue: float = np.nan
@@ -93,17 +106,23 @@ class _Following:
         """The newest known outcome for each round that these events open."""
         rounds = events[events[:, KIND] <= DECIDED]
         outcomes = np.append(self.outcomes, self._brought(events, era))
-        self.outcomes = outcomes = outcomes[np.lexsort((outcomes["round"], outcomes["time"]))]
+        self.outcomes = outcomes = outcomes[
+            np.lexsort((outcomes["round"], outcomes["time"], outcomes["series"]))
+        ]
         if not len(rounds):
             return np.empty(0)
-        firsts = self._first_to_learn(rounds, outcomes)
-        # For each round, the last of the sorted outcomes that it knows, or -1.
-        newest = np.full(len(rounds) + 1, -1)
-        np.maximum.at(newest, firsts, np.arange(len(outcomes)))
-        newest = np.maximum.accumulate(newest[:-1])
-        # No outcome that is older than the newest known one can ever be the newest.
-        self.outcomes, self.opened = outcomes[max(newest[-1], 0) :], self.opened + len(rounds)
-        return np.append(outcomes["value"], ABSENT).take(newest)
+        firsts, size, places = self._first_to_learn(rounds, outcomes), len(rounds), np.arange(len(outcomes))
+        ours, theirs = np.split(numbered(np.append(rounds[:, SERIES], outcomes["series"])), [size])
+        # With the rounds put series by series: for each, the last of the sorted outcomes that it knows, or -1.
+        order, newest = ours.argsort(kind="stable"), np.full(size + 1, -1)
+        np.maximum.at(newest, (ours[order] * size + order).searchsorted(theirs * size + firsts), places)
+        newest[order] = np.maximum.accumulate(newest[:-1])
+        is_own = np.append(theirs, -1)[newest[:-1]] == ours
+        # No outcome that is older than its series' newest known one can ever be the newest.
+        known = np.zeros(size + len(outcomes), np.int64)
+        np.maximum.at(known, theirs, places * (firsts < size))
+        self.outcomes, self.opened = outcomes[places >= known[theirs]], self.opened + size
+        return np.where(is_own, np.append(outcomes["value"], ABSENT)[newest[:-1]], ABSENT)
 
     def _brought(self, events: Floats, era: Settings) -> NDArray[np.void]:
         brings = (events[:, KIND] == WHOLE_ROUND) | (events[:, KIND] == OBSERVED)
@@ -112,7 +131,7 @@ class _Following:
         numbers, times, is_by_time = records[ROUND], records[TIME], np.isnan(records[KNOWN])
         due = np.fmax(records[DUE], times + (era.delay_microseconds or np.nan))
         found = np.empty(len(numbers), _OUTCOME)
-        found["time"], found["round"] = np.fmax(times, -np.inf), numbers
+        found["series"], found["time"], found["round"] = records[SERIES], np.fmax(times, -np.inf), numbers
         found["value"], found["due"] = np.nan_to_num(records[OUTCOME]), np.fmax(due, -np.inf)
         found["least"] = 1 + np.maximum(opened, np.ceil(numbers / era.together) * era.together + era.delay)
         # Whoever still forecasts a time does not know its outcome, unless the outcome says when it was known.

@@ -49,6 +49,7 @@ class Backtest(Displayed):
         scores: A `Table` with a row for "combined", "average", "mlpol", "median", "last outcome" and each
             expert. It has `rmse`, `mae`, `bias`, `skill`, `mean_weight`, and a Diebold-Mariano test against
             "combined" (`dm`, `p_value`). Its `to_pandas()` and `to_polars()` make a data frame of it.
+            A panel's leads with `scaled_loss`, which is what is tested, and the share of series that we `won`.
         decisions: A row for each round, with its `decision`, any quantiles, `outcome` and `loss`. It is the
             kind of frame that came in, or an Arrow table. Where each round came from one row of a frame,
             the rows and the index are that frame's, and a row that made no round is blank.
@@ -85,18 +86,20 @@ class Backtest(Displayed):
         return str(self.verdicts[0])
 
     def scores_by(self, by: str) -> Table:
-        """The scores within each "stream", "horizon", "day", "week", "month", "quarter" or "year"."""
+        """The scores within each "stream", "series", "horizon", "day", "week", "month", "quarter" or "year"."""
         require_split(by)
-        return ScoreTable.of(scores_of(self._forecasts("scores_by"), self.audit.has_points, by), self.audit)
+        return ScoreTable.of(scores_of(self._forecasts("scores_by"), self.audit, by), self.audit)
 
-    def plot(self, stream: str | None = None, horizon: str | None = None) -> Any:
+    def plot(
+        self, stream: str | None = None, horizon: str | None = None, *, series: str | None = None
+    ) -> Any:
         """A plotly figure of the forecasts, the weights, and the loss saved against the plain average.
 
         Args:
-            stream: Which to draw, if there are several. By default it is the first.
+            stream, series: Which to draw, if there are several. By default it is the first.
             horizon: Likewise, such as "2d", where a time is forecast more than once.
         """
-        return figure_of(self._forecasts("plot"), stream, horizon)
+        return figure_of(self._forecasts("plot"), stream, series, horizon)
 
     def _forecasts(self, method: str) -> Contest:
         if self._contest is None:
@@ -135,7 +138,7 @@ def backtest(
 
     Args:
         table, more: All that `Ledger.ingest` takes: data frames, files, folders, or a list of dicts.
-        by: Also give the scores for each "stream", "horizon", or period such as "month".
+        by: Also give the scores for each "stream", "series", "horizon", or period such as "month".
         decisions, verbatim: A file to which `export` writes every decision, with its weights.
         report: A file for the web page of `report`.
         **options: Those of `ingest`, such as `outcome`, and those of `open`, such as `quantiles`.
@@ -167,7 +170,9 @@ def backtest(
             raise
         history = ledger.history()
         has_forecasts = history.settings.problem == "forecast"
-        audited = audit(history, by=None if has_forecasts or by == "stream" else by).as_backtest()
+        audited = audit(
+            history, by=by if by == "series" or not (has_forecasts or by == "stream") else None
+        ).as_backtest()
         rounds, weights = frames.decisions_and_weights(export_table(history, weights=True))
         # Where a logged decision is all that a round has, the audit scores that, and we have no score.
         if not audited.rounds or (has_forecasts and not audited.experts):
@@ -179,11 +184,9 @@ def backtest(
         if has_forecasts:
             logged = _logged_quantiles([table, *more], reading, history.settings, rounds)
             contest = Contest.of(history, weights, rounds["offset"].to_numpy(), logged)
-            scores = ScoreTable.of(scores_of(contest, audited.has_points), audited)
-            split: Table | None = (
-                ScoreTable.of(scores_of(contest, audited.has_points, by), audited) if by else None
-            )
-            verdicts = tuple(verdicts_on(audited, scores, gains(contest).tolist()))
+            scores = ScoreTable.of(scores_of(contest, audited), audited)
+            split: Table | None = ScoreTable.of(scores_of(contest, audited, by), audited) if by else None
+            verdicts = tuple(verdicts_on(audited, scores, gains(contest, bool(audited.panel)).tolist()))
         else:
             contest, has_features = None, history.settings.problem_type.has_features
             repeating = repeating_the_last_outcome(history) if has_features else None

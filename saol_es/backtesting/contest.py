@@ -14,25 +14,25 @@ from saol_es.model.events import (
     ABSENT,
     DECIDED,
     DECISION,
-    DUE,
     FOREIGN,
-    ISSUED,
     KIND,
     OUTCOME,
     ROUND,
-    TIME,
     Events,
     Floats,
     Ints,
     Layout,
     relaid,
 )
+from saol_es.model.losses import scalar_loss
+from saol_es.model.problems.base import mean_of_present
 from saol_es.model.quantile_scores import central_intervals, coverage, uncrossed
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.replay.ranges import zone_of
 from saol_es.replay.scoring import average_quantiles, beside_quantiles
-from saol_es.replay.scoring.groups import horizons_of, is_monthly
+from saol_es.replay.scoring.groups import horizons_of, monthly_series
+from saol_es.replay.scoring.panels import numbered, scale_weights
 from saol_es.replay.scoring.rivals import (
     AVERAGE,
     LAST_OUTCOME,
@@ -54,6 +54,7 @@ class Contest:
     settings: Settings
     zone: tzinfo
     stream_names: tuple[str, ...]
+    series_names: dict[float, str]
     experts: tuple[str, ...]
     # For each round: its stream's place, its record as far as the issued quantiles, and its offset.
     streams: Ints
@@ -77,7 +78,9 @@ class Contest:
             0,
         )
         of_mlpol = settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+        texts: dict[float, str] = {}
         for number, stream in enumerate(map(history.stream, names)):
+            texts |= stream.texts
             mlpol, newest = _decisions_under(of_mlpol, stream), newest_known_outcomes(stream)
             for rounds in stream.rounds():
                 records, rows = rounds.records, slice(done, done := done + len(rounds))
@@ -95,27 +98,59 @@ class Contest:
         for name, place in places.items():
             shares[place] = weights[name].fill_null(0.0)
         return cls(
-            settings, zone_of(history), names, experts, streams, heads, offsets, forecasts, shares, scores
+            settings,
+            zone_of(history),
+            names,
+            texts,
+            experts,
+            streams,
+            heads,
+            offsets,
+            forecasts,
+            shares,
+            scores,
         )
 
     @property
     def names(self) -> tuple[str, ...]:
-        return *OTHERS, *(f"{name} (expert)" if name in OTHERS else name for name in self.experts)
+        return *OTHERS, *map(row_name, self.experts)
 
     @cached_property
     def horizons(self) -> Floats:
-        parts = np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
-        return np.concatenate([horizons_of(some, self.zone, is_monthly([some], self.zone)) for some in parts])
+        layout, zone = self.settings.layout, self.zone
+        return np.concatenate(
+            [
+                horizons_of(layout, some, zone, monthly_series(layout, [some], zone))
+                for some in self._by_stream()
+            ]
+        )
 
-    def steps(self) -> tuple[Ints, Ints]:
-        """Each round's place among the distinct times, and how many of those pass before it is learned."""
-        times, issued, due = (self.records[:, field] for field in (TIME, ISSUED, DUE))
-        held_back = self.settings.together + self.settings.delay
-        if np.isnan(times).any():
-            return self.records[:, ROUND].astype(np.int64), np.full(len(times), held_back)
-        distinct, steps = np.unique(times, return_inverse=True)
-        seen = distinct.searchsorted(np.fmin(issued, times), "right")
-        return steps, np.maximum(distinct.searchsorted(np.fmax(due, times)) - seen + 1, held_back)
+    def _by_stream(self) -> list[Floats]:
+        return np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
+
+    @cached_property
+    def series(self) -> Ints:
+        """A number for each round's series. Those of different streams differ, even under one name."""
+        numbers = numbered(self.settings.layout.series(self.records))
+        return numbered(1.0 * self.streams * len(numbers) + numbers) if self.streams.any() else numbers
+
+    @cached_property
+    def losses(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return scalar_loss(self.settings)(self.forecasts, self.records[:, OUTCOME])
+
+    @cached_property
+    def scale_weights(self) -> dict[str, Floats]:
+        """What puts each round's "loss", and any "wis" of the experts, in the units of its own series."""
+        of_quantiles = {"wis": self.quantile_scores["wis"]} if self.settings.expert_quantiles else {}
+        return {
+            name: scale_weights(self.series, mean_of_present(values[len(OTHERS) :]))
+            for name, values in ({"loss": self.losses} | of_quantiles).items()
+        }
+
+
+def row_name(expert: str) -> str:
+    return f"{expert} (expert)" if expert in OTHERS else expert
 
 
 def _quantiles(

@@ -8,7 +8,7 @@ import numpy as np
 from saol_es.backtesting.contest import COMBINED, MLPOL, OTHERS, Contest
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, OUTCOME, ROUND, TIME, Floats, Ints
-from saol_es.model.losses import scalar_loss
+from saol_es.model.names import series_key
 from saol_es.model.quantile_scores import central_intervals
 from saol_es.replay.scoring.groups import horizon_name, on_clocks
 from saol_es.replay.scoring.rivals import AVERAGE
@@ -19,12 +19,12 @@ _BLUE, _GREY = "#1f4fd8", "#8a8a8a"
 _COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#d55e00", "#7ec8e3", "#8c6d31", "#b5bd4c", "#7b4fa3")
 
 
-def figure_of(contest: Contest, stream: str | None, horizon: str | None) -> Any:
+def figure_of(contest: Contest, stream: str | None, series: str | None, horizon: str | None) -> Any:
     try:
         from plotly.subplots import make_subplots
     except ImportError:
         raise InputError("plot() draws with plotly. Run `pip install plotly`.") from None
-    rows, title = _chosen(contest, stream, horizon)
+    rows, title = _chosen(contest, stream, series, horizon)
     records = contest.records[rows]
     is_timed = not np.isnan(records[:, TIME]).any()
     places = on_clocks(records[:, TIME], contest.zone) if is_timed else records[:, ROUND]
@@ -50,20 +50,24 @@ def figure_of(contest: Contest, stream: str | None, horizon: str | None) -> Any:
     return figure
 
 
-def _chosen(contest: Contest, stream: str | None, horizon: str | None) -> tuple[Ints, str]:
-    """The rounds of one stream and horizon, by default the first of each, and a title that names them."""
+def _chosen(
+    contest: Contest, stream: str | None, series: str | None, horizon: str | None
+) -> tuple[Ints, str]:
+    """The rounds of one stream, series and horizon, by default the first of each, and a title that names them."""
     streams = dict(zip(contest.stream_names, range(len(contest.stream_names)), strict=True))
     stream, title = _one_of("stream", stream, list(streams))
     rows = np.flatnonzero(contest.streams == streams[stream])
+    keys = contest.settings.layout.series(contest.records[rows])
+    names = sorted(contest.series_names.get(key, "") for key in np.unique(keys).tolist())
+    series, of_series = _one_of("series", series, names)
+    rows, of_horizon = rows[keys == series_key(series)], ""
     horizons = {horizon_name(value): value for value in np.unique(contest.horizons[rows]).tolist()}
     times = contest.records[rows, TIME]
     # Where no time is forecast twice, the horizons follow one another along a single line.
     if horizon is not None or (len(horizons) > 1 and len(np.unique(times)) < len(times)):
-        horizon, more = _one_of("horizon", horizon, list(horizons))
-        rows, title = (
-            rows[contest.horizons[rows] == horizons[horizon]],
-            ", ".join(filter(None, (title, more))),
-        )
+        horizon, of_horizon = _one_of("horizon", horizon, list(horizons))
+        rows = rows[contest.horizons[rows] == horizons[horizon]]
+    title = ", ".join(filter(None, (title, of_series, of_horizon)))
     return rows[np.argsort(contest.records[rows, TIME], kind="stable")], title
 
 
@@ -123,8 +127,7 @@ def _draw_weights(figure: Any, places: Any, shares: dict[str, Floats], colours: 
 
 
 def _draw_savings(figure: Any, contest: Contest, places: Any, rows: Ints, colours: dict[str, str]) -> None:
-    scored = scalar_loss(contest.settings)(contest.forecasts[:, rows], contest.records[rows, OUTCOME])
-    losses, lowest, highest = dict(zip(contest.names, scored, strict=True)), [0.0], 0.0
+    losses, lowest, highest = dict(zip(contest.names, contest.losses[:, rows], strict=True)), [0.0], 0.0
     for name in (*colours, MLPOL, COMBINED):
         saved, is_expert = np.nancumsum(losses[AVERAGE] - losses[name]), name in colours
         line = {"color": colours[name], "width": 1} if is_expert else {"color": _BLUE, "width": 2.5}

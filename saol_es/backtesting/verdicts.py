@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from saol_es.backtesting.contest import COMBINED, LOGGED, MLPOL
+from saol_es.backtesting.contest import COMBINED, LOGGED, MLPOL, row_name
 from saol_es.display import Table, text_of
 from saol_es.display.figures import compared, rounded, title_of
 from saol_es.replay.audit import Audit
-from saol_es.replay.audit.findings import QuantileAudit
+from saol_es.replay.audit.findings import Panel, QuantileAudit
+from saol_es.replay.scoring import enough_rounds
 from saol_es.replay.scoring.rivals import AVERAGE, LAST_OUTCOME, RIVALS
 from saol_es.replay.scoring.verdict import Kind, Pair, Verdict, is_lower, judge, unbeaten
 
@@ -23,9 +24,9 @@ def verdicts_on(audit: Audit, scores: Table, gains: Sequence[float]) -> Iterator
     """On the point forecast, unless the experts gave none, and on any quantiles."""
     rows = {row["name"]: row for row in scores}
     if audit.has_points:
-        yield _on_points(FIGURES.get(audit.loss_function, "mean_loss"), rows, *gains)
+        yield _on_points(FIGURES.get(audit.loss_function, "mean_loss"), rows, audit.panel, *gains)
     if audit.quantiles:
-        yield _on_quantiles(audit.quantiles, rows)
+        yield _on_quantiles(audit.quantiles, rows, None if audit.has_points else audit.panel)
 
 
 def verdict_without_forecasts(audit: Audit, scores: Table, has_learned: bool) -> Verdict:
@@ -55,16 +56,20 @@ def verdict_without_forecasts(audit: Audit, scores: Table, has_learned: bool) ->
     return Verdict(kind="compared", of="points", headline=f"The {stated}", detail=f"that is {gaps}.")
 
 
-def _on_points(figure: str, rows: Rows, from_weights: float, from_offset: float) -> Verdict:
-    ours, beside = rows[COMBINED][figure], "combined_rmse" if figure == "rmse" else "combined_loss"
+def _on_points(
+    in_units: str, rows: Rows, panel: Panel | None, from_weights: float, from_offset: float
+) -> Verdict:
+    figure = "scaled_loss" if panel else in_units
+    ours, beside = rows[COMBINED][figure], _beside(figure)
     best = next(row for row in rows.values() if row["mean_weight"] is not None)
     rivals = {name: rows[name] for name in RIVALS if name in rows}
     pairs = {name: (row[beside], row[figure]) for name, row in (rivals | {_BEST: best}).items()}
     kind, headline = _judged("Combining", rows, pairs, [row["p_value"] for row in rivals.values()])
     detail = f"its {title_of(figure)} is {_shown(figure, ours)}, {_comparisons(pairs, best, rows)}."
+    detail += _of_panel(panel, rows, in_units)
     if kind != "nothing_learned" and from_weights == from_weights:
         shares = f"the weights {_saved(from_weights)} and the offset {_saved(from_offset)}"
-        detail += f" Of the plain average's loss, {shares}."
+        detail += f" Of the plain average's {'scaled ' * bool(panel)}loss, {shares}."
     if is_lower(rows[MLPOL][figure], ours):
         detail += f" MLpol did better, with {_shown(figure, rows[MLPOL][figure])}."
     return Verdict(
@@ -78,20 +83,48 @@ def _on_points(figure: str, rows: Rows, from_weights: float, from_offset: float)
     )
 
 
-def _on_quantiles(quantiles: QuantileAudit, rows: Rows) -> Verdict:
-    stated, more = f"weighted interval score is {_shown('wis', quantiles.wis)}", ""
+def _on_quantiles(quantiles: QuantileAudit, rows: Rows, panel: Panel | None) -> Verdict:
+    figure = "scaled_wis" if "scaled_wis" in rows[COMBINED] and quantiles.experts else "wis"
+    stated = (
+        f"{'scaled ' * (figure != 'wis')}weighted interval score is {_shown(figure, rows[COMBINED][figure])}"
+    )
+    more, beside = "", _beside(figure)
     for row in list(quantiles.intervals)[:1]:
         more = f" The {row['interval']} interval held {_shown('coverage', row['coverage'])} of the outcomes."
     if not quantiles.experts:
         return Verdict(
             kind="compared", of="quantiles", headline="The quantiles", detail=f"their {stated}.{more}"
         )
-    best, average = next(iter(quantiles.experts)), rows[AVERAGE]
-    pairs = {AVERAGE: (average["combined_wis"], average["wis"]), _BEST: (best["our_wis"], best["wis"])}
+    best, average = _best_by_quantiles(quantiles, rows, figure), rows[AVERAGE]
+    pairs = {name: (row[beside], row[figure]) for name, row in ((AVERAGE, average), (_BEST, best))}
     kind, headline = _judged("Combining the quantiles", rows, pairs, [average["wis_p_value"]])
-    detail = f"their {stated}, {_comparisons(pairs, best | {'name': best['expert']}, rows)}."
-    detail += _beside_logged(rows, "combined_wis", "wis") + more
+    detail = f"their {stated}, {_comparisons(pairs, best, rows)}."
+    detail += _of_panel(panel, rows, "wis") + _beside_logged(rows, beside, figure) + more
     return Verdict(kind=kind, of="quantiles", headline=headline, detail=detail, unbeaten=unbeaten(pairs))
+
+
+def _best_by_quantiles(quantiles: QuantileAudit, rows: Rows, figure: str) -> Mapping[str, Any]:
+    """The expert that was furthest ahead of us, of those that gave quantiles often enough."""
+    counts = dict(zip(quantiles.experts["expert"], quantiles.experts["rounds"], strict=True))
+    enough = enough_rounds(rows[COMBINED]["rounds"], max(counts.values()))
+    experts = [{**rows[row_name(name)], "rounds": count} for name, count in counts.items() if count >= enough]
+    return min(experts, key=lambda row: row["rounds"] * (row[figure] - row[_beside(figure)]))
+
+
+def _beside(figure: str) -> str:
+    """The column that has our own such figure, on each row's rounds."""
+    return "combined_loss" if figure in ("mae", "mean_loss") else f"combined_{figure}"
+
+
+def _of_panel(panel: Panel | None, rows: Rows, figure: str) -> str:
+    if not panel:
+        return ""
+    ours, average = rows[COMBINED][figure], rows[AVERAGE]
+    return (
+        f" It beat the plain average in {average['won']:.0%} of the {panel.series:,} series. In the data's units, "
+        f"where large series count most, the {title_of(figure)} is {_shown(figure, ours)}, "
+        f"{compared(average[_beside(figure)], average[figure])} the plain average's."
+    )
 
 
 def _judged(subject: str, rows: Rows, pairs: Mapping[str, Pair], p_values: list[Any]) -> tuple[Kind, str]:

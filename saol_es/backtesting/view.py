@@ -1,21 +1,27 @@
 """A backtest, as people read it: whether combining helped, and then the scores."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, Self
 
 from saol_es.backtesting.verdicts import FIGURES
 from saol_es.display import Table, View, text_of
 from saol_es.display.figures import readable
 from saol_es.replay.audit import Audit
+from saol_es.replay.audit.view import SERIES_TITLE
 from saol_es.replay.scoring.rivals import LAST_OUTCOME
 from saol_es.replay.scoring.verdict import Verdict
 from saol_es.writing.receipt import Receipt
 
 _OF_POINTS = [
     *("rmse", "mae", "bias", "mean_loss", "skill", "mean_weight", "dm", "p_value"),
-    *("combined_rmse", "combined_loss"),
+    *("combined_rmse", "combined_loss", "scaled_loss", "combined_scaled_loss"),
 ]
 _KEYS = {
+    "won": (
+        "Scaled scores count each series in units of its experts' mean score, so that small series matter too. "
+        "They are what is tested. Won is the share of series in which combined did better than that row."
+    ),
     "skill": "Skill is the share of the plain average's loss that is saved.",
     "WIS": "WIS is the weighted interval score: lower is better.",
     "p": "DM is the Diebold-Mariano statistic, positive where combined did better, and p is its p-value.",
@@ -29,6 +35,7 @@ def backtest_view(
     streams = f" in {len(audit.streams):,} streams" if audit.streams else ""
     facts = {
         "rounds": f"{audit.rounds:,}{streams}",
+        "series": audit.panel and audit.panel.series,
         "times": audit.earliest and f"{text_of(audit.earliest)} to {text_of(audit.latest)}",
         "with no outcome": audit.pending or None,
         "with no forecast": audit.unscored or None,
@@ -41,11 +48,13 @@ def backtest_view(
         "Intervals": readable(quantiles.intervals, hidden=["nominal"]) if quantiles else None,
         "Quantiles": readable(quantiles.levels) if quantiles and not quantiles.intervals else None,
     }
-    if split:
+    if audit.series:  # A row for each forecaster in each series would be far too many to read.
+        tables[SERIES_TITLE] = audit.view().tables[SERIES_TITLE]
+    elif split:
         tables[f"Scores by {split.names[0]}"] = split.shown() if "name" in split.names else readable(split)
     keys = [words for name, words in _KEYS.items() if name in (tables["Scores"] or Table({})).names]
     notes = [*receipt.notices, *audit.cautions(), *keys]
-    return View("Backtest", facts, tables, list(map(str, verdicts)), notes, ranked=["Scores"])
+    return View("Backtest", facts, tables, list(map(str, verdicts)), notes, ranked=["Scores", SERIES_TITLE])
 
 
 class ScoreTable(Table):
@@ -60,11 +69,13 @@ class ScoreTable(Table):
             "combined_loss" if loss == "square" else "combined_rmse"
         ]
         # Our figure on another's rounds matters only where some expert was absent.
-        others = [row for row in scores if row["name"] != LAST_OUTCOME]
-        for beside in {"combined_rmse", "combined_loss", "combined_wis"} & set(scores.names):
-            if len({row[beside] for row in others} - {None}) <= scores["name"].count("combined"):
+        is_other = [name != LAST_OUTCOME for name in scores["name"]]
+        for beside in (name for name in scores.names if name.startswith("combined_")):
+            if len({*compress(scores[beside], is_other)} - {None}) <= scores["name"].count("combined"):
                 hidden.append(beside)
-        scores._hidden = hidden + (["wis_dm", "wis_p_value"] if audit.has_points else _OF_POINTS)
+        scores._hidden = hidden + (
+            ["wis_dm", "wis_p_value", "scaled_wis", "combined_scaled_wis"] if audit.has_points else _OF_POINTS
+        )
         return scores
 
     def shown(self) -> Table:

@@ -17,6 +17,7 @@ def run(
     first: First = None,
     last: Last = None,
     stream: Stream = None,
+    series: Series = None,
     timezone: Timezone = None,
     as_known_at: AsKnownAt = None,
     as_of: Annotated[
@@ -29,7 +30,7 @@ def run(
     loss: Annotated[str | None, Option(help="Score under this loss, such as absolute.")] = None,
     quantile: Annotated[float | None, Option(help="Score under the pinball loss at this level.")] = None,
     by: Annotated[
-        str | None, Option(help="Add a row for each day, week, month, quarter, year or horizon.")
+        str | None, Option(help="Add a row for each day, week, month, quarter, year, horizon or series.")
     ] = None,
     mix: Annotated[bool, Option("--mix", help="Add the best convex mix in hindsight.")] = False,
     switches: Annotated[int | None, Option(help="Add the best sequence with this many switches.")] = None,
@@ -41,7 +42,7 @@ def run(
     max_miscoverage: Annotated[
         float | None, Option(help="Exit with 1 if coverage falls short by more: 0.05 lets 90% hold 85%.")
     ] = None,
-    top: Annotated[int, Option(min=1, help="How many experts and streams to print.")] = 20,
+    top: Annotated[int, Option(min=1, help="How many experts, streams and series to print.")] = 20,
     workers: Workers = None,
     cluster: Cluster = None,
     json: Json = False,
@@ -55,6 +56,7 @@ def run(
             first,
             last,
             stream=stream,
+            series=series,
             timezone=timezone,
             as_known_at=as_known_at,
             as_of=as_of,

@@ -14,7 +14,7 @@ def run(
     ],
     *,
     by: Annotated[
-        str | None, Option(help="Add scores by stream, horizon, day, week, month, quarter or year.")
+        str | None, Option(help="Add scores by stream, series, horizon, day, week, month, quarter or year.")
     ] = None,
     decisions: Annotated[
         str | None,

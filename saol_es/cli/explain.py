@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from saol_es.cli.audit import Series
 from saol_es.cli.options import Json, Log, Stream, Timezone, command
 from saol_es.cli.output import announce_compiling, show_result
 from saol_es.model.errors import DamagedLogError
@@ -12,6 +13,7 @@ def run(
     log: Log,
     round: Annotated[str, Argument(metavar="ROUND", help="A round's number, time or id.")],
     stream: Stream = None,
+    series: Series = None,
     by_id: Annotated[bool, Option("--id", help="ROUND is an id, even if it looks like a number.")] = False,
     timezone: Timezone = None,
     json: Json = False,
@@ -20,7 +22,7 @@ def run(
     from saol_es.replay.explain import explain
 
     announce_compiling()
-    found = explain(log, round, stream, by_id=by_id, timezone=timezone)
+    found = explain(log, round, stream, series=series, by_id=by_id, timezone=timezone)
     show_result(found, json)
     if not found.matches:
         raise DamagedLogError(

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from saol_es.cli.audit import Series
 from saol_es.cli.options import AsKnownAt, Corrected, First, Json, Last, Log, Stream, Timezone, command
 from saol_es.cli.output import progress, show_json, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
@@ -16,6 +17,7 @@ def run(
     first: First = None,
     last: Last = None,
     stream: Stream = None,
+    series: Series = None,
     timezone: Timezone = None,
     as_known_at: AsKnownAt = None,
     corrections: Corrected = True,
@@ -33,6 +35,7 @@ def run(
             first,
             last,
             stream=stream,
+            series=series,
             timezone=timezone,
             as_known_at=as_known_at,
             corrections=corrections,
@@ -42,6 +45,7 @@ def run(
         facts = {
             "report": str(out),
             "stream": found.stream or None,
+            "series": series,
             "rounds": found.rounds,
             "regret": found.regret,
         }

@@ -5,8 +5,19 @@ from math import floor, isclose, isfinite, log10
 
 from saol_es.display.table import Spelled, Table, text_of
 
-_SHARES = {"skill", "error_rate", "coverage", "miscoverage", "nominal", "below", "mean_weight"}
-_MEANS = {"rmse", "mae", "bias", "mean_loss", "wis", "pinball", "width", "combined_loss"}
+_SHARES = {"skill", "error_rate", "coverage", "miscoverage", "nominal", "below", "mean_weight", "won"}
+_MEANS = {
+    "rmse",
+    "mae",
+    "bias",
+    "mean_loss",
+    "wis",
+    "pinball",
+    "width",
+    "combined_loss",
+    "scaled_loss",
+    "scaled_wis",
+}
 _MOST_DECIMALS = 6
 _TITLES = {"rmse": "RMSE", "mae": "MAE", "wis": "WIS", "dm": "DM", "p_value": "p", "wis_p_value": "p"}
 

@@ -173,6 +173,8 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iter
 
 
 def _plain_values(values: Iterable[Any]) -> tuple[Any, ...]:
+    if getattr(values, "dtype", None) == "float64":  # A ranking of many series has millions of cells.
+        return tuple([value if value == value else None for value in values.tolist()])  # type: ignore[attr-defined]
     values = values.tolist() if hasattr(values, "tolist") else values
     plain = (value.item() if hasattr(value, "item") else value for value in values)
     return tuple(None if value != value else value for value in plain)

@@ -10,6 +10,7 @@ from saol_es.model.events import (
     ABSENT,
     CORRECTED,
     DECIDED,
+    DECISION,
     FOREIGN,
     KIND,
     KNOWN,
@@ -38,6 +39,7 @@ WILD, COMMITTED_LATE = 18, 19
 # they became known, and how many microseconds after their own time that was.
 LAG_ROUNDS, KNOWN_OUTCOMES, KNOWN_LAG = range(20, 23)
 TOTALS = 23
+_TIMES_THE_FORECAST = 10
 # The fields of `loss_measures` behind the totals from LOSS to AVERAGE_ERROR.
 _ISSUED_FIELDS = (
     *("loss", "own_loss", "expected_loss", "average_loss", "squared_error", "absolute_error", "error"),
@@ -136,7 +138,10 @@ class Sums:
             totals[COMMITTED_LATE] = np.count_nonzero(is_overdue & (kinds == DECIDED) & ~foreign)
         if (errors := ours.values.get("error")) is not None:
             average = ours.values.get("average_error", errors)
-            totals[WILD] = np.count_nonzero(wild_outcomes(errors[scored], average[scored]))
+            is_wild = wild_outcomes(errors[scored], average[scored])
+            if settings.series:  # A large series' usual errors can be far beyond those of its neighbours.
+                is_wild &= (np.abs(errors) > _TIMES_THE_FORECAST * np.abs(records[:, DECISION]))[scored]
+            totals[WILD] = np.count_nonzero(is_wild)
         return sums
 
     @classmethod
