@@ -28,7 +28,7 @@ def panel_rounds(selection: Selection, by_quantiles: bool) -> Floats:
 
 
 def _losses(selection: Selection, by_quantiles: bool) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
-    """Each batch's records, and in each of them our loss, the plain average's, and the mean of the experts'."""
+    """Each batch's records, and in each of them our loss, the plain average's, and the experts' mean."""
     if not by_quantiles:
         for _, records, scores in selection.scored_by_name():
             yield records, scores.issued, scores.average, mean_of_present(scores.experts)
@@ -63,7 +63,7 @@ def panel_of(streams: Sequence[Floats], settings: Settings) -> Panel | None:
 
 
 def ranked_series(tables: Tables, names: Mapping[float, str]) -> Table:
-    """A row for each series with a scored round, from the scorer's sums by series. The least skill is first."""
+    """A row for each series with a scored round, from the sums by series. The least skill is first."""
     ours, experts = tables["issued"], tables["experts"].take(best_first(tables["experts"], tables["issued"]))
 
     def spread(table: SumTable, values: Any) -> Any:

@@ -101,7 +101,7 @@ class HubRows:
         self._own_tasks = {name: Task(levels[own | ~own.any()].tolist()) for name, own in given.items()}
         types = {column: pa.string() for key in self._targets.values() for column in key}
         if "horizon" in types and all(
-            _WHOLE_NUMBER.fullmatch(key["horizon"] or "0") for key in self._targets.values()
+            _WHOLE_NUMBER.fullmatch(key.get("horizon") or "0") for key in self._targets.values()
         ):
             types["horizon"] = pa.int32()
         times = {

@@ -117,7 +117,7 @@ def enough_rounds(rounds: Any, most_shared: Any) -> Any:
 
 
 def best_first(experts: SumTable, whole: SumTable, field: str = "loss") -> Ints:
-    """An order of the rows: in each group, the experts by how far they were ahead of us, with the brief ones last.
+    """An order of the rows: in each group, the experts furthest ahead of us first, and brief ones last.
 
     `whole` has a row for each group, with its scored rounds.
     """

@@ -58,7 +58,7 @@ def rival_measures(settings: Settings, records: Floats, ours: Measures, newest_k
 
 
 def newest_known_outcomes(stream: StreamHistory) -> Floats:
-    """For each kept round, the latest outcome of its own series among those that its decision could learn from.
+    """For each kept round, the latest outcome of its own series that its decision could learn from.
 
     It is NaN where there was none. Where an outcome is not one number, it is 0 if there was any.
     """
@@ -113,7 +113,7 @@ class _Following:
             return np.empty(0)
         firsts, size, places = self._first_to_learn(rounds, outcomes), len(rounds), np.arange(len(outcomes))
         ours, theirs = np.split(numbered(np.append(rounds[:, SERIES], outcomes["series"])), [size])
-        # With the rounds put series by series: for each, the last of the sorted outcomes that it knows, or -1.
+        # For each round, taken series by series: the last of the sorted outcomes that it knows, or -1.
         order, newest = ours.argsort(kind="stable"), np.full(size + 1, -1)
         np.maximum.at(newest, (ours[order] * size + order).searchsorted(theirs * size + firsts), places)
         newest[order] = np.maximum.accumulate(newest[:-1])

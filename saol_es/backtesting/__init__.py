@@ -49,7 +49,7 @@ class Backtest(Displayed):
         scores: A `Table` with a row for "combined", "average", "mlpol", "median", "last outcome" and each
             expert. It has `rmse`, `mae`, `bias`, `skill`, `mean_weight`, and a Diebold-Mariano test against
             "combined" (`dm`, `p_value`). Its `to_pandas()` and `to_polars()` make a data frame of it.
-            A panel's leads with `scaled_loss`, which is what is tested, and the share of series that we `won`.
+            A panel's leads with `scaled_loss`, which is tested, and the share of series that we `won`.
         decisions: A row for each round, with its `decision`, any quantiles, `outcome` and `loss`. It is the
             kind of frame that came in, or an Arrow table. Where each round came from one row of a frame,
             the rows and the index are that frame's, and a row that made no round is blank.
@@ -86,7 +86,7 @@ class Backtest(Displayed):
         return str(self.verdicts[0])
 
     def scores_by(self, by: str) -> Table:
-        """The scores within each "stream", "series", "horizon", "day", "week", "month", "quarter" or "year"."""
+        """The scores within each "stream", "series", "horizon", or period from "day" to "year"."""
         require_split(by)
         return ScoreTable.of(scores_of(self._forecasts("scores_by"), self.audit, by), self.audit)
 

@@ -53,7 +53,7 @@ def figure_of(contest: Contest, stream: str | None, series: str | None, horizon:
 def _chosen(
     contest: Contest, stream: str | None, series: str | None, horizon: str | None
 ) -> tuple[Ints, str]:
-    """The rounds of one stream, series and horizon, by default the first of each, and a title that names them."""
+    """The rounds of one stream, series and horizon, by default the first of each, and their title."""
     streams = dict(zip(contest.stream_names, range(len(contest.stream_names)), strict=True))
     stream, title = _one_of("stream", stream, list(streams))
     rows = np.flatnonzero(contest.streams == streams[stream])

@@ -121,9 +121,9 @@ def _of_panel(panel: Panel | None, rows: Rows, figure: str) -> str:
         return ""
     ours, average = rows[COMBINED][figure], rows[AVERAGE]
     return (
-        f" It beat the plain average in {average['won']:.0%} of the {panel.series:,} series. In the data's units, "
-        f"where large series count most, the {title_of(figure)} is {_shown(figure, ours)}, "
-        f"{compared(average[_beside(figure)], average[figure])} the plain average's."
+        f" It beat the plain average in {average['won']:.0%} of the {panel.series:,} series. "
+        f"In the data's units, where large series count most, the {title_of(figure)} is "
+        f"{_shown(figure, ours)}, {compared(average[_beside(figure)], average[figure])} the plain average's."
     )
 
 

@@ -19,7 +19,7 @@ _OF_POINTS = [
 ]
 _KEYS = {
     "won": (
-        "Scaled scores count each series in units of its experts' mean score, so that small series matter too. "
+        "Scaled scores count each series in units of its experts' mean, so that small series matter too. "
         "They are what is tested. Won is the share of series in which combined did better than that row."
     ),
     "skill": "Skill is the share of the plain average's loss that is saved.",
