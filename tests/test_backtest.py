@@ -378,7 +378,7 @@ def test_labels_are_scored_by_their_error_rate():
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (forecasts(5), {"by": "fortnight"}, "stream or horizon"),
+        (forecasts(5), {"by": "fortnight"}, "stream or series or horizon"),
         (forecasts(5), {"by": "horizon"}, "issued="),
         (forecasts(5), {"by": "month"}, "no time"),
         ([{"y": None, "a": 1.0}], {}, "nothing to score"),

@@ -88,7 +88,11 @@ class Question:
     def tips(self, history: History) -> dict[str, Tip]:
         """The streams that there were at the moment asked about."""
         tips = history.tips()
-        return {name: tips[name] for name in tips if name in self.as_of.streams} if self.as_of else tips
+        return {
+            name: tips[name]
+            for name in history.stream_names()
+            if not self.as_of or name in self.as_of.streams
+        }
 
     def seen(self, stream: StreamHistory) -> StreamHistory:
         """The stream as it was at the moment asked about."""

@@ -138,11 +138,9 @@ class StreamEvents:
             yield self.blocks.events_of(block).slice(start, stop)
 
     def head_after(self, events: int) -> bytes:
-        """The stream's head as it was after that many events. Of pruned ones, only at a block's end."""
-        if 0 < events <= self.pruned.events:
-            for envelope in self.blocks.envelopes(0, self.pruned.block):
-                if envelope.tip.events == events:
-                    return envelope.tip.head
+        """The stream's head as it was after that many events. Of pruned ones, only after the last."""
+        if 0 < events == self.pruned.events:
+            return self.pruned.head
         block = self.blocks[self.blocks.number_with_event(events)]
         return block.head_after(events - block.header.events_before)
 
