@@ -1,56 +1,35 @@
-"""Estimates of what each arm would have lost, from the plays and their logged propensities."""
+"""Estimates of what each arm would have lost, from the plays and their logged chances."""
 
 import numpy as np
 
-from saol_es.model.events import FOREIGN, PAIRED, PROPENSITY, Floats
-from saol_es.model.problems import issued_decisions
+from saol_es.model.events import PAIRED
+from saol_es.model.sum_tables import SumTable
 from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.standing import Fit, Rival
+from saol_es.replay.off_policy import Estimator, sum_rewards
 
-_METHOD = "each arm's loss is estimated from its plays, by self-normalised inverse propensity weights"
-
-
-def _weights(records: Floats) -> tuple[Floats, Floats, Floats]:
-    """Presence and importance weights, with a row for each arm and one for our own rule; and propensities."""
-    shares, rounds = PAIRED.context(records).T, np.arange(len(records))
-    played, is_foreign = issued_decisions(records).astype(np.int64), ~np.isnan(records[:, FOREIGN])
-    our_chances = np.nan_to_num(shares[played, rounds])
-    chances = np.where(is_foreign, records[:, PROPENSITY], our_chances)
-    present = np.vstack([~np.isnan(shares), np.ones(len(records))])
-    weights = np.zeros_like(present)
-    weights[played, rounds], weights[-1] = 1 / chances, our_chances / chances
-    return present, weights * present, chances
+_METHOD = "each arm's loss is a doubly robust estimate, which allows for the rewards that never came"
 
 
 def fit(selection: Selection, rounds: int) -> Fit:
-    settings, arms = selection.settings, selection.stream.columns
-    low, high = settings.bounds or (0.0, 1.0)
-    sums, heaviest = np.zeros((7, len(arms) + 1)), np.zeros(len(arms) + 1)
-    for records, scores in selection.scored():
-        present, weights, chances = _weights(records)
-        excess, spreads = scores.issued - low, weights * weights * (1 - chances)
-        spreads[-1] *= ~np.isnan(records[:, FOREIGN])  # Our own plays' losses are known.
-        sums += [
-            *(present.sum(axis=1), present @ scores.issued, weights.sum(axis=1), weights @ excess),
-            *(spreads.sum(axis=1), spreads @ excess, spreads @ (excess * excess)),
-        ]
-        heaviest = np.maximum(heaviest, spreads.max(axis=1))
-    shared, ours, mass, weighted, spread, first_moment, second_moment = sums
-    played = np.flatnonzero(mass[:-1] > 0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        means = np.where(mass > 0, weighted / mass, (high - low) / 2)
-        scatter = np.maximum(second_moment - 2 * means * first_moment + means * means * spread, 0.0)
-        variances = np.where(mass > 0, scatter * (shared / mass) ** 2, 0.0)
-    # A few plays can agree by luck. So allow for one more of the rarest kind, and for the rounds that no
-    # play stands for, being off by half the range.
-    variances += ((high - low) / 2) ** 2 * (heaviest + np.maximum(shared - mass, 0.0) ** 2)
-    columns = np.stack([shared, shared * (low + means), ours, variances]).T.tolist()
-    rivals = [Rival(count, loss, our, our, variance=variance) for count, loss, our, variance in columns]
-    unplayed = np.count_nonzero(shared[:-1]) - len(played)
-    note = f"; arms never played ({unplayed:,}) are left out" if unplayed else ""
-    return Fit(
-        {arms[arm]: rivals[arm] for arm in played},
-        Comparator(method=_METHOD + note, is_exact=False),
-        shadow=rivals[-1],
-    )
+    """Each arm is the policy of playing it whenever it is offered. The shadow is this log's own rule."""
+    estimator, of_arms, of_shadow = Estimator(sum_rewards(selection.batches())), [], []
+    for batch in selection.batches():
+        shares = PAIRED.context(batch.records).T
+        of_arms.append(SumTable.of(estimator.measures(batch, np.where(np.isnan(shares), shares, 1.0))))
+        of_shadow.append(SumTable.of(estimator.measures(batch, shares)))
+    arms, own = SumTable.joining(of_arms), SumTable.joining(of_shadow)
+    rows = zip(arms.row_names, np.column_stack([arms["share"], arms["weight"], *estimator.estimate(arms)]).tolist(), strict=True)
+    rivals = {
+        arm: Rival(offered, loss, issued, issued, variance=variance)
+        for arm, (offered, weight, loss, issued, variance, without_chance) in rows
+        if weight and not without_chance
+    }
+    left_out = len(arms) - len(rivals)
+    note = f"; arms with no reward, or no chance in some rounds ({left_out:,}), are left out" * bool(left_out)
+    # The shadow's loss is shown beside the sum of the rewards that came, so it is put on the same rounds.
+    loss, issued, variance, without_chance = (float(field.sum()) for field in estimator.estimate(own))
+    scale, seen = rounds / own.total("share"), estimator.rewards.total("loss")
+    shadow = Rival(rounds, seen + scale * (loss - issued), seen, seen, variance=scale * scale * variance)
+    return Fit(rivals, Comparator(method=_METHOD + note, is_exact=False), None if without_chance else shadow)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+from attrs import evolve
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, PAIRED, PROPENSITY, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, point_loss
+from saol_es.model.names import LEAST_CATEGORY, is_feature
 from saol_es.model.options import Option
 from saol_es.model.problems.base import (
     BadValue,
@@ -23,6 +25,7 @@ _NO_PROPENSITY = (
     Option("propensity"),
     ".",
 )
+_TOO_LARGE = f"{{}} is not a finite number within ±{MAX_MAGNITUDE:g}."
 
 
 class _Choice(ProblemType):
@@ -30,7 +33,7 @@ class _Choice(ProblemType):
     is_paired = is_choice = True
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
-        shares, losses = PAIRED.context(record), PAIRED.feedback(record)
+        shares, losses = PAIRED.context(record), _losses_of_present(record)
         return {"weight": shares, "loss": losses, "contribution": shares * losses}
 
     def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
@@ -73,11 +76,25 @@ class Bandit(_Choice):
     rival_figures = ("standard_error",)
     has_propensities = True
 
+    def needs_bounds(self, learner: str) -> bool:
+        return learner != "default"
+
     def score(self, settings: LossSettings, records: Floats) -> Scores:
-        losses, played = _losses_of_present(records), issued_decisions(records)
-        issued = np.where(np.isnan(records[:, OUTCOME]), _picked(losses, played), records[:, OUTCOME])
-        own = np.where(played == records[:, DECISION], issued, ABSENT)
-        return Scores(issued, own, issued, np.full(len(records), ABSENT), losses[:0])
+        issued = played_losses(records)
+        own = np.where(issued_decisions(records) == records[:, DECISION], issued, ABSENT)
+        return Scores(issued, own, issued, np.full(len(records), ABSENT), np.empty((0, len(records))))
+
+    def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
+        """A feature is no loss, so it has no bounds, and a category's code is no number at all."""
+        features = [place for place, name in enumerate(events.columns) if is_feature(name)]
+        if features:
+            events = evolve(events, records=events.records.copy())
+            values = PAIRED.feedback(events.records)[:, features]
+            names = tuple(events.columns[place] for place in features)
+            is_category = (values >= LEAST_CATEGORY) & (values < 2 * LEAST_CATEGORY)
+            yield from where((np.abs(values) > MAX_MAGNITUDE) & ~is_category, values, names, _TOO_LARGE)
+            PAIRED.feedback(events.records)[:, features] = ABSENT
+        yield from super().bad_values(settings, events)
 
 
 class Convex(ProblemType):
@@ -93,6 +110,12 @@ class Convex(ProblemType):
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         own = point_loss(settings)(PAIRED.context(records), PAIRED.feedback(records))
         return Scores(own, own, own, np.full(len(records), ABSENT), np.empty((0, len(records))))
+
+
+def played_losses(records: Floats) -> Floats:
+    """A bandit's reward is the round's outcome, or else the played arm's own loss."""
+    of_arm = _picked(_losses_of_present(records), issued_decisions(records))
+    return np.where(np.isnan(records[:, OUTCOME]), of_arm, records[:, OUTCOME])
 
 
 def _losses_of_present(records: Floats) -> Floats:

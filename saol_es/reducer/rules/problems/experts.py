@@ -3,6 +3,7 @@
 from typing import Any
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
 from saol_es.reducer.draws import uniform
@@ -15,11 +16,23 @@ from saol_es.reducer.trace import Draw
 
 # Keeps an importance-weighted loss finite, whatever propensity another system reports.
 _LEAST_PROPENSITY = 1e-12
+NO_COLUMN = -1
 
 
 class Memo(Struct):
     played = integer()
     probability = number()
+
+    def draw(self, shares: Array[float], record: PairedRecord, chance: float) -> None:
+        """Write the shares into the record, with the column on which a number in [0, 1) falls."""
+        remaining, played = chance, 0
+        for column in range(len(shares)):
+            pair, share = record.pairs[column], smaller(shares[column], 1.0)
+            pair.share = where(is_present(pair.share), share, ABSENT)
+            played = column if (share > 0.0) & (remaining >= 0.0) else played
+            remaining -= share
+        record.decision = self.played = played
+        self.probability = record.pairs[played].share
 
 
 class Work(Struct):
@@ -50,14 +63,7 @@ class Experts(Problem):
         self, memo: Memo, work: Work, mixture: Array[float], record: PairedRecord, round_number: int
     ) -> None:
         """Draw from the mixture, which is the same in law as drawing an interval and then its expert."""
-        remaining, played = uniform(self.settings.key, round_number), 0
-        for column in range(len(mixture)):
-            pair, share = record.pairs[column], smaller(mixture[column], 1.0)
-            pair.share = where(is_present(pair.share), share, ABSENT)
-            played = column if (share > 0.0) & (remaining >= 0.0) else played
-            remaining -= share
-        record.decision = memo.played = played
-        memo.probability = record.pairs[played].share
+        memo.draw(mixture, record, uniform(self.settings.key, round_number))
 
     def finish_description(self, work: Work, record: PairedRecord, weights: Array[float]) -> None:
         """The weights are the recorded distribution, to the bit."""
@@ -125,5 +131,59 @@ class Bandit(Experts):
         return is_present(loss)
 
 
+class Tally(Struct):
+    plays = number()
+    rewards = number()
+
+
+class CountingMemo(Memo):
+    # How often the issued arm had been played, with this round.
+    plays = number()
+
+
 class RevisedBandit(Bandit):
-    """Revision 2."""
+    """Revision 2 estimates gains, as Auer et al. do, so a reward that never comes earns its arm nothing.
+
+    Those that come are divided by the arm's rate of arrival, so it is not punished for the others either.
+    """
+
+    memo_type = CountingMemo
+
+    tallies = array(part(Tally), per_column)
+
+    def issue(self, memo: Any, work: Work, mixture: Array[float], record: PairedRecord, round_number: int) -> None:
+        memo.draw(mixture, record, uniform(self.settings.key, round_number))
+        column = issued_column(record, memo.played)
+        if column != NO_COLUMN:
+            self.tallies[column].plays += 1.0
+            memo.plays = self.tallies[column].plays
+
+    def review(self, memo: Any, work: Work, mixture: Array[float], record: PairedRecord) -> bool:
+        column = issued_column(record, memo.played)
+        probability = where(is_present(record.foreign), record.propensity, memo.probability)
+        if column == NO_COLUMN or not is_present(reward_of(record, column)):
+            return False
+        tally = self.tallies[column]
+        tally.rewards += 1.0
+        # Later plays are left out, as their rewards may be on the way. An expired round has lost its count.
+        rate = smaller((tally.rewards + 1.0) / (where(memo.plays > 0.0, memo.plays, tally.plays) + 1.0), 1.0)
+        gain = (1.0 - self.unit_loss(reward_of(record, column))) / larger(probability * rate, _LEAST_PROPENSITY)
+        self.prepare(memo, work, record)
+        work.advice.values[column] = -gain
+        for other in range(len(work.scored)):
+            work.scored[other] = work.advice.values[other]
+        return True
+
+
+@step
+def issued_column(record: PairedRecord, own: int) -> int:
+    """The arm that another system played, or else our own; or NO_COLUMN, if that was not on offer."""
+    issued = where(is_present(record.foreign), record.foreign, float(own))
+    if 0.0 <= issued < len(record.pairs) and is_present(record.pairs[int(issued)].share):
+        return int(issued)
+    return NO_COLUMN
+
+
+@step
+def reward_of(record: PairedRecord, column: int) -> float:
+    return where(is_present(record.outcome), record.outcome, record.pairs[column].feedback)
