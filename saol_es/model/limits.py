@@ -3,6 +3,9 @@
 # Rules sum fourth powers of values, which must stay finite.
 MAX_MAGNITUDE = 1e60
 MAX_COLUMNS = 10_000
+# A router keeps a square matrix of its features for each arm. Categories past the last have no offsets.
+MAX_FEATURES = 100
+MAX_CATEGORIES = 16_384
 MAX_LABELS = 1_000
 MAX_LEVELS = 199
 MAX_NAME_BYTES = 1_024

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import evolve
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, PAIRED, PROPENSITY, Events, Floats
-from saol_es.model.limits import MAX_MAGNITUDE
+from saol_es.model.limits import MAX_FEATURES, MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, point_loss
 from saol_es.model.names import LEAST_CATEGORY, is_feature
 from saol_es.model.options import Option
@@ -25,6 +25,7 @@ _NO_PROPENSITY = (
     Option("propensity"),
     ".",
 )
+_TOO_MANY = f"a stream takes at most {MAX_FEATURES} features, and this would be one more."
 _TOO_LARGE = f"{{}} is not a finite number within ±{MAX_MAGNITUDE:g}."
 
 
@@ -93,6 +94,8 @@ class Bandit(_Choice):
             names = tuple(events.columns[place] for place in features)
             is_category = (values >= LEAST_CATEGORY) & (values < 2 * LEAST_CATEGORY)
             yield from where((np.abs(values) > MAX_MAGNITUDE) & ~is_category, values, names, _TOO_LARGE)
+            extra = values[:, MAX_FEATURES:]
+            yield from where(~np.isnan(extra), extra, names[MAX_FEATURES:], _TOO_MANY)
             PAIRED.feedback(events.records)[:, features] = ABSENT
         yield from super().bad_values(settings, events)
 

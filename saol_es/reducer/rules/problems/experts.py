@@ -151,7 +151,9 @@ class RevisedBandit(Bandit):
 
     tallies = array(part(Tally), per_column)
 
-    def issue(self, memo: Any, work: Work, mixture: Array[float], record: PairedRecord, round_number: int) -> None:
+    def issue(
+        self, memo: Any, work: Work, mixture: Array[float], record: PairedRecord, round_number: int
+    ) -> None:
         memo.draw(mixture, record, uniform(self.settings.key, round_number))
         column = issued_column(record, memo.played)
         if column != NO_COLUMN:
@@ -167,7 +169,9 @@ class RevisedBandit(Bandit):
         tally.rewards += 1.0
         # Later plays are left out, as their rewards may be on the way. An expired round has lost its count.
         rate = smaller((tally.rewards + 1.0) / (where(memo.plays > 0.0, memo.plays, tally.plays) + 1.0), 1.0)
-        gain = (1.0 - self.unit_loss(reward_of(record, column))) / larger(probability * rate, _LEAST_PROPENSITY)
+        gain = (1.0 - self.unit_loss(reward_of(record, column))) / larger(
+            probability * rate, _LEAST_PROPENSITY
+        )
         self.prepare(memo, work, record)
         work.advice.values[column] = -gain
         for other in range(len(work.scored)):

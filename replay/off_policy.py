@@ -1,0 +1,127 @@
+"""The one estimate of what another policy would have lost, where a log has only the played arms' losses.
+
+It is doubly robust (Dudik, Langford and Li, 2011). An arm is charged a mean loss in every round that the
+policy gives it, and that is corrected by each reward's residual, weighted by
+
+    the policy's chance of the arm / (the logged chance * the arm's rate of arrival).
+
+The mean is fitted with the same weights, so the corrections add up to 0 over all the rounds.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from saol_es.model.events import DECIDED, FOREIGN, KIND, PAIRED, PROPENSITY, Events, Floats
+from saol_es.model.problems import issued_decisions
+from saol_es.model.problems.paired import played_losses
+from saol_es.model.sum_tables import Measures, SumTable
+
+# Another system's plays must fall short of the policy's by this many standard errors to show that it
+# never makes some of the policy's choices.
+_SURE = 5.0
+
+
+def _plays(records: Floats) -> tuple[Floats, Floats]:
+    """With a row for each column: 1 where it was played, and its loss there, if that has arrived."""
+    columns = np.arange(PAIRED.context(records).shape[1])[:, None]
+    is_played = columns == issued_decisions(records)
+    return 1.0 * is_played, np.where(is_played & (records[:, KIND] != DECIDED), played_losses(records), np.nan)
+
+
+def sum_rewards(batches: Iterable[Events]) -> SumTable:
+    """For each arm that was played: its `rounds`, its `rewards`, and the sums of their losses and squares."""
+    tables = [SumTable.of(_reward_measures(Events(np.empty((0, PAIRED.header)), ())))]
+    return SumTable.joining(tables + [SumTable.of(_reward_measures(batch)) for batch in batches])
+
+
+def _reward_measures(rounds: Events) -> Measures:
+    played, losses = _plays(rounds.records)
+    arrived = np.where(played > 0, ~np.isnan(losses), np.nan)
+    return Measures(rounds.columns, {"rewards": arrived, "loss": losses, "squares": losses * losses})
+
+
+def _by_arm(arms: Sequence[str], table: SumTable, values: Floats, otherwise: float) -> Floats:
+    """The value in each arm's row of a table, or `otherwise` where it has none."""
+    known = {arm: value for arm, value in zip(table.row_names, values, strict=True) if np.isfinite(value)}
+    return np.array([known.get(arm, otherwise) for arm in arms])
+
+
+class Estimate(NamedTuple):
+    """Each field has a number for each arm. The variance is that of `loss - issued_loss`."""
+
+    loss: Floats
+    issued_loss: Floats
+    variance: Floats
+    # The rounds in which the policy chose the arm, and the log could not have.
+    without_chance: Floats
+
+
+@frozen
+class Estimator:
+    # From `sum_rewards`, over the rounds that are to be compared.
+    rewards: SumTable
+
+    def _mean(self, field: str) -> float:
+        return self.rewards.total(field) / max(self.rewards.total("rewards"), 1)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def measures(self, rounds: Events, policy: Floats) -> Measures:
+        """What to sum. `policy` has a row for each column, with its chances, and NaN where it is not offered."""
+        records, rewards = rounds.records, self.rewards
+        rates = _by_arm(rounds.columns, rewards, rewards["rewards"].clip(1) / rewards["rounds"], 1.0)[:, None]
+        means = _by_arm(rounds.columns, rewards, rewards["loss"] / rewards["rewards"], self._mean("loss"))
+        (played, losses), is_foreign = _plays(records), ~np.isnan(records[:, FOREIGN])
+        # Another system tells only the chance of what it played, so each play stands for 1 / chance rounds.
+        chances = np.where(is_foreign, records[:, PROPENSITY], PAIRED.context(records).T)
+        reached = np.where(chances > 0, policy * np.where(is_foreign, played / chances, 1.0), 0.0)
+        weights = np.where(np.isnan(losses), 0.0, policy / (chances * rates))
+        spreads, residuals = weights * weights * (1 - chances * rates), (losses - means[:, None]) / rates
+        return Measures(
+            rounds.columns,
+            {
+                "share": policy,
+                "weight": weights,
+                "weighted_loss": weights * losses,
+                "spread": spreads,
+                "spread_loss": spreads * losses,
+                "spread_squares": spreads * losses * losses,
+                "expected_spread": reached * policy * (1 / (chances * rates) - 1),
+                "unreached": policy - reached,
+                "unreached_variance": is_foreign * reached * reached * (1 - chances),
+                "issued_loss": policy * (means @ played + np.nansum(residuals, axis=0)),
+                "issued_variance": policy * np.nansum(residuals * residuals * (1 - rates), axis=0),
+            },
+        )
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimate(self, sums: SumTable) -> Estimate:
+        """From the sums of `measures`, in one group."""
+        means, scales = self._fit(sums)
+        scatter = sums["spread_squares"] - 2 * means * sums["spread_loss"] + means * means * sums["spread"]
+        # Rare plays can agree by luck, or not happen at all. So the variance is at least what the logged
+        # chances lead one to expect, and what the rounds that no reward stands for could add.
+        missed = (sums["share"] - sums["weight"]).clip(0)
+        noise = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
+        variance = np.maximum(scatter * scales**2, noise * np.maximum(sums["expected_spread"], missed**2))
+        is_unreached = sums["unreached"] > _SURE * np.sqrt(sums["unreached_variance"])
+        return Estimate(
+            sums["share"] * means,
+            sums["issued_loss"],
+            variance + sums["issued_variance"],
+            is_unreached * sums["unreached"],
+        )
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def loss_in(self, part: SumTable, whole: SumTable) -> float:
+        """The policy's loss in some of the rounds, by the fit to all of them, so that parts add up."""
+        means, scales = (_by_arm(part.row_names, whole, values, 0.0) for values in self._fit(whole))
+        return float(np.sum(part["share"] * means + scales * (part["weighted_loss"] - means * part["weight"])))
+
+    def _fit(self, sums: SumTable) -> tuple[Floats, Floats]:
+        """Each arm's mean loss where the policy chooses it, and what makes its weights add up to those rounds."""
+        is_seen = sums["weight"] > 0
+        means = np.where(is_seen, sums["weighted_loss"] / sums["weight"], self._mean("loss"))
+        return means, np.where(is_seen, sums["share"] / sums["weight"], 0.0)
