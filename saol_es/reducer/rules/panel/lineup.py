@@ -1,0 +1,100 @@
+"""Keeping forecasts near the experts' median, unless an expert has earned its way out."""
+
+from saol_es.reducer.compiler.compiling import step
+from saol_es.reducer.compiler.lanes import larger, smaller
+from saol_es.reducer.compiler.structs import Array, Struct, array, number, part, per_column
+from saol_es.reducer.portable import clip, flushed, is_present
+from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM, gap
+from saol_es.reducer.rules.forecast_2.screen import median
+from saol_es.reducer.rules.panel.series import Series, moved
+
+# In scales, or in the experts' median distance from their median if that is more. A forecast is clipped
+# to the radius, and beyond the limit it is a departure.
+_RADIUS, _LIMIT = 5.0, 8.0
+
+
+@step
+def median_with(values: Array[float], count: int, casting_vote: float) -> float:
+    """The median of the first values, which it overwrites. The vote counts if their number is even."""
+    values[count] = casting_vote
+    return median(values, count | 1)
+
+
+class Lineup(Struct):
+    """How one round's forecasts lie."""
+
+    median = number()
+    limit = number()
+    # The median; or the mean of the departures that are followed, and then the radius is 0.
+    centre = number()
+    radius = number()
+    # The mean size of the deviations.
+    spread = number()
+
+    def deviation(self, forecast: float) -> float:
+        return clip(gap(forecast, self.centre), -self.radius, self.radius)
+
+    def departure(self, forecast: float) -> float:
+        """How many limits a forecast lies from the median, or 0 if that is within one or it is absent."""
+        distance = abs(flushed(forecast) - self.median)
+        return distance / self.limit if distance > self.limit > 0.0 else 0.0
+
+
+class Trust(Struct):
+    """How one expert's departures have turned out, in all series."""
+
+    departures = number()
+    share_true = number()
+    largest_true = number()
+
+
+class Screen(Struct):
+    trusts = array(part(Trust), per_column)
+
+    def line_up(
+        self, lineup: Lineup, series: Series, context: Array[float], average: float, scratch: Array[float]
+    ) -> None:
+        """At least one forecast must be present."""
+        count = 0
+        for column in range(len(context)):
+            scratch[count] = flushed(context[column])
+            count += is_present(context[column])
+        centre = median_with(scratch, count, series.known_outcome if series.times else average)
+        count, furthest = 0, 0.0
+        for column in range(len(context)):
+            scratch[count] = abs(flushed(flushed(context[column]) - centre))
+            count, furthest = count + is_present(context[column]), larger(scratch[count], furthest)
+        unit = series.scale
+        if furthest > _RADIUS * unit:
+            unit = larger(median_with(scratch, count, 0.0), unit)
+        lineup.median = lineup.centre = centre
+        lineup.radius, lineup.limit = _RADIUS * unit, _LIMIT * unit
+        if furthest > lineup.limit:
+            self.follow_trusted(lineup, series, context)
+        summed = 0.0
+        for column in range(len(context)):
+            if is_present(context[column]):
+                summed += abs(lineup.deviation(context[column]))
+        lineup.spread = flushed(summed / count)
+
+    def follow_trusted(self, lineup: Lineup, series: Series, context: Array[float]) -> None:
+        """Follow experts whose departures mostly come true, unless these are far larger than those were."""
+        count = 0.0
+        for column in range(len(context)):
+            trust = self.trusts[column]
+            is_trusted = trust.share_true + series.standings[column].credit > 0.5
+            if is_trusted and 0.0 < lineup.departure(context[column]) <= FAR * trust.largest_true:
+                count += 1.0
+                lineup.centre = moved(lineup.centre if count > 1.0 else 0.0, context[column], count)
+                lineup.radius = 0.0
+
+    def learn(self, lineup: Lineup, series: Series, context: Array[float], outcome: float) -> None:
+        for column in range(len(context)):
+            departure = lineup.departure(context[column])
+            if departure:
+                trust, standing = self.trusts[column], series.standings[column]
+                came_true = 1.0 * (abs(outcome - context[column]) < 0.25 * abs(outcome - lineup.median))
+                trust.departures = smaller(trust.departures + 1.0, MEDIUM)
+                trust.share_true = moved(trust.share_true, came_true, trust.departures + 1.0)
+                trust.largest_true = larger(came_true * departure, trust.largest_true)
+                standing.credit = moved(standing.credit, came_true - trust.share_true, 2.0)

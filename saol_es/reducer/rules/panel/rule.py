@@ -1,0 +1,288 @@
+"""The order of the steps: line the forecasts up, mix, correct, and let the net decide; then learn each."""
+
+import math
+from typing import Any
+
+from saol_es.model.events import ABSENT
+from saol_es.reducer.compiler.lanes import larger, smaller, sqrt
+from saol_es.reducer.compiler.structs import (
+    Array,
+    Struct,
+    array,
+    clear,
+    integer,
+    number,
+    outlined,
+    part,
+    per_key,
+    remembered,
+    shared,
+    size_of,
+)
+from saol_es.reducer.constants import Constants
+from saol_es.reducer.portable import clip, flushed, is_present
+from saol_es.reducer.records import ExpertQuantilesRecord, PlainRecord
+from saol_es.reducer.rule import Rule
+from saol_es.reducer.rules.forecast_2.common import gap
+from saol_es.reducer.rules.forecast_2.net import Net, Wager
+from saol_es.reducer.rules.forecast_3 import default_forecast
+from saol_es.reducer.rules.keys import UNKNOWN, Keys
+from saol_es.reducer.rules.panel.alone import Alone, AloneMemo, one_if_few, per_key_if_few
+from saol_es.reducer.rules.panel.correcting import Correction, Corrector
+from saol_es.reducer.rules.panel.learning import LARGEST_ERROR, Lesson
+from saol_es.reducer.rules.panel.lineup import Lineup, Screen
+from saol_es.reducer.rules.panel.mixing import Mixer, Mixture
+from saol_es.reducer.rules.panel.quantiles import FromExperts, Guesses, PanelQuantiles, QuantileWork
+from saol_es.reducer.rules.panel.series import Series
+from saol_es.reducer.rules.quantiles.possible import Range
+from saol_es.reducer.rules.scoring import Scoring
+from saol_es.reducer.trace import Candidate
+
+# A time is taken to have at least this many outcomes, so that a small panel remembers enough of them.
+_LEAST_TIME = 16.0
+
+
+class Memo(Struct):
+    alone = array(part(AloneMemo), one_if_few)
+    guesses = array(part(Guesses), 0)
+    correction = part(Correction)
+    lineup = part(Lineup)
+    mixture = part(Mixture)
+    wager = part(Wager)
+    # The series' number, or UNKNOWN if no expert was present.
+    series = integer()
+    age = number()
+    is_timely = integer()
+
+
+class Work(Struct):
+    alone: Any = part(Struct)
+    lesson = part(Lesson)
+    quantiles = part(QuantileWork)
+    scratch = array(number(), lambda shape: shape.columns + 1)
+
+
+class Pooled(Rule):
+    """Combine the forecasts of many series, which share weights, a correction and the shape of quantiles.
+
+    One net guards all the series, in the loss's own units, so the bound is on their summed regret.
+    """
+
+    settings = shared(Constants)
+    screen = part(Screen)
+    mixer = part(Mixer)
+    corrector = part(Corrector)
+    net = part(Net)
+    possible = part(Range)
+    # How many outcomes were the newest of their series; how often the outcomes' time has changed, and to what.
+    news = number()
+    times = integer()
+    last_time = number()
+    keys = part(Keys)
+    series = array(part(Series), per_key)
+    alone = array(part(Alone), per_key_if_few)
+
+    def needs_room(self, record: Any) -> bool:
+        return self.keys.room() == 0 and self.keys.find(record.series()) == UNKNOWN
+
+    def has_series(self, memo: Memo) -> bool:
+        return 0 <= memo.series < len(self.series)
+
+    def decide(self, memo: Memo, work: Work, record: Any, round_number: int) -> None:
+        memo.series, memo.is_timely = self.keys.add(record.series()), True
+        self.net.advance(round_number, self.propose(memo, work, record))
+        if self.has_series(memo):
+            series = self.series[memo.series]
+            if len(self.alone):
+                alone, own = self.alone[memo.series], memo.alone[0]
+                alone.rule.decide(own.memo, work.alone, record, series.rounds)
+                own.round, own.forecast = series.rounds, record.decision
+                memo.wager.forecast = alone.blend(
+                    own, memo.wager.forecast, series.scale, memo.age, self.keys.count
+                )
+            self.net.decide(record.context, memo.wager)
+        record.decision = memo.wager.decision if self.has_series(memo) else ABSENT
+        self.add_quantiles(memo, work, record)
+
+    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
+        memo.series, memo.is_timely = self.keys.find(record.series()), False
+        self.propose(memo, work, record)
+        if self.has_series(memo) and len(self.alone):
+            own, rounds = memo.alone[0], self.series[memo.series].rounds
+            own.round = rounds * self.alone[memo.series].rule.reconsider(own.memo, work.alone, record, rounds)
+        return self.has_series(memo)
+
+    @outlined
+    def propose(self, memo: Memo, work: Work, record: Any) -> int:
+        """Write the pooled forecast into the wager, and return how many experts are present."""
+        context, count, summed, lowest, highest = record.context, 0, 0.0, math.inf, -math.inf
+        for column in range(len(context)):
+            if is_present(context[column]):
+                count, summed = count + 1, summed + context[column]
+                lowest, highest = smaller(context[column], lowest), larger(context[column], highest)
+        if not (count and self.has_series(memo)):
+            memo.series = UNKNOWN
+            return count
+        series, lineup, correction = self.series[memo.series], memo.lineup, memo.correction
+        if memo.is_timely:
+            series.note_round(record.time)
+        memo.age, memo.wager.average = series.age(record.time), clip(flushed(summed) / count, lowest, highest)
+        self.screen.line_up(lineup, series, context, memo.wager.average, work.scratch)
+        self.mixer.mix(memo.mixture, lineup, series, context)
+        mix = memo.mixture.mix = clip(memo.mixture.mix, lowest, highest)
+        clear(correction)
+        if self.settings.offset and series.scale:
+            floor, ceiling = self.possible.floor(0.0, mix), self.possible.ceiling(mix, mix)
+            self.corrector.correct(correction, lineup, series, mix, memo.age, floor, ceiling)
+        memo.wager.forecast = mix + correction.share * correction.move
+        return count
+
+    def add_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
+        """Only a rule with quantiles does anything here, so that no other has to compile them."""
+
+    def learn_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
+        """Likewise."""
+
+    def expire(self, memo: Memo) -> None:
+        if self.has_series(memo):
+            self.series[memo.series].awaited -= 1
+            if len(self.alone):
+                self.alone[memo.series].rule.expire(memo.alone[0].memo)
+
+    def learn(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
+        if not self.has_series(memo):
+            return False
+        series = self.series[memo.series]
+        series.awaited -= memo.is_timely
+        if len(self.alone) and memo.alone[0].round:
+            own = memo.alone[0]
+            self.alone[memo.series].rule.learn(own.memo, work.alone, record, own.round, series.rounds)
+        if is_present(record.outcome):
+            self.learn_pooled(memo, work, record, series)
+        return False
+
+    @outlined
+    def learn_pooled(self, memo: Memo, work: Work, record: Any, series: Series) -> None:
+        """An expired round teaches only the mix: the rest would judge a forecast that was never issued."""
+        lineup, lesson, outcome = memo.lineup, work.lesson, record.outcome
+        lesson.outcome, lesson.age = outcome, memo.age
+        self.keep_time(series, record, lesson)
+        self.possible.learn(outcome)
+        self.screen.learn(lineup, series, record.context, outcome)
+        series.learn_scale(lineup, outcome)
+        if series.scale:
+            lesson.set_unit(sqrt(series.scale * series.scale + lineup.spread * lineup.spread), lineup.centre)
+            todays_mix = self.mixer.learn(memo.mixture, lineup, series, record.context, lesson)
+            reach = LARGEST_ERROR * lesson.unit
+            series.learn_bias(clip(gap(outcome, memo.mixture.mix), -reach, reach))
+            if memo.is_timely:
+                self.corrector.learn(memo.correction, memo.mixture.mix, todays_mix, lesson)
+            if memo.is_timely and len(self.alone):
+                self.alone[memo.series].learn_share(memo.alone[0], lesson)
+        if memo.is_timely:
+            self.net.learn(record.context, outcome, memo.wager, work.scratch)
+            self.learn_quantiles(memo, work, record)
+
+    def keep_time(self, series: Series, record: Any, lesson: Lesson) -> None:
+        """One time passes between two outcomes of a series, so series that have ended do not count."""
+        lesson.elapsed = 0.0
+        if series.note_outcome(record.time, record.outcome):
+            self.news += 1.0
+            lesson.elapsed, series.known_at = 1.0 / (self.news - series.known_at + _LEAST_TIME), self.news
+        if record.time != self.last_time:
+            self.times, self.last_time = self.times + 1, record.time if is_present(record.time) else 0.0
+        lesson.time = self.times
+
+    def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
+        if not self.has_series(memo):
+            return
+        context, wager, correction = record.context, memo.wager, memo.correction
+        pooled, share = memo.mixture.mix + correction.share * correction.move, 1.0
+        if len(self.alone):
+            own = memo.alone[0]
+            self.alone[memo.series].rule.describe(own.memo, work.alone, record, weights)
+            share = own.share_of(pooled)
+            for index in range(len(context) + 1):
+                weights[index] *= (1.0 - share) * wager.forecasters_share
+        share *= wager.forecasters_share
+        self.mixer.describe(memo.mixture, memo.lineup, self.series[memo.series], context, share, weights)
+        weights[len(context)] += share * (pooled - memo.mixture.mix)
+        count = 0
+        for column in range(len(context)):
+            count += is_present(context[column])
+        for column in range(len(context)):
+            if is_present(context[column]):
+                weights[column] += self.net.share_of(column, wager) + wager.averages_share / count
+
+    def net_sums(self) -> bytes:
+        cells, first, _ = self.net.totals.place
+        return cells[first : first + size_of(self.net.totals)].tobytes()
+
+    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
+        if not self.has_series(memo):
+            return ()
+        mixture, correction, wager = memo.mixture, memo.correction, memo.wager
+        # Each stage moves some share of the way from one proposal to another.
+        stages = [
+            (
+                "shared weights, tilted for the series",
+                mixture.steady,
+                "quick shared weights",
+                mixture.quick,
+                mixture.quick_share,
+            ),
+            (
+                "no correction",
+                mixture.mix,
+                "shared correction",
+                mixture.mix + correction.move,
+                correction.share,
+            ),
+        ]
+        pooled = mixture.mix + correction.share * correction.move
+        stages += [
+            ("the series alone", own.forecast, "pooled", pooled, own.share_of(pooled)) for own in memo.alone
+        ]
+        if staked := 1.0 - wager.forecasters_share:
+            backed = wager.forecast + (wager.decision - wager.forecast) / staked
+            stages.append(("forecaster", wager.forecast, "experts that have beaten it", backed, staked))
+        return tuple(
+            Candidate(name, None, 1, None, float(weight), float(proposal), stage)
+            for stage, (first, start, second, end, share) in enumerate(stages, 1)
+            for name, weight, proposal in ((first, 1.0 - share, start), (second, share, end))
+        )
+
+
+class PooledWithQuantiles(Pooled):
+    quantiles = part(PanelQuantiles)
+
+    def add_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
+        if self.has_series(memo):
+            self.quantiles.decide(memo, work, record, self.series[memo.series], self.times, self.possible)
+            return
+        for level in range(self.shape.quantiles):
+            record.quantiles[level] = ABSENT
+
+    def learn_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
+        self.quantiles.learn(memo, work, record, self.series[memo.series], self.possible)
+
+
+@remembered
+def panel_rule(scoring: type[Scoring], has_quantiles: bool, from_experts: bool) -> type[Rule]:
+    """The rule for a loss, with no quantiles, or with those from points or from the experts' own."""
+    single = default_forecast(scoring)
+    rule: type[Rule] = Pooled
+    if has_quantiles:
+        rule = PooledWithQuantiles.having(quantiles=part(FromExperts if from_experts else PanelQuantiles))
+    return rule.having(
+        net=part(Net.having(scoring=part(scoring))),
+        alone=array(part(Alone.having(rule=part(single))), per_key_if_few),
+        record_type=ExpertQuantilesRecord if from_experts else PlainRecord,
+        memo_type=Memo.having(
+            alone=array(part(AloneMemo.having(memo=part(single.memo_type))), one_if_few),
+            guesses=array(part(Guesses), int(has_quantiles)),
+        ),
+        work_type=Work.having(
+            alone=part(single.work_type), lesson=part(Lesson.having(scoring=part(scoring)))
+        ),
+    )
