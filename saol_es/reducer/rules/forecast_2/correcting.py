@@ -46,7 +46,7 @@ class Corrector(Struct):
     slopes = part(RecentMaximum)
     scoring = part(Scoring)
 
-    def correct(self, correction: Correction, mix: float, lowest: float, highest: float) -> None:
+    def correct(self, correction: Correction, mix: float, lowest: float, highest: float) -> float:
         """Make a forecast, between `lowest` and `highest`, from the correction's features and phases."""
         if self.settings.loss == LOG:  # Leave either outcome an eighth of its probability.
             lowest = larger(lowest, mix / SHORT)
@@ -58,6 +58,7 @@ class Corrector(Struct):
         proposals = correction.proposals = clip(mix + shifts, lowest, highest)
         shares = correction.shares = self.blend.shares()
         correction.forecast = clip(mix + flushed(total(shares * (proposals - mix))), lowest, highest)
+        return correction.forecast
 
     def learn(self, correction: Correction, mix: float, outcome: float, age: float, factors: Factors) -> None:
         # The first candidate corrects nothing, so its lane is free to find the slope at the forecast.

@@ -22,7 +22,7 @@ FEATURES = 13
     _SLOW_ERROR,
     _QUICK_PULL,
     _DISTANCE,
-    _DISAGREEMENT,
+    DISAGREEMENT,
     _MOVE,
     _CURVE,
     _LEAN,
@@ -56,7 +56,7 @@ class Recent(Struct):
         """The features that do not depend on which rounds came just before."""
         features[TYPICAL_ERROR] = self.typical_error()
         features[_SLOW_ERROR] = lane(self.means, 1)
-        features[_DISAGREEMENT] = forecasts.spread
+        features[DISAGREEMENT] = forecasts.spread
         features[_LEAN] = self.lean(forecasts.deviations)
         features[_TO_AVERAGE] = gap(forecasts.average, mix)
 
@@ -104,6 +104,12 @@ class Recent(Struct):
             self.count = 0
         error, limit = gap(outcome, mix), _SPIKE * self.typical_error()
         level = mix + clip(error, -limit, limit) if self.count else outcome
+        self.follow(forecasts, outcome, error, level, is_newest)
+
+    def follow(
+        self, forecasts: Forecasts, outcome: float, error: float, level: float, is_newest: bool
+    ) -> None:
+        """Move the running means towards a round's error and level."""
         if is_newest or not self.count:
             self.change = gap(outcome, self.outcome) if self.count else 0.0
             self.outcome = outcome

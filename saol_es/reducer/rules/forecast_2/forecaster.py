@@ -90,8 +90,12 @@ class Forecaster(Struct):
         grounds.is_certain = grounds.is_unanimous != 0 and self.unanimity >= 0.0
         grounds.is_corrected = self.settings.offset != 0 and recent.count > 0 and not grounds.is_certain
         if grounds.is_corrected:
-            find_phases(record.time, round_number, grounds.correction.phases)
+            find_phases(self.clock_time(record), round_number, grounds.correction.phases)
             self.correct(grounds, is_timely)
+
+    def clock_time(self, record: Any) -> float:
+        """The time that the calendar goes by: UTC."""
+        return float(record.time)
 
     def age_of(self, time: float, round_number: int) -> float:
         """By the count of rounds, or by the times if that is less, as where rounds are several horizons."""
@@ -119,8 +123,7 @@ class Forecaster(Struct):
         # Within the range of what has been seen, a probability or a rainfall stays possible.
         lowest = larger(smaller(self.lowest, forecasts.lowest), mix - reach)
         highest = smaller(larger(self.highest, forecasts.highest), mix + reach)
-        self.lessons.corrector(grounds.age).correct(correction, mix, lowest, highest)
-        grounds.forecast = correction.forecast
+        grounds.forecast = self.lessons.corrector(grounds.age).correct(correction, mix, lowest, highest)
 
     def note_issued(self, grounds: Grounds) -> None:
         self.last_mix = grounds.combination.mix

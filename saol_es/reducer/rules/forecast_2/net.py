@@ -9,6 +9,7 @@ docs/guarantee.md has the proof, which rests on every number here.
 """
 
 import math
+from typing import Any
 
 from saol_es.model.guarantee import RATES
 from saol_es.reducer.compiler.compiling import step
@@ -29,7 +30,7 @@ from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.scoring import Scoring
 
-_THRESHOLD = 256.0
+THRESHOLD = 256.0
 # The forecaster's stake grows by this much for each forecast that the net has seen.
 _STAKE_PER_FORECAST = 4096.0
 # An epoch ends when the outcomes that it has set aside add up to this many scales.
@@ -40,7 +41,7 @@ _LEAST_SIZE = math.ldexp(1.0, -400)
 
 @step
 def _stakes(wealth: Lanes) -> Lanes:
-    return packed(RATES) * larger(wealth - _THRESHOLD, 0.0)
+    return packed(RATES) * larger(wealth - THRESHOLD, 0.0)
 
 
 class Wager(Struct):
@@ -162,16 +163,17 @@ class Net(Struct):
         return total(_stakes(self.wealth[column])) * (wager.forecasters_share / self.stake)
 
     def learn(self, context: Array[float], outcome: float, wager: Wager, regrets: Array[float]) -> None:
-        """Pay out on an outcome, or set it aside. `regrets` is scratch space."""
+        """Pay out on an outcome, or set it aside. `regrets` is scratch space for each column and one more."""
         points = where(lane_numbers() == 1, wager.average, wager.forecast)
         points = where(lane_numbers() == 0, wager.decision, points)
         losses = self.scoring.value(points, outcome)
         own = lane(losses, 0)
-        size = largest(abs(own - losses))
         for column in range(len(context)):
+            regrets[column] = 0.0
             if is_present(context[column]):
-                regret = regrets[column] = own - lane(self.scoring.value(spread(context[column]), outcome), 0)
-                size = larger(abs(regret), size)
+                regrets[column] = own - lane(self.scoring.value(spread(context[column]), outcome), 0)
+        regrets[len(context)] = own - lane(losses, 1)
+        size = self.size_of(regrets, len(context), own - lane(losses, 2), wager)
         if size < _LEAST_SIZE:
             return
         # Wealth has moved on since the stakes were placed, by the outcomes that came while this one waited.
@@ -182,20 +184,29 @@ class Net(Struct):
         if is_of_epoch and exposure <= self.totals.scale:
             self.turnover += size
             self.totals.summed_sizes += size
-            self.pay_out(context, regrets, own - lane(losses, 1), flushed(waited / self.totals.scale))
+            self.pay_out(context, regrets, flushed(waited / self.totals.scale))
         else:
-            self.set_aside += size
+            self.set_aside += self.counted(size)
             if self.set_aside > _PATIENCE * self.totals.scale:
                 self.restart(self.set_aside * (2.0 / _PATIENCE))
 
-    def pay_out(
-        self, context: Array[float], regrets: Array[float], averages_regret: float, drift: float
-    ) -> None:
+    def size_of(self, regrets: Array[float], experts: int, forecasters_regret: float, wager: Any) -> float:
+        """The size of an outcome, from the regrets to each expert and, last, to their average."""
+        size = abs(forecasters_regret)
+        for rival in range(experts + 1):
+            size = larger(abs(regrets[rival]), size)
+        return size
+
+    def counted(self, size: float) -> float:
+        """What an outcome that is set aside adds to the sum that ends the epoch."""
+        return size
+
+    def pay_out(self, context: Array[float], regrets: Array[float], drift: float) -> None:
         """Update every present bettor. `drift` is the turnover while the outcome waited, over the scale."""
         totals = self.totals
         scale, rounds, unit = totals.scale, totals.rounds, 1.0 / totals.scale
         richest = self.averages_wealth = _paid(
-            self.averages_wealth, totals.average, averages_regret * unit, drift, scale, rounds
+            self.averages_wealth, totals.average, regrets[len(context)] * unit, drift, scale, rounds
         )
         for column in range(len(context)):
             if is_present(context[column]):
@@ -203,7 +214,7 @@ class Net(Struct):
                     self.wealth[column], totals.experts[column], regrets[column] * unit, drift, scale, rounds
                 )
                 richest = larger(wealth, richest)
-        self.has_bets |= largest(richest) > _THRESHOLD
+        self.has_bets |= largest(richest) > THRESHOLD
         # Only rounding, or a loss that is not convex, can do this. The audit's bound holds all the same.
         if largest(richest) > totals.ceiling:
             self.restart(self.totals.scale)

@@ -115,12 +115,25 @@ class DefaultForecast(Rule):
         )
 
 
+def assembled(
+    rule: type[DefaultForecast],
+    scoring: type[Scoring],
+    forecaster: type[Forecaster],
+    lessons: type[Lessons],
+    corrector: type[Corrector],
+    net: type[Net],
+) -> type[Rule]:
+    """A rule of these parts, with the loss in each part that needs it."""
+    scored = part(scoring)
+    lessons = lessons.having(
+        combiner=part(Combiner.having(scoring=scored)),
+        correctors=array(part(corrector.having(scoring=scored)), AGE_RANGES),
+    )
+    return rule.having(
+        forecaster=part(forecaster.having(lessons=part(lessons))), net=part(net.having(scoring=scored))
+    )
+
+
 def default_forecast(scoring: type[Scoring]) -> type[Rule]:
     """The rule for a loss."""
-    lessons = Lessons.having(
-        combiner=part(Combiner.having(scoring=part(scoring))),
-        correctors=array(part(Corrector.having(scoring=part(scoring))), AGE_RANGES),
-    )
-    return DefaultForecast.having(
-        forecaster=part(Forecaster.having(lessons=part(lessons))), net=part(Net.having(scoring=part(scoring)))
-    )
+    return assembled(DefaultForecast, scoring, Forecaster, Lessons, Corrector, Net)

@@ -12,6 +12,7 @@ CYCLES = ("month", "day of the week", "hour")
 FIRST_SEASONAL = 5
 _MONTHS, _DAYS, _HOURS = 12, 7, 24
 _PHASES = _MONTHS + _DAYS + _HOURS
+HOURS_A_WEEK = _DAYS * _HOURS
 
 _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
@@ -21,7 +22,7 @@ _MONTH, _MONTHS_LEAD = 2_629_746_000_000, 7 * _DAY
 
 @step
 def find_phases(time: float, round_number: int, phases: Array[int]) -> None:
-    """A round's place in each cycle, in UTC. With no time, it may be a month, a day or an hour long."""
+    """A round's place in each cycle. With no time, it may be a month, a day or an hour long."""
     months = days = hours = round_number
     if is_present(time):
         moment = int(time)
@@ -35,6 +36,13 @@ def find_phases(time: float, round_number: int, phases: Array[int]) -> None:
 def _checked(phase: int) -> int:
     """A kernel never trusts an index that it has read from a state."""
     return phase if 0 <= phase < _PHASES else 0
+
+
+@step
+def hour_of_week(phases: Array[int]) -> int:
+    """With no times, the cycles of 7 and 24 rounds likewise make one of 168."""
+    hour = (phases[1] - _MONTHS) * _HOURS + phases[2] - (_MONTHS + _DAYS)
+    return hour if 0 <= hour < HOURS_A_WEEK else 0
 
 
 class Seasons(Struct):

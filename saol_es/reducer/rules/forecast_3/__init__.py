@@ -1,5 +1,10 @@
-"""The default forecast rule, revision 3."""
+"""The default forecast rule, revision 3: revision 2, with limits on what one round can do.
 
-from saol_es.reducer.rules.forecast_2 import default_forecast
+Each class here extends revision 2's of the same name. Kernels have no `super()`, so a method that is
+extended is first given a second name. docs/default-rule.md states the rule, and docs/guarantee.md
+proves the net's bound.
+"""
+
+from saol_es.reducer.rules.forecast_3.rule import default_forecast
 
 __all__ = ["default_forecast"]

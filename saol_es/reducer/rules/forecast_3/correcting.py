@@ -1,0 +1,71 @@
+"""Stage 2 of revision 3: revision 2's, with the hour of the week, and behind two gates."""
+
+from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, lane_numbers, larger, smaller, where
+from saol_es.reducer.compiler.structs import Array, array, number, part
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
+from saol_es.reducer.rules.forecast_2 import correcting, seasons
+from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, gap
+from saol_es.reducer.rules.forecast_2.features import DISAGREEMENT, TYPICAL_ERROR
+from saol_es.reducer.rules.forecast_2.ridges import Factors
+from saol_es.reducer.rules.forecast_2.seasons import HOURS_A_WEEK, hour_of_week
+from saol_es.reducer.rules.forecast_3.gate import Gate
+
+# No error counts as more than this many typical errors in a running mean.
+SPIKE = 4.0
+_BY_HOUR = WIDTH - 1
+
+
+class Seasons(seasons.Seasons):
+    """The candidate that goes by the hour also learns a bias for each hour of the week."""
+
+    # In typical errors, which are the first of the seasonal features.
+    biases = array(number(), HOURS_A_WEEK)
+    weeks = array(number(), HOURS_A_WEEK)
+
+    predict_cycles = seasons.Seasons.predict
+    learn_cycles = seasons.Seasons.learn
+
+    def predict(self, features: Lanes, phases: Array[int]) -> Lanes:
+        bias = self.biases[hour_of_week(phases)] * lane(features, 0)
+        return self.predict_cycles(features, phases) + where(lane_numbers() == _BY_HOUR, bias, 0.0)
+
+    def learn(self, features: Lanes, phases: Array[int], error: float, left: Lanes, weights: Lanes) -> None:
+        hour, miss = hour_of_week(phases), lane(left - self.predict(features, phases), _BY_HOUR)
+        self.learn_cycles(features, phases, error, left, weights)
+        weeks = self.weeks[hour] = smaller(self.weeks[hour] + 1.0, MEDIUM)
+        in_errors = clip(miss / larger(lane(features, 0), NEGLIGIBLE), -SPIKE, SPIKE)
+        self.biases[hour] = flushed(self.biases[hour] + in_errors / (weeks + HEAD_START))
+
+
+class Corrector(correcting.Corrector):
+    """Two things tell of a quiet round before its outcome does: experts that agree, and a level near 0."""
+
+    seasons = part(Seasons)
+    by_spread = part(Gate)
+    by_level = part(Gate)
+
+    correct_in_full = correcting.Corrector.correct
+    learn_candidates = correcting.Corrector.learn
+
+    def correct(self, correction: correcting.Correction, mix: float, lowest: float, highest: float) -> float:
+        shift = gap(self.correct_in_full(correction, mix, lowest, highest), mix)
+        typical_error, width = correction.features[TYPICAL_ERROR], 2.0 * correction.features[DISAGREEMENT]
+        opening = smaller(
+            self.by_spread.opening(shift, width, typical_error),
+            self.by_level.opening(shift, flushed(abs(mix)), typical_error),
+        )
+        opening = flushed(opening)
+        # What the gates hold back goes to the first candidate, which corrects nothing.
+        correction.shares = opening * correction.shares + where(lane_numbers() == 0, 1.0 - opening, 0.0)
+        return clip(mix + flushed(opening * shift), lowest, highest)
+
+    def learn(
+        self, correction: correcting.Correction, mix: float, outcome: float, age: float, factors: Factors
+    ) -> None:
+        self.learn_candidates(correction, mix, outcome, age, factors)
+        shift = gap(correction.forecast, mix)
+        typical_error, width = correction.features[TYPICAL_ERROR], 2.0 * correction.features[DISAGREEMENT]
+        slopes = self.scoring.slope(where(lane_numbers() == 0, mix, correction.forecast), outcome)
+        before, after = lane(slopes, 0), lane(slopes, 1)
+        self.by_spread.learn(shift, width, typical_error, before, after)
+        self.by_level.learn(shift, flushed(abs(mix)), typical_error, before, after)
