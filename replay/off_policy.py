@@ -28,7 +28,9 @@ def _plays(records: Floats) -> tuple[Floats, Floats]:
     """With a row for each column: 1 where it was played, and its loss there, if that has arrived."""
     columns = np.arange(PAIRED.context(records).shape[1])[:, None]
     is_played = columns == issued_decisions(records)
-    return 1.0 * is_played, np.where(is_played & (records[:, KIND] != DECIDED), played_losses(records), np.nan)
+    return 1.0 * is_played, np.where(
+        is_played & (records[:, KIND] != DECIDED), played_losses(records), np.nan
+    )
 
 
 def sum_rewards(batches: Iterable[Events]) -> SumTable:
@@ -69,7 +71,7 @@ class Estimator:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def measures(self, rounds: Events, policy: Floats) -> Measures:
-        """What to sum. `policy` has a row for each column, with its chances, and NaN where it is not offered."""
+        """What to sum. `policy` has a row of chances for each column, with NaN where that is not offered."""
         records, rewards = rounds.records, self.rewards
         rates = _by_arm(rounds.columns, rewards, rewards["rewards"].clip(1) / rewards["rounds"], 1.0)[:, None]
         means = _by_arm(rounds.columns, rewards, rewards["loss"] / rewards["rewards"], self._mean("loss"))
@@ -118,10 +120,12 @@ class Estimator:
     def loss_in(self, part: SumTable, whole: SumTable) -> float:
         """The policy's loss in some of the rounds, by the fit to all of them, so that parts add up."""
         means, scales = (_by_arm(part.row_names, whole, values, 0.0) for values in self._fit(whole))
-        return float(np.sum(part["share"] * means + scales * (part["weighted_loss"] - means * part["weight"])))
+        return float(
+            np.sum(part["share"] * means + scales * (part["weighted_loss"] - means * part["weight"]))
+        )
 
     def _fit(self, sums: SumTable) -> tuple[Floats, Floats]:
-        """Each arm's mean loss where the policy chooses it, and what makes its weights add up to those rounds."""
+        """Each arm's mean loss where the policy chooses it, and what scales its weights to those rounds."""
         is_seen = sums["weight"] > 0
         means = np.where(is_seen, sums["weighted_loss"] / sums["weight"], self._mean("loss"))
         return means, np.where(is_seen, sums["share"] / sums["weight"], 0.0)

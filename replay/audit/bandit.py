@@ -20,7 +20,11 @@ def fit(selection: Selection, rounds: int) -> Fit:
         of_arms.append(SumTable.of(estimator.measures(batch, np.where(np.isnan(shares), shares, 1.0))))
         of_shadow.append(SumTable.of(estimator.measures(batch, shares)))
     arms, own = SumTable.joining(of_arms), SumTable.joining(of_shadow)
-    rows = zip(arms.row_names, np.column_stack([arms["share"], arms["weight"], *estimator.estimate(arms)]).tolist(), strict=True)
+    rows = zip(
+        arms.row_names,
+        np.column_stack([arms["share"], arms["weight"], *estimator.estimate(arms)]).tolist(),
+        strict=True,
+    )
     rivals = {
         arm: Rival(offered, loss, issued, issued, variance=variance)
         for arm, (offered, weight, loss, issued, variance, without_chance) in rows

@@ -31,7 +31,8 @@ from saol_es.model.sum_tables import Measures
 from saol_es.reducer import State, init
 from saol_es.replay.export.round_tables import at_places
 from saol_es.replay.scoring import Tables, joining, summed
-from saol_es.replay.what_if.variants import Variant, events_through, propensities
+from saol_es.replay.what_if.policies import decided_by
+from saol_es.replay.what_if.variants import Variant, events_through
 
 _PERIODS = 10
 
@@ -58,12 +59,17 @@ def _rerun(stream: StreamHistory, variant: Variant) -> Rerun:
     old, new = stream.settings.layout, run.layout
     for rounds in stream.rounds(variant.span):
         offered = variant.offered(stream, rounds)
-        decided = run.next_decisions(len(rounds), offered.records.shape[1] if new.is_paired else new.header)
+        if variant.policy:
+            decided = decided_by(variant.policy, stream, rounds)
+        else:
+            decided = run.next_decisions(
+                len(rounds), offered.records.shape[1] if new.is_paired else new.header
+            )
         recorded = evolve(rounds, records=relaid(rounds.records, old, variant.settings.layout))
         measures = _measures(variant, recorded, offered, decided)
         measures |= _quantile_measures(old, rounds.records, new, decided) if old.levels or new.levels else {}
         parts.append(summed(measures, np.searchsorted(starts, rounds.records[:, ROUND], "right") - 1))
-    return Rerun(stream.name, run.finish().digest(), starts, joining(parts))
+    return Rerun(stream.name, b"" if variant.policy else run.finish().digest(), starts, joining(parts))
 
 
 class _Run:
@@ -115,16 +121,20 @@ def _measures(variant: Variant, recorded: Events, offered: Events, decided: Floa
     settings, layout, old, new = variant.settings, variant.settings.layout, recorded.records, offered.records
     new[:, DECISION], new[:, FOREIGN] = decided[:, DECISION], ABSENT
     if layout.is_paired:
-        new[:, OUTCOME], layout.context(new)[:] = ABSENT, layout.context(decided)
+        layout.context(new)[:] = layout.context(decided)
+    changed = {"decided": Measures([""], {"changed": _differs(variant, recorded, offered)})}
+    if variant.estimator:
+        shares = np.full((len(recorded.columns), len(old)), ABSENT)
+        shares[[*map(recorded.columns.index, offered.columns)]] = layout.context(new).T
+        return changed | {"estimated": variant.estimator.measures(recorded, shares)}
+    if layout.is_paired:
+        # A bandit's outcome is the loss of the arm that was played, which only that very decision had.
+        new[~np.isnan(old[:, FOREIGN]) | (not variant.is_as_recorded), OUTCOME] = ABSENT
     issued, redone = loss_measures(settings, old, recorded.columns)[0], score(settings, new)
-    losses, more = redone.issued, {"expected_loss": redone.expected}
-    if variant.is_partial:
-        # Weighting the played arm's loss by how much likelier this rule was to play it is unbiased.
-        chances = at_places(layout.context(new), issued_decisions(old))
-        losses = issued.values["loss"] * (chances / propensities(settings, old))
-        more["squared_gap"] = (losses - issued.values["loss"]) ** 2
-    changed = Measures([""], {"changed": _differs(variant, recorded, offered)})
-    return {"decided": changed, "compared": beside(issued, [""], losses, **more)}
+    losses = (
+        np.nansum(layout.context(new) * layout.feedback(new), axis=1) if variant.policy else redone.issued
+    )
+    return changed | {"compared": beside(issued, [""], losses, expected_loss=redone.expected)}
 
 
 def _quantile_measures(old: Layout, recorded: Floats, new: Layout, decided: Floats) -> dict[str, Measures]:

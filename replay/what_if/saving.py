@@ -10,6 +10,7 @@ from attrs import asdict
 
 from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.alignment import joined, under, union
+from saol_es.history.catalog import record_names
 from saol_es.ledger import Ledger
 from saol_es.ledger import open as open_log
 from saol_es.model.errors import ConflictError, InputError
@@ -81,19 +82,27 @@ def _adopt_roles(ledger: Ledger, roles: Mapping[str, Any] | None) -> None:
 
 
 def _mark_as_replayed(ledger: Ledger, history: History, tips: dict[str, Tip], variant: Variant) -> None:
-    """Call this before writing any event, so that no crash leaves a replayed decision that looks live."""
-    rounds = dict(read_note(ledger.history().store, REPLAYED) or {})
+    """Call this before writing any event, so that no crash leaves a replayed decision that looks live.
+
+    The names of series and categories go ahead of the events too.
+    """
+    rounds, change, saved = (
+        dict(read_note(ledger.history().store, REPLAYED) or {}),
+        Change(),
+        ledger.history(),
+    )
     for name, tip in tips.items():
-        stream = history.stream_at(name, tip)
+        stream, known = history.stream_at(name, tip), saved.names(name)
+        record_names(change, name, {key: text for key, text in stream.texts.items() if key not in known})
         rounds[name] = max(
             rounds.get(name, 0),
             StreamHistory(stream.blocks, events_through(stream, variant.span)).round_count,
         )
-    notes = {REPLAYED: pack_note(REPLAYED, rounds)}
-    if history.zone:
-        notes[TIMEZONE] = pack_note(TIMEZONE, history.zone)
+    change.notes[REPLAYED] = pack_note(REPLAYED, rounds)
+    if history.zone and not variant.settings.timezone:
+        change.notes[TIMEZONE] = pack_note(TIMEZONE, history.zone)
     with ledger.exclusive() as store:
-        store.commit(Change(notes=dict(notes)))
+        store.commit(change)
 
 
 def _is_same_log(history: History, target: Location | Ledger) -> bool:
@@ -116,4 +125,10 @@ def _given(layout: Layout, events: Events) -> tuple[object, ...]:
     """The parts of the events that came from the user, and not from a rule."""
     fields = events.records[:, [KIND, ROUND, TIME, ISSUED, KNOWN, FOREIGN, OUTCOME]]
     values = layout.by_column(events.records)[..., int(layout.is_paired) :]
-    return events.labels, events.id_bytes(), fields.tobytes(), values.tobytes()
+    return (
+        events.labels,
+        events.id_bytes(),
+        fields.tobytes(),
+        values.tobytes(),
+        layout.series(events.records).tobytes(),
+    )

@@ -1,6 +1,6 @@
 """A recorded stream as another rule is offered it: the same events, in the same order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 from itertools import compress
 from operator import itemgetter
@@ -28,10 +28,13 @@ from saol_es.model.events import (
     Floats,
     relaid,
 )
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.problems import issued_decisions
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
 from saol_es.replay.export.round_tables import at_places
+from saol_es.replay.off_policy import Estimator
+from saol_es.replay.what_if.policies import Policy
 
 
 @frozen(kw_only=True)
@@ -41,8 +44,10 @@ class Variant:
     left_out: frozenset[str] = frozenset()
     # Whether the issued decisions stay in the events, as foreign ones that the rule shadows.
     keeps_issued: bool = False
-    # In a bandit log: whether only the played arms' losses are known.
-    is_partial: bool = False
+    # In a bandit log: the policy that decides in the rule's place; and what estimates the losses of the
+    # arms that were not played.
+    policy: Policy | None = None
+    estimator: Estimator | None = None
     # Whether each round is decided under the settings that it had, and must come out as it was recorded.
     is_as_recorded: bool = False
     # The log's zone, whose calendar the timing may follow.
@@ -54,7 +59,7 @@ class Variant:
         records = np.array(relaid(events.records, stream.settings.layout, settings.layout))
         if self.keeps_issued:
             if problem.has_propensities:
-                records[:, PROPENSITY] = propensities(settings, records)
+                records[:, PROPENSITY] = _propensities(settings, records)
             records[:, FOREIGN] = issued_decisions(records)
         is_kept = np.array([name not in self.left_out for name in events.columns], bool)
         places = np.where(is_kept, is_kept.cumsum() - 1, ABSENT)
@@ -65,8 +70,8 @@ class Variant:
         events = under(
             settings.layout, evolve(events, records=records), tuple(compress(events.columns, is_kept))
         )
-        if self.left_out and problem.is_choice:
-            _mend_choices(settings, events.records)
+        if problem.is_choice and not all(map(is_feature, self.left_out)):
+            _mend_choices(settings, events)
         return events
 
     def events(self, stream: StreamHistory) -> Iterator[Events]:
@@ -92,13 +97,21 @@ class Variant:
         return roles | {"columns": kept, "ignore": sorted(self.left_out.union(roles.get("ignore", ())))}
 
 
-def _mend_choices(settings: Settings, records: Floats) -> None:
+def _mend_choices(settings: Settings, events: Events) -> None:
     """A round whose experts were all left out becomes one with no losses yet, as a writer would have it."""
-    is_empty = np.isnan(settings.layout.feedback(records)).all(axis=1)
+    records, are_choices = events.records, np.array([not is_feature(name) for name in events.columns], bool)
+    is_empty = np.isnan(settings.layout.feedback(records)[:, are_choices]).all(axis=1)
     records[is_empty & (records[:, KIND] == WHOLE_ROUND), KIND] = DECIDED
     records[is_empty & (records[:, KIND] == OBSERVED), KIND] = CORRECTED  # which teaches nothing
     context = settings.layout.context(records)
-    context[(records[:, KIND] == DECIDED) & np.isnan(context).all(axis=1)] = 1.0
+    context[(records[:, KIND] == DECIDED) & np.isnan(context).all(axis=1)] = np.where(
+        are_choices, 1.0, ABSENT
+    )
+
+
+def plain_names(columns: Iterable[str]) -> tuple[str, ...]:
+    """The columns as the user names them, in order."""
+    return tuple(sorted(column.removeprefix(FEATURE_MARK) for column in columns))
 
 
 def events_through(stream: StreamHistory, span: Span) -> int:
@@ -110,7 +123,7 @@ def events_through(stream: StreamHistory, span: Span) -> int:
     return stream.event_opening(last + 1) - 1 if last < stream.round_count else stream.size
 
 
-def propensities(settings: Settings, records: Floats) -> Floats:
+def _propensities(settings: Settings, records: Floats) -> Floats:
     """The probability with which each issued arm was played."""
     own = at_places(settings.layout.context(records), records[:, DECISION])
     return np.where(np.isnan(records[:, FOREIGN]), own, records[:, PROPENSITY])

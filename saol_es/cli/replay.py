@@ -1,13 +1,28 @@
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from typer import Option
 
+from saol_es.cli.audit import Series
 from saol_es.cli.export import OneStream
 from saol_es.cli.options import First, Json, Last, Log, Timezone, command
 from saol_es.cli.output import announce_compiling, progress, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.model import options
 from saol_es.model.errors import InputError
+
+
+def _imported(name: str) -> Any:
+    sys.path.insert(0, str(Path.cwd()))  # As `python -m` does.
+    try:
+        return resolve_name(name)
+    except Exception as error:
+        raise InputError(
+            options.Option("policy", name),
+            f" could not be loaded: {error}. For the function `route` in mine.py, here, write mine:route.",
+        ) from error
 
 
 @command
@@ -20,7 +35,12 @@ def run(
     first: First = None,
     last: Last = None,
     stream: OneStream = None,
+    series: Series = None,
     timezone: Timezone = None,
+    policy: Annotated[
+        str | None,
+        Option(metavar="MODULE:NAME", help="For bandit: a function of features and arms to route by."),
+    ] = None,
     columns: Annotated[str | None, Option(help="Use only these experts or features, like A,B.")] = None,
     ignore: Annotated[str | None, Option(help="Leave these out, like A,B.")] = None,
     save: Annotated[str | None, Option(metavar="NEW", help="Save the run as a new log.")] = None,
@@ -38,7 +58,7 @@ def run(
 
     announce_compiling()
     if at is not None:
-        if settings or any((first, last, columns, ignore, save, keep_issued)):
+        if settings or any((first, last, series, policy, columns, ignore, save, keep_issued)):
             raise InputError(
                 options.Option("at"),
                 " shows the recorded state. To stop a what-if run at a round, use ",
@@ -50,7 +70,9 @@ def run(
         found = what_if(
             *(log, first, last),
             stream=stream,
+            series=series,
             timezone=timezone,
+            policy=None if policy is None else _imported(policy),
             columns=columns,
             ignore=ignore,
             save=save,

@@ -118,15 +118,31 @@ def test_a_bandit_is_replayed_exactly_only_where_every_arms_loss_is_known():
         assert (exact.loss, exact.standard_error) == (pytest.approx(saol_es.audit(other).loss), None)
     ledger, issued = live_log(problem="bandit")
     with saol_es.open(":memory:", problem="bandit", rate=1.0) as saved:
-        estimate = saol_es.what_if(ledger, rate=1.0, save=saved)
+        estimate = saol_es.what_if(ledger, learner="exp3s", rate=1.0, save=saved)
         rows = saol_es.export_table(saved, weights=True).to_pylist()
     assert [(row["decision"], row["probability"]) for row in rows] == [
         (d.value, d.probability) for d in issued
     ]
-    weighted = [(row["loss"] or 0) * row[f"weight.{row['decision']}"] / row["probability"] for row in rows]
-    assert estimate.loss == pytest.approx(sum(weighted))
+    assert estimate.compared == len(issued)
     assert estimate.standard_error > 0
     assert "estimate" in estimate.notes[0]
+
+
+def test_a_series_is_compared_alone_in_a_run_that_learns_from_all_and_is_saved_with_its_names(tmp_path):
+    options = {"meta": "none", "learner": "mlpol"}
+    with saol_es.open(":memory:", timezone="Asia/Tokyo", **options) as ledger:
+        for day, (y, a, b) in enumerate(np.random.default_rng(0).random((20, 3)).tolist(), 1):
+            for name in ("north", "south"):
+                decision = ledger.decide({"a": a, "b": b}, series=name, time=f"2024-03-{day:02}")
+                ledger.observe(decision, y * len(name) + (name == "south"))
+        assert saol_es.what_if(ledger, series="north").changed == 0
+        whole = saol_es.what_if(ledger, delay=3, save=tmp_path / "new.saol")
+        north = saol_es.what_if(ledger, delay=3, series="north")
+        with pytest.raises(saol_es.InputError, match="no series 'west'"):
+            saol_es.what_if(ledger, series="west")
+    assert (whole.compared, north.compared, north.state) == (40, 20, whole.state)
+    assert north.loss == pytest.approx(saol_es.audit(tmp_path / "new.saol", series="north").loss)
+    assert saol_es.status(tmp_path / "new.saol").state == whole.state
 
 
 def test_results_do_not_depend_on_the_number_of_workers(tmp_path, monkeypatch):

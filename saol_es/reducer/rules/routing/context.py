@@ -12,6 +12,8 @@ from saol_es.reducer.rules.routing.spread import Spread
 
 # About the mean size of a normal feature's score.
 _USUAL_SIZE = 0.7
+# A value further out than this many deviations stretches the scale no further.
+_REACH = 8.0
 _RECENT_ROUNDS = 32.0
 _KEY_LIMIT = float(1 << KEY_BITS)
 
@@ -86,7 +88,7 @@ class Context(Struct):
                 self.categories.add(_key(pair))
             elif _is_number(pair) and self.places.add(column, len(self.features)) != UNKNOWN:
                 feature = self.features[self.places.find(column, len(self.features))]
-                feature.spread.include(pair.feedback)
+                feature.spread.include(pair.feedback, _REACH * feature.spread.deviation())
                 change = feature.spread.score(pair.feedback) - feature.recent
                 feature.recent = flushed(feature.recent + change / _RECENT_ROUNDS)
 

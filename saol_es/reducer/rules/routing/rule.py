@@ -2,7 +2,7 @@
 
 The arm with the least expected loss leads, and takes what the others leave. Each of those has the chance
 
-    1 / (arms * (1 + 4 * gap * sqrt(its rewards) / the deviation of the losses + its doubt)).
+    1 / (arms * (1 + 6 * gap * sqrt(its rewards) / the deviation of the losses + its doubt)).
 """
 
 from saol_es.model.events import ABSENT
@@ -33,7 +33,10 @@ from saol_es.reducer.rules.routing.regression import ROW, SCHEDULE, Regression
 from saol_es.reducer.rules.routing.spread import Spread
 from saol_es.reducer.trace import Candidate, Draw
 
-_GREED = 4.0
+# A loss counts as at most this many times as far from the mean as any before it. So one spike is cut
+# down, and spikes that keep coming soon count in full.
+_GROWTH = 3.0
+_GREED = 6.0
 # Rewards beyond this many make the rule no surer of an arm, since the arm may change.
 _SUREST = 1_024.0
 # The share of the traffic that is spread evenly over the arms, at least.
@@ -196,7 +199,8 @@ class Router(Rule):
         arm, loss = self.arm(column), flushed(reward_of(record, column))
         arm.arrivals.hear(round_number, clock)
         self.arrivals.hear(round_number, clock)
-        is_judged, loss = self.losses.can_judge(loss), self.losses.include(loss)
+        is_judged = self.losses.can_judge(loss)
+        loss = self.losses.include(loss, _GROWTH * self.losses.whole.greatest_deviation)
         fresh = self.intervals.advance(0, self.losses.count)
         for place in range(len(self.arms)):
             self.arms[place].regression.advance(self.intervals, fresh)

@@ -4,9 +4,6 @@ from saol_es.reducer.compiler.lanes import larger, sqrt
 from saol_es.reducer.compiler.structs import Struct, integer, number, part
 from saol_es.reducer.portable import clip, flushed
 
-# A value counts as at most this many times as far out as any before it. So one spike is cut down, and
-# spikes that keep coming soon count in full.
-_GROWTH = 3.0
 # Where the variance is this many times that of the latest half of the values, those take its place.
 _STALE = 100.0
 
@@ -31,7 +28,7 @@ class Moments(Struct):
 
 
 class Spread(Struct):
-    """Nothing can judge the first values. So each time that the count doubles, the new half checks the old."""
+    """Nothing can judge the first values. So whenever the count doubles, the new half checks the old."""
 
     count = integer()
     whole = part(Moments)
@@ -44,11 +41,10 @@ class Spread(Struct):
         """The first value has no scale to be wild on, and nor has the first that differs from it."""
         return self.whole.variance > 0.0 or (self.count > 0 and value == self.whole.mean)
 
-    def include(self, value: float) -> float:
-        """Return the value as it was counted."""
+    def include(self, value: float, reach: float) -> float:
+        """Count a value as at most `reach` from the mean, once there is a scale. Return it as counted."""
         whole, latest = self.whole, self.latest
         if whole.variance > 0.0:
-            reach = _GROWTH * whole.greatest_deviation
             value = clip(value, whole.mean - reach, whole.mean + reach)
         whole.include(value)
         latest.include(value)

@@ -1,0 +1,39 @@
+"""How each arm of a router has fared lately, for monitoring. Nothing is replayed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from saol_es.history import History, Span
+from saol_es.model.events import DECIDED, KIND, ROUND
+from saol_es.model.problems import issued_decisions
+from saol_es.model.scores import LAG_ROUNDS, LATE_OUTCOMES
+from saol_es.replay.off_policy import sum_rewards
+
+
+class ArmHealth(NamedTuple):
+    plays: int
+    rewards: int
+    mean_loss: float | None
+    # The plays after its newest rewarded one that have waited for over twice the stream's mean lag.
+    overdue: int
+
+
+def arms_of(history: History, stream: str, last_rounds: int) -> dict[str, ArmHealth]:
+    """Each arm that was played in a stream's last rounds."""
+    events = history.stream(stream)
+    totals = events.sums(Span()).totals
+    overdue_before = events.round_count - 2 * totals[LAG_ROUNDS] / max(totals[LATE_OUTCOMES], 1)
+    batches = list(events.rounds(Span(first=max(events.round_count - last_rounds + 1, 1))))
+    table = sum_rewards(batches)
+    overdue = dict.fromkeys(table.row_names, 0)
+    for batch in batches:
+        plays = np.column_stack([issued_decisions(batch.records), batch.records[:, [KIND, ROUND]]])
+        for column, kind, number in plays[~np.isnan(plays[:, 0])].tolist():
+            arm = batch.columns[int(column)]
+            overdue[arm] = overdue[arm] + int(number < overdue_before) if kind == DECIDED else 0
+    sums = np.column_stack([table["rounds"], table["rewards"], table["loss"]]).tolist()
+    return {
+        arm: ArmHealth(int(plays), int(rewards), loss / rewards if rewards else None, overdue[arm])
+        for arm, (plays, rewards, loss) in zip(table.row_names, sums, strict=True)
+    }
