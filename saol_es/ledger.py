@@ -29,6 +29,7 @@ from saol_es.writing.live.arguments import stream_name
 from saol_es.writing.live.calls import (
     Context,
     Decide,
+    Features,
     Key,
     Observe,
     Outcome,
@@ -46,6 +47,7 @@ from saol_es.writing.receipt import Receipt
 Outcomes = Mapping[Any, Outcome] | Iterable[tuple[Key, Outcome]]
 # One moment for all the rounds of a call, or one for each.
 Moments = Moment | Iterable[Moment | None] | None
+SeriesNames = str | int | Iterable[str | int | None] | None
 
 
 class Ledger:
@@ -162,6 +164,8 @@ class Ledger:
         id: str | int | None = None,
         time: Moment | None = None,
         issued: Moment | None = None,
+        series: str | int = "",
+        features: Features = None,
         stream: str = "",
         decision: float | str | None = None,
         propensity: float | None = None,
@@ -171,9 +175,11 @@ class Ledger:
         Args:
             context: Forecasts or features by name, where a forecast may be quantiles by level. In `experts`,
                 `bandit` and `convex`, a list of names.
-            id: What identifies the round. With none, its time and issue do.
+            id: What identifies the round. With none, its series, time and issue do.
             time: What the decision is for. The default is the present. With no zone, it is in the log's.
             issued: When it is issued, so that one time can be forecast at several horizons.
+            series: Which of the stream's series it forecasts. They learn together.
+            features: In `bandit`, what is known of the request: numbers, and texts that are categories.
             stream: The independent stream that it belongs to.
             decision, propensity: What another system issued, and with what probability. The log keeps these,
                 and still returns its own decision.
@@ -183,7 +189,19 @@ class Ledger:
         62.0
         """
         return self._live.take(  # type: ignore[no-any-return]
-            PlainDecide("decide", self._writer, context, id, time, stream, issued, decision, propensity)
+            PlainDecide(
+                "decide",
+                self._writer,
+                context,
+                id,
+                time,
+                stream,
+                issued,
+                decision,
+                propensity,
+                series,
+                features,
+            )
         )
 
     def decide_many(
@@ -193,9 +211,13 @@ class Ledger:
         ids: Iterable[str | int] | None = None,
         times: Iterable[Moment] | None = None,
         issued: Moments = None,
+        series: SeriesNames = None,
+        features: Any = None,
         stream: str = "",
     ) -> list[Decision]:
         """Decide several rounds in one commit, all or none, from a list of contexts or a data frame.
+
+        `issued`, `series` and `features` are one for all the rounds, or one for each.
 
         >>> with saol_es.open(":memory:") as ledger:
         ...     times = ["2025-01-02", "2025-01-03"]
@@ -203,9 +225,8 @@ class Ledger:
         >>> [decision.round for decision in days]
         [1, 2]
         """
-        return self._live.decide_all(
-            decisions_of("decide_many", self._writer, contexts, ids, times, stream, issued)
-        )
+        each = ids, times, issued, series, features
+        return self._live.decide_all(decisions_of("decide_many", self._writer, contexts, stream, *each))
 
     def preview(
         self,
@@ -213,6 +234,8 @@ class Ledger:
         *,
         time: Moment | None = None,
         issued: Moment | None = None,
+        series: str | int = "",
+        features: Features = None,
         stream: str = "",
     ) -> Decision:
         """What `decide` would return now. Nothing changes.
@@ -222,7 +245,11 @@ class Ledger:
         62.0
         """
         return self._live.preview(
-            [PlainDecide("preview", self._writer, context, None, time, stream, issued)]
+            [
+                PlainDecide(
+                    "preview", self._writer, context, None, time, stream, issued, None, None, series, features
+                )
+            ]
         )[0]
 
     def preview_many(
@@ -231,6 +258,8 @@ class Ledger:
         *,
         times: Iterable[Moment] | None = None,
         issued: Moments = None,
+        series: SeriesNames = None,
+        features: Any = None,
         stream: str = "",
     ) -> list[Decision]:
         """What `decide_many` would return now. Nothing changes.
@@ -239,11 +268,18 @@ class Ledger:
         ...     [decision.value for decision in ledger.preview_many([{"gam": 61.0}, {"gam": 62.0}])]
         [61.0, 62.0]
         """
-        return self._live.preview(
-            decisions_of("preview_many", self._writer, contexts, None, times, stream, issued)
-        )
+        each = None, times, issued, series, features
+        return self._live.preview(decisions_of("preview_many", self._writer, contexts, stream, *each))
 
-    def observe(self, id: Key, outcome: Outcome, *, known: Moment | None = None, stream: str = "") -> None:
+    def observe(
+        self,
+        id: Key,
+        outcome: Outcome,
+        *,
+        known: Moment | None = None,
+        series: str | int = "",
+        stream: str = "",
+    ) -> None:
         """Give a round its outcome. The same one again changes nothing, and another raises `ConflictError`.
 
         Args:
@@ -252,6 +288,7 @@ class Ledger:
             outcome: A number, a label, or in `experts` and `convex`, numbers by name.
             known: When the outcome became known. No decision that is issued earlier learns from it. A bare
                 date means the end of that day.
+            series: The round's series, where it is named by its time.
             stream: The round's stream, unless it is named by its `Decision`.
 
         >>> with saol_es.open(":memory:") as ledger:
@@ -259,9 +296,11 @@ class Ledger:
         ...     saol_es.status(ledger).pending
         0
         """
-        self._live.take(PlainObserve("observe", self._writer, id, outcome, stream, known, False))
+        self._live.take(PlainObserve("observe", self._writer, id, outcome, stream, known, False, series))
 
-    def observe_many(self, outcomes: Outcomes, *, known: Moments = None, stream: str = "") -> Receipt:
+    def observe_many(
+        self, outcomes: Outcomes, *, known: Moments = None, series: SeriesNames = None, stream: str = ""
+    ) -> Receipt:
         """Settle several rounds of one stream in one commit, all or none, from a mapping or pairs.
 
         >>> with saol_es.open(":memory:") as ledger:
@@ -270,11 +309,21 @@ class Ledger:
         2
         """
         return self._live.observe_all(
-            outcomes_of("observe_many", self._writer, outcomes, stream, known, False)
+            outcomes_of("observe_many", self._writer, outcomes, stream, known, series)
         )
 
-    def correct(self, id: Key, outcome: Outcome, *, known: Moment | None = None, stream: str = "") -> None:
-        """Revise an outcome, with the arguments of `observe`. Audits change; decisions and learning do not.
+    def correct(
+        self,
+        id: Key,
+        outcome: Outcome,
+        *,
+        known: Moment | None = None,
+        series: str | int = "",
+        stream: str = "",
+    ) -> None:
+        """Revise an outcome, with the arguments of `observe`. Issued decisions never change.
+
+        Before the next decision, it replaces the outcome. A later one teaches after `change(relearn=True)`.
 
         >>> with saol_es.open(":memory:") as ledger:
         ...     ledger.observe(ledger.decide({"gam": 61.0}, id="a17"), 62.4)
@@ -282,9 +331,11 @@ class Ledger:
         ...     saol_es.audit(ledger).loss
         1.0
         """
-        self._live.take(PlainObserve("correct", self._writer, id, outcome, stream, known, True))
+        self._live.take(PlainObserve("correct", self._writer, id, outcome, stream, known, True, series))
 
-    def correct_many(self, outcomes: Outcomes, *, known: Moments = None, stream: str = "") -> Receipt:
+    def correct_many(
+        self, outcomes: Outcomes, *, known: Moments = None, series: SeriesNames = None, stream: str = ""
+    ) -> Receipt:
         """Revise several outcomes of one stream in one commit, all or none, from a mapping or pairs.
 
         >>> with saol_es.open(":memory:") as ledger:
@@ -293,7 +344,7 @@ class Ledger:
         1
         """
         return self._live.observe_all(
-            outcomes_of("correct_many", self._writer, outcomes, stream, known, True)
+            outcomes_of("correct_many", self._writer, outcomes, stream, known, series)
         )
 
     def call_together(self, calls: Sequence[Decide | Observe]) -> list[Result]:

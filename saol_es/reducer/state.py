@@ -144,12 +144,13 @@ class State:
         if reached != stop:
             self._grow_and_go_on(records, reached, stop, False)
 
-    def decide(self, records: Floats, row: int) -> list[float]:
+    def decide(self, records: Floats, row: int, outcomes_before: int = 0) -> list[float]:
         """Apply one event that opens a round, and return its effective weights followed by its offset.
 
+        So many rows before it, which open no round, are applied first.
         The records have just this state's columns: the kernel takes wider ones to come from `describe`.
         """
-        reached = self._kernel(self._cells, records, row, row + 1, True)
+        reached = self._kernel(self._cells, records, row - outcomes_before, row + 1, True)
         if reached <= row:
             self._grow_and_go_on(records, reached, row + 1, True)
         weights: list[float] = self._weights.tolist()

@@ -19,7 +19,7 @@ READS: dict[str, tuple[Callable[..., Reply], type[requests.Strict]]] = {
 WRITES = {
     "/decide": "Decide a round, or each in a list. The reply comes once the decision is durable.",
     "/observe": "Give a round its outcome, or each in a list.",
-    "/correct": "Revise an outcome, or each in a list. Audits change; what was learned does not.",
+    "/correct": "Revise an outcome, or each in a list. Issued decisions never change.",
     "/events": "Take in JSON Lines, as from a feed. Bad records are set aside, and repeats change nothing.",
 }
 _FAILURES = {
@@ -45,6 +45,7 @@ class Decision(msgspec.Struct):
     offset: float | None
     probability: float | None
     stream: str
+    series: str
     round: int
     id: str | None
     time: str | None

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import astuple
 from starlette.types import Scope
 
 from saol_es.model.errors import InputError
@@ -28,6 +29,7 @@ class Strict(Struct, forbid_unknown_fields=True, omit_defaults=True):
 class Question(Strict):
     """A round to decide. A retry with the same `id` gets the same decision."""
 
+    # In the order of the fields of `Decide`.
     context: dict[str, float | Values | None] | list[Name] | None = None
     id: Name | None = None
     time: Time | None = None
@@ -35,25 +37,26 @@ class Question(Strict):
     issued: Time | None = None
     decision: float | int | str | bool | None = None
     propensity: float | None = None
+    series: Name | None = None
+    features: dict[str, float | str | bool | None] | None = None
 
     def call(self, route: str) -> Decide:
-        return Decide(
-            self.context, self.id, self.time, self.stream, self.issued, self.decision, self.propensity
-        )
+        return Decide(*astuple(self))
 
 
 class Answer(Strict):
-    """The outcome of the round with that `id`; or where rounds have no ids, with that number or `time`."""
+    """The outcome of the round with that `id`; or where rounds have no ids, with that number, or `time` and `series`."""
 
     outcome: float | int | str | bool | Values
     id: Name | None = None
     time: Time | None = None
     stream: Name | None = None
     known: Time | None = None
+    series: Name | None = None
 
     def call(self, route: str) -> Observe:
         key = self._moment() if self.id is None else self.id
-        return Observe(key, self.outcome, self.stream, self.known, route == "/correct")
+        return Observe(key, self.outcome, self.stream, self.known, route == "/correct", self.series)
 
     def _moment(self) -> datetime:
         try:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -10,12 +10,17 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from saol_es.ledger import Ledger
-from saol_es.model.errors import InputError, SaolError, StoreError
+from saol_es.ledger import open as open_log
+from saol_es.model.errors import SaolError, StoreError
+from saol_es.model.settings import Settings
 from saol_es.service import bodies, metrics, openapi, requests
 from saol_es.service.access import Access
 from saol_es.service.commits import Committer
 from saol_es.service.readers import Reader
 from saol_es.service.replies import RefusedError, Reply, encode, failed, failure_of, status_of
+from saol_es.storage import MEMORY
+from saol_es.writing.commit.creation import is_due_a_revision
+from saol_es.writing.live.calls import Decide, Observe
 from saol_es.writing.receipt import Receipt
 
 Handler = Callable[[Scope, Receive], Awaitable[Reply]]
@@ -34,8 +39,10 @@ class Service:
     def warm_up(self) -> None:
         """Have the rule compiled, and mistaken options refused, before the first request."""
         self._ledger.receive([], **self._reading)
-        with suppress(InputError):
-            self._ledger.preview({})
+        history = self._ledger.history()
+        _rehearse(history.settings)
+        if is_due_a_revision(history):
+            _rehearse(history.settings.upgraded())
 
     def application(self, access: Access, only: Collection[str] | None = None) -> ASGIApp:
         handlers: dict[str, Handler] = {
@@ -110,6 +117,19 @@ class Service:
     async def _scrape(self, scope: Scope, receive: Receive) -> Reply:
         of_log = await self._quick_reader.run(metrics.of_log, self._committer.location)
         return Reply(self._metrics.text(of_log), media_type=metrics.MEDIA_TYPE)
+
+
+def _rehearse(settings: Settings) -> None:
+    """Make each kind of call on a log in memory, so that all its kernels are compiled."""
+    problem, values = settings.problem_type, {"a": 1.0, "b": 1.0}
+    context, outcome = (
+        list(values) if problem.is_paired else values,
+        1.0 if problem.has_outcome_column else values,
+    )
+    with open_log(MEMORY, **settings.options()) as ledger:
+        # A value that the settings rule out fails alone.
+        ledger.call_together([Decide(context, "a"), Decide(context, "b"), Observe("a", outcome)])
+        ledger.receive([b'{"id": "c", "a": 1}', b'{"id": "c", "a": 1}'], stamp=True)
 
 
 async def _constant(reply: Reply, scope: Scope, receive: Receive) -> Reply:

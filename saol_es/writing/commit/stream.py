@@ -16,6 +16,7 @@ from saol_es.history.tally import Tally, tallied
 from saol_es.history.warm_start import follow_columns, warm_state
 from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints
 from saol_es.model.settings import Settings
+from saol_es.model.timing import issue_moments
 from saol_es.reducer import State, init
 from saol_es.storage.sealed import PARKED, unpack_note
 from saol_es.storage.store import Change
@@ -195,6 +196,18 @@ class OpenStream:
 
     def parked(self) -> list[Parked]:
         return [Parked(*each) for each in unpack_note((PARKED, self.name), self.parked_note) or ()]
+
+    def last_times(self) -> dict[float, float] | None:
+        """By series, the latest time among the rounds of the latest issue; or None if some were pruned."""
+        blocks, found = self.history().blocks, dict[float, float]()
+        for number in range(blocks.last, blocks.first - 1, -1):
+            if (block := blocks[number]).tip.latest_issue < self.latest_issue:
+                break
+            records = block.events.records[issue_moments(block.events.records) == self.latest_issue]
+            series = self._log.layouts[block.header.era].series(records)
+            for key, time in zip(series.tolist(), records[:, TIME].tolist(), strict=True):
+                found[key] = max(time, found.get(key, time))
+        return found if self.pruned.latest_issue < self.latest_issue else None
 
     def lined_up(self, events: Events) -> tuple[Events, list[Lineup]]:
         recent: list[Events] = []

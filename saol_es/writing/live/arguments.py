@@ -1,5 +1,6 @@
 """Reading one argument of a live call, by the rules for a cell of a file or a feed."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from functools import lru_cache
 from numbers import Integral
@@ -41,8 +42,12 @@ def text(call: str, what: str, value: object) -> str:
     return plain
 
 
+def name_or_blank(call: str, what: str, name: object) -> str:
+    return "" if name is None or (type(name) is str and not name) else text(call, what, name)
+
+
 def stream_name(call: str, stream: object) -> str:
-    return "" if stream in ("", None) else text(call, "a stream's name", stream)
+    return name_or_blank(call, "a stream's name", stream)
 
 
 def moment(call: str, role: str, given: object, writer: Writer) -> float:
@@ -106,6 +111,34 @@ def numbers_by_name(call: str, named: dict[Any, Any], takes_levels: bool = False
             plain[name] = {_level(call, name, level): number(call, name, x) for level, x in value.items()}
         else:
             plain[name] = number(call, name, value)
+    return plain
+
+
+def choices(call: str, given: Any, is_bandit: bool) -> list[Any]:
+    """The arms, experts or coordinates that a decision names."""
+    if type(given) is list:
+        return given
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        raise InputError('the context must be a list of names, like ["a", "b"].', place=call)
+    if is_bandit and (isinstance(given, Mapping) or str in map(type, getattr(given, "keys", tuple)())):
+        raise InputError(
+            "a bandit's context is the list of its arms, and this has values by name. Give what you know of "
+            'the request as `features`, as in decide(["small", "large"], features={"tokens": 812}).',
+            place=call,
+        )
+    return [] if given is None else list(given)
+
+
+def features_by_name(call: str, given: Any) -> dict[str, float | str]:
+    """A number or a category for each feature. Those that are absent are left out."""
+    plain: dict[str, float | str] = {}
+    for key, value in (given if type(given) is dict else as_dict(call, "features", given)).items():
+        name = text(call, "a feature's name", key)
+        if isinstance(value, str):
+            if value:
+                plain[name] = text(call, f'the feature "{name}"', value)
+        elif (value := value if type(value) is float else number(call, name, value)) == value:
+            plain[name] = value
     return plain
 
 

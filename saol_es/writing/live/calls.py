@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import date, tzinfo
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,11 @@ from saol_es.model.times import Moment, to_local
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.live.arguments import (
     as_dict,
+    choices,
     end_of_bare_date,
+    features_by_name,
     moment,
+    name_or_blank,
     number,
     numbers_by_name,
     stream_name,
@@ -27,6 +30,8 @@ from saol_es.writing.live.decision import Decision
 # Forecasts or features by name, where a forecast may be quantiles by level; or the names of the experts or
 # arms on offer, which may be left out.
 Context = Mapping[Any, float | Mapping[Any, float | None] | None] | Iterable[str | int] | None
+# What is known of a request that is to be routed: numbers, and texts that are categories.
+Features = Mapping[Any, float | str | None] | None
 # A decision, an id, a time, or in a stream with no ids, a round number.
 Key = Decision | str | int | date
 # A number, a label, or losses or parameters by name.
@@ -34,8 +39,9 @@ Outcome = float | str | Mapping[Any, float | None]
 # An id; or as a float, a time; or as an int, minus a round's number.
 PlainKey = str | float | int
 
-_ROLE_NAMES = {"y", "id", "time", "stream", "issued", "known"}
+_ROLE_NAMES = {"y", "id", "time", "stream", "series", "issued", "known"}
 _MOMENTS = (date, np.datetime64)
+_OF_EACH_ROUND = ("ids", "times", "issued", "series", "features")
 
 
 class Decide(NamedTuple):
@@ -48,6 +54,8 @@ class Decide(NamedTuple):
     issued: Moment | None = None
     decision: float | str | None = None
     propensity: float | None = None
+    series: str | int | None = ""
+    features: Features = None
 
 
 class Observe(NamedTuple):
@@ -58,6 +66,7 @@ class Observe(NamedTuple):
     stream: str | int | None = ""
     known: Moment | None = None
     is_correction: bool = False
+    series: str | int | None = ""
 
 
 class PlainDecide:
@@ -72,8 +81,8 @@ class PlainDecide:
     """
 
     __slots__ = (
-        *("context", "decision", "has_numbered_choices", "id", "issued"),
-        *("method", "propensity", "stream", "time"),
+        *("context", "decision", "features", "has_numbered_choices", "id", "issued"),
+        *("method", "propensity", "series", "stream", "time"),
     )
 
     def __init__(
@@ -85,17 +94,21 @@ class PlainDecide:
         time: object,
         stream: object,
         issued: object,
-        decision: object = None,
-        propensity: object = None,
+        decision: object,
+        propensity: object,
+        series: object,
+        features: object,
     ) -> None:
         self.method, problem = method, writer.problem
         if problem.is_paired:
-            if isinstance(context, str) or not isinstance(context, list | Iterable | None):
-                raise InputError('the context must be a list of names, like ["a", "b"].', place=method)
-            names = [] if context is None else list(context)
+            names = choices(method, context, problem.has_propensities)
             self.has_numbered_choices = any(type(x) is not str and isinstance(x, Integral) for x in names)
             context = {text(method, "a name", name): 1.0 for name in names}
         self.context = context if type(context) is dict else as_dict(method, "the context", context)
+        if features is not None and not problem.has_propensities:
+            raise InputError("only the bandit problem takes `features` beside its context.", place=method)
+        self.features = None if features is None else features_by_name(method, features)
+        self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
         self.id = None if id is None else text(method, "an id", id)
         self.stream = "" if stream == "" else stream_name(method, stream)
         self.time = ABSENT if time is None else moment(method, "time", time, writer)
@@ -116,7 +129,10 @@ class PlainObserve:
         outcome: A number, a label or None, or numbers by name.
     """
 
-    __slots__ = ("is_correction", "key", "known", "known_day_end", "method", "number", "outcome", "stream")
+    __slots__ = (
+        *("is_correction", "key", "known", "known_day_end", "method"),
+        *("number", "outcome", "series", "stream"),
+    )
 
     def __init__(
         self,
@@ -127,6 +143,7 @@ class PlainObserve:
         stream: object,
         known: object,
         is_correction: bool,
+        series: object,
     ) -> None:
         self.method, self.is_correction, problem = method, is_correction, writer.problem
         self.number: int | None = None
@@ -144,6 +161,7 @@ class PlainObserve:
             if isinstance(key, int | Integral) and abs(int(key)) < EXACT_INTEGERS:
                 self.number = int(key)
         self.stream = "" if stream == "" else stream_name(method, stream)
+        self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
         self.known = self.known_day_end = ABSENT
         if known is not None:
             self.known = moment(method, "known", known, writer)
@@ -152,6 +170,12 @@ class PlainObserve:
             self.outcome: Any = None if outcome is None else text(method, "the outcome", outcome)
         elif problem.has_outcome_column:
             self.outcome = outcome if type(outcome) is float else number(method, "outcome", outcome)
+        elif problem.is_choice and isinstance(outcome, Real):
+            raise InputError(
+                '`experts` learns from every expert\'s loss, like {"a": 0.2, "b": 0.9}. Where only the drawn '
+                "one's is seen, make a log whose problem is `bandit`.",
+                place=method,
+            )
         else:
             self.outcome = numbers_by_name(method, as_dict(method, "the outcome", outcome))
 
@@ -164,25 +188,26 @@ class PlainObserve:
 
 
 def decisions_of(
-    method: str, writer: Writer, contexts: Any, ids: Any, times: Any, stream: object, issued: Any
+    method: str, writer: Writer, contexts: Any, stream: object, *given: Any
 ) -> list[PlainDecide]:
-    contexts = _contexts_of(method, writer, contexts)
-    given = {"ids": ids, "times": times, "issued": issued}
-    columns = [_one_each(method, name, values, len(contexts)) for name, values in given.items()]
+    """`given` has the arguments that _OF_EACH_ROUND names."""
+    contexts, named = _contexts_of(method, writer, contexts), zip(_OF_EACH_ROUND, given, strict=True)
+    columns = [_one_each(method, name, _rows_of(values), len(contexts)) for name, values in named]
     return [
-        PlainDecide(method, writer, context, round_id, time, stream, issue)
-        for context, round_id, time, issue in zip(contexts, *columns, strict=True)
+        PlainDecide(method, writer, context, round_id, time, stream, issue, None, None, series, features)
+        for context, round_id, time, issue, series, features in zip(contexts, *columns, strict=True)
     ]
 
 
 def outcomes_of(
-    method: str, writer: Writer, outcomes: Any, stream: object, known: Any, is_correction: bool
+    method: str, writer: Writer, outcomes: Any, stream: object, known: Any, series: Any
 ) -> list[PlainObserve]:
     """From a mapping or pairs. They must all be of one stream."""
     pairs = list(outcomes.items() if hasattr(outcomes, "items") else outcomes)
+    columns = _one_each(method, "known", known, len(pairs)), _one_each(method, "series", series, len(pairs))
     calls = [
-        PlainObserve(method, writer, key, outcome, stream, at, is_correction)
-        for (key, outcome), at in zip(pairs, _one_each(method, "known", known, len(pairs)), strict=True)
+        PlainObserve(method, writer, key, outcome, stream, at, method == "correct_many", name)
+        for (key, outcome), at, name in zip(pairs, *columns, strict=True)
     ]
     if (count := len({call.stream for call in calls})) > 1:
         raise InputError(f"one call settles rounds of one stream, and these are of {count}.", place=method)
@@ -190,8 +215,9 @@ def outcomes_of(
 
 
 def _one_each(method: str, name: str, given: Any, count: int) -> list[Any]:
-    """A value for each of so many rounds, from as many values, from one moment for all, or from None."""
-    if given is None or (name in ("issued", "known") and isinstance(given, (str, *_MOMENTS))):
+    """A value for each of so many rounds, from as many values, from one for all, or from None."""
+    is_one = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+    if given is None or (is_one and name not in ("ids", "times")):
         return [given] * count
     if len(values := list(given)) != count:
         raise InputError(
@@ -201,19 +227,22 @@ def _one_each(method: str, name: str, given: Any, count: int) -> list[Any]:
     return values
 
 
-def _contexts_of(method: str, writer: Writer, contexts: Any) -> list[Any]:
+def _contexts_of(method: str, writer: Writer, given: Any) -> list[Any]:
     """Each context in a list, or each row of a data frame."""
-    if not (hasattr(contexts, "__arrow_c_stream__") and hasattr(contexts, "columns")):
-        return list(contexts)
-    # Naming the columns leaves out a pandas index.
-    names = [str(name) for name in getattr(contexts, "column_names", contexts.columns)]
-    if (
-        writer.problem.has_experts
-        and writer.problem.is_numeric
-        and (roles := _ROLE_NAMES.intersection(names))
-    ):
+    contexts, problem = _rows_of(given), writer.problem
+    is_table_of_forecasts = contexts is not given and contexts and problem.has_experts and problem.is_numeric
+    if is_table_of_forecasts and (roles := _ROLE_NAMES.intersection(contexts[0])):
         raise InputError(
-            f'every column is taken as an expert, so leave out "{min(roles)}". Or use `ingest`.', place=method
+            f'every column is taken as an expert, so leave out "{min(roles)}". Or use `combine`.',
+            place=method,
         )
-    rows = zip(*(column.to_pylist() for column in pa.table(contexts).select(names).columns), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return list(contexts)
+
+
+def _rows_of(given: Any) -> Any:
+    """A data frame as a dict for each row, and anything else as it is."""
+    if not (hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")):
+        return given
+    # Naming the columns leaves out a pandas index.
+    names = [str(name) for name in getattr(given, "column_names", given.columns)]
+    return pa.table(given).select(names).to_pylist()

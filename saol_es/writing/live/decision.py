@@ -35,15 +35,21 @@ class Decision:
     (62.0, {'gam': 0.5, 'gbm': 0.5}, 1)
     """
 
-    __slots__ = ("_bytes", "_id", "_naming", "_numbers")
+    __slots__ = ("_bytes", "_id", "_naming", "_numbers", "_series")
 
     def __init__(
-        self, naming: Naming, round_id: str | None, record: bytes | bytearray, numbers: list[float]
+        self,
+        naming: Naming,
+        round_id: str | None,
+        record: bytes | bytearray,
+        numbers: list[float],
+        series: str,
     ) -> None:
         self._naming = naming
         self._id = round_id
         self._bytes = record
         self._numbers = numbers
+        self._series = series
 
     @property
     def _record(self) -> "memoryview[float]":
@@ -53,6 +59,11 @@ class Decision:
     def stream(self) -> str:
         """The stream's name, which is empty in a log that has only one."""
         return self._naming.stream
+
+    @property
+    def series(self) -> str:
+        """The series that it was asked for, or an empty name."""
+        return self._series
 
     @property
     def round(self) -> int:
@@ -96,7 +107,7 @@ class Decision:
 
     @property
     def weights(self) -> dict[str, float]:
-        """By name, for those present: weights, coefficients or probabilities."""
+        """By name, for those present: weights, coefficients or the probabilities of arms or labels."""
         settings, _, columns, labels, _ = self._naming
         if settings.problem_type.has_labels:
             return dict(zip(labels, self._numbers, strict=False))
@@ -137,6 +148,7 @@ class Decision:
             "offset": self._numbers[-1],
             "probability": None if problem.is_numeric else self.probability,
             "stream": self._naming.stream,
+            "series": self._series,
             "round": int(record[ROUND]),
             "id": self._id,
             "time": to_datetime(time) if time == time else None,
@@ -154,13 +166,22 @@ class Decision:
 
 
 def as_preview(made: Decision) -> Decision:
-    return Decision(made._naming._replace(is_preview=True), made._id, made._bytes, made._numbers)
+    return Decision(
+        made._naming._replace(is_preview=True), made._id, made._bytes, made._numbers, made._series
+    )
+
+
+def of_series(made: Decision, series: str) -> Decision:
+    """A record holds only the key of its series."""
+    return Decision(made._naming, made._id, made._bytes, made._numbers, series) if series else made
 
 
 def with_numbered_choices(made: Decision) -> Decision:
     """The decision for a caller who names arms or experts by number. The log holds their digits."""
     columns = tuple(int(name) if _WHOLE_NUMBER.fullmatch(name) else name for name in made._naming.columns)
-    return Decision(made._naming._replace(columns=columns), made._id, made._bytes, made._numbers)
+    return Decision(
+        made._naming._replace(columns=columns), made._id, made._bytes, made._numbers, made._series
+    )
 
 
 def decide_each(stream: str, state: State, events: Events) -> dict[int, Decision]:
@@ -172,5 +193,5 @@ def decide_each(stream: str, state: State, events: Events) -> dict[int, Decision
             state.apply(records, row, row + 1)
             continue
         numbers, number = state.decide(records, row), number + 1
-        decisions[number] = Decision(naming, round_id or None, records[row].tobytes(), numbers)
+        decisions[number] = Decision(naming, round_id or None, records[row].tobytes(), numbers, "")
     return decisions

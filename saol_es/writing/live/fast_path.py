@@ -6,9 +6,12 @@ in doubt it declines, untouched, and the general way then takes it or says what 
 
 from collections.abc import Iterable
 from datetime import tzinfo
+from functools import lru_cache
 from struct import Struct, pack
 from time import time_ns
 from typing import Any, cast
+
+import numpy as np
 
 from saol_es.history import Span
 from saol_es.model.events import (
@@ -21,18 +24,22 @@ from saol_es.model.events import (
     KIND,
     KNOWN,
     OBSERVED,
+    OFFSET,
     OUTCOME,
+    SERIES,
     TIME,
     Events,
 )
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.timing import set_due
+from saol_es.model.names import series_key
+from saol_es.model.times import DAY
+from saol_es.model.timing import offsets_at, set_due
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
-from saol_es.writing.live.fields import Fields
+from saol_es.writing.live.fields import Fields, categories_of
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.identity import is_past_every_round
@@ -44,9 +51,17 @@ _RECALLED_BYTES = 256 << 10
 
 class FastPath(EventBuffer):
     __slots__ = (
-        *("_due", "_fields", "_has_calendar", "_index", "_last_horizon", "_last_missed", "_naming"),
+        *("_due", "_fields", "_has_calendar", "_index", "_last_times", "_last_missed", "_naming"),
         *("_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state", "_takes_any_context"),
-        *("_takes_any_number", "_takes_timing", "_undecided", "keeps_settled", "zone"),
+        *(
+            "_takes_any_number",
+            "_takes_timing",
+            "_undecided",
+            "_is_extended",
+            "_unreduced",
+            "keeps_settled",
+            "zone",
+        ),
     )
 
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
@@ -58,8 +73,11 @@ class FastPath(EventBuffer):
         self._takes_any_context = self._takes_any_number or settings.layout.is_paired
         self._index, self._state, self._recent = stream.index(), stream.state_for_new_events(), RecentRounds()
         self._rounds = self._state.rounds
-        # The latest time among the rounds of the stream's latest issue, where all of those were decided here.
-        self._last_horizon = ABSENT
+        self._is_extended = settings.layout.is_extended
+        # By series, the latest time among the rounds of the stream's latest issue; or None until it is read.
+        self._last_times: dict[float, float] | None = None
+        # How many outcomes at the buffer's end are left for the kernel's next call, which saves it one.
+        self._unreduced = 0
         # The DUE of the last outcome that had no known time, and the times for which that is sure to hold.
         self._due = ABSENT, ABSENT, ABSENT
         # Keeping settled rounds costs a tenth of a call in memory, so there it waits until one is asked for.
@@ -81,6 +99,12 @@ class FastPath(EventBuffer):
     def nbytes(self) -> int:
         return super().nbytes + self._recent.nbytes(self.record_bytes)
 
+    def events(self) -> Events:
+        if self._unreduced:
+            self._state.apply(self._records, len(self.packed_ids) - self._unreduced, len(self.packed_ids))
+            self._unreduced = 0
+        return super().events()
+
     def empty(self, budget_bytes: int) -> None:
         super().empty(budget_bytes)
         self._recent.trim(self.record_bytes, budget_bytes)
@@ -91,7 +115,7 @@ class FastPath(EventBuffer):
         elif self._recent.pending or self._recent.settled:
             self._recent.forget(events)
         if self._rounds != self._state.rounds:
-            self._rounds, self._last_horizon, self._recent.by_time = self._state.rounds, ABSENT, None
+            self._rounds, self._last_times, self._recent.by_time = self._state.rounds, None, {}
         super().follow(events)
 
     def remember(self, decisions: Iterable[Decision]) -> None:
@@ -114,13 +138,16 @@ class FastPath(EventBuffer):
                 max(number - count // (4 if number > last else 1), history.pruned.rounds) + 1, number + count
             )
             for rounds in history.rounds(span):
-                if rounds.columns == self._columns:
-                    self._recent.recall(self._settings.layout, rounds)
+                self._recent.recall(self._settings, rounds, self._columns, self.zone)
 
     def _write_opening(self, call: PlainDecide, row: int) -> float | None:
         """Write the record of a round that is yet to be decided, and return its time."""
         values, time, issued = self._fields.of_context(call), call.time, call.issued
-        if values is None or (issued == issued and not self._takes_timing):
+        if (
+            values is None
+            or (issued == issued and not self._takes_timing)
+            or (call.series and not self._settings.series)
+        ):
             return None
         if (foreign := call.decision) is None:
             foreign = ABSENT
@@ -131,6 +158,12 @@ class FastPath(EventBuffer):
             self._bytes, row * self.record_bytes,
             _DECIDED, ABSENT, time, issued, ABSENT, ABSENT, ABSENT, foreign, self._undecided, *values,
         )  # fmt: skip
+        if self._is_extended:
+            at = row * self._width
+            self._cells[at + SERIES], self._cells[at + OFFSET] = (
+                series_key(call.series),
+                _offset(time, self.zone),
+            )
         return time if self._takes_any_context or self._passes_checks(row) else None
 
     def decide(self, call: PlainDecide) -> Decision | None:
@@ -138,76 +171,99 @@ class FastPath(EventBuffer):
         time, start = self._write_opening(call, row), row * self.record_bytes
         if time is None or stream.parked_note or call.propensity is not ABSENT:
             return None
+        series = self._cells[row * self._width + SERIES] if self._is_extended else 0.0
         if round_id is not None:
             packed_id = round_id.encode() + b"\0"
-        elif (
-            call.time is ABSENT
-            or is_past_every_round(time, issued, stream.latest_time, stream.latest_issue)
-            or (issued == stream.latest_issue and time > self._last_horizon)
-        ):
+        elif call.time is ABSENT or self._is_new(series, time, issued):
             packed_id = b"\0"
         else:
             return None
         if not self._index.claim(packed_id):
-            return self._retried(round_id, self._bytes[start : start + self.record_bytes])
-        numbers = self._state.decide(self._records, row)
-        record = self._bytes[start : start + self.record_bytes]
+            return self._retried(call, self._bytes[start : start + self.record_bytes])
+        if call.series or call.features:
+            stream.introduce(categories_of(call.features) if call.features else {series: call.series})
+        numbers = self._state.decide(self._records, row, self._unreduced)
+        record, recent = self._bytes[start : start + self.record_bytes], self._recent
         self.packed_ids.append(packed_id)
         self._rounds += 1
-        self._recent.pending[round_id or -self._rounds] = record, packed_id, numbers
-        if issued == issued or self._recent.by_time is not None:
-            self._note_times(round_id or -self._rounds, time, issued)
-        elif time >= stream.latest_issue:
-            stream.latest_issue, self._last_horizon = time, ABSENT
+        self._unreduced = 0
+        recent.pending[round_id or -self._rounds] = record, packed_id, numbers
+        if recent.by_time and (time > stream.latest_time or time in recent.by_time):
+            recent.note_time(round_id or -self._rounds, series, time)
+        moment = issued if issued == issued else time
+        if moment > stream.latest_issue:
+            stream.latest_issue, self._last_times = moment, {series: time}
+        elif moment == stream.latest_issue and self._last_times is not None:
+            self._last_times[series] = max(time, self._last_times.get(series, time))
         if time > stream.latest_time:
             stream.latest_time = time
-        return Decision(self._naming, round_id, record, numbers)
+        return Decision(self._naming, round_id, record, numbers, call.series)
 
-    def _retried(self, round_id: str | None, asked: bytearray) -> Decision | None:
-        """The first decision of a recent round, if this call repeats its context."""
-        key = round_id or ""
+    def _is_new(self, series: float, time: float, issued: float) -> bool:
+        """Whether a round with no id is surely new: it is past all others, or its series' in the last issue."""
+        stream = self.stream
+        if is_past_every_round(time, issued, stream.latest_time, stream.latest_issue):
+            return True
+        if (issued if issued == issued else time) != stream.latest_issue:
+            return False
+        if self._last_times is None and not self.packed_ids:
+            self._last_times = stream.last_times()
+        return self._last_times is not None and time > self._last_times.get(series, -np.inf)
+
+    def _retried(self, call: PlainDecide, asked: bytearray) -> Decision | None:
+        """The first decision of a recent round, if this call repeats its series, context and features."""
+        key, layout = call.id or "", self._settings.layout
         opening = self._recent.pending.get(key) or self._recent.settled.get(key, (None,))[0]
-        if not opening or opening[2] is None or len(opening[0]) != len(asked):
+        if not opening or opening[2] is None or len(opening[0]) != len(asked) or self._labels:
             return None
-        record, layout, foreign = opening[0], self._settings.layout, slice(8 * FOREIGN, 8 * FOREIGN + 8)
-        is_same = layout.is_paired or record[8 * layout.header :] == asked[8 * layout.header :]
-        is_same &= asked[foreign] in (record[foreign], _ABSENT_BYTES)
-        return Decision(self._naming, round_id, record, opening[2]) if is_same and not self._labels else None
+        first, again = (memoryview(record).cast("q") for record in (opening[0], asked))
+        given = slice(layout.header + layout.is_paired, None, 1 + layout.is_paired)
+        is_same = first[given] == again[given] and (not self._is_extended or first[SERIES] == again[SERIES])
+        is_same &= call.decision is None or first[FOREIGN] == again[FOREIGN]
+        return Decision(self._naming, key, opening[0], opening[2], call.series) if is_same else None
 
     def preview(self, call: PlainDecide) -> Decision | None:
         if self._write_opening(call, row := len(self.packed_ids)) is None:
             return None
-        numbers = self._state.copy().decide(self._records, row)
-        return as_preview(Decision(self._naming, None, self._records[row].tobytes(), numbers))
-
-    def _note_times(self, key: RoundKey, time: float, issued: float) -> None:
-        stream, recent, moment = self.stream, self._recent, time if issued != issued else issued
-        if moment > stream.latest_issue or (moment == stream.latest_issue and time > self._last_horizon):
-            stream.latest_issue, self._last_horizon = moment, time
-        if recent.by_time is not None and time > recent.times_after:
-            recent.by_time.setdefault(time, []).append(key)
-
-    def _keys_of_time(self, time: float) -> list[RoundKey]:
-        """All the rounds of that time, or none unless they are certainly all known here."""
-        recent = self._recent
-        if recent.by_time is None:
-            recent.by_time, recent.times_after = {}, self.stream.latest_time
-        return recent.by_time.get(time, []) if time > recent.times_after else []
+        numbers = self._state.copy().decide(self._records, row, self._unreduced)
+        return as_preview(Decision(self._naming, None, self._records[row].tobytes(), numbers, call.series))
 
     def observe(self, call: PlainObserve) -> int | None:
         """Return how many events the outcome or correction added."""
         key: Any = call.key if call.number is None or self._index.has_ids else -call.number
         if type(key) is float:
-            if len(keys := self._keys_of_time(key)) != 1:
-                return self._settle_horizons(keys, call)
-            [key] = keys
+            return self._observe_by_time(key, call)
+        if call.series and not self._is_of_series(key, call.series):
+            return None
         return self._correct(key, call) if call.is_correction else self._settle(key, call)
 
-    def _settle_horizons(self, keys: list[RoundKey], call: PlainObserve) -> int | None:
-        """They must all be pending, from different issues, and sure to take the outcome alike."""
-        openings = filter(None, map(self._recent.pending.get, keys))
-        issues = {bytes(record[8 * ISSUED : 8 * ISSUED + 8]) for record, _, _ in openings}
-        if len(issues) < len(keys) or call.is_correction or not self._takes_any_number:
+    def _is_of_series(self, key: RoundKey, series: str) -> bool:
+        opening = self._recent.pending.get(key) or self._recent.settled.get(key, (None,))[0]
+        return bool(opening and self._is_extended and _field(opening, SERIES) == series_key(series))
+
+    def _observe_by_time(self, time: float, call: PlainObserve) -> int | None:
+        recent, stream = self._recent, self.stream
+        if time not in recent.by_time and not self.packed_ids and time > stream.pruned.latest_time:
+            recent.recall_time(stream.history(), self._columns, self.zone, time)
+        keys = recent.by_time.get(time, {}).get(series_key(call.series), [])
+        if not all(key in recent.pending or key in recent.settled for key in keys):
+            del recent.by_time[time]
+            return None
+        if len(keys) == 1:
+            return self._correct(keys[0], call) if call.is_correction else self._settle(keys[0], call)
+        return self._settle_horizons(keys, time, call) if keys and not call.is_correction else None
+
+    def _settle_horizons(self, keys: list[RoundKey], time: float, call: PlainObserve) -> int | None:
+        """They must be from different issues, and all sure to take the outcome, or all to have it already."""
+        pending, settled = self._recent.pending, self._recent.settled
+        openings = [pending.get(key) or settled[key][0] for key in keys]
+        if len({bytes(record[8 * ISSUED : 8 * ISSUED + 8]) for record, _, _ in openings}) < len(keys):
+            return None
+        if all(key in settled and settled[key][1] == call.outcome for key in keys):
+            return 0
+        known = call.known_beside(time, self.zone)
+        are_pending = all(key in pending for key in keys) and self._takes_any_number
+        if not are_pending or any(_is_early(known, time, _field(one, ISSUED)) for one in openings):
             return None
         self.reserve(len(keys))
         return sum(self._settle(key, call) or 0 for key in keys) or None
@@ -229,24 +285,25 @@ class FastPath(EventBuffer):
         elif not self._fill(row, opening, _OBSERVED, given):
             return None
         if known == known or cells[at + ISSUED] == cells[at + ISSUED] or self._has_calendar:
-            if not self._takes_timing:
+            known = call.known_beside(cells[at + TIME], self.zone)
+            if not self._takes_timing or _is_early(known, cells[at + TIME], cells[at + ISSUED]):
                 return None
-            self._set_timing(row, call.known_beside(cells[at + TIME], self.zone))
-        self._state.apply(self._records, row, row + 1)
+            self._set_timing(row, known)
         self.packed_ids.append(opening[1])
+        self._unreduced += 1
         if self.keeps_settled:
             recent.settled[key] = opening, given
         del recent.pending[key]
         return 1
 
     def _correct(self, key: RoundKey, call: PlainObserve) -> int | None:
-        """A correction leaves the state alone."""
         found, given = self._recent.settled.get(key), self._fields.of_outcome(call.outcome)
         if not found or call.known == call.known or given is None or given == found[1]:
             return None
         if not self._fill(len(self.packed_ids), found[0], _CORRECTED, given):
             return None
         self.packed_ids.append(found[0][1])
+        self._unreduced += 1
         self._recent.settled[key] = found[0], given
         return 1
 
@@ -261,9 +318,9 @@ class FastPath(EventBuffer):
             settings.layout.feedback(self._records[row])[:] = given
         else:
             self._cells[at + OUTCOME] = given
-        if settings.problem_type.is_choice and settings.bounds:
-            losses = given if isinstance(given, tuple) else (given,)
-            return settings.bounds[0] <= min(losses) and max(losses) <= settings.bounds[1]
+        if settings.problem_type.is_choice:
+            losses, bounds = given if isinstance(given, tuple) else (given,), settings.bounds
+            return not bounds or (bounds[0] <= min(losses) and max(losses) <= bounds[1])
         return self._takes_any_number or settings.problem_type.has_labels or self._passes_checks(row)
 
     def _set_timing(self, row: int, known: float) -> None:
@@ -283,9 +340,33 @@ class FastPath(EventBuffer):
     def _passes_checks(self, row: int) -> bool:
         if self._safe_range:
             (low, high), at = self._safe_range, row * self._width
-            if not any(value < low or value > high for value in self._cells[at + FOREIGN : at + self._width]):
+            values = [
+                *self._cells[at + FOREIGN : at + OUTCOME + 1],
+                *self._cells[at + self._settings.layout.header : at + self._width],
+            ]
+            if not any(value < low or value > high for value in values):
                 return True
         return not value_faults(self._settings, Events(self._records[row : row + 1], self._columns))
+
+
+def _field(opening: Opening, field: int) -> float:
+    return memoryview(opening[0]).cast("d")[field]
+
+
+def _is_early(known: float, time: float, issued: float) -> bool:
+    """Whether an outcome is said to be known before its time, and no later than its forecast."""
+    return known < time and not known > issued
+
+
+def _offset(time: float, zone: tzinfo) -> float:
+    """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
+    at_start, at_end = _offsets_around(time // DAY * DAY, zone)
+    return at_start if at_start == at_end else float(offsets_at(np.array([time]), zone)[0])
+
+
+@lru_cache(1_024)
+def _offsets_around(day: float, zone: tzinfo) -> list[float]:
+    return list(map(float, offsets_at(np.array([day, day + DAY]), zone)))
 
 
 def fast_path_of(writer: Writer, name: str) -> FastPath | None:

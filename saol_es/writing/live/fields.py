@@ -12,6 +12,7 @@ import numpy as np
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
+from saol_es.model.names import category_code, feature_column, is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.live.arguments import POINT, numbers_by_name
 from saol_es.writing.live.calls import PlainDecide
@@ -24,6 +25,8 @@ class Fields:
     def __init__(self, settings: Settings, columns: Names, labels: Names) -> None:
         self._settings, self._problem, self._columns = settings, settings.problem_type, columns
         self._known, self._labels = frozenset(columns), {label: float(at) for at, label in enumerate(labels)}
+        self._arms = {name: 2 * at for at, name in enumerate(columns) if not is_feature(name)}
+        self._features = {name: 2 * at + 1 for at, name in enumerate(columns) if is_feature(name)}
         # With one name, itemgetter would not give a tuple.
         self._in_order: Callable[[Any], tuple[float, ...]] = (
             itemgetter(*columns) if len(columns) > 1 else lambda given: tuple(given[name] for name in columns)
@@ -65,10 +68,21 @@ class Fields:
         return _in_range(fields) if self._knows(plain) else None
 
     def _of_choices(self, call: PlainDecide) -> Sequence[float] | None:
-        present = call.context.keys() or self._known
-        if not (present and present <= self._known) or (self._problem.is_point and present != self._known):
+        present, fields = call.context or self._arms, [ABSENT] * (2 * len(self._columns))
+        if not present or (self._problem.is_point and len(present) < len(self._arms)):
             return None
-        return [x for name in self._columns for x in (1.0 if name in present else ABSENT, ABSENT)]
+        try:
+            for name in present:
+                fields[self._arms[name]] = 1.0
+            for name, value in call.features.items() if call.features else ():
+                if isinstance(value, str):
+                    value = category_code(name, value)
+                elif not -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+                    return None
+                fields[self._features[feature_column(name)]] = value
+        except KeyError:
+            return None
+        return fields
 
     def _knows(self, plain: dict[str, Any]) -> bool:
         """A name that is absent does not join."""
@@ -84,6 +98,11 @@ class Fields:
             return outcome if abs(outcome) <= MAX_MAGNITUDE else None
         is_whole = outcome.keys() == self._known and hypot(*outcome.values()) <= MAX_MAGNITUDE
         return self._in_order(outcome) if is_whole else None
+
+
+def categories_of(features: dict[str, float | str]) -> dict[float, str]:
+    """Their texts, by their codes."""
+    return {category_code(name, value): value for name, value in features.items() if isinstance(value, str)}
 
 
 def _in_range(values: list[Any]) -> list[float] | None:

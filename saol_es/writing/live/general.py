@@ -12,13 +12,15 @@ from saol_es.history.cursor import Cursor
 from saol_es.history.ids import id_hashes
 from saol_es.model.errors import InputError, SaolError
 from saol_es.model.events import ABSENT, ROUND, TIME, Events, pack_ids
+from saol_es.model.names import is_feature
+from saol_es.model.timing import set_due
 from saol_es.writing.changes import needed_for
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
 from saol_es.writing.live.arguments import text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
-from saol_es.writing.live.decision import Decision, as_preview, decide_each
+from saol_es.writing.live.decision import Decision, as_preview, decide_each, of_series
 from saol_es.writing.live.fast_path import FastPath, fast_path_of
 from saol_es.writing.live.rows import decision_rows, outcome_rows
 from saol_es.writing.matching.fitting import previewed
@@ -42,7 +44,7 @@ def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
             # The log does not hold a decision's weights, so they are worked out again.
             state, opening = cursor.before_round(number)
             made |= decide_each(name, state.copy(), evolve(opening, records=opening.records.copy()))
-    return [made[number] for number in rounds]
+    return [of_series(made[number], call.series) for number, call in zip(rounds, calls, strict=True)]
 
 
 def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
@@ -50,8 +52,11 @@ def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     stream = stream.trial(needed_for(writer.log.settings, rows, writer.is_due_a_revision))
     events, decisions = previewed(stream, prepare(stream.settings, rows)), dict[int, Decision]()
     events.records[np.isnan(events.records[:, TIME]), TIME] = _now()
+    set_due(stream.settings, events.records, writer.zone)
     stream.extend(events, decisions, expects_more=True)
-    return list(map(as_preview, decisions.values()))
+    return [
+        of_series(as_preview(made), call.series) for made, call in zip(decisions.values(), calls, strict=True)
+    ]
 
 
 def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
@@ -86,7 +91,7 @@ def _times_of(stream: OpenStream, keys: Sequence[PlainKey]) -> list[float]:
 def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> CallRows:
     first, rows = calls[0], decision_rows(writer.log.settings, calls)
     names_nobody = writer.problem.is_paired and not rows.names and first.decision is None
-    if names_nobody and not writer.current(first.stream).columns:
+    if names_nobody and all(map(is_feature, writer.current(first.stream).columns)):
         example = f'{first.method}(["a", "b"])'
         raise InputError(f"the first decision must name its choices, as in {example}.", place=first.method)
     return rows

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from saol_es.inputs.conversion import text_readers
+from saol_es.inputs.rows import Feature
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.settings import Settings
@@ -23,6 +24,8 @@ def decision_rows(settings: Settings, calls: Sequence[PlainDecide]) -> CallRows:
     fields["named"] = ~np.isnan(fields["values"])
     if problem.is_paired:
         fields["values"] = np.full_like(fields["values"], ABSENT)
+    if names := {name: None for call in calls for name in call.features or ()}:
+        fields["features"] = {name: _feature(name, calls) for name in names}
     if any(call.decision is not None for call in calls):
         fields["decisions"] = _column(settings, "decision", [call.decision for call in calls])
     return _rows(
@@ -64,7 +67,15 @@ def outcome_rows(
 
 def _rows(calls: Sequence[PlainDecide | PlainObserve], **fields: Any) -> CallRows:
     streams = pa.array([calls[0].stream] * len(calls), pa.string())
+    if any(call.series for call in calls):
+        fields["series"] = pa.array([call.series or None for call in calls], pa.string())
     return CallRows(source=calls[0].method, lines=np.arange(len(calls)), streams=streams, **fields)
+
+
+def _feature(name: str, calls: Sequence[PlainDecide]) -> Feature:
+    values = [(call.features or {}).get(name, ABSENT) for call in calls]
+    texts = pa.array([x if isinstance(x, str) else None for x in values], pa.string())
+    return Feature(np.array([ABSENT if isinstance(x, str) else x for x in values]), texts)
 
 
 def _column(settings: Settings, role: str, values: list[Any]) -> Any:
