@@ -45,7 +45,7 @@ class Question(Strict):
 
 
 class Answer(Strict):
-    """The outcome of the round with that `id`; or where rounds have no ids, with that number, or `time` and `series`."""
+    """The outcome of the round with that `id`; or where rounds have no ids, with that number or `time`."""
 
     outcome: float | int | str | bool | Values
     id: Name | None = None

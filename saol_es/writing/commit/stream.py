@@ -7,14 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from saol_es.history import History, Span, StreamHistory, Tip
-from saol_es.history.alignment import used_columns
 from saol_es.history.cursor import Cursor
 from saol_es.history.eras import Era
 from saol_es.history.ids import opening_hashes, stored_hashes_of
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import Tally, tallied
 from saol_es.history.warm_start import follow_columns, warm_state
-from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints
+from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints, Layout
 from saol_es.model.settings import Settings
 from saol_es.model.timing import issue_moments
 from saol_es.reducer import State, init
@@ -66,7 +65,7 @@ class OpenStream:
     __slots__ = (
         *("_era", "_finish_commit", "_first_round", "_ids", "_log", "_pending", "_unsnapped_bytes"),
         *("cached_bytes", "columns", "has_new_events", "journal", "labels", "latest_issue", "latest_time"),
-        *("name", "parked_note", "settings", "state", "_counts", "_texts", "_new_texts"),
+        *("name", "parked_note", "settings", "state", "_counts", "_last_present", "_texts", "_new_texts"),
     )
 
     def __init__(
@@ -83,6 +82,7 @@ class OpenStream:
         self._ids: IdIndex | None = None
         self._first_round: FirstRound | None = None
         self._texts: dict[float, str] | None = None if tip else {}
+        self._last_present: dict[str, float] | None = None
         self._new_texts: dict[float, str] = {}
         if tip is None:
             self.state, self.journal = init(log.settings, name), Journal(log, name, None)
@@ -118,7 +118,7 @@ class OpenStream:
             cursor.columns,
             cursor.labels,
         )
-        self._counts = self.state.counts
+        self._counts, self._last_present = self.state.counts, None
 
     def catch_up(self) -> bool:
         """Take in what other writers have added, and say whether there was any."""
@@ -210,18 +210,29 @@ class OpenStream:
         return found if self.pruned.latest_issue < self.latest_issue else None
 
     def lined_up(self, events: Events) -> tuple[Events, list[Lineup]]:
-        recent: list[Events] = []
+        return lined_up(self.settings, events, self.columns, self.labels, self._present_in_last)
 
-        def present_in_last(count: int) -> set[str]:
-            layout, rounds = self._log.settings.layout, self.state.rounds
-            if rounds and not recent:
-                recent.extend(
-                    self.history().rounds(Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1))
-                )
-            parts = (part.take(np.flatnonzero(part.records[:, ROUND] > rounds - count)) for part in recent)
-            return {name for part in parts for name in used_columns(layout, part)}
+    def _present_in_last(self, count: int) -> set[str]:
+        rounds = self.state.rounds
+        if self._last_present is None:
+            span = Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1)
+            parts, self._last_present = list(self.history().rounds(span) if rounds else ()), {}
+            for part in parts:
+                self._note_presence(part, self._log.settings.layout)
+        return {name for name, last in self._last_present.items() if last > rounds - count}
 
-        return lined_up(self.settings, events, self.columns, self.labels, present_in_last)
+    def _note_presence(self, events: Events, layout: Layout) -> None:
+        """Keep up the last round of each column that was present of late, once that has been asked for."""
+        if self._last_present is None:
+            return
+        oldest = self.state.rounds - ROUNDS_OF_ABSENCE
+        records = events.records[events.records[:, ROUND] > oldest]
+        is_present = ~np.isnan(layout.by_column(records)).all(axis=2)
+        lasts = (is_present * records[:, ROUND, None]).max(axis=0, initial=0)
+        found = {name: last for name, last in self._last_present.items() if last > oldest}
+        for place in np.flatnonzero(lasts).tolist():
+            found[events.columns[place]] = max(lasts[place], found.get(events.columns[place], 0))
+        self._last_present = found
 
     def trial(self, settings: Settings) -> Self:
         """A copy that takes events which will never be committed, under the log's settings or its next."""
@@ -272,6 +283,7 @@ class OpenStream:
             reduced = lineup.part_of(layout, stretch) if len(late) else reduced
             parts = reduced.split([0, *snapshots]) if len(snapshots) > 1 else [reduced]
             pieces += map(Piece, parts, snapshots.values())
+        self._note_presence(events, layout)
         tally = tallied(records, rounds)
         self.latest_time, self.latest_issue = (
             max(self.latest_time, tally.latest_time),
@@ -324,6 +336,7 @@ class OpenStream:
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""
         size = reduced.records.nbytes
+        self._note_presence(reduced, self.settings.layout)
         self._pending += len(reduced)  # Counting them would take longer than the check that it could save.
         return self._entry([Piece(reduced, self._snapshot_if_due(size))], size)
 

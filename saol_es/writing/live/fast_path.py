@@ -6,7 +6,6 @@ in doubt it declines, untouched, and the general way then takes it or says what 
 
 from collections.abc import Iterable
 from datetime import tzinfo
-from functools import lru_cache
 from struct import Struct, pack
 from time import time_ns
 from typing import Any, cast
@@ -32,8 +31,7 @@ from saol_es.model.events import (
 )
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import series_key
-from saol_es.model.times import DAY
-from saol_es.model.timing import offsets_at, set_due
+from saol_es.model.timing import set_due
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
@@ -41,6 +39,7 @@ from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
 from saol_es.writing.live.fields import Fields, categories_of
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
+from saol_es.writing.live.timing import is_early, offset_at
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.identity import is_past_every_round
 
@@ -51,17 +50,10 @@ _RECALLED_BYTES = 256 << 10
 
 class FastPath(EventBuffer):
     __slots__ = (
-        *("_due", "_fields", "_has_calendar", "_index", "_last_times", "_last_missed", "_naming"),
-        *("_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state", "_takes_any_context"),
-        *(
-            "_takes_any_number",
-            "_takes_timing",
-            "_undecided",
-            "_is_extended",
-            "_unreduced",
-            "keeps_settled",
-            "zone",
-        ),
+        *("_due", "_fields", "_has_calendar", "_index", "_is_extended", "_last_missed", "_last_times"),
+        *("_naming", "_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state"),
+        *("_takes_any_context", "_takes_any_number", "_takes_timing", "_undecided", "_unreduced"),
+        *("keeps_settled", "zone"),
     )
 
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
@@ -162,7 +154,7 @@ class FastPath(EventBuffer):
             at = row * self._width
             self._cells[at + SERIES], self._cells[at + OFFSET] = (
                 series_key(call.series),
-                _offset(time, self.zone),
+                offset_at(time, self.zone),
             )
         return time if self._takes_any_context or self._passes_checks(row) else None
 
@@ -200,7 +192,7 @@ class FastPath(EventBuffer):
         return Decision(self._naming, round_id, record, numbers, call.series)
 
     def _is_new(self, series: float, time: float, issued: float) -> bool:
-        """Whether a round with no id is surely new: it is past all others, or its series' in the last issue."""
+        """Whether a round with no id is past all others, or past its series' in the latest issue."""
         stream = self.stream
         if is_past_every_round(time, issued, stream.latest_time, stream.latest_issue):
             return True
@@ -263,7 +255,7 @@ class FastPath(EventBuffer):
             return 0
         known = call.known_beside(time, self.zone)
         are_pending = all(key in pending for key in keys) and self._takes_any_number
-        if not are_pending or any(_is_early(known, time, _field(one, ISSUED)) for one in openings):
+        if not are_pending or any(is_early(known, time, _field(one, ISSUED)) for one in openings):
             return None
         self.reserve(len(keys))
         return sum(self._settle(key, call) or 0 for key in keys) or None
@@ -286,7 +278,7 @@ class FastPath(EventBuffer):
             return None
         if known == known or cells[at + ISSUED] == cells[at + ISSUED] or self._has_calendar:
             known = call.known_beside(cells[at + TIME], self.zone)
-            if not self._takes_timing or _is_early(known, cells[at + TIME], cells[at + ISSUED]):
+            if not self._takes_timing or is_early(known, cells[at + TIME], cells[at + ISSUED]):
                 return None
             self._set_timing(row, known)
         self.packed_ids.append(opening[1])
@@ -351,22 +343,6 @@ class FastPath(EventBuffer):
 
 def _field(opening: Opening, field: int) -> float:
     return memoryview(opening[0]).cast("d")[field]
-
-
-def _is_early(known: float, time: float, issued: float) -> bool:
-    """Whether an outcome is said to be known before its time, and no later than its forecast."""
-    return known < time and not known > issued
-
-
-def _offset(time: float, zone: tzinfo) -> float:
-    """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
-    at_start, at_end = _offsets_around(time // DAY * DAY, zone)
-    return at_start if at_start == at_end else float(offsets_at(np.array([time]), zone)[0])
-
-
-@lru_cache(1_024)
-def _offsets_around(day: float, zone: tzinfo) -> list[float]:
-    return list(map(float, offsets_at(np.array([day, day + DAY]), zone)))
 
 
 def fast_path_of(writer: Writer, name: str) -> FastPath | None:

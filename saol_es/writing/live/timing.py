@@ -1,0 +1,25 @@
+"""What `set_due` works out for a batch, for one record at a time, where numpy would be slow."""
+
+from datetime import tzinfo
+from functools import lru_cache
+
+import numpy as np
+
+from saol_es.model.times import DAY
+from saol_es.model.timing import offsets_at
+
+
+def is_early(known: float, time: float, issued: float) -> bool:
+    """Whether an outcome is said to be known before its time, and no later than its forecast."""
+    return known < time and not known > issued
+
+
+def offset_at(time: float, zone: tzinfo) -> float:
+    """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
+    at_start, at_end = _offsets_around(time // DAY * DAY, zone)
+    return at_start if at_start == at_end else float(offsets_at(np.array([time]), zone)[0])
+
+
+@lru_cache(1_024)
+def _offsets_around(day: float, zone: tzinfo) -> list[float]:
+    return list(map(float, offsets_at(np.array([day, day + DAY]), zone)))
