@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from saol_es.ledger import Ledger
 from saol_es.model.errors import StoreError
@@ -24,6 +24,8 @@ SECONDS_TO_BE_HEALTHY = 5
 # two threads that pass the GIL back and forth are slower than one.
 _SECONDS_TO_STAND_BY = 0.005
 _MOST_TURNS_TO_GATHER = 8
+# A long list of calls takes its turns with other requests, so that it cannot hold them up.
+_MOST_CALLS_A_TURN = 64
 _PROBE = (LOG, "probe")
 
 
@@ -33,6 +35,11 @@ class _Job(Struct):
     calls: int
     size: int
     done: "asyncio.Future[Any]"
+    # Those of its calls so far.
+    results: list[Any] = field(default_factory=list)
+
+    def next_turn(self) -> Sequence[Decide | Observe] | Callable[[], Any]:
+        return self.work if callable(self.work) else self.work[len(self.results) :][:_MOST_CALLS_A_TURN]
 
 
 class Committer:
@@ -86,7 +93,7 @@ class Committer:
     def _run(self, jobs: list[_Job]) -> list[Any]:
         started, results = time.perf_counter(), list[Any]()
         for is_alone, group in groupby(jobs, lambda job: callable(job.work)):
-            works: list[Any] = [job.work for job in group]
+            works: list[Any] = [job.next_turn() for job in group]
             results += map(self._attempt, works) if is_alone else self._share_commit(works)
         if any(job.size for job in jobs):  # A probe is no commit.
             self._on_commit(time.perf_counter() - started)
@@ -109,6 +116,11 @@ class Committer:
 
     def _finish(self, jobs: list[_Job], results: list[Any]) -> None:
         for job, result in zip(jobs, results, strict=True):
+            if not (callable(job.work) or isinstance(result, Exception)):
+                job.results += result
+                if len(result := job.results) < job.calls:
+                    self._waiting.append(job)
+                    continue
             self.waiting_calls -= job.calls
             self._waiting_bytes -= job.size
             if not job.done.cancelled():
