@@ -323,7 +323,7 @@ class Ledger:
     ) -> None:
         """Revise an outcome, with the arguments of `observe`. Issued decisions never change.
 
-        Before the next decision, it replaces the outcome. A later one teaches after `change(relearn=True)`.
+        One before the next decision replaces the outcome. A later one teaches after `change(relearn=True)`.
 
         >>> with saol_es.open(":memory:") as ledger:
         ...     ledger.observe(ledger.decide({"gam": 61.0}, id="a17"), 62.4)

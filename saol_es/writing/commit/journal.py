@@ -7,6 +7,7 @@ from saol_es.history import History
 from saol_es.history.blocks import Blocks
 from saol_es.history.catalog import record_names
 from saol_es.history.ids import pack_hashes
+from saol_es.history.kept import read_kept
 from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import completed_by
@@ -65,6 +66,8 @@ class Journal:
         self._log, self._name = log, name
         self.tip = self._stored = last.tip if last else log.pruned.get(name, Tip())
         self._columns = last.header.columns if last else ()
+        if not last and self.tip.events:
+            self._columns = read_kept(self._stored_blocks()).columns
         # Events that are hashed but not yet in a row, each with their records as stored.
         self._fresh: list[tuple[Events, Floats]] = []
         self._finished: list[Block] = []

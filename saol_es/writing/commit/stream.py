@@ -99,13 +99,15 @@ class OpenStream:
     def _reach(self, tip: Tip) -> StreamHistory:
         """Move the journal to the tip, or past it if another writer has just added to that block."""
         history = self._log.stream_at(self.name, tip)
-        last = history.blocks[history.blocks.last]
+        blocks = history.blocks
+        last = blocks[blocks.last] if blocks.last >= blocks.first else None  # None once all was pruned.
         self.journal = Journal(self._log, self.name, last)
-        self.latest_time, self.latest_issue = last.tip.latest_time, last.tip.latest_issue
-        self._pending = last.tip.rounds - last.tip.settled
-        if not last.header.number:
+        end = self.journal.tip
+        self.latest_time, self.latest_issue = end.latest_time, end.latest_issue
+        self._pending = end.rounds - end.settled
+        if last and not last.header.events_before:
             self._first_round = FirstRound.of(last.events)
-        return history if last.tip == tip else self.history()
+        return history if end == tip else self.history()
 
     def _replay(self, cursor: Cursor) -> None:
         for events in cursor.advance():

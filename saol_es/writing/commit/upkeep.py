@@ -35,6 +35,8 @@ def _tidy(writer: Writer, force_snapshots: bool = False) -> None:
     for name, stream in writer.cache.streams.items():
         if stream.has_new_events and (sums := stream.state.net_sums()):
             transaction.change.puts.append(pack_net_sums(name, stream.journal.tip.head, sums))
+            # Another writer may have erased the stream.
+            transaction.change.expected_tips[name] = stream.journal.tip.position
     writer.commit(transaction)
 
 

@@ -15,7 +15,7 @@ from saol_es.inputs.values.moments import are_bare_dates, read_moment
 from saol_es.inputs.values.texts import EXACT_INTEGERS, name_fault
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT
-from saol_es.model.limits import MAX_NAME_BYTES
+from saol_es.model.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
 from saol_es.model.timing import period_ends
 from saol_es.writing.commit.writer import Writer
 
@@ -137,8 +137,12 @@ def features_by_name(call: str, given: Any) -> dict[str, float | str]:
         if isinstance(value, str):
             if value:
                 plain[name] = text(call, f'the feature "{name}"', value)
-        elif (value := value if type(value) is float else number(call, name, value)) == value:
+        elif abs(value := value if type(value) is float else number(call, name, value)) <= MAX_MAGNITUDE:
             plain[name] = value
+        elif value == value:
+            raise InputError(
+                f"{value} is not a finite number within ±{MAX_MAGNITUDE:g}.", place=f'{call}, "{name}"'
+            )
     return plain
 
 

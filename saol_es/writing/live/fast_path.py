@@ -46,6 +46,8 @@ from saol_es.writing.matching.identity import is_past_every_round
 _DECIDED, _OBSERVED, _CORRECTED = float(DECIDED), float(OBSERVED), float(CORRECTED)
 _ABSENT_BYTES = pack("<d", ABSENT)
 _RECALLED_BYTES = 256 << 10
+# All the series' rounds of a time are worth reading only once their outcomes come one after another.
+_MISSES_BEFORE_RECALL = 32
 
 
 class FastPath(EventBuffer):
@@ -53,7 +55,7 @@ class FastPath(EventBuffer):
         *("_due", "_fields", "_has_calendar", "_index", "_is_extended", "_last_missed", "_last_times"),
         *("_naming", "_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state"),
         *("_takes_any_context", "_takes_any_number", "_takes_timing", "_undecided", "_unreduced"),
-        *("keeps_settled", "zone"),
+        *("_missed_times", "keeps_settled", "zone"),
     )
 
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
@@ -74,8 +76,8 @@ class FastPath(EventBuffer):
         self._due = ABSENT, ABSENT, ABSENT
         # Keeping settled rounds costs a tenth of a call in memory, so there it waits until one is asked for.
         self.keeps_settled = keeps_settled
-        # The last round whose outcome went the general way.
-        self._last_missed = 0
+        # The last round whose outcome went the general way, and how many came by a time that is not held.
+        self._last_missed = self._missed_times = 0
         super().__init__(stream)
 
     def _fit(self) -> None:
@@ -236,7 +238,9 @@ class FastPath(EventBuffer):
     def _observe_by_time(self, time: float, call: PlainObserve) -> int | None:
         recent, stream = self._recent, self.stream
         if time not in recent.by_time and not self.packed_ids and time > stream.pruned.latest_time:
-            recent.recall_time(stream.history(), self._columns, self.zone, time)
+            self._missed_times += 1
+            if not call.series or self._missed_times % _MISSES_BEFORE_RECALL == 0:
+                recent.recall_time(stream.history(), self._columns, self.zone, time)
         keys = recent.by_time.get(time, {}).get(series_key(call.series), [])
         if not all(key in recent.pending or key in recent.settled for key in keys):
             del recent.by_time[time]
@@ -349,6 +353,6 @@ def fast_path_of(writer: Writer, name: str) -> FastPath | None:
     """Only an open stream has one, and none has while the log's next new event is to change its rule."""
     path, stream = cast("FastPath | None", writer.cache.buffers.get(name)), writer.cache.streams.get(name)
     is_stale = path is None or (path.zone != writer.zone and not path.packed_ids)
-    if is_stale and stream and not writer.is_due_a_revision:
+    if is_stale and stream and stream.columns and not writer.is_due_a_revision:
         path = writer.cache.buffers[name] = FastPath(stream, writer.zone, not writer.is_volatile)
     return path

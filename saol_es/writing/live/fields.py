@@ -75,11 +75,8 @@ class Fields:
             for name in present:
                 fields[self._arms[name]] = 1.0
             for name, value in call.features.items() if call.features else ():
-                if isinstance(value, str):
-                    value = category_code(name, value)
-                elif not -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
-                    return None
-                fields[self._features[feature_column(name)]] = value
+                cell = category_code(name, value) if isinstance(value, str) else value
+                fields[self._features[feature_column(name)]] = cell
         except KeyError:
             return None
         return fields

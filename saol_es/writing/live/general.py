@@ -90,7 +90,7 @@ def _times_of(stream: OpenStream, keys: Sequence[PlainKey]) -> list[float]:
 
 def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> CallRows:
     first, rows = calls[0], decision_rows(writer.log.settings, calls)
-    names_nobody = writer.problem.is_paired and not rows.names and first.decision is None
+    names_nobody = writer.problem.is_paired and all(map(is_feature, rows.names)) and first.decision is None
     if names_nobody and all(map(is_feature, writer.current(first.stream).columns)):
         example = f'{first.method}(["a", "b"])'
         raise InputError(f"the first decision must name its choices, as in {example}.", place=first.method)

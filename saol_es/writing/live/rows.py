@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from saol_es.inputs.conversion import text_readers
-from saol_es.inputs.rows import Feature
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
+from saol_es.model.names import category_code, feature_column, is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.live.arguments import POINT, numbers_by_name, text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
+from saol_es.writing.live.fields import categories_of
 from saol_es.writing.matching.incoming import CallRows
 
 
@@ -22,10 +23,12 @@ def decision_rows(settings: Settings, calls: Sequence[PlainDecide]) -> CallRows:
     problem, contexts = settings.problem_type, [call.context for call in calls]
     fields = _by_name(calls[0].method, contexts, takes_levels=problem.has_experts and problem.is_numeric)
     fields["named"] = ~np.isnan(fields["values"])
+    if problem.has_propensities and any(map(is_feature, fields["names"])):
+        raise InputError("an arm's name may not begin with the character U+001F.", place=calls[0].method)
     if problem.is_paired:
         fields["values"] = np.full_like(fields["values"], ABSENT)
-    if names := {name: None for call in calls for name in call.features or ()}:
-        fields["features"] = {name: _feature(name, calls) for name in names}
+    if any(call.features for call in calls):
+        fields |= _with_features(fields, [call.features or {} for call in calls])
     if any(call.decision is not None for call in calls):
         fields["decisions"] = _column(settings, "decision", [call.decision for call in calls])
     return _rows(
@@ -72,10 +75,18 @@ def _rows(calls: Sequence[PlainDecide | PlainObserve], **fields: Any) -> CallRow
     return CallRows(source=calls[0].method, lines=np.arange(len(calls)), streams=streams, **fields)
 
 
-def _feature(name: str, calls: Sequence[PlainDecide]) -> Feature:
-    values = [(call.features or {}).get(name, ABSENT) for call in calls]
-    texts = pa.array([x if isinstance(x, str) else None for x in values], pa.string())
-    return Feature(np.array([ABSENT if isinstance(x, str) else x for x in values]), texts)
+def _with_features(arms: dict[str, Any], features: list[dict[str, float | str]]) -> dict[str, Any]:
+    """Each feature is a column after the arms, which is never offered."""
+    names = list({name: None for each in features for name in each})
+    cells = [(name, each.get(name, ABSENT)) for each in features for name in names]
+    values = np.array([category_code(name, x) if isinstance(x, str) else x for name, x in cells])
+    values = values.reshape(len(features), len(names))
+    return {
+        "names": (*arms["names"], *map(feature_column, names)),
+        "values": np.hstack([arms["values"], values]),
+        "named": np.hstack([arms["named"], np.zeros(values.shape, bool)]),
+        "categories": {code: text for each in features for code, text in categories_of(each).items()},
+    }
 
 
 def _column(settings: Settings, role: str, values: list[Any]) -> Any:
