@@ -158,9 +158,11 @@ decides = st.builds(
     issued=st.none() | moments,
     decision=st.none(),
     propensity=st.none(),
+    series=st.just(""),
+    features=st.none(),
 )
 observes = st.builds(
-    Observe, keys, st.sampled_from([1.0, 2.0]), st.just(""), st.none() | moments, st.booleans()
+    Observe, keys, st.sampled_from([1.0, 2.0]), st.just(""), st.none() | moments, st.booleans(), st.just("")
 )
 
 

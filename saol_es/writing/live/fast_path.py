@@ -182,7 +182,7 @@ class FastPath(EventBuffer):
         self._rounds += 1
         self._unreduced = 0
         recent.pending[round_id or -self._rounds] = record, packed_id, numbers
-        if recent.by_time and (time > stream.latest_time or time in recent.by_time):
+        if self._missed_times and (time > stream.latest_time or time in recent.by_time):
             recent.note_time(round_id or -self._rounds, series, time)
         moment = issued if issued == issued else time
         if moment > stream.latest_issue:
@@ -237,9 +237,10 @@ class FastPath(EventBuffer):
 
     def _observe_by_time(self, time: float, call: PlainObserve) -> int | None:
         recent, stream = self._recent, self.stream
-        if time not in recent.by_time and not self.packed_ids and time > stream.pruned.latest_time:
+        if time not in recent.by_time:
             self._missed_times += 1
-            if not call.series or self._missed_times % _MISSES_BEFORE_RECALL == 0:
+            is_worth_it = not call.series or self._missed_times % _MISSES_BEFORE_RECALL == 0
+            if is_worth_it and not self.packed_ids and time > stream.pruned.latest_time:
                 recent.recall_time(stream.history(), self._columns, self.zone, time)
         keys = recent.by_time.get(time, {}).get(series_key(call.series), [])
         if not all(key in recent.pending or key in recent.settled for key in keys):
