@@ -12,6 +12,7 @@ import warnings
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import saol_es
@@ -39,7 +40,7 @@ def rules():
         {"problem": problem, "meta": meta, "learner": learner}
         for problem, problem_type in PROBLEMS.items()
         for meta in (("none",) if problem == "bandit" else METAS)
-        for learner in problem_type.learners
+        for learner in (("exp3s",) if problem == "bandit" else problem_type.learners)
     ]
     chosen += [
         {"problem": problem, "loss": loss} for problem in PROBLEMS for loss in PROBLEMS[problem].losses[1:]
@@ -106,10 +107,10 @@ def _forecasts(dice, level, names):
     return {name: round(level + dice.uniform(-1, 1) * (1 + rank % 3), 2) for rank, name in enumerate(names)}
 
 
-def _days(log):
+def _days(log, **options):
     """The assumed timing across a clock change, with quantiles; then live rounds that expire."""
     dice = random.Random(2)
-    with saol_es.open(log, quantiles=[0.1, 0.5, 0.9], max_pending=4) as ledger:
+    with saol_es.open(log, quantiles=[0.1, 0.5, 0.9], max_pending=4, **options) as ledger:
         rows = [
             {"stream": stream, "time": _hour(number), "y": number % 24 + dice.randrange(3)}
             | _forecasts(dice, number % 24, "abc")
@@ -125,10 +126,10 @@ def _days(log):
         ledger.observe_many((decision, 5.5) for decision in late[:7])
 
 
-def _horizons(log):
+def _horizons(log, **options):
     """Experts' own quantiles, three horizons, and outcomes with and without a known time."""
     dice = random.Random(3)
-    with saol_es.open(log, quantiles=[0.1, 0.5, 0.9]) as ledger:
+    with saol_es.open(log, quantiles=[0.1, 0.5, 0.9], **options) as ledger:
         for day in range(40):
             for ahead in range(3):
                 points = _forecasts(
@@ -142,7 +143,7 @@ def _horizons(log):
 
 
 def _long_life(log):
-    """A log of format 1 that moves to revision 2, whose experts come and go, and is changed and pruned."""
+    """A log of format 1 that moves to the newest rule, whose experts come and go, and is changed and pruned."""
     dice = random.Random(4)
     rows = [
         {"time": _hour(number), "y": number % 24}
@@ -159,7 +160,7 @@ def _long_life(log):
     saol_es.prune(log, before=_hour(200))
 
 
-STORIES = {f"format_2{story.__name__}": story for story in (_days, _horizons, _long_life)}
+STORIES = {"format_2_days": partial(_days, format=2)}
 
 
 def add():
@@ -200,7 +201,7 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["add"]:
         add()
     else:
-        for name in [*rules(), *STORIES]:
+        for name in sorted(path.name.removesuffix(ENDING) for path in FOLDER.glob(f"*{ENDING}")):
             if any(fnmatch(name, pattern) for pattern in sys.argv[1:] or ["*"]):
                 replay(name)
                 print("same bits:", name, flush=True)

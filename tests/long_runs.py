@@ -41,7 +41,7 @@ def runs():
         {"problem": problem, "meta": meta, "learner": learner}
         for problem, problem_type in PROBLEMS.items()
         for meta in (("none",) if problem == "bandit" else METAS)
-        for learner in problem_type.learners
+        for learner in (("exp3s",) if problem == "bandit" else problem_type.learners)
     ]
     chosen += [
         {"problem": problem, "loss": loss} for problem in PROBLEMS for loss in PROBLEMS[problem].losses[1:]

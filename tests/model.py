@@ -34,6 +34,16 @@ def moment(hours):
     return None if hours is None else to_datetime(hours * HOUR)
 
 
+def corrected(events):
+    """The events as they would have been had each first outcome been right."""
+    newest = {key: outcome for kind, key, outcome, *_ in events if kind == CORRECTED}
+    return [
+        (kind, key, outcome if kind == DECIDED else newest.get(key, outcome), *rest)
+        for kind, key, outcome, *rest in events
+        if kind != CORRECTED
+    ]
+
+
 class PlainStream:
     """A dict of rounds, a list of events, and the public reducer fed one event at a time."""
 
@@ -68,19 +78,22 @@ class PlainStream:
         """Reduce the new events. Under new settings, begin again from the first event that they could see."""
         if self.reduced == len(self.events):
             return
+        events = self.events[self.reduced :]
         if era.number != self.era:
-            self.reduced, rounds = era.starts.get(self.name, (0, 0))
+            start, rounds = era.starts.get(self.name, (0, 0))
+            past = self.events[start : self.reduced]
+            events = (corrected(past) if era.settings.format > 2 else past) + events
             self.state, self.era = saol_es.init(era.settings, self.name, rounds=rounds), era.number
         layout = era.settings.layout
-        for kind, key, outcome, known, names in self.events[self.reduced :]:
+        for kind, key, outcome, known, names in events:
             held, records = self.rounds[key], np.full((1, layout.width(len(names))), np.nan)
             hours = np.array([hour_of(key), held["issued"], known], float)
             records[0, : KNOWN + 1], records[0, OUTCOME] = [kind, held["number"], *hours * HOUR], outcome
             layout.context(records)[0] = [held["context"].get(name, np.nan) for name in names]
             set_due(era.settings, records)
             self.state.widen(len(names))
-            self.state, events = saol_es.reduce(self.state, Events(records, names))
-            held.setdefault("value", events.records[0, DECISION])
+            self.state, made = saol_es.reduce(self.state, Events(records, names))
+            held.setdefault("value", made.records[0, DECISION])
         self.reduced = len(self.events)
 
 
@@ -245,7 +258,7 @@ class Twins:
 
     def change(self, settings, fault="none"):
         self._call(lambda: self.ledger.change(**settings), None, fault)
-        self.ledger.settings.require(**settings)
+        self.ledger.settings.require(**{name: settings[name] for name in settings if name != "relearn"})
         if not self.ledger.history().tips():
             self.checkpoints = []  # With no events yet, it has become another log.
 
@@ -264,7 +277,7 @@ class Twins:
                 fault,
             )
         # An old log's move to the newer rule is recorded first, and the hashes cover that.
-        has_moved = is_due_to_move and self.ledger.settings.revision == 2
+        has_moved = is_due_to_move and self.ledger.settings.format == 3
         assert (hashes(self.ledger) != before) == has_moved
         for name, plain in self.plain.items():
             plain.pruned_events = self._pruned(name).events

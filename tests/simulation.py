@@ -23,6 +23,7 @@ CHANGES = [
     {"offset": False},
     {"offset": True},
     {"revision": 1},
+    {"relearn": True},
 ]
 
 
@@ -33,7 +34,7 @@ def simulate(seed, steps):
     """
     dice = random.Random(seed)
     settings = dice.choice(
-        [{}, {"delay": 2}, {"together": 3}, {"max_pending": 4}, {"format": 1}, {"format": 1, "delay": 2}]
+        [{}, {"delay": 2}, {"together": 3}, {"max_pending": 4}, {"format": 2}, {"format": 1, "delay": 2}]
     )
 
     def offer(step):

@@ -53,7 +53,7 @@ def test_an_export_of_events_imports_to_the_log_that_it_came_from(export, tmp_pa
 
 
 @pytest.mark.parametrize("name", golden_logs.STORIES)
-def test_the_same_calls_write_format_2_under_the_same_hashes_today(name, tmp_path):
+def test_the_same_calls_write_a_log_under_the_same_hashes_today(name, tmp_path):
     golden_logs.STORIES[name](tmp_path / "today.saol")
     with golden_logs.unpacked(name) as log:
         assert hashes(tmp_path / "today.saol") == hashes(log)

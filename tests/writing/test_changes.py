@@ -92,7 +92,7 @@ def old_log(tmp_path):
     return make_log(tmp_path / "log", TABLE[:100], format=1, together=4)
 
 
-def test_an_old_log_moves_to_revision_2_with_its_next_new_event_and_says_so(old_log):
+def test_an_old_log_moves_to_revision_3_with_its_next_new_event_and_says_so(old_log):
     before = hashes(old_log)
     with saol_es.open(old_log) as ledger:
         previewed = ledger.preview(
@@ -102,9 +102,9 @@ def test_an_old_log_moves_to_revision_2_with_its_next_new_event_and_says_so(old_
         with pytest.raises(ConflictError):
             ledger.ingest(forecasts(100, seed=1, times=True))
         assert hashes(ledger) == before
-        assert "revision 2" in ledger.ingest(TABLE).notices[0]
+        assert "revision 3" in ledger.ingest(TABLE).notices[0]
         assert (ledger.settings.together, ledger.settings.assumes_timing) == (4, False)
-    assert (eras(old_log), decisions(old_log)[100]) == ([(1, 1), (2, 2)], previewed.value)
+    assert (eras(old_log), decisions(old_log)[100]) == ([(1, 1), (3, 3)], previewed.value)
     saol_es.verify(old_log)
 
 
@@ -112,7 +112,7 @@ def test_a_live_call_announces_the_move_through_logging(old_log, caplog):
     with saol_es.open(old_log) as ledger:
         ledger.ingest(TABLE[:100])
         ledger.decide(AB)
-    assert "revision 2" in caplog.text
+    assert "revision 3" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -124,12 +124,19 @@ def test_a_pinned_log_stays_as_release_1_would_write_it_until_it_needs_issue_tim
     with saol_es.open(old_log) as ledger:
         for day in (2, 3):
             ledger.decide(AB, time=f"2030-01-0{day}", issued="2030-01-01")
-    assert eras(old_log) == [(1, 1), (2, 1)]
+    assert eras(old_log) == [(1, 1), (3, 1)]
 
 
 def test_a_log_that_went_back_to_revision_1_stays_there(old_log):
     saol_es.change(make_log(old_log, TABLE[:200]), revision=1)
-    assert eras(make_log(old_log, TABLE)) == [(1, 1), (2, 2), (2, 1)]
+    assert eras(make_log(old_log, TABLE)) == [(1, 1), (3, 3), (3, 1)]
+
+
+def test_a_log_of_format_2_moves_on_unless_it_is_pinned(tmp_path):
+    free, pinned = (make_log(tmp_path / name, TABLE[:100], format=2) for name in ("free", "pinned"))
+    saol_es.change(pinned, revision=2)
+    assert eras(make_log(free, TABLE)) == [(2, 2), (3, 3)]
+    assert hashes(make_log(pinned, TABLE)) == hashes_of(TABLE, format=2)
 
 
 def coming_and_going(size, present=4, stay=12):
