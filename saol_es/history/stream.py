@@ -29,7 +29,7 @@ from saol_es.model.events import (
     Ints,
     Layout,
 )
-from saol_es.model.scores import CORRECTIONS, COUNTS, UNTIMED, Arrivals, Sums, scoring_of
+from saol_es.model.scores import CORRECTIONS, COUNTS, UNTIMED, Arrivals, Sums, scoring_of, summed_losses
 from saol_es.storage.codec import stream_prefix
 
 # An audit of a stream this short reads, and so checks, every block that it covers.
@@ -243,7 +243,8 @@ class StreamHistory(StreamEvents):
                     events = Events(events.records[rows], events.columns)
                 events = _with_corrections(self.settings.layout, events, corrections)
                 arrivals = arrivals and Arrivals(arrivals.committed[rows], arrivals.rounds[rows])
-                yield Sums.of(self.settings, events.records, events.columns, arrivals)
+                losses = summed_losses(self.settings, events.records, events.columns)
+                yield Sums.of(self.settings, events.records, losses, arrivals)
 
     def _corrections(self, span: Span) -> Events:
         """The newest correction of each round in the span, in order of round."""

@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from saol_es.history.span import Span
-from saol_es.model.events import DECIDED, KIND, TIME, Events
+from saol_es.model.events import DECIDED, KIND, OUTCOME, TIME, Events
 from saol_es.model.scores import COUNTS, PER_EXPERT, TOTALS, Arrivals, Sums, scoring_of
 from saol_es.model.settings import Settings
 
@@ -85,10 +85,13 @@ class Node:
 
     @classmethod
     def of(cls, settings: Settings, events: Events, arrivals: Arrivals | None) -> Self:
-        records = np.asfortranarray(events.records)
+        from saol_es.history.error_sums import summed_losses  # Only this needs numba.
+
+        records = np.asfortranarray(events.records[:, :OUTCOME])
+        losses = summed_losses(settings, events.records, events.columns)
         extent, opens = Span.around(records), records[:, KIND] <= DECIDED
         opened = extent if opens.all() else Span.around(records[opens, : TIME + 1])
-        return cls(extent, opened, Sums.of(settings, records, events.columns, arrivals), scoring_of(settings))
+        return cls(extent, opened, Sums.of(settings, records, losses, arrivals), scoring_of(settings))
 
     @classmethod
     def joining(cls, children: Sequence[Self]) -> Self:

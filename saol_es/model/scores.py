@@ -15,9 +15,11 @@ from saol_es.model.events import (
     KIND,
     KNOWN,
     OBSERVED,
+    OUTCOME,
     ROUND,
     TIME,
     WHOLE_ROUND,
+    Bools,
     Floats,
 )
 from saol_es.model.problems import Scores
@@ -111,19 +113,16 @@ class Sums:
 
     @classmethod
     def of(
-        cls, settings: Settings, records: Floats, columns: tuple[str, ...], arrivals: Arrivals | None = None
-    ) -> Self:
+        cls, settings: Settings, records: Floats, losses: "SummedLosses", arrivals: Arrivals | None = None
+    ) -> "Sums":
         """Sum events as they were first settled: a correction is counted, but not scored.
 
         Experts that were present in no scored round are left out.
         """
-        records = np.asfortranarray(records)
-        ours, theirs = loss_measures(settings, records, columns)
-        sums = cls.of_tables(SumTable.of(ours), SumTable.of(theirs))
+        records, (sums, scored, errors, average) = np.asfortranarray(records[:, :OUTCOME]), losses
         totals, kinds = sums.totals, records[:, KIND]
         is_whole, is_late = kinds == WHOLE_ROUND, kinds == OBSERVED
         settles, foreign = is_whole | is_late, ~np.isnan(records[:, FOREIGN])
-        scored = ~np.isnan(ours.values["loss"])
         counted = (
             *(kinds <= DECIDED, settles, scored, scored & is_whole & ~foreign, scored & foreign),
             *(np.isnan(records[:, TIME]), is_late, kinds == CORRECTED),
@@ -136,8 +135,7 @@ class Sums:
             totals[LAG_ROUNDS] = (arrivals.rounds - records[:, ROUND]).sum(where=is_late)
             is_overdue = arrivals.committed > records[:, TIME] + DAY
             totals[COMMITTED_LATE] = np.count_nonzero(is_overdue & (kinds == DECIDED) & ~foreign)
-        if (errors := ours.values.get("error")) is not None:
-            average = ours.values.get("average_error", errors)
+        if errors is not None and average is not None:
             is_wild = wild_outcomes(errors[scored], average[scored])
             if settings.series:  # A large series' usual errors can be far beyond those of its neighbours.
                 is_wild &= (np.abs(errors) > _TIMES_THE_FORECAST * np.abs(records[:, DECISION]))[scored]
@@ -171,3 +169,19 @@ class Sums:
 
     def numbers(self) -> Floats:
         return np.concatenate([self.totals, self.experts.ravel()])
+
+
+class SummedLosses(NamedTuple):
+    """Sums without their counts, the rounds that were scored, and any errors of ours and of the average."""
+
+    sums: Sums
+    scored: Bools
+    errors: Floats | None
+    average_errors: Floats | None
+
+
+def summed_losses(settings: Settings, records: Floats, columns: tuple[str, ...]) -> SummedLosses:
+    ours, theirs = loss_measures(settings, records, columns)
+    sums, errors = Sums.of_tables(SumTable.of(ours), SumTable.of(theirs)), ours.values.get("error")
+    is_scored = ~np.isnan(ours.values["loss"])
+    return SummedLosses(sums, is_scored, errors, ours.values.get("average_error", errors))

@@ -114,7 +114,7 @@ def test_a_daily_job_with_more_horizons_than_may_wait_gives_the_decisions_of_one
     whole = make_log(tmp_path / "whole", [row for rows in issues for row in rows], max_pending=50)
     with saol_es.open(tmp_path / "daily", max_pending=50) as ledger:
         for rows in issues:
-            ledger.ingest([{name: row[name] for name in row if name != "y"} for row in rows])
+            ledger.ingest([row | {"y": None} for row in rows])
             ledger.observe(rows[0]["time"], rows[0]["y"])
         assert counts(ledger).expired == 0
         assert np.array_equal(rounds_of(ledger).records[:, DECISION], rounds_of(whole).records[:, DECISION])
