@@ -87,6 +87,7 @@ class Estimator:
                 "share": policy,
                 "weight": weights,
                 "weighted_loss": weights * losses,
+                "weighted_squares": weights * losses * losses,
                 "spread": spreads,
                 "spread_loss": spreads * losses,
                 "spread_squares": spreads * losses * losses,
@@ -106,7 +107,8 @@ class Estimator:
         # Rare plays can agree by luck, or not happen at all. So the variance is at least what the logged
         # chances lead one to expect, and what the rounds that no reward stands for could add.
         missed = (sums["share"] - sums["weight"]).clip(0)
-        noise = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
+        pooled = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
+        noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, pooled)
         variance = np.maximum(scatter * scales**2, noise * np.maximum(sums["expected_spread"], missed**2))
         is_unreached = sums["unreached"] > _SURE * np.sqrt(sums["unreached_variance"])
         return Estimate(
