@@ -62,9 +62,9 @@ class Cells:
             raw=raw,
         )
 
-    def parts(self, role: str) -> list[Named]:
-        """The columns in a role, in order."""
-        return [self.assigned[part] for part in sorted(self.assigned) if part[0] == role]
+    def parts(self, *roles: str) -> list[Named]:
+        """The columns in some roles, in order."""
+        return [self.assigned[part] for part in sorted(self.assigned) if part[0] in roles]
 
     def take(self, rows: Ints) -> Self:
         def taken(column: Column) -> Column:

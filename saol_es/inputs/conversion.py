@@ -16,7 +16,7 @@ from saol_es.inputs.columns.times import is_horizon
 from saol_es.inputs.faults import Fault, listed, quoted
 from saol_es.inputs.names import as_word, folded
 from saol_es.inputs.request import NO_LOG, Request
-from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Rows, is_there
+from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, TIME_ROLES, Rows, is_there
 from saol_es.inputs.table.quantile_columns import with_quantiles
 from saol_es.inputs.time_columns import TimeColumns
 from saol_es.inputs.values import keys
@@ -40,7 +40,6 @@ _NAMELESS = Fault(
 )
 _NO_ROUND = Fault("does not say which round the row belongs to.")
 _NOT_FINITE = Fault("is not a finite number. Leave the cell empty if there is no such bound.")
-_UNFILLED = Fault("follows the only row of a stream, as merged cells do. Fill in each row's stream.", True)
 _SKIPPED_HOUR = Fault(
     (
         "does not exist, as the clock goes forward and skips that hour. If the times ignore summer time, "
@@ -60,7 +59,7 @@ _KEYS = (
 
 def text_readers(problem: str) -> dict[str, Reader]:
     """The roles that hold text in a problem, and how each is read."""
-    readers: dict[str, Reader] = {"id": read_texts, "stream": read_texts}
+    readers: dict[str, Reader] = dict.fromkeys(("id", *SUBJECT_ROLES), read_texts)
     if problem == "classification":
         readers |= {"outcome": read_labels, "decision": read_labels}
     elif problem in ("experts", "bandit"):
@@ -92,7 +91,7 @@ class Converter:
             self._judge(cells, rows)
         is_skipped = self._note_unplaced(cells, rows)
         rejects = self._faults.rejects(cells, rows)
-        keep = _is_given(rows, ("times", "outcomes", "ids", "streams", "decisions", "propensities"))
+        keep = _is_given(rows, ("times", "outcomes", "ids", "streams", "series", "decisions", "propensities"))
         keep[[*rejects, *np.flatnonzero(is_skipped)]] = False
         rows = evolve(
             rows if keep.all() else rows.take(np.flatnonzero(keep)),
@@ -155,7 +154,7 @@ class Converter:
         if rows.roles.outcome and isinstance(rows.outcomes, np.ndarray):
             numbers[rows.roles.outcome] = rows.outcomes
         for name, column in cells.parts("spare") + [
-            part for part in cells.parts("stream") if is_horizon(part[0])
+            part for part in cells.parts(*SUBJECT_ROLES) if is_horizon(part[0])
         ]:
             values, faults = floats_of(column, self.numbers.read, NOT_A_NUMBER)
             numbers, texts = (
@@ -167,12 +166,18 @@ class Converter:
                 texts[name] = column
                 del numbers[name]
         refuse_doubtful_table(Survey(cells, rows, numbers, texts, self.request))
-        if rows.streams is not None and rows.named is None and rows.streams[0].is_valid:
-            is_named = is_present(rows.streams)
-            is_once_each = 2 * is_named.sum() < len(rows) and is_named.sum() == len(codes_of(rows.streams)[1])
-            if is_once_each and "" not in self.request.log.streams():
-                self._faults.note_where(cells.parts("stream"), ~is_named, _UNFILLED)
+        self._note_unfilled(cells, rows, "stream", "" in self.request.log.streams())
+        self._note_unfilled(cells, rows, "series", False)
         self._is_judged = True
+
+    def _note_unfilled(self, cells: Cells, rows: Rows, role: str, may_be_unnamed: bool) -> None:
+        names = getattr(rows, ROLE_FIELDS[role])
+        if names is None or rows.named is not None or may_be_unnamed or not names[0].is_valid:
+            return
+        is_named = is_present(names)
+        if 2 * is_named.sum() < len(rows) and is_named.sum() == len(codes_of(names)[1]):
+            cause = f"follows the only row of a {role}, as merged cells do. Fill in each row's {role}."
+            self._faults.note_where(cells.parts(role), ~is_named, Fault(cause, is_ambiguity=True))
 
     def _notices(self, cells: Cells) -> Iterator[str]:
         request = self.request
@@ -218,7 +223,7 @@ class Converter:
     def _role(self, cells: Cells, role: str) -> Any:
         parts = cells.parts(role)
         name, column = parts[0]
-        if role == "stream":
+        if role in SUBJECT_ROLES:
             streams, by_part = keys.read_streams(parts)
             for part, faults in zip(parts, by_part, strict=True):
                 self._faults.note(*part, faults)

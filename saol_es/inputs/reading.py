@@ -32,7 +32,7 @@ def read(source: object, **reading: Unpack[Reading]) -> Iterator[Rows]:
     for rows in with_known_times(read_together(list_sources(source, request)), request):
         notices = tuple(notice for notice in dict.fromkeys(rows.notices) if notice not in said)
         said.update(notices)
-        yield evolve(with_foreign_decision(rows), streams=decoded(rows.streams), notices=notices)
+        yield evolve(_finished(rows, request), notices=notices)
 
 
 def parse_messages(
@@ -56,4 +56,9 @@ def convert_separately(cells: Cells, request: Request) -> Rows:
         else evolve(reject, text=cells.raw(int(cells.lines.searchsorted(reject.line))))
         for reject in rows.rejects
     )
-    return evolve(with_foreign_decision(rows), streams=decoded(rows.streams), rejects=tuple(rejects))
+    return evolve(_finished(rows, request), rejects=tuple(rejects))
+
+
+def _finished(rows: Rows, request: Request) -> Rows:
+    zone = rows.zone or request.dialect.timezone
+    return evolve(with_foreign_decision(rows), streams=decoded(rows.streams), zone=zone)

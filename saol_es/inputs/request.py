@@ -9,7 +9,7 @@ from attrs import field, frozen
 from saol_es.inputs.columns.layouts import IN_FORECASTS, USUAL, Bound, bounds_among
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.names import folded
-from saol_es.inputs.rows import Roles
+from saol_es.inputs.rows import SUBJECT_ROLES, Roles
 from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.options import Option
@@ -17,7 +17,8 @@ from saol_es.model.options import Option
 # The roles that an option can give to a column.
 ASSIGNABLE = (
     *("value", "model", "level"),
-    *("outcome", "time", "id", "stream", "decision", "propensity", "issued", "known", "lead", "fold"),
+    *("outcome", "time", "id", "stream", "series", "decision", "propensity"),
+    *("issued", "known", "lead", "fold"),
 )
 
 
@@ -33,7 +34,9 @@ class LogFacts:
     delay_microseconds: int = 0
     # Format 1 has no times of issue.
     holds_issues: bool = True
+    keeps_order: bool = False
     streams: Callable[[], Collection[str]] = tuple
+    series_of: Callable[[str], Collection[str]] = lambda stream: ()
     columns_of: Callable[[str], Collection[str]] = lambda stream: ()
     # The newest records of one of its streams.
     recent: Callable[[], Floats] = lambda: np.empty((0, OUTCOME))
@@ -52,6 +55,7 @@ class Reading(TypedDict):
     dialect: Dialect
     experts: NotRequired[Collection[str]]
     levels: NotRequired[tuple[float, ...]]
+    pools: NotRequired[bool]
     log: NotRequired[LogFacts]
 
 
@@ -75,6 +79,8 @@ class Request:
     # The experts or features that the log already has, which stay so whatever they are called.
     experts: frozenset[str] = field(default=frozenset(), converter=_folded_all)
     levels: tuple[float, ...] = ()
+    # Whether the log has series, or could begin with them. In any other, `unique_id` names streams.
+    pools: bool = True
     log: LogFacts = NO_LOG
     # Whether each record stands alone, as a broker's messages do.
     is_feed: bool = False
@@ -97,6 +103,9 @@ class Request:
         if self.roles.outcome is not None and not self.has_outcome:
             cause = f" does not apply to the problem {self.problem}, which has no outcome column."
             raise InputError(Option("outcome"), cause)
+        for role, problem in (("series", "forecast"), ("features", "bandit")):
+            if getattr(self.roles, role) and self.problem != problem:
+                raise InputError(Option(role), f" applies only to the problem {problem}, not {self.problem}.")
         if self.is_feed and (self.roles.model or self.roles.value or self.roles.level or self.roles.fold):
             raise InputError(
                 "a feed's record must hold all of a round, so it can have no column of models, levels or "
@@ -114,6 +123,11 @@ class Request:
     @property
     def chosen(self) -> tuple[str, ...] | None:
         return self.stored.columns if self.roles.columns is None else self.roles.columns
+
+    @property
+    def panel_role(self) -> str:
+        """The role of a column by which another tool tells a panel's series apart."""
+        return "series" if self.pools and self.is_forecast else "stream"
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -137,8 +151,10 @@ class Request:
         if role == "propensity":
             return ("propensity",) if self.problem == "bandit" else ()
         # A log that has chosen its columns has passed over the rest, and its rounds must keep their keys.
-        is_settled = self.stored.columns is not None and role in ("time", "stream")
+        is_settled = self.stored.columns is not None and role in ("time", *SUBJECT_ROLES)
         further = IN_FORECASTS.get(role, ()) if self.is_forecast and not is_settled else ()
+        if role == self.panel_role and self.is_forecast and not is_settled:
+            further += ("unique_id",)
         return (*USUAL.get(role, ()), *further)
 
     def expected_names(self) -> set[str]:

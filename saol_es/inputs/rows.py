@@ -1,6 +1,6 @@
 """Batches of input rows: parsed and typed, but not yet matched against the log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from saol_es.model.options import Option, Phrase, as_phrase
 ROLE_FIELDS = {
     "id": "ids",
     "stream": "streams",
+    "series": "series",
     "time": "times",
     "issued": "issued",
     "known": "known",
@@ -26,6 +27,8 @@ ROLE_FIELDS = {
 }
 LEAD_UNITS = ("mo", "w", "d", "h", "min")
 TIME_ROLES = ("time", "issued", "known")
+# The roles that say what a row is about, each of which may have several columns.
+SUBJECT_ROLES = ("stream", "series")
 _WHILE_READING = ("models", "row_levels", "folds", "second_times")
 PER_ROW = ("lines", "origins", "values", "quantiles", "named", *ROLE_FIELDS.values(), *_WHILE_READING)
 # An origin is the number of a source, shifted by this many bits, plus a line of that source.
@@ -58,13 +61,14 @@ def _markers(given: object) -> tuple[str, ...]:
 class Roles:
     """Which column of a source is which. None means that it is not assigned.
 
-    `stream` and `time` can name several columns, as "store,item" or as a list.
+    `stream`, `series` and `time` can name several columns, as "store,item" or as a list.
     """
 
     outcome: str | None = None
     time: str | None = field(default=None, converter=_joined)
     id: str | None = None
     stream: str | None = field(default=None, converter=_joined)
+    series: str | None = field(default=None, converter=_joined)
     decision: str | None = None
     propensity: str | None = None
     issued: str | None = None
@@ -78,6 +82,8 @@ class Roles:
     value: str | None = None
     level: str | None = None
     columns: tuple[str, ...] | None = field(default=None, converter=_split_if_given)
+    # In `bandit`, the columns that describe a request, and are no arms.
+    features: tuple[str, ...] = field(default=(), converter=_split)
     ignore: tuple[str, ...] = field(default=(), converter=_split)
     # What the columns of numbers hold in place of a missing one, such as -999.
     missing: tuple[str, ...] = field(default=(), converter=_markers)
@@ -95,6 +101,11 @@ class Roles:
                 )
         if self.lead_unit not in (None, *LEAD_UNITS):
             raise InputError(Option("lead_unit"), f" must be one of {', '.join(LEAD_UNITS)}.")
+
+    @property
+    def subject(self) -> list[str]:
+        """The columns that name a row's stream, and then those that name its series."""
+        return [name for names in (self.stream, self.series) if names for name in names.split(",")]
 
 
 @frozen
@@ -151,7 +162,8 @@ class Rows:
     # Each of these is None where the source has no such column.
     ids: pa.StringArray | None = None
     streams: pa.StringArray | None = None
-    series: pa.StringArray | None = None
+    # Where rows were sorted, their batches share one dictionary of the names.
+    series: pa.StringArray | pa.DictionaryArray | None = None
     times: Floats | None = None
     issued: Floats | None = None
     known: Floats | None = None
@@ -160,6 +172,8 @@ class Rows:
     # Text in `classification`, `experts` and `bandit`, and numbers elsewhere.
     decisions: Floats | pa.StringArray | None = None
     propensities: Floats | None = None
+    # A bandit's features are among the `names`, marked. These are the texts of the categories, by code.
+    categories: Mapping[float, str] = field(factory=dict)
     # Whether each record says that it revises an outcome.
     corrections: Bools | None = None
     # For records, which have no header: which of the names each one has, even with no value.
@@ -183,7 +197,7 @@ class Rows:
     # For the receipt: how many of the source's rows were passed over, and sentences on how it was read.
     skipped: int = 0
     notices: tuple[str | Phrase, ...] = ()
-    # The zone of the times, where the source itself states it.
+    # The zone in which the times were read, if the source, the user or the log names one.
     zone: str | None = None
     # How much of the source has been read, from 0 to 1, where that is known.
     progress: float | None = None

@@ -14,7 +14,7 @@ from saol_es.inputs.formats.frames import can_be_read_again
 from saol_es.inputs.formats.sources import STANDARD_INPUT, read_cells
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
-from saol_es.inputs.rows import Rows
+from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, Rows
 from saol_es.inputs.table.clocks import with_hours_placed
 from saol_es.inputs.table.cutoffs import with_cutoffs
 from saol_es.model.errors import InputError
@@ -65,17 +65,19 @@ class Source:
 
 def rows_of(sources: Sequence[Source]) -> Iterator[Rows]:
     """The rows of each source in turn."""
-    request, first = sources[0].request, None
+    request, firsts = sources[0].request, dict[str, tuple[str, str]]()
     nameable: set[str] = set()
     for number, source in enumerate(sources):
         for rows in source.rows():
-            if rows.roles.stream and rows.names:
-                first = first or (rows.source, rows.roles.stream)
-                if rows.roles.stream.count(",") != first[1].count(","):
+            for role in SUBJECT_ROLES:
+                if not (rows.names and (own := getattr(rows.roles, role))):
+                    continue
+                first, theirs = firsts.setdefault(role, (rows.source, own))
+                if own.count(",") != theirs.count(","):
                     raise InputError(
-                        f"{rows.source} names its streams by {quoted(rows.roles.stream)}, but {first[0]} by "
-                        f"{quoted(first[1])}. Choose the columns with ",
-                        Option("stream"),
+                        f"{rows.source} names its {ROLE_FIELDS[role]} by {quoted(own)}, but {first} by "
+                        f"{quoted(theirs)}. Choose the columns with ",
+                        Option(role),
                         ".",
                     )
             nameable.update(rows.nameable)

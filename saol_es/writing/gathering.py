@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from attrs import evolve
 
 from saol_es.inputs.rows import PER_ROW, Rows
+from saol_es.inputs.values.arrays import decoded
 from saol_es.model.errors import StoreError
 from saol_es.writing.matching.incoming import Batch
 
@@ -99,6 +100,7 @@ class _InParts:
             encoded.indices
         ]
         order, bare = np.argsort(parts, kind="stable"), evolve(rows, rejects=(), notices=(), skipped=0)
+        bare = evolve(bare, series=decoded(bare.series))  # Or each part would hold all their names.
         try:
             for part, (start, stop) in enumerate(pairwise([0, *np.cumsum(np.bincount(parts)).tolist()])):
                 if stop > start:

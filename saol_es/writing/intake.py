@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from saol_es.model.errors import StaleWriteError, StoreError
+from saol_es.storage.sealed import TIMEZONE
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.receipt import Receipt
@@ -69,6 +70,8 @@ class Intake:
         change = staged.transaction.change
         if staged.receipt.rows > staged.receipt.rejected:
             change.notes |= self.notes
+        if self._writer.log.settings.format > 2:
+            change.notes.pop(TIMEZONE, None)  # It is a setting now.
         change.notes |= self.new_position
         change.expected_notes |= self.old_position
         return staged

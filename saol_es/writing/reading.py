@@ -14,6 +14,7 @@ from saol_es.inputs.request import LogFacts
 from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.options import Option
+from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone, parse_zone
 from saol_es.storage.sealed import ROLES, TIMEZONE, pack_note, read_note
 from saol_es.writing.commit.creation import pin_if_asked
@@ -31,6 +32,7 @@ class ReadingOptions(TypedDict, total=False):
     time: str | Iterable[str] | None
     id: str | None
     stream: str | Iterable[str] | None
+    series: str | Iterable[str] | None
     issued: str | None
     known: str | None
     lead: str | None
@@ -70,6 +72,10 @@ def _zone_name(zone: Any) -> str:
     return name
 
 
+def _counts_rounds(settings: Settings) -> bool:
+    return settings.delay > 0 or settings.together > 1
+
+
 class Reading:
     def __init__(self, writer: Writer, options: Mapping[str, Any]) -> None:
         given = {name: value for name, value in options.items() if value is not None}
@@ -90,6 +96,7 @@ class Reading:
             if pin_if_asked(writer.log, given):
                 writer.reload()
             stored, self._stored_zone = read_note(writer.store, ROLES), writer.log.zone
+            settings, is_new = writer.log.settings, not writer.store.streams()
         self._writer, self._stored = writer, Roles(**stored) if stored else None
         self._zone_name = dialect.setdefault("timezone", self._stored_zone)
         self.zone, old_zone = parse_zone(self._zone_name), parse_zone(self._stored_zone)
@@ -100,12 +107,13 @@ class Reading:
         self._given = Roles(**roles)
         # What every reader takes.
         self.arguments: dict[str, Any] = {
-            "problem": writer.log.settings.problem,
+            "problem": settings.problem,
             "roles": self._given,
             "stored": self._stored,
             "dialect": Dialect(**dialect),
             "experts": self._columns(),
-            "levels": writer.log.settings.quantiles,
+            "levels": settings.quantiles,
+            "pools": settings.series or (is_new and not _counts_rounds(settings)),
         }
 
     def of_the_log(self, policy: Policy) -> LogFacts:
@@ -117,7 +125,9 @@ class Reading:
             assumes_timing=settings.assumes_timing,
             delay_microseconds=settings.delay_microseconds,
             holds_issues=settings.format > 1,
+            keeps_order=policy.arrival_order,
             streams=self._writer.store.streams,
+            series_of=self._series,
             columns_of=self._columns,
             recent=cache(self._recent),
         )
@@ -131,6 +141,10 @@ class Reading:
                 parts += (events.records[:, :OUTCOME] for events in history.events(start))
             return np.concatenate(parts)
 
+    def _series(self, stream: str) -> list[str]:
+        with self._writer.in_step() as writer:
+            return list(writer.current(stream).texts.values()) if writer.log.settings.series else []
+
     def _columns(self, stream: str | None = None) -> tuple[str, ...]:
         """The columns of that stream, or of the first."""
         with self._writer.in_step() as writer:
@@ -141,7 +155,7 @@ class Reading:
             return writer.log.stream_at(*min(tips.items())).columns if tips else ()
 
     def notes_for(self, batch: Batch) -> dict[tuple[str, str], bytes | None]:
-        """The zone, and the roles that are new or that the user reassigned, for the log to remember."""
+        """The roles that are new or that the user reassigned, and the zone, for the log to remember."""
         notes: dict[tuple[str, str], bytes | None] = {}
         if not batch.streams:
             return notes
@@ -164,8 +178,23 @@ class Reading:
             )
         return notes
 
-    def require_streams(self, rows: Rows) -> None:
-        """Refuse a table whose streams would be merged."""
-        name = self._stored and self._stored.stream
-        if name and rows.streams is None and rows.named is None and not self._columns(""):
+    def require_subjects(self, rows: Rows) -> None:
+        """Refuse a table whose streams or series would be merged, or whose series would be mistimed."""
+        stored, settings = self._stored or Roles(), self._writer.log.settings
+        if rows.series is not None and not settings.series and _counts_rounds(settings):
+            raise InputError(
+                "the log's timing counts rounds, which would be those of all series together. Give a span "
+                "of time, like ",
+                *(Option("delay", "3d"), ", or keep the series apart with "),
+                *(Option("stream", rows.roles.series), "."),
+                place=rows.source,
+            )
+        if rows.named is not None:
+            return
+        if stored.series and rows.series is None and (rows.names or rows.ids is None):
+            raise InputError(
+                f'{rows.source} does not name its series by "{stored.series}", as this log does.'
+            )
+        if stored.stream and rows.streams is None and not self._columns(""):
+            name = stored.stream
             raise InputError(f'{rows.source} has no column "{name}", which names the streams of this log.')

@@ -7,6 +7,7 @@ from attrs import asdict, define, evolve, field
 from saol_es.display import Displayed, View
 from saol_es.display.view import listed
 from saol_es.inputs.rows import Roles
+from saol_es.model.events import Counts
 from saol_es.model.options import Option, Phrase, spelled
 
 _COUNTS = (
@@ -23,8 +24,9 @@ _COUNTS = (
     "rejected",
     "skipped",
     "wild",
+    *Counts._fields,
 )
-_NAMES = ("columns", "new_columns", "new_streams")
+_NAMES = ("columns", "new_columns", "new_streams", "new_series")
 _LISTS = (*_NAMES, "remarks")
 _WARNINGS: dict[str, Phrase] = {
     "wild": (
@@ -44,6 +46,17 @@ _WARNINGS: dict[str, Phrase] = {
         "or revised outcome among them is not in the log.",
     ),
     "unmatched": ("Unmatched outcomes are for no round of the log, and were passed over.",),
+    "expired": (
+        "Expired rounds waited too long for their outcomes. One that comes now is still scored, but teaches "
+        "as if its round were decided anew. To wait longer, raise ",
+        Option("max_pending"),
+        ".",
+    ),
+    "untaught": ("Untaught rounds had values so wild that the rule did not learn from them.",),
+    "corrected_late": (
+        "Late corrections count in the scores, but the outcomes that they replace had been learned already. "
+        "`saol change LOG --relearn` would learn from them.",
+    ),
 }
 _NAMES_SHOWN = 12
 _NO_ROLES = Roles()
@@ -62,8 +75,11 @@ class Receipt(Displayed):
         unmatched: Outcomes in a table of their own that found no round, and were passed over.
         parked, rejected: Outcomes that wait for their decisions, and records that were set aside.
         wild: Outcomes so far from every forecast that they are likely a glitch, or a code like -999.
+        expired, untaught: Rounds that are no longer awaited, and outcomes that the rule set aside as wild.
+        corrected_late: Corrections that came after their outcome was learned. `change(relearn=True)` learns
+            from them.
         roles, columns: Which of the source's columns is which, and its experts or features.
-        new_columns, new_streams: Those that joined a log which had others.
+        new_columns, new_streams, new_series: Those that joined a log which had others.
         respelled: The log's own spelling of each name that the source spells another way.
         timing: When the outcomes of backtested rounds were learned from, in plain words.
         notices: Sentences on how the source was read, and on any change that the log made for it.
@@ -90,10 +106,14 @@ class Receipt(Displayed):
     rejected: int = 0
     skipped: int = 0
     wild: int = 0
+    expired: int = 0
+    untaught: int = 0
+    corrected_late: int = 0
     roles: Roles = _NO_ROLES
     columns: tuple[str, ...] = ()
     new_columns: tuple[str, ...] = ()
     new_streams: tuple[str, ...] = ()
+    new_series: tuple[str, ...] = ()
     respelled: dict[str, str] = field(factory=dict)
     timing: str | None = None
     remarks: tuple[str | Phrase, ...] = ()
@@ -124,8 +144,8 @@ class Receipt(Displayed):
     def view(self) -> View:
         facts = self.as_dict()
         respelled = [f"{given} as {own}" for given, own in self.respelled.items()]
-        shown = {"roles": listed(facts["roles"]) or None, "columns": _some(self.columns)}
-        shown |= {"new_columns": _some(self.new_columns), "new_streams": _some(self.new_streams)}
+        shown = {"roles": listed(facts["roles"]) or None}
+        shown |= {name: _some(facts[name]) for name in _NAMES}
         shown |= {"taken": _some(tuple(respelled)), "timing": self.timing}
         shown |= {name: facts[name] for name in _COUNTS if facts[name] or name in ("rows", "added")}
         return View("Receipt", shown, notes=[*self.remarks, *self._warnings()])

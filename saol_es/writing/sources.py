@@ -36,7 +36,7 @@ def ingest(
     def batches() -> Generator[Batch | None, None, None]:
         for batch in prefetched(gathered(rows, lambda some: prepare(writer.log.settings, some))):
             if batch and batch.streams and not batch.rows.only_settles:
-                reading.require_streams(batch.rows)
+                reading.require_subjects(batch.rows)
                 intake.notes, stager.zone = reading.notes_for(batch), reading.zone
             yield batch
 

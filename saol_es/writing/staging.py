@@ -2,8 +2,9 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from datetime import tzinfo
-from functools import cached_property
+from itertools import filterfalse
 
 import numpy as np
 from attrs import define, evolve, field
@@ -11,20 +12,22 @@ from attrs import define, evolve, field
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError, StaleWriteError
-from saol_es.model.events import ROUND, TIME, Events, Ints
+from saol_es.model.events import DECIDED, KIND, ROUND, SERIES, TIME, Events, Floats, Ints
+from saol_es.model.names import series_key
 from saol_es.model.options import Phrase
-from saol_es.model.timing import describe, set_due, stamp_arrivals
+from saol_es.model.timing import describe, issue_moments, set_due, stamp_arrivals
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing import changes
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.live.decision import Decision
+from saol_es.writing.lookalikes import Lookalikes
 from saol_es.writing.matching.appending import appended_before, is_resumed
 from saol_es.writing.matching.faults import Fault, as_reject, first_error
 from saol_es.writing.matching.incoming import Batch, prepare
 from saol_es.writing.matching.match import match
+from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
-from saol_es.writing.matching.spelling import plain_spelling
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.wild import count_wild
 
@@ -61,8 +64,8 @@ class Stager:
         self._writer, self._policy, self._now = writer, policy, now
         self.zone = zone or writer.zone
         self._progress: dict[str, Progress | None] = {}
-        # The streams that this source began, by their names without case or spacing.
-        self._new_streams: dict[str, str] = {}
+        self._streams = Lookalikes("stream", "streams", writer.store.streams)
+        self._series: dict[str, Lookalikes] = {}
         # The origins of the rows that only settle, and found a round.
         self._found: list[Ints] = []
         self._notices: list[str | Phrase] = []
@@ -73,6 +76,9 @@ class Stager:
         if batch.settings is not settings and batch.settings != settings:
             batch = prepare(settings, rows)._replace(streams_in_all=batch.streams_in_all, rest=batch.rest)
         writer.flush()
+        if not settings.series and rows.series is not None and rows.series.null_count < len(rows):
+            self._begin_series(batch)
+            return self.stage(batch)
         receipt = Receipt(
             0 if rows.only_settles else len(rows) + len(rows.rejects),
             skipped=rows.skipped,
@@ -115,6 +121,26 @@ class Stager:
         staged.error, staged.error_line = staged.error or error, staged.error_line or line
         return staged
 
+    def _begin_series(self, batch: Batch) -> None:
+        """Rows cannot be matched until records have a series, so this change comes first, if they need it."""
+        rows, policy = batch.rows, self._policy
+        for stream in self._writer.streams(list(batch.streams)):
+            records = batch.streams[stream.name].records
+            if not (policy.parks or (records[:, KIND] <= DECIDED).any()):
+                raise InputError(
+                    "the log has no series. Leave it out, or send forecasts first.", place=rows.source
+                )
+            if not policy.arrival_order and (issue_moments(records) < stream.latest_issue).any():
+                raise InputError(
+                    "its rows have series, and go back before the log's last rounds, which have none. They "
+                    "might be counted twice, so name a new log.",
+                    place=rows.source,
+                )
+        takes_some = policy.rejects or (batch.streams and not policy.direct)
+        if not takes_some and (refused := first_error(rows, (), batch.faults)):
+            raise refused[1]
+        self._change_settings(rows)
+
     def _change_settings(self, rows: Rows) -> None:
         writer = self._writer
         writer.finish_commit()
@@ -138,35 +164,46 @@ class Stager:
             set_due(batch.settings, batch.records, self.zone)
         must_change = False
         for stream in writer.streams(list(batch.streams), batch.streams_in_all):
-            if misspelled := self._misspelled(stream, batch):
+            if misspelled := self._misspelled_stream(stream, batch):
                 faults += misspelled
                 continue
-            matched = self._match(stream, batch, policy)
+            faults += (misspelled := self._misspelled_series(stream, batch))
+            if (own := batch.without(stream.name, misspelled)) is None:
+                continue
+            matched = self._match(stream, own, policy)
             faults += matched.faults
-            must_change |= needed is not batch.settings and matched.events is not None
+            must_change |= (
+                needed is not batch.settings and needed != batch.settings and matched.events is not None
+            )
             if not must_change and (policy.rejects or not (faults or batch.rows.rejects)):
                 self._apply(staged, stream, matched)
         return must_change
 
-    @cached_property
-    def _earlier_streams(self) -> dict[str, str]:
-        """The streams that the log had before this source added any, by their plain spellings."""
-        return {plain_spelling(name): name for name in self._writer.store.streams()}
-
-    def _misspelled(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        """Merging two series would be worse than stopping, so another spelling of a stream is refused."""
-        if stream.state.rounds or self._policy.direct or not self._earlier_streams or batch.rows.only_settles:
+    def _misspelled_stream(self, stream: OpenStream, batch: Batch) -> list[Fault]:
+        if stream.state.rounds or self._policy.direct or batch.rows.only_settles:
             return []
-        known = self._earlier_streams.get(plain_spelling(stream.name), stream.name)
-        if known in batch.streams:
-            return []
-        cause = (
-            f'the stream "{stream.name}" looks like another spelling of the log\'s "{known}". '
-            "Spell it as the log does. If they are two streams, send rows of both in one file."
-        )
         return [
             Fault(row, cause, batch.rows.roles.stream)
+            for _, cause in self._streams.refusals([stream.name], batch.streams.__contains__)
             for row in batch.order[batch.spans[stream.name]].tolist()
+        ]
+
+    def _series_of(self, stream: OpenStream) -> Lookalikes:
+        if stream.name not in self._series:
+            self._series[stream.name] = Lookalikes("series", "series", list(stream.texts.values()).copy)
+        return self._series[stream.name]
+
+    def _misspelled_series(self, stream: OpenStream, batch: Batch) -> list[Fault]:
+        if not batch.series or self._policy.direct or batch.rows.only_settles:
+            return []
+        keys, rows = batch.streams[stream.name].records[:, SERIES], batch.order[batch.spans[stream.name]]
+        if not (newcomers := _unknown(stream, keys, batch.series).values()):
+            return []
+        refusals = self._series_of(stream).refusals(newcomers, lambda name: series_key(name) in batch.series)
+        return [
+            Fault(row, cause, batch.rows.roles.series)
+            for name, cause in refusals
+            for row in rows[keys == series_key(name)].tolist()
         ]
 
     def _match(self, stream: OpenStream, batch: Batch, policy: Policy) -> Matched:
@@ -211,11 +248,7 @@ class Stager:
         if matched.parked is not None or self._writer.store.shared:
             change.expected_notes[PARKED, name] = stream.parked_note
         if matched.parked is not None:
-            # Release 1.0 can still read the note where no outcome has a known time.
-            parked = [each[:-1] if each.known is None else each for each in matched.parked]
-            stream.parked_note = change.notes[PARKED, name] = (
-                pack_note((PARKED, name), parked) if parked else None
-            )
+            stream.parked_note = change.notes[PARKED, name] = parked_note(name, matched.parked)
             change.expected_tips[name] = stream.history().blocks.tip.position
             receipt.parked += matched.newly_parked
         staged.rejects += (Reject(0, reason, place=staged.batch.rows.source) for reason in matched.given_up)
@@ -243,7 +276,11 @@ class Stager:
             set_due(stream.settings, events.records, self.zone)
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
         expects_more = self._progress.get(name) is not None and (receipt.progress or 1) < 1
+        self._introduce(staged, stream, events)
+        counts = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
+        for count, before, after in zip(counts._fields, counts, stream.state.counts, strict=True):
+            setattr(receipt, count, getattr(receipt, count) + after - before)
         tally, staged.last_round = added.tally, int(added.events.records[-1, ROUND])
         receipt.added += tally.opened
         receipt.undecided += tally.undecided
@@ -256,15 +293,25 @@ class Stager:
         receipt.wild += count_wild(
             stream, added, reads_history=not (is_new or self._policy.live or self._progress.get(name))
         )
-        if is_new and (alike := self._new_streams.setdefault(folded(name), name)) != name:
-            receipt.remarks += (
-                f'The streams "{alike}" and "{name}" differ only in case or spacing, and were kept apart. '
-                "If they are one, spell them alike and make the log again.",
-            )
-        if is_new and self._earlier_streams:
+        receipt.remarks += tuple(self._streams.begin([name] * is_new))
+        if is_new and self._streams.earlier:
             receipt.new_streams += (name,)
-        elif added.newcomers and not is_new and (self._policy.live or folded(name) not in self._new_streams):
+        elif (
+            added.newcomers and not is_new and (self._policy.live or folded(name) not in self._streams.begun)
+        ):
             receipt.new_columns = tuple(dict.fromkeys(receipt.new_columns + added.newcomers))
+
+    def _introduce(self, staged: Staged, stream: OpenStream, events: Events) -> None:
+        """Give the stream the texts that these events are the first to use."""
+        batch, receipt, layout = staged.batch, staged.receipt, stream.settings.layout
+        if categories := batch.rows.categories:
+            stream.introduce(_unknown(stream, layout.feedback(events.records), categories))
+        if batch.series and (newcomers := _unknown(stream, events.records[:, SERIES], batch.series)):
+            if not self._policy.direct:
+                names = self._series_of(stream)
+                receipt.remarks += tuple(names.begin(newcomers.values()))
+                receipt.new_series += tuple(newcomers.values()) if names.earlier else ()
+            stream.introduce(newcomers)
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
         rows, receipt, now = staged.batch.rows, staged.receipt, time.time_ns() // 1000
@@ -302,3 +349,9 @@ class Stager:
             zone=self.zone,
             assumed=rows.roles.assumed,
         )
+
+
+def _unknown(stream: OpenStream, numbers: Floats, texts: Mapping[float, str]) -> dict[float, str]:
+    """Those of the texts that are among the numbers, and that the stream lacks."""
+    lacking = filterfalse(stream.texts.__contains__, np.unique(numbers).tolist())
+    return {key: texts[key] for key in lacking if key in texts}

@@ -25,12 +25,15 @@ class Result:
     def records(self):
         """A dict for each round, stream by stream, of what was given. Quantiles are under (expert, level)."""
         history = self.ledger.history()
-        streams = map(history.stream, history.tips())
-        known = [
-            time for stream in streams for rounds in stream.rounds() for time in rounds.records[:, KNOWN]
+        held = [
+            (record[KNOWN], names.get(float(history.settings.layout.series(record))))
+            for stream in history.tips()
+            for names in [history.names(stream)]
+            for rounds in history.stream(stream).rounds()
+            for record in rounds.records
         ]
         rows = saol_es.export_table(self.ledger, context=True).to_pylist()
-        return [_record(row, time, history.settings) for row, time in zip(rows, known, strict=True)]
+        return [_record(row, *own, history.settings) for row, own in zip(rows, held, strict=True)]
 
     def column(self, name):
         return [record.get(name) for record in self.records]
@@ -44,9 +47,10 @@ class Result:
         return [int(re.search(r", (?:line|row|message) (\d+)", one.reason)[1]) for one in self.rejects]
 
 
-def _record(row, known, settings):
+def _record(row, known, series, settings):
     record = {name: to_text(to_microseconds(row[name])) for name in ("time", "issued") if row[name]}
     record |= {"id": row["id"], "stream": row["stream"], "known": None if np.isnan(known) else to_text(known)}
+    record["series"] = series
     if not settings.layout.is_paired:
         record["outcome"] = row["outcome"]
     if row["origin"] == "foreign":

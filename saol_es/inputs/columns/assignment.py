@@ -22,20 +22,20 @@ from saol_es.inputs.columns.times import (
 from saol_es.inputs.faults import RecordError, listed, quoted
 from saol_es.inputs.names import as_word, folded
 from saol_es.inputs.request import ASSIGNABLE, Request
-from saol_es.inputs.rows import TIME_ROLES, Roles
+from saol_es.inputs.rows import SUBJECT_ROLES, TIME_ROLES, Roles
 from saol_es.inputs.values.texts import name_fault
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_COLUMNS
 from saol_es.model.options import Option
 
 _ORDINARY_ROLES = (*(role for role in ASSIGNABLE if role not in IN_LONG_TABLES), "correction", "kind")
-_KEY_ROLES = ("stream", "time", "issued", "id", "lead", "fold", "kind", "correction")
+_KEY_ROLES = (*SUBJECT_ROLES, "time", "issued", "id", "lead", "fold", "kind", "correction")
 # On a local clock, the rows of each model and level go through a repeated hour separately.
 _LONG_KEY_ROLES = (*_KEY_ROLES, *IN_LONG_TABLES)
 
 _PERIODS = ("year", "quarter", "month", "week", "day", "hour")
 
-# A role, and which of its columns this is: a stream or a time can have several.
+# A role, and which of its columns this is: a stream, a series or a time can have several.
 Part = tuple[str, int]
 
 
@@ -173,21 +173,21 @@ def _assign_by_layout(header: Header) -> None:
 
 
 def _assign_index(header: Header, free_levels: Sequence[int], levels: Collection[int]) -> None:
-    """An index is never an expert. Its outer levels name streams, and an unnamed last one numbers rows."""
+    """An index is never an expert. Its outer levels name series, and an unnamed last one numbers rows."""
     request = header.request
-    # New streams in a log that has rounds would count those a second time.
-    may_add_streams = not request.roles.stream and request.stored == Roles()
+    # New series in a log that has rounds would count those a second time.
+    may_add_series = not request.roles.subject and request.stored == Roles()
     for at in free_levels:
         name, cells = header.names[at], header.sample(at)
         is_outer = len(levels) > 1 and at in levels and not (is_index(name) and at == max(levels))
         is_time = holds_times(cells)
-        keys = map(header.sample, header.in_roles(*TIME_ROLES, "id", "stream", "model"))
+        keys = map(header.sample, header.in_roles(*TIME_ROLES, *SUBJECT_ROLES, "id", "model"))
         if any(cells == key or (is_time and are_same_times(cells, key)) for key in keys):
             header.assign("dropped", [at])
         elif is_time or is_horizon(name, cells):
             header.assign("spare", [at])
         elif is_outer:
-            header.assign("stream" if may_add_streams else "spare", [at])
+            header.assign(request.panel_role if may_add_series else "spare", [at])
         else:
             numbers_rows = is_index(name) and all(re.fullmatch(r"-?[\d.]*", cell) for cell in cells)
             is_label = is_index(name) and len(set(cells)) == len(cells)
@@ -232,6 +232,7 @@ def _uses(header: Header) -> ColumnUses:
     # A file of outcomes is joined to forecasts by as much of their streams' names as it has.
     if values or "value" in assigned or not request.is_one_of_several:
         _require_every_part(header, "stream")
+        _require_every_part(header, "series")
     _require_every_part(header, "time")
     return ColumnUses(
         names=names,
@@ -315,7 +316,9 @@ def require_named(names: Collection[str], request: Request, *, optional: Collect
         given = getattr(request.roles, option) or ()
         if isinstance(given, str):
             given = (
-                given.split(",") if option in ("stream", "time") and folded(given) not in keys else [given]
+                given.split(",")
+                if option in (*SUBJECT_ROLES, "time") and folded(given) not in keys
+                else [given]
             )
         for name in given:
             if option not in optional and folded(name) not in {*keys, *map(folded, excused.get(option, ()))}:

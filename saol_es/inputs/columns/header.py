@@ -76,7 +76,10 @@ class Header:
         return []
 
     def usual(self, role: str) -> list[int]:
-        return self.recognise(self.layout.roles.get(role) or self.request.usual_names(role))
+        if role == "series" and self.layout.streams != PLAIN.streams:
+            return []  # A hub's columns name streams, whatever they are called.
+        own = self.layout.panel if role == self.request.panel_role else self.layout.roles.get(role)
+        return self.recognise(own or self.request.usual_names(role))
 
     def matching(self, pattern: str) -> list[int]:
         """The source's own free columns with such names, but for experts."""

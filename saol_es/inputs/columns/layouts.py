@@ -18,7 +18,7 @@ USUAL = {
 # Further names in tables of forecasts. Elsewhere these may well be features.
 IN_FORECASTS = {
     "time": ("ds", "target_end_date", "target_date", "valid_time"),
-    "stream": ("unique_id",),
+    "series": ("series",),
     "issued": ("issued", "cutoff", "issued_at", "issue_time", "issue_date", "reference_date", "origin_date"),
     "known": ("known", "known_at"),
     "fold": ("fold", "window", "cv_fold", "cv_window"),
@@ -41,12 +41,14 @@ class Layout(NamedTuple):
     passed_over: str = "(?!)"
     # For a table of the future, which has no outcomes and does not say when it was made: its outcome's name.
     later_outcome: str | None = None
+    # The column that tells a panel's series apart, if it is not `unique_id`.
+    panel: tuple[str, ...] = ()
 
 
 _HUB_ROLES = IN_LONG_TABLES | {"issued": (*IN_FORECASTS["issued"], "forecast_date")}
 _HUB_SERIES = "age_group|location|target"
 _HUB_ASIDES = "forecast_date|origin_date|index|level_0|row|row_nr"
-_AUTOGLUON_ROLES = {"stream": ("item_id",), "outcome": ("y", "outcome", "target")}
+_AUTOGLUON_ROLES = {"outcome": ("y", "outcome", "target")}
 
 HUB = Layout({"output_type", HUB_LEVEL, "value"}, _HUB_ROLES | {"kind": ("output_type",)}, ".*", _HUB_ASIDES)
 TARGET_DATA = Layout(
@@ -73,8 +75,9 @@ LAYOUTS = (
         {"item_id", "timestamp", "model", "mean"},
         _AUTOGLUON_ROLES | {"value": ("mean",)},
         later_outcome="target",
+        panel=("item_id",),
     ),
-    Layout({"item_id", "timestamp"}, _AUTOGLUON_ROLES, later_outcome="target"),
+    Layout({"item_id", "timestamp"}, _AUTOGLUON_ROLES, later_outcome="target", panel=("item_id",)),
     # Prophet's predictions, with the parts of each.
     Layout(
         {"ds", "yhat", "trend"},

@@ -16,7 +16,7 @@ from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.columns.times import is_horizon
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import as_word
-from saol_es.inputs.rows import Rows, is_there
+from saol_es.inputs.rows import SUBJECT_ROLES, Rows, is_there
 from saol_es.inputs.table.calendars import shifted
 from saol_es.model.errors import InputError
 from saol_es.model.events import Floats
@@ -136,7 +136,9 @@ def _timings(survey: Survey, outcomes: Floats | None) -> list[Advice]:
         return [advice | {role: targets[0]} for role in ("issued", "known")]
     if has_time and rows.issued is not None:
         return [advice | ({"known": targets[0]} if targets and rows.known is None else {})]
-    leads = survey.of_kind(Kind.LEAD) + [name for name, _ in survey.cells.parts("stream") if is_horizon(name)]
+    leads = survey.of_kind(Kind.LEAD) + [
+        name for name, _ in survey.cells.parts(*SUBJECT_ROLES) if is_horizon(name)
+    ]
     if leads or rows.issued is not None:
         ways = _by_lead(survey, leads[0], outcomes) if leads else []
         return ways or [advice | {"issued" if has_time else "time": _UNKNOWN}]
@@ -175,16 +177,17 @@ def _shapes(survey: Survey, outcome: str | None) -> list[Advice]:
     may_name_models = keys and is_grid and not SERIES_NAMES.fullmatch(as_word(keys[-1]))
     shapes: list[Advice] = []
 
-    def streams(names: list[str]) -> Advice:
-        return {"stream": [*filter(None, [rows.roles.stream]), *names]} if names else {}
+    def series(names: list[str]) -> Advice:
+        role = survey.request.panel_role
+        return {role: [*filter(None, [getattr(rows.roles, role)]), *names]} if names else {}
 
     if rows.models is None and values and (models or (may_name_models and len(values) == 1)):
         model = (models or keys)[-1]
-        shape = ({"level": levels[0]} if levels else {}) | streams([name for name in keys if name != model])
+        shape = ({"level": levels[0]} if levels else {}) | series([name for name in keys if name != model])
         named = [name for name in values if as_word(name) in ("value", "mean", "yhat")]
         shapes += [{"model": model, "value": value} | shape for value in named or values]
     if not (models and shapes):
-        shapes.insert(0, streams(keys) if is_grid or rows.models is not None else {})
+        shapes.insert(0, series(keys) if is_grid or rows.models is not None else {})
     return shapes
 
 

@@ -80,8 +80,10 @@ class Survey:
         return joint_ranks(keys, len(self.rows))[1]
 
     @cached_property
-    def streams(self) -> NDArray[Any]:
-        return np.zeros(len(self.rows), int) if self.rows.streams is None else codes_of(self.rows.streams)[0]
+    def series(self) -> NDArray[Any]:
+        """A number for each row, which the rows of one stream and series share."""
+        named = [names for names in (self.rows.streams, self.rows.series) if names is not None]
+        return joint_ranks((codes_of(names)[0] for names in named), len(self.rows))[0]
 
     @cached_property
     def rounds(self) -> NDArray[Any]:
@@ -89,7 +91,7 @@ class Survey:
         rows = self.rows
         texts = [codes_of(column)[0] for column in (rows.ids, rows.models, rows.folds) if column is not None]
         numbers = [column for column in (rows.times, rows.issued, rows.row_levels) if column is not None]
-        return joint_ranks([self.streams, *numbers, *texts], len(rows))[0]
+        return joint_ranks([self.series, *numbers, *texts], len(rows))[0]
 
     def _is_key_of_a_grid(self, name: str) -> bool:
         """Whether there is a row for most pairs of a time and a whole number in this column, and only one."""
@@ -144,11 +146,11 @@ class Survey:
         if not (names and len(scored)):
             return None
         # Some whole series show each one's spread, where a few rows of all would not.
-        streams = self.streams[scored] - self.streams[scored[0]]
-        scored = scored[streams % (len(scored) // wanted + 1) == 0]
+        numbers = self.series[scored] - self.series[scored[0]]
+        scored = scored[numbers % (len(scored) // wanted + 1) == 0]
         scored = scored[:: len(scored) // wanted + 1]
         moments = next((times for times in (self.rows.issued, self.rows.times) if times is not None), None)
-        series = joint_ranks([self.streams[scored]], len(scored))[0]
+        series = joint_ranks([self.series[scored]], len(scored))[0]
         issues = joint_ranks([series, scored if moments is None else moments[scored]], len(scored))[0]
         values = np.column_stack([self.numbers[name][scored] for name in names])
         return Comparison(list(names), values, outcomes[scored], series, issues)
@@ -157,7 +159,7 @@ class Survey:
         """Whether the rows of a series that share a time also share their outcome, as horizons do."""
         is_given = ~np.isnan(outcomes)
         keys = [
-            key[is_given] for key in (self.streams, *map(self.key, self.series_keys()[0]), times, outcomes)
+            key[is_given] for key in (self.series, *map(self.key, self.series_keys()[0]), times, outcomes)
         ]
         return joint_ranks(keys[:-1], len(keys[0]))[1] == joint_ranks(keys, len(keys[0]))[1]
 
@@ -168,7 +170,7 @@ class Survey:
         is_said = rows.issued is not None or rows.known is not None or rows.folds is not None
         if rows.times is None or is_said or is_waived or not (rows.names and request.log.assumes_timing):
             return None
-        if horizons := [name for name in (rows.roles.stream or "").split(",") if is_horizon(name)]:
+        if horizons := [name for name in rows.roles.subject if is_horizon(name)]:
             return f"{quoted(horizons[0])} holds horizons"
         if (
             rows.models is None

@@ -194,5 +194,5 @@ class _Parser:
             return False
         if keys := self._uses.positions(("time", "id")) - {0}:
             return not any(cells[at].strip('" ') for at in keys if at < len(cells))
-        # A stream or a label may well be called "total".
-        return 0 not in self._uses.positions(("stream", "outcome", "decision", "model"))
+        # A stream, a series or a label may well be called "total".
+        return 0 not in self._uses.positions(("stream", "series", "outcome", "decision", "model"))

@@ -62,7 +62,7 @@ def _second_times(rows: Rows) -> Floats:
 def _passes(batches: Sequence[Rows], is_repeated: Bools, *, by_order: bool) -> Floats:
     """Each row's pass, or NaN. A time that stands twice is placed if that puts its series in order."""
     first, second = joint_codes(batches, "times"), np.concatenate(list(map(_second_times, batches)))
-    keys = (joint_codes(batches, field) for field in ("streams", "issued", "models", "row_levels"))
+    keys = (joint_codes(batches, field) for field in ("streams", "series", "issued", "models", "row_levels"))
     series, passes = joint_ranks(keys, len(first))[0], np.where(is_repeated, np.nan, 0)
     for direction in (1, -1) if by_order else ():
         order = np.argsort(series, kind="stable")[::direction]

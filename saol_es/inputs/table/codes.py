@@ -19,7 +19,7 @@ from saol_es.model.times import to_text
 from saol_es.model.zones import parse_zone
 
 SAME_ROUND = (
-    *("Correct one, or name what tells them apart with ", Option("stream"), ", ", Option("issued"), " or "),
+    *("Correct one, or name what tells them apart with ", Option("series"), ", ", Option("issued"), " or "),
     *(Option("id"), ". If the clock goes back then, give ", Option("timezone"), "."),
 )
 

@@ -23,7 +23,7 @@ def _needs_cutoffs(rows: Rows, request: Request) -> bool:
         return False
     if rows.folds is not None:
         return True
-    keys = [as_word(name or "") for name in (rows.roles.stream, rows.roles.time)]
+    keys = [as_word(name) for name in (*rows.roles.subject, rows.roles.time or "")]
     if not (rows.names and rows.outcomes is None and layout_of(keys).later_outcome):
         return False
     # Beside its outcomes it may be a backtest, whose timing the user gave, or which the log has without.
@@ -53,16 +53,22 @@ def with_cutoffs(source: Iterable[Rows], request: Request) -> Iterator[Rows]:
 
 def _cutoffs(held: list[Rows], request: Request) -> Floats:
     times = np.concatenate([part.times for part in held if part.times is not None])
-    groups, count = joint_ranks([joint_codes(held, "streams"), joint_codes(held, "folds")], len(times))
+    groups, count = joint_ranks(
+        (joint_codes(held, field) for field in ("streams", "series", "folds")), len(times)
+    )
     timed = np.flatnonzero(~np.isnan(times))
     rows = timed[np.unique(joint_ranks([groups[timed], times[timed]], len(timed))[0], return_index=True)[1]]
     starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
-    cutoffs, found, known = np.full(count, ABSENT), dict[bytes, float](), request.log.recent()[:, TIME]
-    for group, own in zip(groups[rows[starts]].tolist(), np.split(times[rows], starts[1:]), strict=False):
-        # Most series of a panel have the same times.
-        if (key := own.tobytes()) not in found:
-            found[key] = _cutoff(own, known[~np.isnan(known)], held[0], request)
-        cutoffs[group] = found[key]
+    times, sizes = times[rows], np.diff(starts, append=len(rows))
+    cutoffs, known = np.full(count, ABSENT), request.log.recent()[:, TIME]
+    # Most series of a panel have the same times, so each distinct run of times is looked at once.
+    for size in np.unique(sizes).tolist():
+        alike = starts[sizes == size]
+        kinds, kind_count = joint_ranks((times[alike + step] for step in range(size)), len(alike))
+        examples = np.empty(kind_count, np.int64)
+        examples[kinds] = alike
+        found = [_cutoff(times[at : at + size], known[~np.isnan(known)], held[0], request) for at in examples]
+        cutoffs[groups[rows[alike]]] = np.array(found)[kinds]
     return cutoffs[groups]
 
 

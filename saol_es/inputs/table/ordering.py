@@ -74,8 +74,10 @@ def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[R
     goes_by_time = first.times is not None and (sources[0].request.log.by_time or first.known is not None)
     # A pipe of records, or of rows with only times, may be a feed that never ends.
     may_not_end = sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
-    if first.names and (must_gather or goes_by_time) and not may_not_end:
-        batches = _ordered(batches, sources, must_gather)
+    # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
+    is_panel = first.series is not None and first.times is not None and not sources[0].request.log.keeps_order
+    if (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:
+        batches = _ordered(batches, sources, must_gather or is_panel)
     yield from batches
 
 

@@ -1,7 +1,11 @@
-"""Outcomes in files of their own, joined to forecasts by stream, and by id or else by time."""
+"""Outcomes in files of their own, joined to forecasts by stream and series, and by id or else by time.
+
+A row's *subject* is the name of its stream, a NUL, and the name of its series.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -14,16 +18,16 @@ from saol_es.inputs.columns.layouts import HUB_VERSION
 from saol_es.inputs.columns.times import HORIZON
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import as_word
-from saol_es.inputs.rows import LINE_BITS, Roles, Rows, is_there, taken_from
+from saol_es.inputs.rows import LINE_BITS, SUBJECT_ROLES, Roles, Rows, is_there, taken_from
 from saol_es.inputs.source import Source
 from saol_es.inputs.table.codes import Codes, concatenated, one_for_each
-from saol_es.inputs.values.arrays import from_numpy, from_texts, to_floats
+from saol_es.inputs.values.arrays import coded, codes_of, decoded, from_numpy, from_texts, joined, to_floats
 from saol_es.inputs.values.keys import stream_parts
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Ints
 from saol_es.model.options import Option
 
-# Streams that differ only in these have the same outcomes.
+# Subjects that differ only in these have the same outcomes.
 _SHARING = re.compile(f"{HORIZON}|scenario_id")
 
 
@@ -32,54 +36,65 @@ class Outcomes:
 
     def __init__(self, sources: Sequence[Source], forecast_roles: Roles) -> None:
         self._roles, self._request = forecast_roles, sources[0].request
-        stored = evolve(self._request.stored, stream=forecast_roles.stream, issued=forecast_roles.issued)
+        kept = {role: getattr(forecast_roles, role) for role in (*SUBJECT_ROLES, "issued")}
+        stored = evolve(self._request.stored, **kept)
         self._sources = [source.asking(stored=stored) for source in sources]
-        self._series, self._ids = Codes(), Codes()
-        # By series, what its streams have in the columns that the outcomes lack.
-        self._unmatched_parts: dict[tuple[str, ...], list[str]] = {}
+        self._groups, self._ids = Codes(), Codes()
+        # By group of outcomes, what its forecasts' subjects have in the columns that the outcomes lack.
+        self._unmatched_parts: dict[str, list[str]] = {}
         self._table: Rows | None = None
         self._newest: Rows | None = None
 
     def joined_to(self, forecasts: Iterable[Rows] | None) -> Iterator[Rows]:
-        """The sources' rejects, the outcomes for the log's streams, and any forecasts with their outcomes."""
+        """The sources' rejects, the outcomes for the log's rounds, and any forecasts with their outcomes."""
         yield from self._load()
         if (table := self._table) is None:
             yield from forecasts or ()
             return
-        streams = dict.fromkeys(self._request.log.streams())
-        if forecasts is None and (self._series_of(list(streams)) < 0).all():
+        log, role = self._request.log, "series" if self._roles.series else "stream"
+        subjects = dict.fromkeys(
+            f"{stream}\0{series}" for stream in log.streams() for series in log.series_of(stream) or [""]
+        )
+        if forecasts is None and (self._groups_of(list(subjects)) < 0).all():
             raise InputError(
-                "the log has no stream for this outcome, nor for any other here. Check that streams are "
+                f"the log has no {role} for this outcome, nor for any other here. Check that names are "
                 "written as in the forecasts, which must come first.",
                 place=table.place(0),
             )
-        yield from self._for_streams(table, list(streams))
+        yield from self._for_subjects(table, subjects)
         is_used = np.zeros(len(table), np.bool_)
         for rows in forecasts or ():
             if len(rows):
-                found = self._find(rows, streams)
+                found = self._find(rows, subjects)
                 is_used[found[found >= 0]] = True
                 rows = self._filled(rows, table, found)
             yield rows
         if self._newest is not None:
-            yield from self._for_streams(self._newest, list(streams))
+            yield from self._for_subjects(self._newest, subjects)
         yield evolve(
             table.remarks(), only_settles=True, unjoined=taken_from(table.origins, np.flatnonzero(~is_used))
         )
 
-    def _for_streams(self, table: Rows, names: list[str]) -> Iterator[Rows]:
-        series = self._series_of(names)
-        starts, stops = (np.searchsorted(self._keys, (series + end) * self._span) for end in (0, 1))
+    def _for_subjects(self, table: Rows, subjects: Iterable[str]) -> Iterator[Rows]:
+        """The outcomes of each subject. Those of a stream's series come in order of time, then of name."""
+        names = sorted(subjects)
+        groups = self._groups_of(names)
+        starts, stops = (np.searchsorted(self._keys, (groups + end) * self._span) for end in (0, 1))
         sizes = stops - starts
-        streams = np.repeat(np.arange(len(names)), sizes)
-        rows = np.arange(len(streams)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        texts = from_texts(names)
+        owners = np.repeat(np.arange(len(names)), sizes)
+        rows = np.arange(len(owners)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        halves = pc.split_pattern(from_texts(names), "\0").flatten()
+        streams, series = (halves.take(from_numpy(np.arange(half, len(halves), 2))) for half in (0, 1))
+        if self._roles.series:
+            order = np.lexsort([self._keys[rows] % self._span, codes_of(streams)[0][owners]])
+            owners, rows = owners[order], rows[order]
         for start in range(0, len(rows), batch_rows(1)):
             part = slice(start, start + batch_rows(1))
             yield evolve(
                 table.take(rows[part]),
                 lines=1 + np.arange(start, start + len(rows[part])),
-                streams=texts.take(from_numpy(streams[part])) if self._roles.stream else None,
+                streams=streams.take(from_numpy(owners[part])) if self._roles.stream else None,
+                series=coded(owners[part], series) if self._roles.series else None,
                 only_settles=True,
             )
 
@@ -102,9 +117,12 @@ class Outcomes:
             self._index(evolve(concatenated(batches), sources=tuple(places.numbers)))
 
     def _index(self, table: Rows) -> None:
-        own, theirs = _words(table.roles), _words(self._roles)
-        own = theirs if len(own) == len(theirs) == 1 else own
-        self._shared = [word for word in theirs if word in own]
+        self._words = theirs = _words(self._roles)
+        self._own_words = [
+            other if len(own) == len(other) == 1 else own
+            for own, other in zip(_words(table.roles), theirs, strict=True)
+        ]
+        self._shared = [word for word in chain(*theirs) if word in chain(*self._own_words)]
         self._by_id = bool(table.ids is not None and (self._roles.id or not self._roles.time))
         if not (self._by_id or (table.times is not None and (self._roles.time or self._roles.issued))):
             raise InputError(
@@ -120,19 +138,19 @@ class Outcomes:
             raise InputError(
                 f"this outcome has no {key}. Add it, or remove the row.", place=table.place(unplaced[0])
             )
-        streams = Codes()
-        codes = streams.of_column(table.streams, len(table))
-        series = self._series.of(self._projected(name, own)[0] for name in streams.numbers)[codes]
+        codes, subjects = _subjects(table)
+        if self._own_words != theirs:
+            subjects = [self._projected(subject, self._own_words)[0] for subject in subjects]
+        groups = self._groups.of(subjects)[codes]
         if self._by_id:
             places, self._span = self._ids.of_column(table.ids, len(table)), len(self._ids.numbers)
         else:
             assert table.times is not None
             self._times, places = np.unique(table.times, return_inverse=True)
             self._span = len(self._times)
-        keys = series * self._span + places
-        table = (
-            evolve(table, streams=None, times=None) if self._by_id else evolve(table, streams=None, ids=None)
-        )
+        keys = groups * self._span + places
+        table = evolve(table, streams=None, series=None)
+        table = evolve(table, times=None) if self._by_id else evolve(table, ids=None)
         self._keys, groups = np.unique(keys, return_inverse=True)
         if table.known is not None and as_word(table.roles.known or "") == HUB_VERSION:
             # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
@@ -141,38 +159,42 @@ class Outcomes:
         else:
             self._table = one_for_each(table, groups, len(self._keys))
 
-    def _projected(self, name: str, words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
-        """A stream's name in the columns that both sides have, and in the others."""
-        parts = dict(zip(words, stream_parts(name) if len(words) > 1 else [name], strict=False))
-        return tuple(parts.pop(word, "") for word in self._shared), parts
+    def _projected(self, subject: str, words: list[list[str]]) -> tuple[str, dict[str, str]]:
+        """What a subject has in the columns that both sides have, as one text, and in each of the others."""
+        parts: dict[str, str] = {}
+        for name, own in zip(subject.split("\0"), words, strict=True):
+            parts.update(zip(own, stream_parts(name) if len(own) > 1 else [name], strict=False))
+        return "\0".join(parts.pop(word, "") for word in self._shared), parts
 
-    def _series_of(self, streams: list[str]) -> Ints:
-        """The series of outcomes for each stream of forecasts, or -1."""
-        numbers, words = [], _words(self._roles)
-        for name in streams:
-            series, others = self._projected(name, words)
-            numbers.append(self._series.numbers.get(series, -1))
-            lacking = {word: part for word, part in others.items() if not _SHARING.fullmatch(word)}
-            if self._unmatched_parts.setdefault(series, [*lacking.values()]) != [*lacking.values()]:
-                raise InputError(
-                    f"{self._request.source} has no column {listed(lacking)}, so it does not say which of "
-                    f"the series like {quoted(name)} its outcomes are for. Add that column to it."
-                )
-        return np.array(numbers, np.int64)
+    def _groups_of(self, subjects: list[str]) -> Ints:
+        """The group of outcomes for each subject of forecasts, or -1."""
+        if self._own_words != self._words:
+            subjects = list(map(self._shared_part, subjects))
+        return np.array(list(map(self._groups.numbers.get, subjects, repeat(-1))), np.int64)
+
+    def _shared_part(self, subject: str) -> str:
+        shared, others = self._projected(subject, self._words)
+        lacking = {word: part for word, part in others.items() if not _SHARING.fullmatch(word)}
+        if self._unmatched_parts.setdefault(shared, [*lacking.values()]) != [*lacking.values()]:
+            name = subject.strip("\0").replace("\0", "/")
+            raise InputError(
+                f"{self._request.source} has no column {listed(lacking)}, so it does not say which of "
+                f"the series like {quoted(name)} its outcomes are for. Add that column to it."
+            )
+        return shared
 
     def _find(self, rows: Rows, seen: dict[str, None]) -> Ints:
-        """The row of the table for each of these, or -1. Their streams are added to those `seen`."""
-        streams = Codes()
-        codes = streams.of_column(rows.streams, len(rows))
-        seen |= dict.fromkeys(streams.numbers)
-        series = self._series_of(list(streams.numbers))[codes]
+        """The row of the table for each of these, or -1. Their subjects are added to those `seen`."""
+        codes, subjects = _subjects(rows)
+        seen |= dict.fromkeys(subjects)
+        groups = self._groups_of(subjects)[codes]
         if self._by_id and rows.ids is not None:
             places = np.array([self._ids.numbers.get(name, -1) for name in rows.ids.to_pylist()], np.int64)
         elif not self._by_id and rows.times is not None:
             places = _positions(self._times, rows.times)
         else:
             return np.full(len(rows), -1)
-        return np.where((series < 0) | (places < 0), -1, _positions(self._keys, series * self._span + places))
+        return np.where((groups < 0) | (places < 0), -1, _positions(self._keys, groups * self._span + places))
 
     def _filled(self, rows: Rows, table: Rows, found: Ints) -> Rows:
         outcomes, known = (_picked(column, found) for column in (table.outcomes, table.known))
@@ -199,8 +221,17 @@ class Outcomes:
         return evolve(rows, outcomes=outcomes, known=known, roles=roles, corrections=corrections)
 
 
-def _words(roles: Roles) -> list[str]:
-    return list(map(as_word, roles.stream.split(","))) if roles.stream else []
+def _words(roles: Roles) -> list[list[str]]:
+    """The columns that name streams, and those that name series."""
+    return [list(map(as_word, names.split(","))) if names else [] for names in (roles.stream, roles.series)]
+
+
+def _subjects(rows: Rows) -> tuple[Ints, list[str]]:
+    """Each row's place among the distinct subjects, and those."""
+    halves = [decoded(names) for names in (rows.streams, rows.series)]
+    halves = [pa.nulls(len(rows), pa.string()) if names is None else names for names in halves]
+    codes, distinct = codes_of(joined(halves, "\0", null_handling="replace"))
+    return codes.astype(np.int64), distinct.to_pylist()
 
 
 def _version(table: Rows, groups: Ints, pick: Any) -> Rows:

@@ -15,8 +15,8 @@ from saol_es.inputs.table.codes import Codes, concatenated, moments, one_for_eac
 from saol_es.inputs.table.forecasts import Forecasts, Panel
 from saol_es.inputs.table.timing import lag_in
 from saol_es.inputs.values.arrays import codes_of, from_numpy, from_texts, to_floats
-from saol_es.inputs.values.ranks import joint_ranks
-from saol_es.model.events import Ints
+from saol_es.inputs.values.ranks import joint_ranks, ranks_of_texts
+from saol_es.model.events import Floats, Ints
 
 
 class _Piece(NamedTuple):
@@ -40,7 +40,7 @@ class _Piece(NamedTuple):
 
 
 class Sorter:
-    """Gives out rounds by stream, issue time, time and id, whatever their order in the source."""
+    """Gives out rounds by stream, issue time, series, time and id, whatever their order in the source."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -161,6 +161,7 @@ class Sorter:
             if piece.forecasts
         ]
         streams = np.concatenate([piece.streams for piece in pieces])
+        rounds = rounds if rounds.series is None else evolve(rounds, series=rounds.series.dictionary_encode())
         return _Piece(rounds, streams, Forecasts.concatenated(listed) if listed else None)
 
 
@@ -173,6 +174,10 @@ def _keys(piece: _Piece) -> Iterator[NDArray[Any]]:
     rounds = piece.rounds
     yield piece.streams
     yield moments(rounds)
+    if rounds.series is not None:
+        names = ranks_of_texts(rounds.series)
+        yield from _nowcasts_first(piece, names)
+        yield names
     if rounds.issued is not None and rounds.times is not None:
         yield rounds.times
     # Rounds of one file that share only a time keep their order, as they do in a table that needs no sorting.
@@ -182,6 +187,16 @@ def _keys(piece: _Piece) -> Iterator[NDArray[Any]]:
         # The shorter first, so that 9 comes before 10.
         ranks, _ = joint_ranks([to_floats(pc.binary_length(ids)), to_floats(pc.rank(ids))], len(ids))
         yield np.append(ranks, -1)[codes]
+
+
+def _nowcasts_first(piece: _Piece, series: Ints) -> Iterator[Floats]:
+    """Series that forecast a time up to their issue go first, so that its outcomes are held back."""
+    times, issued = piece.rounds.times, piece.rounds.issued
+    if times is not None and issued is not None and (times <= issued).any():
+        groups, count = joint_ranks([piece.streams, issued, series], len(series))
+        earliest = np.full(count, np.inf)
+        np.minimum.at(earliest, groups, np.where(times <= issued, times, np.inf))
+        yield earliest[groups]
 
 
 def _ranks_of_runs(piece: _Piece) -> tuple[Ints, int]:

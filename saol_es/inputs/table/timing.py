@@ -21,11 +21,7 @@ _TIMES_KEPT = 64
 def lag_in(rows: Rows) -> int:
     """For how many seconds after a time a hub still forecasts it, counting the second of that last issue."""
     roles = rows.roles
-    is_hub = (
-        roles.level == HUB_LEVEL
-        or roles.model == HUB_MODEL
-        or any(map(is_horizon, (roles.stream or "").split(",")))
-    )
+    is_hub = roles.level == HUB_LEVEL or roles.model == HUB_MODEL or any(map(is_horizon, roles.subject))
     if rows.issued is None or rows.times is None or not is_hub:
         return 0
     return int(np.fmax.reduce(rows.issued - rows.times, initial=-SECOND) // SECOND) + 1

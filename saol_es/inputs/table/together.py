@@ -10,7 +10,7 @@ from saol_es.inputs.columns.assignment import require_named
 from saol_es.inputs.columns.layouts import HUB_LEVEL, HUB_MODEL, layout_of
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import folded
-from saol_es.inputs.rows import Roles, Rows
+from saol_es.inputs.rows import SUBJECT_ROLES, Rows
 from saol_es.inputs.source import Source
 from saol_es.inputs.table.ordering import in_order
 from saol_es.inputs.table.outcomes import Outcomes
@@ -57,23 +57,19 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
 def _read_alone(source: Source) -> Iterator[Rows]:
     """Target data, and the history that a panel's models are trained on, are joined to the log's rounds.
 
-    So are outcomes that name their streams by fewer columns than the log does.
+    So are outcomes that name their streams and series by fewer columns than the log does.
     """
     stored, lenient = source.request.stored, source.asking(is_one_of_several=True)
-    is_panel = layout_of([stored.stream or "", stored.time or ""]).later_outcome and not stored.id
-    if _width(stored) > 1 or stored.level == HUB_LEVEL or is_panel:
+    is_panel = layout_of([*stored.subject, stored.time or ""]).later_outcome and not stored.id
+    if len(stored.subject) > 1 or stored.level == HUB_LEVEL or is_panel:
         with suppress(InputError):  # Reading it will say so.
             columns = lenient.columns()
             is_wider = columns and (
-                is_panel or columns.is_target_data or _width(columns.roles) < _width(stored)
+                is_panel or columns.is_target_data or len(columns.roles.subject) < len(stored.subject)
             )
             if is_wider and _has_only_outcomes(columns):
                 return Outcomes([lenient], stored).joined_to(None)
     return in_order([source])
-
-
-def _width(roles: Roles) -> int:
-    return len(roles.stream.split(",")) if roles.stream else 0
 
 
 def _columns_of_each(sources: list[Source]) -> dict[Source, Cells | None]:
@@ -88,7 +84,7 @@ def _columns_of_each(sources: list[Source]) -> dict[Source, Cells | None]:
     looked_again = {}
     for source, columns in found.items():
         if long and not (columns and columns.roles.value):
-            stored = evolve(source.request.stored, stream=long.roles.stream)
+            stored = evolve(source.request.stored, stream=long.roles.stream, series=long.roles.series)
             is_hub = long.roles.level == HUB_LEVEL or long.roles.model == HUB_MODEL
             source, columns = source.asking(stored=stored, is_beside_hub=is_hub), None
         looked_again[source] = columns or source.columns()
@@ -118,7 +114,7 @@ def _refuse_covariates(known: Mapping[Source, Cells]) -> None:
 
 def _refuse_unlike(known: Mapping[Source, Cells]) -> None:
     """A file that lacks a column of the others would merge their series, or learn too soon."""
-    for role in ("issued", "stream", "time"):
+    for role in ("issued", *SUBJECT_ROLES, "time"):
         having = [source for source, columns in known.items() if getattr(columns.roles, role)]
         lacking = [source for source, columns in known.items() if not getattr(columns.roles, role)]
         if having and lacking:

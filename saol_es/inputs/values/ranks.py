@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from saol_es.inputs.values.arrays import codes_of, from_numpy, view
@@ -31,6 +33,13 @@ def ranks(keys: NDArray[Any]) -> tuple[Ints, int]:
     by_code = np.empty(len(distinct), np.int64)
     by_code[np.argsort(view(distinct, keys.dtype))] = np.arange(len(distinct))
     return by_code[codes], len(distinct)
+
+
+def ranks_of_texts(texts: pa.Array) -> Ints:
+    """Numbers that rise as the texts do, by their bytes. A missing text comes first."""
+    codes, distinct = codes_of(texts)
+    by_code = view(pc.rank(distinct), np.int64) if len(distinct) else np.zeros(0, np.int64)
+    return np.append(by_code, 0)[codes]
 
 
 def joint_ranks(columns: Iterable[NDArray[Any]], size: int) -> tuple[Ints, int]:

@@ -1,4 +1,5 @@
-"""A row's key: the round number that a caller gave, else its id, else its time and issue, else its position.
+"""A row's key: the round number that a caller gave, else its id, else its series, time and issue, else its
+position.
 
 A round that was stored with no id is found by the row's next key.
 """
@@ -28,7 +29,8 @@ from saol_es.reducer.compiler.compiling import step
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.policy import Policy, Progress
 
-# The ways to look a round up. A position is looked up as the number of the round that stands there.
+# The ways to look a round up. A time is always that of one series. A position is looked up as the
+# number of the round that stands there.
 BY_NUMBER, BY_ID, BY_TIME_AND_ISSUE, BY_TIME = range(4)
 # No code, round or event.
 NONE = -1
@@ -86,7 +88,7 @@ def keys_of(stream: OpenStream, events: Events, hashes: Ints, progress: Progress
     )
 
 
-def codes_for(events: Events, numbers: Floats, uses_times: bool) -> Ints:
+def codes_for(events: Events, series: Floats, numbers: Floats, uses_times: bool) -> Ints:
     """For each way to look a round up, a small number that the events with the same key share."""
     records, codes = events.records, np.full((BY_TIME + 1, len(events)), NONE)
     [numbered] = (~np.isnan(numbers)).nonzero()
@@ -101,6 +103,8 @@ def codes_for(events: Events, numbers: Floats, uses_times: bool) -> Ints:
         codes[BY_TIME_AND_ISSUE:] = (
             np.sort(times).searchsorted(times) if len(times) < _FEW else ranks(times)[0]
         )
+        if series.any():
+            codes[BY_TIME_AND_ISSUE:] = joint_ranks([codes[BY_TIME], series], len(events))[0]
         if not np.isnan(issues).all():
             codes[BY_TIME_AND_ISSUE] = joint_ranks([codes[BY_TIME], issues], len(events))[0]
         codes[BY_TIME_AND_ISSUE:, np.isnan(times)] = NONE

@@ -4,7 +4,7 @@ An incoming event's KIND says what its row holds: a context and an outcome, only
 correction. Its ROUND is absent unless the caller named the round by number.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from saol_es.model.events import (
     OUTCOME,
     PROPENSITY,
     ROUND,
+    SERIES,
     TIME,
     WHOLE_ROUND,
     Events,
@@ -37,6 +38,7 @@ from saol_es.model.events import (
 )
 from saol_es.model.settings import Settings
 from saol_es.writing.matching.faults import Fault, value_faults
+from saol_es.writing.matching.series import keyed
 from saol_es.writing.names import Names
 
 # Arrow imports pandas to convert a plain Python value, which takes longer than a small ingest.
@@ -74,10 +76,28 @@ class Batch(NamedTuple):
     rest: Callable[[int], Iterable["Batch"]] = lambda _: ()
     # Whether the events come from another log, and so must change no setting of this one.
     is_copy: bool = False
+    # By key, the names of the rows' series, and of all others that were sorted together with them.
+    series: Mapping[float, str] = {}
+
+    def without(self, stream: str, faults: Sequence[Fault]) -> "Batch | None":
+        """The batch as one stream is to see it, less the rows at fault; or None if that leaves nothing."""
+        if not faults:
+            return self
+        span = self.spans[stream]
+        kept = np.flatnonzero(~np.isin(self.order[span], [fault.row for fault in faults]))
+        rest = self._replace(
+            streams={stream: self.streams[stream].take(kept)},
+            order=self.order[span][kept],
+            id_hashes=self.id_hashes[span][kept],
+            spans={stream: slice(None)},
+        )
+        return rest if len(kept) else None
 
 
 def prepare(settings: Settings, rows: Rows) -> Batch:
-    events = _as_events(settings, rows)
+    events, series = _as_events(settings, rows), dict[float, str]()
+    if settings.layout.is_extended:
+        events.records[:, SERIES], series = (0.0, series) if rows.series is None else keyed(rows.series)
     faults = value_faults(settings, events)
     order = np.arange(len(rows))
     if faults:
@@ -102,7 +122,9 @@ def prepare(settings: Settings, rows: Rows) -> Batch:
     streams = {name: part for name, part in zip(names, events.split(cuts), strict=True) if len(part)}
     hashes = id_hashes(events)
     are_distinct = not events.packed_ids or _are_distinct(hashes, codes.astype(np.int64))
-    return Batch(settings, rows, streams, faults, order, hashes, spans, are_distinct, events.records)
+    return Batch(
+        settings, rows, streams, faults, order, hashes, spans, are_distinct, events.records, series=series
+    )
 
 
 def copied(settings: Settings, stream: str, events: Events) -> Batch:

@@ -7,7 +7,6 @@ import numpy as np
 from saol_es.history.alignment import joined as one_after_another
 from saol_es.history.alignment import union
 from saol_es.history.ids import id_hashes
-from saol_es.inputs.rows import Rows
 from saol_es.model.events import (
     ABSENT,
     CORRECTED,
@@ -34,7 +33,7 @@ from saol_es.writing.matching.fitting import fitted
 from saol_es.writing.matching.identity import BY_ID, BY_NUMBER, NONE, Keys, keys_of, shares_only_positions
 from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.matching.join import join
-from saol_es.writing.matching.parking import parked_events, released, waiting_in
+from saol_es.writing.matching.parking import parked_events, parked_in, released, waiting_in
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.matching.refusals import Refusals
 from saol_es.writing.matching.slips import stray_time_fault, zone_fault
@@ -71,7 +70,9 @@ def match(
     is_as_prepared = events is fitting and not faults
     hashes = batch.id_hashes[span] if is_as_prepared else id_hashes(events)
     zones = policy.zones if stream.state.rounds and not progress.rows else None
-    if fault := stray_time_fault(source, events, rows) or (zones and zone_fault(stream, events, zones)):
+    if fault := stray_time_fault(stream, source, events, rows) or (
+        zones and zone_fault(stream, events, zones)
+    ):
         return Matched(progress, faults=[fault.among(rows)])
     matched = (
         all_new(stream, events, hashes, progress, policy)
@@ -81,7 +82,7 @@ def match(
     if not matched and refresh(stream):
         return match(stream, batch, progress, policy, lambda _: False)
     if not (matched := matched or all_repeats(stream, events, hashes, progress, policy)):
-        matcher = _Matcher(stream, source, rows, events, hashes, progress, policy)
+        matcher = _Matcher(stream, batch, rows, events, hashes, progress, policy)
         if matcher.is_out_of_step:
             return match(stream, batch, progress._replace(is_in_step=False), policy, refresh)
         matched = matcher.result()
@@ -96,19 +97,24 @@ class _Matcher:
     def __init__(
         self,
         stream: OpenStream,
-        source: Rows,
+        batch: Batch,
         rows: Ints,
         sent: Events,
         hashes: Ints,
         progress: Progress,
         policy: Policy,
     ) -> None:
-        self._stream, self._source, self._progress, self._policy = stream, source, progress, policy
-        layout, self._was_parked = stream.settings.layout, stream.parked()
+        self._stream, self._source, self._progress, self._policy = stream, batch.rows, progress, policy
+        self._series = batch.series
+        layout, self._was_parked = stream.settings.layout, parked_in(stream)
         keys = keys_of(stream, sent, hashes, progress, policy)
         stored, is_pruned = stored_events(stream, sent, keys), were_pruned(stream, sent, keys)
         count = len(self._was_parked)
-        parked = parked_events(self._was_parked, sent) if count else Events(sent.records[:0], (), sent.labels)
+        parked = (
+            parked_events(layout, self._was_parked, sent)
+            if count
+            else Events(sent.records[:0], (), sent.labels)
+        )
         if count:
             own = Keys(id_hashes(parked), np.full(count, ABSENT), ~np.isnan(parked.records[:, TIME]))
             keys = Keys._make(map(np.append, own, keys))
@@ -149,7 +155,9 @@ class _Matcher:
         records[:, ROUND], records[:, OUTCOME] = self._numbers[self._openers], outcomes[:, OUTCOME]
         records[:, KNOWN] = np.where(records[:, KIND] == DECIDED, ABSENT, outcomes[:, KNOWN])
         layout.feedback(records)[:] = layout.feedback(outcomes)
-        self._refusals = Refusals(self._stream, self._policy, self._events, table, joined, self._numbers)
+        self._refusals = Refusals(
+            self._stream, self._policy, self._events, table, joined, self._numbers, self._series
+        )
 
     def _is_out_of_step(self, sent: Events) -> bool:
         """Whether the source is about the later rounds of a stream that gained its ids or times midway.
@@ -181,7 +189,7 @@ class _Matcher:
             # The note of parked outcomes has no issues, so none counts for one that waits within a batch.
             table.records[is_early, ISSUED] = ABSENT
             order = np.arange(table.first, len(self._events))
-            self._order = released(self._events, order, np.flatnonzero(is_early), self._opened)
+            self._order = released(self._events, table.series, order, np.flatnonzero(is_early), self._opened)
             self._join()
         return is_early
 
@@ -278,7 +286,9 @@ class _Matcher:
 
     def _park(self, matched: Matched, rows: Ints) -> None:
         """Too many push out the oldest."""
-        waiting = [*waiting_in(self._events.take(rows), self._policy.corrections).values()]
+        waiting = [
+            *waiting_in(self._events.take(rows), self._table.series[rows], self._policy.corrections).values()
+        ]
         parked = [each for some in waiting[-self._stream.settings.max_pending :] for each in some]
         matched.given_up += (
             f"a parked outcome, {each.outcome!r}, waited too long for round "
@@ -292,26 +302,29 @@ class _Matcher:
 
     def _advanced(self, progress: Progress) -> Progress:
         table, opened, stream = self._table, self._opened, self._stream
-        has_added = bool(len(opened))
+        layout, has_added = stream.settings.layout, bool(len(opened))
         progress = progress._replace(
             leads_at=0,
             has_added=progress.has_added or has_added,
             is_in_step=progress.is_in_step and not has_added,
         )
         if not self._may_tie:
-            return progress.after(table.records[self._start :], opened[:0], opened[:0])
+            return progress.after(layout, table.records[self._start :], opened[:0], opened[:0])
         as_decision, with_outcome = (self._joined.claims >= table.ties[-1]).T
         tied, awaited = (
             self._numbers[rounds].astype(np.int64)
             for rounds in (as_decision | with_outcome, as_decision & ~with_outcome)
         )
         new = table.records[opened, : ISSUED + 1]
-        moments = issue_moments(new)
+        moments, series = issue_moments(new), table.series[opened]
         leads = (
             self._joined.verdicts[-1] == OPENS
             and table.goes_by_time[-1]
             and moments[-1] == moments.max() > stream.latest_issue
-            and new[-1, TIME] == new[moments == moments[-1], TIME].max()
+            and new[-1, TIME] == new[(moments == moments[-1]) & (series == series[-1]), TIME].max()
         )
-        progress = progress.after(table.records[self._start :], np.unique(tied), np.unique(awaited))
-        return progress._replace(leads_at=stream.state.rounds + len(opened)) if leads else progress
+        progress = progress.after(layout, table.records[self._start :], np.unique(tied), np.unique(awaited))
+        if not leads:
+            return progress
+        issue_series = np.unique(series[moments == moments[-1]])
+        return progress._replace(leads_at=stream.state.rounds + len(opened), issue_series=issue_series)

@@ -1,5 +1,7 @@
 """Outcomes that came before their decisions. They wait in a note, outside the chain."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from saol_es.model.events import (
@@ -9,35 +11,64 @@ from saol_es.model.events import (
     KNOWN,
     OBSERVED,
     OUTCOME,
+    SERIES,
     TIME,
     Events,
+    Floats,
     Ints,
+    Layout,
     pack_ids,
 )
-from saol_es.writing.commit.stream import Parked
+from saol_es.storage.sealed import PARKED, pack_note, unpack_note
+from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.names import extended
 
+# An id, or a series and a time.
+Key = str | tuple[float, float]
 
-def parked_events(parked: list[Parked], like: Events) -> Events:
+
+class Parked(NamedTuple):
+    """An outcome that waits for its decision, by id, or by time and series."""
+
+    key: str | float
+    outcome: float | str
+    is_correction: bool
+    known: float | None = None
+    series: float = 0.0
+
+
+def parked_in(stream: OpenStream) -> list[Parked]:
+    return [Parked(*each) for each in unpack_note((PARKED, stream.name), stream.parked_note) or ()]
+
+
+def parked_note(stream: str, parked: list[Parked]) -> bytes | None:
+    """Earlier releases can still read the note where no outcome has the fields that they lack."""
+    trimmed = [each if each.series else each[: -2 if each.known is None else -1] for each in parked]
+    return pack_note((PARKED, stream), trimmed) if parked else None
+
+
+def parked_events(layout: Layout, parked: list[Parked], like: Events) -> Events:
     labels = extended(
         like.labels, tuple(sorted({each.outcome for each in parked if isinstance(each.outcome, str)}))
     )
     records = np.full((len(parked), like.records.shape[1]), ABSENT)
-    for record, (key, outcome, is_correction, known) in zip(records, parked, strict=True):
+    for record, (key, outcome, is_correction, known, _) in zip(records, parked, strict=True):
         record[KIND] = CORRECTED if is_correction else OBSERVED
         record[[TIME, KNOWN]] = ABSENT if isinstance(key, str) else key, ABSENT if known is None else known
         record[OUTCOME] = labels.index(outcome) if isinstance(outcome, str) else outcome
+    if layout.is_extended:
+        records[:, SERIES] = [each.series for each in parked]
     ids = [each.key if isinstance(each.key, str) else "" for each in parked]
     return Events(records, like.columns, labels, pack_ids(ids))
 
 
-def released(events: Events, order: Ints, early: Ints, openers: Ints) -> Ints:
+def released(events: Events, series: Floats, order: Ints, early: Ints, openers: Ints) -> Ints:
     """The order, with each early row moved to just after the next that opens a round of its id or time.
 
     One that no row releases is left out.
     """
-    ids, times = events.ids(), events.records[:, TIME].tolist()
-    waiting: dict[str | float, list[int]] = {}
+    ids, times = events.ids(), list(zip(series.tolist(), events.records[:, TIME].tolist(), strict=True))
+    waiting: dict[Key, list[int]] = {}
     moved, is_early, is_opener = list[int](), set(early.tolist()), set(openers.tolist())
     for row in order.tolist():
         if row in is_early:
@@ -49,14 +80,16 @@ def released(events: Events, order: Ints, early: Ints, openers: Ints) -> Ints:
     return np.array(moved, np.int64)
 
 
-def waiting_in(events: Events, corrections: bool) -> dict[str | float, list[Parked]]:
+def waiting_in(events: Events, series: Floats, corrections: bool) -> dict[Key, list[Parked]]:
     """These outcomes by key, oldest first, less those that would only repeat one before them."""
-    waiting: dict[str | float, list[Parked]] = {}
+    waiting: dict[Key, list[Parked]] = {}
     fields = events.records[:, [KIND, TIME, KNOWN, OUTCOME]].tolist()
-    for round_id, (kind, time, known, outcome) in zip(events.ids(), fields, strict=True):
+    for round_id, key, (kind, time, known, outcome) in zip(
+        events.ids(), series.tolist(), fields, strict=True
+    ):
         outcome = events.labels[int(outcome)] if events.labels else outcome
-        parked = Parked(round_id or time, outcome, kind == CORRECTED, known if known == known else None)
-        earlier = waiting.setdefault(parked.key, [])
+        parked = Parked(round_id or time, outcome, kind == CORRECTED, known if known == known else None, key)
+        earlier = waiting.setdefault(round_id or (key, time), [])
         if parked not in (earlier[-1:] if parked.is_correction or corrections else earlier):
             earlier.append(parked)
     return waiting

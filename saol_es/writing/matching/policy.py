@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from attrs import define, field, frozen
 
-from saol_es.model.events import ABSENT, ISSUED, TIME, Events, Floats, Ints
-from saol_es.writing.commit.stream import Parked
+from saol_es.model.events import ABSENT, ISSUED, TIME, Events, Floats, Ints, Layout
 from saol_es.writing.matching.faults import Fault
+from saol_es.writing.matching.parking import Parked
 
 
 @frozen(kw_only=True)
@@ -44,13 +44,16 @@ class Progress(NamedTuple):
     """How far a source has come in one stream."""
 
     rows: int = 0
-    # The last row's time and issue, the rounds of its tie so far, and those of them that it gave no outcome.
+    # The last row's key, the rounds of its tie so far, and those of them that it gave no outcome.
+    last_series: float = 0.0
     last_time: float = ABSENT
     last_issued: float = ABSENT
     tied: Ints = np.zeros(0, np.int64)
     awaited: Ints = np.zeros(0, np.int64)
     # The stream's count of rounds, if the last row opened the round with the latest issue and time.
     leads_at: int = 0
+    # In that case, the series that the issue has had.
+    issue_series: Floats = np.zeros(0)
     # Whether different rounds are known to share times here, so that two equal rows are no slip.
     has_ties: bool = False
     # Whether the source has added a round, and so has left behind any part that the log held.
@@ -61,13 +64,18 @@ class Progress(NamedTuple):
     note: str = ""
     runs: tuple[tuple[int, int], ...] = ()
 
-    def ends_at(self, time: float, issued: float) -> bool:
-        return np.array_equal([time, issued], [self.last_time, self.last_issued], equal_nan=True)
+    def ends_at(self, layout: Layout, record: Floats) -> bool:
+        last = self.last_series, self.last_time, self.last_issued
+        return np.array_equal([layout.series(record), *record[[TIME, ISSUED]]], last, equal_nan=True)
 
-    def after(self, records: Floats, tied: Ints, awaited: Ints) -> "Progress":
-        time, issued = float(records[-1, TIME]), float(records[-1, ISSUED])
+    def after(self, layout: Layout, records: Floats, tied: Ints, awaited: Ints) -> "Progress":
         return self._replace(
-            rows=self.rows + len(records), last_time=time, last_issued=issued, tied=tied, awaited=awaited
+            rows=self.rows + len(records),
+            last_series=float(layout.series(records[-1])),
+            last_time=float(records[-1, TIME]),
+            last_issued=float(records[-1, ISSUED]),
+            tied=tied,
+            awaited=awaited,
         )
 
     def positions_held(self, rounds: int, policy: Policy) -> int:

@@ -1,12 +1,12 @@
 """The rows that the join finds at fault, or whose events the log cannot take, each with its way out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
-from saol_es.inputs.faults import listed
+from saol_es.inputs.faults import listed, quoted
 from saol_es.model.events import DECIDED, FOREIGN, ISSUED, KIND, OUTCOME, ROUND, TIME, Events, Floats, Ints
 from saol_es.model.options import Option, Phrase
 from saol_es.model.problems import shown
@@ -14,13 +14,21 @@ from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault, value_faults
-from saol_es.writing.matching.identity import BY_ID, BY_TIME_AND_ISSUE, NONE
+from saol_es.writing.matching.identity import BY_ID, BY_TIME, BY_TIME_AND_ISSUE, NONE
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.precision import fields_of
+from saol_es.writing.matching.series import are_unsettled_since
 from saol_es.writing.matching.table import GIVER, Joined, Table
 from saol_es.writing.matching.verdicts import AMBIGUOUS, OPENS, OTHER_OUTCOME
 
-_APPEND = Option("append", True)
+_APPEND, _AS_SENT = Option("append", True), Option("arrival_order", True)
+_LATE_SERIES = (
+    "when a round before it was issued. Series learn together, so this one would be decided with knowledge "
+    "of its future. Leave out its past, or make the log again from all the rows. To take it as it comes, "
+    "with scores that may flatter, pass ",
+    _AS_SENT,
+    ".",
+)
 
 
 class Refusals:
@@ -34,8 +42,9 @@ class Refusals:
         table: Table,
         joined: Joined,
         numbers: Floats,
+        series: Mapping[float, str],
     ) -> None:
-        self._stream, self._policy, self._events = stream, policy, events
+        self._stream, self._policy, self._events, self._series = stream, policy, events, series
         self._table, self._joined, self._numbers = table, joined, numbers
         self._records, self._opened = table.records, np.flatnonzero(joined.verdicts == OPENS)
         self._rounds = np.append(np.flatnonzero(table.records[: table.first, KIND] <= DECIDED), self._opened)
@@ -53,6 +62,9 @@ class Refusals:
             else ""
         )
         known_as = repr(self._ids[row]) if self._ids[row] else at
+        if key := self._table.series[row]:
+            name = self._series.get(key) or self._stream.texts.get(key, "?")
+            known_as = f"{known_as} of the series {quoted(name)}".strip()
         if np.isnan(number):
             return f"round {known_as or 'at that position'}"
         return f"round {number:.0f} ({known_as})" if known_as else f"round {number:.0f}"
@@ -65,13 +77,18 @@ class Refusals:
         """Of a row that contradicts its round, or could be any of several."""
         table, joined, opener = self._table, self._joined, int(self._joined.rounds[row])
         if joined.verdicts[row] == AMBIGUOUS:
-            count = np.count_nonzero(self._records[self._rounds, TIME] == self._records[row, TIME])
+            count = np.count_nonzero(table.codes[BY_TIME, self._rounds] == table.codes[BY_TIME, row])
             cause = f"{count} rounds have the time {to_text(self._records[row, TIME])}."
             return Fault(row, f"{cause} To settle one, give its forecasts too, or use ids.")
         is_named = (
             not np.isnan(self._records[row, ROUND])
             or table.codes[BY_ID, row] == table.codes[BY_ID, opener] != NONE
         )
+        if 0 != table.series[row] != table.series[opener]:
+            cause = (
+                f"{self.name(opener)} has this row's {'id' if is_named else 'position'}, but not its series."
+            )
+            return Fault(row, f"{cause} Give each round an id that no other series uses.", is_conflict=True)
         is_by_time = not is_named and self._records[row, TIME] == self._records[opener, TIME]
         advice: Phrase = (" What a decision was made from cannot change.",)
         held, fields = opener, np.array([FOREIGN, *table.forecast_fields, *table.quantile_fields])
@@ -137,6 +154,8 @@ class Refusals:
         return Fault(
             row,
             f"there is no {self.name(row)} to take this outcome. Its decision must come first."
+            + " Give its series too."
+            * bool(self._stream.settings.series and not (round_id or self._table.series[row]))
             + " Text is taken as an id, not as a time." * (policy.direct and round_id[4:8:3] == "--")
             + " To pass over times that nobody forecast, give this file beside the forecasts."
             * (has_time and not round_id and not policy.live),
@@ -158,6 +177,10 @@ class Refusals:
         moments = issue_moments(records[opened, : ISSUED + 1])
         latest = np.fmax.accumulate(np.append(stream.latest_issue, moments))[1:]
         is_late = (moments < latest) & (not self._policy.arrival_order)
+        # A series that lags behind the others can still be forecast, since that hides nothing from anyone.
+        if (asks := is_late & (self._table.series[opened] != 0) & ~self._table.has_outcome[opened]).any():
+            before = records[self._table.first : opened[asks][-1]]
+            is_late[asks] = ~are_unsettled_since(stream, records[opened[asks]], before)
         for at in np.flatnonzero(is_late).tolist():
             has_issue = not np.isnan(records[opened[at], ISSUED])
             cause = (
@@ -166,11 +189,12 @@ class Refusals:
                 "newest first would be decided with knowledge of their future. Sort them oldest first, or "
                 "mend the time that is wrong."
             )
-            advice = (
-                ()
-                if has_issue
-                else (" If they really came in this order, pass ", Option("arrival_order", True), ".")
-            )
+            advice: Phrase = () if has_issue else (" If they really came in this order, pass ", _AS_SENT, ".")
+            if self._table.series[opened[at]]:
+                cause, advice = (
+                    f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, ",
+                    _LATE_SERIES,
+                )
             # A later round, once stored, would bar this one even after the source is put right.
             later = int(opened[latest.searchsorted(moments[at], "right")])
             keeps_on = bool(at and is_late[at - 1] and opened[at - 1] == opened[at] - 1)

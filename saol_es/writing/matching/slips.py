@@ -16,7 +16,7 @@ from saol_es.writing.matching.precision import DIFFERENT, fields_of, likeness
 _TIMES_THE_SPAN = 3
 
 
-def stray_time_fault(source: Rows, events: Events, rows: Ints) -> Fault | None:
+def stray_time_fault(stream: OpenStream, source: Rows, events: Events, rows: Ints) -> Fault | None:
     """Refuse a row that was put last for its time, far past all the others, which were in order.
 
     Once stored, it would bar every round until that time.
@@ -26,8 +26,10 @@ def stray_time_fault(source: Rows, events: Events, rows: Ints) -> Fault | None:
         return None
     if not times[-1] - times[-2] > max(DAY, _TIMES_THE_SPAN * (times[-2] - times[0])):
         return None
-    origins = source.origins[rows]
-    later = np.flatnonzero(origins > origins[-1])
+    series = stream.settings.layout.series(events.records)
+    own = np.flatnonzero(series == series[-1])
+    origins = source.origins[rows[own]]
+    later = own[origins > origins[-1]]
     if not len(later) or (np.diff(origins[:-1]) < 0).any():
         return None
     cause = (
@@ -47,9 +49,8 @@ def zone_fault(stream: OpenStream, events: Events, zones: tuple[tzinfo, tzinfo])
         layout, stream.history().events_where(TIME, np.array([as_stored, record[TIME]])), events.columns
     )
     fields = fields_of(layout.given, len(record))
-    times = {
-        old[TIME] for old in stored.records.copy() if likeness(record, old, fields, True, False) != DIFFERENT
-    }
+    own = stored.records[layout.series(stored.records) == layout.series(record)]
+    times = {old[TIME] for old in own if likeness(record, old, fields, True, False) != DIFFERENT}
     if not times or record[TIME] in times:
         return None
     cause = (

@@ -3,17 +3,28 @@
 import numpy as np
 
 from saol_es.history.ids import NO_ID
-from saol_es.model.events import ISSUED, ROUND, TIME, Bools, Events, Ints
+from saol_es.model.events import ISSUED, ROUND, SERIES, TIME, Bools, Events, Floats, Ints
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.identity import Keys
+from saol_es.writing.series_index import SeriesIndex
 
 
 def stored_events(stream: OpenStream, events: Events, keys: Keys) -> Events:
     """Every event of every round that a row may be about."""
-    history, times = stream.history(), events.records[keys.goes_by_time, TIME]
-    numbers, times = keys.numbers[keys.numbers <= stream.state.rounds], times[times <= stream.latest_time]
+    numbers = keys.numbers[keys.numbers <= stream.state.rounds]
     if events.packed_ids:
         numbers = np.append(numbers, stream.index().rounds_like(keys.id_hashes))
+    return events_of_times(stream, events.records[keys.goes_by_time, : SERIES + 1], numbers)
+
+
+def events_of_times(stream: OpenStream, records: Floats, numbers: Floats) -> Events:
+    """Every event of the rounds that have the series and the time of a record, or one of the numbers."""
+    history, records = stream.history(), records[records[:, TIME] <= stream.latest_time]
+    times = records[:, TIME]
+    if stream.settings.series and len(records):
+        numbers = np.append(numbers, SeriesIndex().rounds_like(history, records))
+        # The index lacks the pruned rounds that still await their outcomes.
+        times = times[times <= stream.pruned.latest_time]
     if not len(numbers):
         return history.events_where(TIME, times)
     at_times = history.events_where(TIME, times).records[:, ROUND] if len(times) else ()

@@ -13,7 +13,6 @@ from saol_es.model.events import (
     OBSERVED,
     OUTCOME,
     ROUND,
-    TIME,
     Bools,
     Events,
     Floats,
@@ -34,9 +33,10 @@ class Table(NamedTuple):
 
     records: Floats
     first: int
+    series: Floats
     # By way of looking up, and by row.
     codes: Ints
-    # The first row of each row's tie: the rows of a table that stand together and share a time and issue.
+    # The first row of each row's tie: the rows of a table that stand together and share a key.
     # It is 0 where the tie goes on from the source's last batch.
     ties: Ints
     goes_by_time: Bools
@@ -84,16 +84,17 @@ def table_of(
     has_forecasts = _has_any(records, forecast_fields)
     is_outcome_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & ~has_forecasts)
     goes_by_time = np.append(stored, keys.goes_by_time)
-    codes = codes_for(events, np.append(records[:first, ROUND], keys.numbers), bool(keys.goes_by_time.any()))
+    series, numbers = layout.series(records), np.append(records[:first, ROUND], keys.numbers)
+    codes = codes_for(events, series, numbers, bool(keys.goes_by_time.any()))
     may_tie = goes_by_time & (kinds <= DECIDED) & (not policy.live)
     is_tied = np.append(False, may_tie[1:] & may_tie[:-1] & (np.diff(codes[BY_TIME_AND_ISSUE]) == 0))
     ties = np.maximum.accumulate(np.where(is_tied, 0, np.arange(len(events))))
     start = may_tie.argmax()
-    if len(progress.tied) and progress.ends_at(*records[start, [TIME, ISSUED]]):
+    if len(progress.tied) and progress.ends_at(layout, records[start]):
         ties[ties == start] = 0
     is_apart = progress.has_added or not (progress.rows or progress.runs)
     return Table(
-        *(records, first, codes, ties, goes_by_time),
+        *(records, first, series, codes, ties, goes_by_time),
         *(has_forecasts, _has_any(records, outcome_fields), is_outcome_alone),
         np.append(stored, ~is_closed) & ~is_outcome_alone,
         *(forecast_fields, fields_of(layout.expert_quantiles, width), outcome_fields),

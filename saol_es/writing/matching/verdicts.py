@@ -44,7 +44,7 @@ def intent_of(table: Table, joined: Joined, row: int, opener: int) -> int:
 @step
 def _forecast_likeness(table: Table, row: int, opener: int) -> int:
     new, old, may_be_resaved = table.records[row], table.records[opener], not table.is_live
-    if new[FOREIGN] == new[FOREIGN] != old[FOREIGN]:
+    if new[FOREIGN] == new[FOREIGN] != old[FOREIGN] or 0 != table.series[row] != table.series[opener]:
         return DIFFERENT
     if not table.has_forecasts[row]:
         return EQUAL
