@@ -19,7 +19,7 @@ PANEL = pd.DataFrame(
     [(store, item, day, 1.5, 2.5) for store in (7, 8) for item in (1, 2) for day in DAYS],
     columns=["store", "item", "when", "y", "a"],
 )
-STREAMS = [f"{store}/{item}" for store in (7, 8) for item in (1, 2) for _ in DAYS]
+SERIES = [f"{store}/{item}" for _ in DAYS for store in (7, 8) for item in (1, 2)]
 
 
 def as_parquet(table, **options):
@@ -29,27 +29,27 @@ def as_parquet(table, **options):
 
 @pytest.mark.parametrize("has_names", [True, False])
 @pytest.mark.parametrize("form", ["frame", "arrow", "parquet"])
-def test_levels_of_an_index_are_the_streams_and_the_time(load, form, has_names):
+def test_levels_of_an_index_are_the_series_and_the_time(load, form, has_names):
     frame = PANEL.set_index(["store", "item", "when"])
     frame = frame if has_names else frame.rename_axis([None] * 3)
     result = load({"frame": frame, "arrow": pa.table(frame), "parquet": frame.to_parquet()}[form], "data")
-    assert (result.column("stream"), result.names) == (STREAMS, ("a",))
-    assert result.column("time")[1] == "2024-01-02T00:00:00Z"
+    assert (result.column("series"), result.names) == (SERIES, ("a",))
+    assert result.column("time")[4] == "2024-01-02T00:00:00Z"
 
 
-def test_the_keys_of_joined_frames_are_streams_and_their_row_numbers_are_dropped(load):
+def test_the_keys_of_joined_frames_are_series_and_their_row_numbers_are_dropped(load):
     frame = pd.DataFrame({"time": DAYS, "y": 1.5, "a": 2.5})
     for keys in (["n", "s"], [1, 2]):
         joined = pd.concat([frame, frame], keys=keys)
         for source in (joined, joined.to_csv()):
-            assert load(source).column("stream") == [str(key) for key in keys for _ in DAYS]
-    assert load(pd.concat([frame, frame.assign(time=DAYS + pd.Timedelta(days=3))])).roles.stream is None
+            assert load(source).column("series") == [str(key) for _ in DAYS for key in keys]
+    assert load(pd.concat([frame, frame.assign(time=DAYS + pd.Timedelta(days=3))])).roles.series is None
 
 
 def test_an_index_that_may_say_something_is_never_dropped_or_averaged_in(attempt, load):
     frame = pd.DataFrame({"time": DAYS, "y": 1.5, "a": 2.5})
     assert "--issued '(index)'" in attempt(frame.set_axis(DAYS - pd.Timedelta(days=1))).error
-    assert "--stream '(index)'" in attempt(frame.set_axis(["north"] * 3)).error
+    assert "--series '(index)'" in attempt(frame.set_axis(["north"] * 3)).error
     numbered = frame.set_axis(pd.Index([4, 9, 2], name="plant"))
     assert 'column "plant" has no role' in attempt(numbered).error
     assert load(numbered, ignore="plant").names == load(frame.set_axis(DAYS)).names == ("a",)

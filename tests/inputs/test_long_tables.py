@@ -79,7 +79,7 @@ def test_nixtla_tables_need_no_option(load):
         a,2024-01-03,2024-01-02,5,4,2,4.5,7,3
         a,2024-01-03,2024-01-01,5,6,1,5.5,9,2
     """.replace(" ", "")
-    same = {"stream": "a", "time": day(3), "outcome": 5}
+    same = {"series": "a", "time": day(3), "outcome": 5}
     assert load(text, **LEVELS).records == [
         same | {"issued": day(1), "ets": 6, "naive": 2, ("ets", 0.1): 1, ("ets", 0.5): 5.5, ("ets", 0.9): 9},
         same | {"issued": day(2), "ets": 4, "naive": 3, ("ets", 0.1): 2, ("ets", 0.5): 4.5, ("ets", 0.9): 7},
@@ -271,7 +271,7 @@ def test_streams_are_named_by_several_columns(load, attempt):
         (
             "time,shop,a,b\n" + "".join(f"{day(n)},{s},1,2\n" for n in (1, 2) for s in "ns"),
             {},
-            "--stream shop",
+            "--series shop",
         ),
         ("model,value\na,1\n", LONG, "--time or --id"),
         ("id,model,guess\nr,a,1\n", {"model": "model"}, "--model needs --value"),

@@ -125,7 +125,7 @@ def test_a_column_that_is_no_forecast_is_refused_unless_it_is_chosen(attempt, lo
 
 def test_a_number_that_tells_series_apart_is_refused(attempt):
     frame = pd.concat([panel(plant=number) for number in (98, 101)], ignore_index=True)
-    assert "--stream plant" in attempt(frame).error
+    assert "--series plant" in attempt(frame).error
 
 
 def test_poor_forecasts_are_still_forecasts(load):

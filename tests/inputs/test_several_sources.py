@@ -73,8 +73,8 @@ def test_a_file_that_lacks_the_issue_times_of_the_others_is_refused(attempt, fil
 
 def test_folders_named_by_a_column_never_merge_series(load, attempt, files):
     files({f"d/store={store}/year=2025/0.csv": "time,y,a| 2025-01-01,1,2" for store in (1, 2)})
-    assert "--stream store" in attempt(Path("d")).error
-    assert load(Path("d"), stream="store").column("stream") == ["1", "2"]
+    assert "--series store" in attempt(Path("d")).error
+    assert load(Path("d"), series="store").column("series") == ["1", "2"]
 
 
 FORECASTS = (
@@ -88,7 +88,10 @@ def test_outcomes_are_joined_by_stream_and_time(load, files):
     )
     for sources in (paths, paths[::-1], [pd.read_csv(path) for path in paths]):
         result = load(sources, outcome="sales")
-        assert (result.column("outcome"), result.column("known")) == ([7, 7, None], [JANUARY[5]] * 2 + [None])
+        assert (result.column("outcome"), result.column("known")) == (
+            [7, None, 7],
+            [JANUARY[5], None, JANUARY[5]],
+        )
         assert result.roles.outcome == "sales"
 
 
@@ -102,7 +105,7 @@ def test_joined_outcomes_are_first_offered_to_the_rounds_that_the_log_has(load, 
 def test_nixtlas_forecasts_wait_for_outcomes_that_come_with_their_history(load, attempt):
     first = load("unique_id,ds,ets\nn,2025-01-03,1\n")
     history = "unique_id,ds,y\nn,2025-01-02,6\nn,2025-01-03,7\n"
-    assert "the log has no stream for this" in attempt(history.replace("\nn,", "\nN1,"), after=first).error
+    assert "the log has no series for this" in attempt(history.replace("\nn,", "\nN1,"), after=first).error
     assert load(history, after=first).column("outcome") == [7]
 
 

@@ -122,6 +122,10 @@ class Outcomes:
             other if len(own) == len(other) == 1 else own
             for own, other in zip(_words(table.roles), theirs, strict=True)
         ]
+        if len(table.roles.subject) == len(self._roles.subject) == 1:
+            # Each side's one column names the same things, whichever role its name gave it.
+            names, self._own_words = table.series if table.streams is None else table.streams, theirs
+            table = evolve(table, streams=names if theirs[0] else None, series=names if theirs[1] else None)
         self._shared = [word for word in chain(*theirs) if word in chain(*self._own_words)]
         self._by_id = bool(table.ids is not None and (self._roles.id or not self._roles.time))
         if not (self._by_id or (table.times is not None and (self._roles.time or self._roles.issued))):
