@@ -105,6 +105,44 @@ def test_a_wild_feature_costs_only_its_own_round(settings, rows):
     assert np.mean(errors[500:] ** 2) < 1.1 * np.mean(clean[500:] ** 2)
 
 
+def probabilities(rounds, labels):
+    """Labels, and the probabilities of two classifiers that are all but certain, and wrong 1 time in 20."""
+    generator = np.random.default_rng(9)
+    truth = generator.integers(labels, size=rounds)
+    guesses = np.where(
+        generator.random((rounds, 2)) < 0.05, generator.integers(labels, size=(rounds, 2)), truth[:, None]
+    )
+    doubts = 10.0 ** -generator.uniform(10, 60, (rounds, 2, labels))
+    return np.where(guesses[:, :, None] == np.arange(labels), 1.0, doubts).reshape(rounds, -1), truth
+
+
+def test_probabilities_that_are_usually_tiny_are_learned_from_but_not_a_glitch_among_them():
+    features, outcomes = probabilities(600, 10)
+    features[[200, 400], [3, 15]] = -9_999, 1e9
+    state = started(CLASSIFICATION, records := whole_rounds(CLASSIFICATION, features, outcomes))
+    state.widen(20, 10)
+    state.apply(records)
+    assert np.mean((records[:, DECISION] != outcomes)[50:]) < 0.08
+    assert state.counts.untaught == 2
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), (1, 0), (0, 500), (70, -3)])
+def test_a_feature_that_is_nearly_constant_is_learned_from_where_its_spikes_tell_of_the_outcome(usual, rare):
+    features, outcomes = linear(2_000)
+    is_rare = np.random.default_rng(10).random(2_000) < 0.03
+    flag = np.where(is_rare, rare, usual + 1e-9 * features[:, 0] ** 2)
+    outcomes += 20 * is_rare
+    errors = decisions(REGRESSION, np.column_stack([features, flag]), outcomes) - outcomes
+    assert abs(errors[1_000:]).max() < 2
+
+
+def test_rounds_that_teach_nothing_are_counted_however_often_a_glitch_comes():
+    features, outcomes = linear()
+    features[100::20, 2], outcomes[1_001] = -9_999, 1e9
+    state, _ = run(REGRESSION, whole_rounds(REGRESSION, features, outcomes))
+    assert state.counts.untaught == len(outcomes[100::20]) + 1
+
+
 def test_a_lasting_jump_is_learned():
     features, outcomes = linear()
     outcomes[3_000:] += 1e4

@@ -13,7 +13,7 @@ from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.base import simplex_thresholds, weighted_sum
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
 from saol_es.reducer.rules.problems.base import Problem
-from saol_es.reducer.rules.problems.regression import Scales
+from saol_es.reducer.rules.problems.regression import Scales, forget_dwarfed
 from saol_es.reducer.rules.problems.screen import Screen
 
 # The last label is a feature, by an indicator for each of this many labels but the first.
@@ -52,6 +52,7 @@ class Classification(Problem):
     describes_probabilities = True
     strength = 0.05
     is_screened = True
+    forgets_dwarfed = False
 
     screen = part(Screen)
     scales = part(Scales.sized(_features))
@@ -116,7 +117,7 @@ class Classification(Problem):
         if not is_present(record.outcome):
             return False
         self.last_label = record.outcome
-        if self.is_screened and not self.screen.admits_context(record.context, False):
+        if self.is_screened and not self.screen.admits_context(record, False):
             return False
         for label in range(len(work.targets)):
             work.targets[label] = where(record.outcome == label, 1.0, 0.0)
@@ -140,6 +141,8 @@ class Classification(Problem):
         """
         learner, scores = block.learner, work.scores
         pushes = where(learner.is_empty(), 1.0, _PUSH)
+        if self.forgets_dwarfed:
+            forget_dwarfed(learner, work)
         learner.take_in(work, taught)
         for label in range(len(scores)):
             scores[label] = learner.fitted(label, work)

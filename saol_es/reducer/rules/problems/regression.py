@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.reducer.compiler.lanes import Lanes, Mask, spread, total, where
+from saol_es.reducer.compiler.compiling import step
+from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, spread, total, where
 from saol_es.reducer.compiler.structs import Array, Length, Shape, Struct, array, number, part
 from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, is_present
 from saol_es.reducer.records import PlainRecord
@@ -12,7 +13,10 @@ from saol_es.reducer.rules.learners.base import count_present
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.forecast import Scalar
-from saol_es.reducer.rules.problems.screen import Screen
+from saol_es.reducer.rules.problems.screen import RevisedScreen, Screen
+
+# A penalty that grows this many times at once leaves only rounding of what was fitted under the old one.
+_DWARFING = float(1 << 64)
 
 
 class Scale(Struct):
@@ -35,8 +39,23 @@ class Scales(Struct):
             if is_present(value):
                 scale.steps.include(where(is_present(scale.last_value), abs(value - scale.last_value), 0.0))
                 scale.last_value = value
-            step = scale.steps.value()
-            example.penalties[feature] = strength * (step * step)
+            largest = scale.steps.value()
+            example.penalties[feature] = strength * (largest * largest)
+
+
+@step
+def forget_dwarfed(ridge: Ridge, example: Example) -> None:
+    """Drop what was fitted to a feature while it was tiny. Those coefficients are too large to cancel."""
+    for feature in range(1, len(ridge.factor)):
+        wanted, held = example.penalties[feature], ridge.penalties[feature]
+        is_dwarfed = (held > 0.0) & (_DWARFING * held < wanted)
+        if any_lane(is_dwarfed):
+            ridge.penalties[feature] = where(is_dwarfed, wanted, held)
+            ridge.pivots[feature] = where(is_dwarfed, wanted, ridge.pivots[feature])
+            for later in range(feature + 1, len(ridge.factor)):
+                ridge.factor[later][feature] = where(is_dwarfed, 0.0, ridge.factor[later][feature])
+            for target in range(len(ridge.fits)):
+                ridge.fits[target][feature] = where(is_dwarfed, 0.0, ridge.fits[target][feature])
 
 
 def _with_lags(shape: Shape) -> tuple[int, int]:
@@ -63,6 +82,7 @@ class Regression(Scalar):
     # Independent normal values step by up to 4.5 deviations, so this weighs about as much as one row.
     strength = 0.05
     is_screened = True
+    forgets_dwarfed = False
 
     screen = part(Screen)
     scales = part(Scales.sized(_with_lags))
@@ -142,12 +162,14 @@ class Regression(Scalar):
         is_explained = self.screen.explains(record.context, record.outcome)
         return (
             self.screen.admits_outcome(record.outcome, is_explained),
-            self.screen.admits_context(record.context, is_explained),
+            self.screen.admits_context(record, is_explained),
         )
 
     def teach(
         self, block: Any, work: Example, record: PlainRecord, proposal: Array[Lanes], taught: Mask
     ) -> None:
+        if self.forgets_dwarfed:
+            forget_dwarfed(block.learner, work)
         block.learner.take_in(work, taught)
         block.learner.fit(0, work, spread(work.targets[0]))
 
@@ -202,4 +224,4 @@ class RidgeForecasts(Regression):
 
 def revised(problem: type[Problem]) -> type[Problem]:
     """Revision 2 of regression or classification."""
-    return problem
+    return problem.having(screen=part(RevisedScreen), forgets_dwarfed=True)
