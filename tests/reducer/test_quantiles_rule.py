@@ -5,12 +5,13 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from quantile_streams import HUB_LEVELS, issue, rounds_of, settings_for
 from reducer_streams import delivered_late, halves, run, seeds, started
 
-from saol_es.model.events import ABSENT, DECIDED, DECISION, ISSUED, KIND, TIME
+from saol_es.model.events import ABSENT, DECIDED, DECISION, ISSUED, KIND, OUTCOME, TIME
 from saol_es.model.quantile_scores import pinball
 from saol_es.reducer import State
 from saol_es.reducer.rules.quantiles.possible import put_in_order
@@ -110,9 +111,9 @@ def test_plain_python_gives_the_compiled_bits(from_experts):
 @pytest.mark.parametrize(
     ("from_experts", "digest"), [(False, "115c0636554080f1"), (True, "f629adfc7008a4ce")]
 )
-def test_the_rule_is_frozen(from_experts, digest):
+def test_revision_1_is_frozen(from_experts, digest):
     """Logs must replay to the same bits, so a change to the rule needs a revision of its own."""
-    chosen = settings_for(HUB_LEVELS, from_experts, meta="none", learner="average", delay=1)
+    chosen = evolve(settings_for(HUB_LEVELS, from_experts, meta="none", learner="average", delay=1), format=2)
     values = np.arange(40 * 4 * 10).reshape(40, 4, 10) * 7_919 % 1_009 / 16
     records = rounds_of(
         chosen, values[:, 1:, 0], values[:, 0, 0], values[:, 1:, 1:] if from_experts else None
@@ -172,6 +173,27 @@ class TestFromPoints:
             rows = horizons == horizon
             assert coverage(quantiles[rows], outcomes[rows]) == pytest.approx(0.9, abs=0.035)
 
+    def test_a_short_history_covers_at_every_horizon(self):
+        generator, held = np.random.default_rng(18), []
+        days, horizons = np.repeat(np.arange(24), 12), np.tile(np.arange(1, 13), 24)
+        for walk in 100 + generator.normal(size=(400, 36)).cumsum(axis=1):
+            forecasts = walk[days, None] + 0.3 * generator.normal(size=(len(days), 4))
+            outcomes = walk[days + horizons]
+            low, high = issue(NINETY, forecasts, outcomes, times=DAY * (days + horizons), issued=DAY * days).T
+            held.append((low <= outcomes) & (outcomes <= high))
+        shares = [np.mean(held, axis=0)[(horizons == each) & (days >= each)].mean() for each in range(1, 13)]
+        assert shares == pytest.approx([0.9] * 12, abs=0.05)
+
+    def test_an_hours_width_follows_the_clock_through_summer_time(self):
+        hours = np.arange("2024-01-01", "2024-04-20", dtype="datetime64[h]")
+        is_summer = hours >= np.datetime64("2024-03-31T01")
+        is_peak = (hours.astype(int) + 1 + is_summer) % 24 == 18
+        _, forecasts, outcomes = wandering(19, len(hours), np.where(is_peak, 8, 1))
+        times = hours.astype("datetime64[us]").astype(float)
+        widths = np.diff(issue(NINETY, forecasts, outcomes, times=times, timezone="Europe/Berlin"))[:, 0]
+        first_days = np.flatnonzero(is_peak & is_summer)[:3]
+        assert (widths[first_days] > 2 * widths[first_days + 1]).all()
+
     @pytest.mark.parametrize("at", [0, 500])
     @pytest.mark.parametrize("what", ["outcome", "expert", "every expert"])
     def test_a_wild_value_is_soon_forgotten(self, what, at):
@@ -198,7 +220,34 @@ class TestFromPoints:
         assert coverage(quantiles[1_000:], outcomes[1_000:]) == pytest.approx(0.9, abs=0.03)
 
 
+@both_sources
+def test_rounds_that_expire_give_their_stakes_back(from_experts):
+    _, theirs, outcomes = hub(20, 50)
+    chosen = settings_for(HUB_LEVELS, from_experts, max_pending=1)
+    records = rounds_of(chosen, theirs[:, :, 4], outcomes, theirs if from_experts else None)
+    records[:, KIND], records[:, OUTCOME] = DECIDED, ABSENT
+    weights = np.array(list(run(chosen, records)[0].rule.quantiles.blend.weights))
+    # The last round's stakes are still out: a half at the first rate, an eighth at the next, and so on.
+    brought_in = np.sum(1 / np.arange(1, 51)) / 8
+    assert weights.sum(axis=1) == pytest.approx(brought_in * (1 - 0.5 / 4 ** np.arange(8)))
+
+
 class TestWhatIsPossible:
+    @both_sources
+    def test_a_forecast_lies_within_its_widest_interval(self, from_experts):
+        """The outcomes are so skewed that their mean is above their 70% quantile."""
+        generator, levels = np.random.default_rng(21), (0.3, 0.7)
+        outcomes, forecasts = generator.lognormal(0, 1.5, 500), generator.normal(3.1, 0.1, (500, 3))
+        chosen = settings_for(levels, from_experts)
+        theirs = forecasts[:, :, None] * [0.15, 0.7] if from_experts else None
+        records = run(chosen, rounds_of(chosen, forecasts, outcomes, theirs))[1]
+        assert coverage(chosen.layout.quantiles(records), records[:, DECISION]) == 1
+
+    def test_a_surely_dry_day_has_an_interval_of_0_whatever_its_forecast(self):
+        generator = np.random.default_rng(22)
+        rain = 10.0 * (generator.random(1_000) < 0.05)
+        assert np.median(issue((0.25, 0.75), generator.uniform(0.4, 0.6, (1_000, 3)), rain)[:, 1]) == 0
+
     @both_sources
     def test_rainfall_is_never_negative_even_where_the_experts_say_so(self, from_experts):
         generator = np.random.default_rng(8)

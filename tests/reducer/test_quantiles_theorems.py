@@ -56,7 +56,7 @@ def play(adversary, from_experts, delay):
         pending = state._engine().pending
         memo = pending.slots[pending.entries[pending.find(number)].slot].memo.quantiles
         proposed, outlook = memo.proposals[0], memo.outlook
-        candidates, issued = np.array(list(proposed.candidates))[:, :3], chosen.layout.quantiles(decided)[0]
+        candidates, issued = np.array(list(proposed.candidates))[:, :3], proposed.calibrated[:3]
         nudge = outlook.scale / (PATIENCE + outlook.age)
         rounds.append(Round(candidates, proposed.blended[:3], issued, memo.unit, nudge))
         outcomes.append(adversary(number, rounds[-1]))

@@ -1,7 +1,7 @@
 """Keeping quantiles in order, and among the values that an outcome can take."""
 
 from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import where
+from saol_es.reducer.compiler.lanes import larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, Struct, integer, number
 
 # After this many outcomes, an end holds against the experts' quantiles. After as many exactly at that end,
@@ -61,6 +61,18 @@ class Range(Struct):
         if self.ones >= _PROOF and ceiling - value < 0.5 * min(self.gap_below_one, scale):
             return ceiling
         return value
+
+    def reach_out(self, issued: Array[float], point: float, floor: float, ceiling: float) -> None:
+        """Widen the widest interval until it holds the point forecast, unless outcomes pile up at an end.
+
+        On a day that is surely dry, the mean rainfall is rightly above the 95% quantile.
+        """
+        last = len(issued) - 1
+        if self.zeros >= _PROOF:
+            point = floor if issued[last] == floor else larger(point, floor)
+        if self.ones >= _PROOF:
+            point = ceiling if issued[0] == ceiling else smaller(point, ceiling)
+        issued[0], issued[last] = smaller(point, issued[0]), larger(point, issued[last])
 
     def learn(self, outcome: float) -> None:
         self.outcomes += 1

@@ -24,6 +24,7 @@ from saol_es.reducer.records import ExpertQuantilesRecord
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.quantiles.blend import Blend, Stakes
 from saol_es.reducer.rules.quantiles.experts import FromExperts
+from saol_es.reducer.rules.quantiles.leads import ScaleByLead
 from saol_es.reducer.rules.quantiles.levels import Band, eight_from, per_band, with_lane
 from saol_es.reducer.rules.quantiles.possible import Range, put_in_order
 from saol_es.reducer.rules.quantiles.proposals import CANDIDATES, FromPoints, Proposals, Source
@@ -49,6 +50,9 @@ class QuantileMemo(Struct):
 class Quantiles(Struct):
     """Issues quantiles, given a point forecast."""
 
+    # Whether the widest interval is made to hold the point forecast, as it is from revision 2 on.
+    holds_point = False
+
     settings = shared(Constants)
     bands = array(part(Band), per_band)
     scale = part(Scale)
@@ -69,7 +73,7 @@ class Quantiles(Struct):
                 self.bands[index].adopt(
                     eight_from(self.settings.quantile_levels, index * WIDTH, 0.0), self.shape.quantiles
                 )
-        self.scale.calendar.advance(record.time)
+        self.scale.note_time(record)
         memo.outlook.has_expired = False
         self.propose(memo, work, record, record.decision, round_number)
         self.scale.advance(memo.outlook)
@@ -89,7 +93,7 @@ class Quantiles(Struct):
         outlook.point = outlook.centre = point
         size = self.source.locate(memo, work, record, self.bands, self.scale)
         self.scale.look(outlook, record, size, round_number)
-        self.source.propose(memo, work, self.bands, self.scale.outcomes)
+        self.source.propose(memo, work, self.bands, self.scale.evidence(outlook))
         lowest, highest = self.source.extremes(memo, work, record)
         memo.floor = self.possible.floor(outlook.centre, lowest)
         memo.ceiling = self.possible.ceiling(outlook.centre, highest)
@@ -128,12 +132,21 @@ class Quantiles(Struct):
         # The balances go by the values before rounding, so that they can move a quantile across a gap.
         for level in range(len(issued)):
             issued[level] = self.possible.rounded(issued[level], memo.floor, memo.ceiling, outlook.scale)
+        # Under the pinball loss the point forecast is itself a quantile, and may belong outside.
+        levels = self.settings.quantile_levels
+        if self.holds_point and levels[0] < self.settings.quantile < levels[len(issued) - 1]:
+            self.possible.reach_out(issued, outlook.point, memo.floor, memo.ceiling)
+
+    def expire(self, memo: QuantileMemo) -> None:
+        """Nobody wins or loses on a round that is given up."""
+        if memo.is_issued:
+            self.blend.pay(memo.stakes, spread(0.0))
 
     @outlined
     def learn(self, memo: QuantileMemo, work: Any, outcome: float, round_number: int) -> None:
         if not (memo.is_issued and is_present(outcome)):
             return
-        # An expired round's stakes and quantiles are gone, so it teaches only the candidates.
+        # An expired round's memo is gone, so it teaches only the candidates.
         if not memo.outlook.has_expired:
             self.blend.pay(memo.stakes, self.regrets(memo, outcome))
             if memo.outlook.scale > 0.0:
@@ -207,6 +220,7 @@ class WithQuantiles(Rule):
 
     def expire(self, memo: Any) -> None:
         self.point.expire(memo.point)
+        self.quantiles.expire(memo.quantiles)
 
     def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
         return self.point.is_wild(memo.point, work.point, record, round_number, clock)
@@ -228,8 +242,10 @@ class WithQuantiles(Rule):
 def with_quantiles(rule: type[Rule], from_experts: bool, revision: int) -> type[Rule]:
     """The rule, issuing quantiles too: from the experts' own quantiles, or around its point forecast."""
     source = FromExperts if from_experts else FromPoints
-    quantiles = Quantiles.having(source=part(source), scale=part(Scale.having(has_width=from_experts)))
-    memo = QuantileMemo.having(source=part(source.memo_type))
+    # The experts' own quantiles already widen with the lead.
+    scale = ScaleByLead if revision > 1 and not from_experts else Scale.having(has_width=from_experts)
+    quantiles = Quantiles.having(source=part(source), scale=part(scale), holds_point=revision > 1)
+    memo = QuantileMemo.having(outlook=part(scale.outlook_type), source=part(source.memo_type))
     return WithQuantiles.having(
         point=part(rule),
         record_type=ExpertQuantilesRecord if from_experts else rule.record_type,

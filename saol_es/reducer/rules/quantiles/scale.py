@@ -1,6 +1,6 @@
 """A round's scale: how far its outcome is expected to be from the centre, learned from eight cues."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import (
@@ -26,7 +26,7 @@ from saol_es.reducer.rules.quantiles.seasons import HORIZONS, SEASONS, Calendar,
 # the newest outcome, from the newest one of the same season, and from the previous centre.
 (LATEST, RECENT, SEASONAL, DISAGREEMENT, SIZE, FROM_NEWEST, FROM_SEASON, FROM_PREVIOUS) = range(8)
 # How many values each running mean remembers.
-_LATEST_MEMORY, _SEASON_MEMORY, _RECENT_MEMORY, _LONG_MEMORY = 2.0, 8.0, 32.0, 1_024.0
+_LATEST_MEMORY, _SEASON_MEMORY, _RECENT_MEMORY, LONG_MEMORY = 2.0, 8.0, 32.0, 1_024.0
 # A factor starts as if this many rounds had shown it to be 1.
 _ROUNDS_AT_ONE = 12.0
 # Anything this many times its usual size is wild, and counts as no larger than that.
@@ -64,9 +64,9 @@ class Factor(Struct):
     count = number()
     value = number(1.0)
 
-    def learn(self, surprise: float) -> None:
-        self.count += 1.0
-        growth = 1.0 + surprise / smaller(self.count + _ROUNDS_AT_ONE, _LONG_MEMORY)
+    def learn(self, surprise: float, emphasis: float) -> None:
+        self.count += emphasis
+        growth = 1.0 + emphasis * surprise / smaller(self.count + _ROUNDS_AT_ONE, LONG_MEMORY)
         self.value = clip(self.value * growth, 1 / WILD, WILD)
 
 
@@ -80,6 +80,7 @@ class Season(Struct):
 class Scale(Struct):
     # Whether SIZE is the width of the experts' own quantiles, which starts with half of the weight.
     has_width = False
+    outlook_type: ClassVar[type[Outlook]] = Outlook
 
     settings = shared(Constants)
     kalman = part(Kalman)
@@ -121,6 +122,31 @@ class Scale(Struct):
         factor = self.seasons[outlook.season % SEASONS].factor.value
         return factor * self.horizons[outlook.horizon].value if 0 <= outlook.horizon < HORIZONS else factor
 
+    def note_time(self, record: Any) -> None:
+        """Before a round is decided."""
+        self.calendar.advance(record.local_time())
+
+    # Revision 1 knows nothing of leads. `leads.ScaleByLead` replaces these five.
+
+    def allow_for_lead(self, outlook: Any, record: Any) -> None:
+        """Complete an outlook that has its age."""
+
+    def stretch(self, outlook: Any) -> float:
+        """How many times larger a round's error is, for its lead, than the cues and the factors say."""
+        return 1.0
+
+    def repeats(self) -> float:
+        """How many rounds share each outcome."""
+        return 1.0
+
+    def evidence(self, outlook: Any) -> float:
+        """How many outcomes a round's scale rests on."""
+        return self.outcomes
+
+    def learn_lead(self, outlook: Any, surprise: float) -> float:
+        """Return how much the round counts towards its horizon's factor."""
+        return 1.0
+
     def survey(self, forecasts: Array[float], centre: float) -> tuple[float, float]:
         """How far the tame forecasts' average is above the centre, and their mean distance from it."""
         reach, count, summed, distance = self.reach(), 0, 0.0, 0.0
@@ -154,8 +180,9 @@ class Scale(Struct):
             self.last_had_expired != 0 and age > self.settings.max_pending
         )
         outlook.age = 1 if is_stale else age
-        outlook.season = self.calendar.season_of(record.time, round_number)
+        outlook.season = self.calendar.season_of(record.local_time(), round_number)
         outlook.horizon = horizon_of(record.time, record.issued)
+        self.allow_for_lead(outlook, record)
         season, factor = self.seasons[outlook.season], self.factor(outlook)
         lean, disagreement = self.survey(record.context, centre)
         outlook.lean = lean
@@ -180,8 +207,9 @@ class Scale(Struct):
             limits = WILD * larger(self.usual_cues, self.usual_error)
             is_limited = (lane_numbers() > SEASONAL) & (limits > where(self.cued > 0.0, 0.0, _UNLIMITED))
             outlook.cues = flushed(where(is_limited, smaller(cues, limits), cues))
-            outlook.scale = flushed(factor * total(self.weights() * self.comparable(outlook.cues)))
-            outlook.usual_error, outlook.recent_error = factor * self.usual_error, factor * self.recent_error
+            whole = factor * self.stretch(outlook)
+            outlook.scale = flushed(whole * total(self.weights() * self.comparable(outlook.cues)))
+            outlook.usual_error, outlook.recent_error = whole * self.usual_error, whole * self.recent_error
         else:
             outlook.cues = spread(0.0)
             outlook.scale = flushed(size if self.has_width and size > 0.0 else disagreement)
@@ -219,10 +247,10 @@ class Scale(Struct):
         self.usual_lean = flushed(running_mean(self.usual_lean, outlook.lean, self.decisions, _RECENT_MEMORY))
         if outlook.usual_error > 0.0:
             self.cued += 1.0
-            self.usual_cues = flushed(running_mean(self.usual_cues, outlook.cues, self.cued, _LONG_MEMORY))
+            self.usual_cues = flushed(running_mean(self.usual_cues, outlook.cues, self.cued, LONG_MEMORY))
 
     def learn(self, outlook: Outlook, outcome: float, round_number: int) -> None:
-        factor = self.factor(outlook)
+        factor = self.factor(outlook) * self.stretch(outlook)
         error = abs(difference(outcome, outlook.centre)) / factor
         self.fit(outlook, error)
         usual = larger(self.usual_error if self.usual_error > 0.0 else abs(outlook.centre), outlook.scale)
@@ -245,19 +273,20 @@ class Scale(Struct):
             steps = clip(gain * surprise, -1.5, 1.5)
             self.trust = clip(self.trust * (2.0 + steps) / (2.0 - steps), 1 / _MOST_TRUST, _MOST_TRUST)
             if 0 <= outlook.horizon < HORIZONS:
-                self.horizons[outlook.horizon].learn(surprise)
+                self.horizons[outlook.horizon].learn(surprise, self.learn_lead(outlook, surprise))
             if self.calendar.has_seasons():
-                self.seasons[outlook.season % SEASONS].factor.learn(surprise)
+                self.seasons[outlook.season % SEASONS].factor.learn(surprise, 1.0 / self.repeats())
 
     def remember(self, error: float, season_number: int, outcome: float) -> None:
         self.outcomes = count = self.outcomes + 1.0
-        self.latest_error = flushed(running_mean(self.latest_error, error, count, _LATEST_MEMORY))
-        self.recent_error = flushed(running_mean(self.recent_error, error, count, _RECENT_MEMORY))
-        self.usual_error = flushed(running_mean(self.usual_error, error, count, _LONG_MEMORY))
+        repeats = self.repeats()
+        self.latest_error = flushed(running_mean(self.latest_error, error, count, repeats * _LATEST_MEMORY))
+        self.recent_error = flushed(running_mean(self.recent_error, error, count, repeats * _RECENT_MEMORY))
+        self.usual_error = flushed(running_mean(self.usual_error, error, count, repeats * LONG_MEMORY))
         season = self.seasons[season_number % SEASONS]
         before = where(season.count > 0.0, season.error, self.recent_error)
         season.count += 1.0
-        season.error = flushed(running_mean(before, error, season.count + 1.0, _SEASON_MEMORY))
+        season.error = flushed(running_mean(before, error, season.count + repeats, repeats * _SEASON_MEMORY))
         season.outcome = outcome
         if error * WILD * 2.0 > self.usual_error:
             self.small_errors, self.largest_small_error = 0.0, 0.0
