@@ -17,7 +17,7 @@ _REACH = 2.0
 # In samples.
 _PENALTY = 16.0
 # A bias counts for half once this many times have shown it.
-_TIMES_TO_HALF = 4.0
+_TIMES_TO_HALF = 8.0
 
 
 class Correction(Struct):
@@ -66,7 +66,7 @@ class Corrector(Struct):
         correction.move = flushed(clip(move, correction.floor - mix, larger(ceiling - mix, 0.0)))
 
     def learn(self, correction: Correction, issued_mix: float, todays_mix: float, lesson: Lesson) -> None:
-        """The target is a step of Newton's method from today's fit: under the square loss, the mix's error."""
+        """The target is a Newton step from today's fit: under the square loss, the mix's error."""
         self.gate.learn(lesson, issued_mix, correction.move, lesson.kept(MEMORY))
         features = clip(flushed(correction.features * (1.0 / lesson.unit)), -FAR, FAR)
         fitted = total(features * self.fit.coefficients)

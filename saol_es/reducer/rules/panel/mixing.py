@@ -7,18 +7,18 @@ and soon forget. A gate moves from the steady mix to the quick one while that do
 
 import math
 
-from saol_es.reducer.compiler.lanes import Lanes, lane, lane_numbers, larger, smaller, spread, sqrt, where
+from saol_es.reducer.compiler.lanes import Lanes, lane, lane_numbers, larger, spread, sqrt, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number, part, per_column
 from saol_es.reducer.portable import flushed, is_present
-from saol_es.reducer.rules.forecast_2.common import FAR, faded, gap
+from saol_es.reducer.rules.forecast_2.common import faded, gap
 from saol_es.reducer.rules.panel.learning import MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
-from saol_es.reducer.rules.panel.series import Series, moved
+from saol_es.reducer.rules.panel.series import Series
 
 _STEADY, _QUICK = 0, 1
 _QUICK_MEMORY, _GATE_MEMORY = 2.0, 16.0
 _RATE = 0.4
-# Of the mean weight. From here an expert that has become the best soon comes back.
+# Weights start at 1. From here an expert that has become the best soon comes back.
 _LEAST_WEIGHT = 0.01
 
 
@@ -30,12 +30,28 @@ class Mixture(Struct):
     quick_share = number()
     mix = number()
 
+    def blend(self, values: Lanes) -> float:
+        return lane(values, _STEADY) + self.quick_share * (lane(values, _QUICK) - lane(values, _STEADY))
+
 
 class Account(Struct):
     weights = lanes(1.0)
     squares = lanes()
     # The sum of the steady mix's regrets at the newest time.
     newest_regrets = lanes()
+
+    def learn(self, regrets: Lanes, kept: Lanes) -> Lanes:
+        """The paper's step, w *= 1 + rate * regret, at a rate that falls as the squares add up."""
+        is_steady, squares, earlier = lane_numbers() == _STEADY, regrets * regrets, faded(self.squares, kept)
+        newest = self.newest_regrets = where(is_steady, flushed(self.newest_regrets + regrets), 0.0)
+        self.squares = earlier + where(is_steady, 0.0, squares)
+        rates = _RATE / sqrt(1.0 + earlier + squares + newest * newest)
+        self.weights = larger(self.weights * (1.0 + rates * regrets), _LEAST_WEIGHT)
+        return self.weights
+
+    def close_time(self) -> None:
+        self.squares += self.newest_regrets * self.newest_regrets
+        self.newest_regrets = spread(0.0)
 
 
 class Mixer(Struct):
@@ -64,7 +80,7 @@ class Mixer(Struct):
         mixes = lineup.centre + self.leans(lineup, series, context, series.times)[0]
         mixture.steady, mixture.quick = lane(mixes, _STEADY), lane(mixes, _QUICK)
         mixture.quick_share = self.gate.share()
-        mixture.mix = mixture.steady + mixture.quick_share * gap(mixture.quick, mixture.steady)
+        mixture.mix = mixture.blend(mixes)
 
     def learn(
         self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float], lesson: Lesson
@@ -75,39 +91,25 @@ class Mixer(Struct):
         """
         self.gate.learn(lesson, mixture.steady, gap(mixture.quick, mixture.steady), lesson.kept(_GATE_MEMORY))
         leans = self.leans(lineup, series, context, series.times - 1.0)[0]
-        pulls, is_steady = lesson.pull(lineup.centre + leans) * (1.0 / lesson.unit), lane_numbers() == _STEADY
-        kept = where(is_steady, lesson.kept(MEMORY), lesson.kept(_QUICK_MEMORY))
-        per_mean = self.advance(lesson.time)
-        miss, per_scale = gap(lesson.outcome, lineup.centre), 1.0 / series.scale
+        if self.time != lesson.time:
+            self.time = lesson.time
+            for column in range(len(context)):
+                self.accounts[column].close_time()
+        pulls = lesson.pull(lineup.centre + leans) * (1.0 / lesson.unit)
+        kept = where(lane_numbers() == _STEADY, lesson.kept(MEMORY), lesson.kept(_QUICK_MEMORY))
+        miss, before, after = gap(lesson.outcome, lineup.centre), spread(0.0), spread(0.0)
         for column in range(len(context)):
-            account, regrets = self.accounts[column], spread(0.0)
             if is_present(context[column]):
-                deviation, standing = lineup.deviation(context[column]), series.standings[column]
-                regrets = flushed(pulls * (deviation - leans))
-                error = smaller(abs(flushed((miss - deviation) * per_scale)), FAR)
-                standing.excess = moved(standing.excess, error * error - 1.0, series.long_count)
-            squares, newest = regrets * regrets, where(is_steady, account.newest_regrets + regrets, 0.0)
-            earlier = faded(account.squares, kept)
-            growth = _RATE * regrets / sqrt(1.0 + earlier + squares + newest * newest)
-            account.weights = larger(account.weights * per_mean * (1.0 + growth), _LEAST_WEIGHT)
-            account.squares, account.newest_regrets = (
-                earlier + where(is_steady, 0.0, squares),
-                flushed(newest),
-            )
-        steady = lane(leans, _STEADY)
-        return lineup.centre + steady + mixture.quick_share * (lane(leans, _QUICK) - steady)
-
-    def advance(self, time: int) -> Lanes:
-        """Close the sums of an earlier time, and return one over the mean weight."""
-        summed = spread(0.0)
-        for column in range(len(self.accounts)):
-            account = self.accounts[column]
-            summed = summed + account.weights
-            if time != self.time:
-                account.squares += account.newest_regrets * account.newest_regrets
-                account.newest_regrets = spread(0.0)
-        self.time = time
-        return float(len(self.accounts)) / summed
+                account, deviation = self.accounts[column], lineup.deviation(context[column])
+                before = before + account.weights
+                after = after + account.learn(flushed(pulls * (deviation - leans)), kept)
+                series.learn_error(column, miss - deviation)
+        # Those that were present keep their summed weight, so an absent expert neither gains nor loses.
+        scaling = before / after
+        for column in range(len(context)):
+            if is_present(context[column]):
+                self.accounts[column].weights *= scaling
+        return lineup.centre + mixture.blend(leans)
 
     def describe(
         self,
@@ -123,13 +125,8 @@ class Mixer(Struct):
         below, above, to_below, to_above = 0, 0, math.inf, math.inf
         for column in range(len(context)):
             if is_present(context[column]):
-                both, distance = (
-                    self.weights(series, column, series.times) / summed,
-                    gap(context[column], lineup.centre),
-                )
-                weight = lane(both, _STEADY) + mixture.quick_share * (
-                    lane(both, _QUICK) - lane(both, _STEADY)
-                )
+                weight = mixture.blend(self.weights(series, column, series.times) / summed)
+                distance = gap(context[column], lineup.centre)
                 left = lineup.deviation(context[column]) / distance if distance else 1.0
                 weights[column] += share * weight * left
                 taken += share * weight * (1.0 - left)

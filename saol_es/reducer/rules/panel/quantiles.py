@@ -161,7 +161,7 @@ class PanelQuantiles(Struct):
 
 
 class FromExperts(PanelQuantiles):
-    """The first guess and the shape are the median of how far the experts' quantiles lie from their points."""
+    """Width and shape start from the median of how far the experts' quantiles lie from their points."""
 
     def read_shape(self, work: Any, record: Any, distances: Array[float]) -> float:
         given = standard = 0.0

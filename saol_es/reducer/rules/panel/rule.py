@@ -74,8 +74,9 @@ class Pooled(Rule):
     corrector = part(Corrector)
     net = part(Net)
     possible = part(Range)
-    # How many outcomes were the newest of their series; how often the outcomes' time has changed, and to what.
+    # How many outcomes were the newest of their series.
     news = number()
+    # How often the outcomes' time has changed, and to what.
     times = integer()
     last_time = number()
     keys = part(Keys)
@@ -171,7 +172,9 @@ class Pooled(Rule):
         self.screen.learn(lineup, series, record.context, outcome)
         series.learn_scale(lineup, outcome)
         if series.scale:
-            lesson.set_unit(sqrt(series.scale * series.scale + lineup.spread * lineup.spread), lineup.centre)
+            lesson.set_unit(
+                sqrt(series.scale * series.scale + 0.5 * lineup.spread * lineup.spread), lineup.centre
+            )
             todays_mix = self.mixer.learn(memo.mixture, lineup, series, record.context, lesson)
             reach = LARGEST_ERROR * lesson.unit
             series.learn_bias(clip(gap(outcome, memo.mixture.mix), -reach, reach))

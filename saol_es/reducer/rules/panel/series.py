@@ -96,6 +96,10 @@ class Series(Struct):
         self.usual_spread = moved(self.usual_spread, lineup.spread, self.long_count)
         self.usual_size = moved(self.usual_size, abs(lineup.centre), self.long_count)
 
+    def learn_error(self, column: int, error: float) -> None:
+        standing, size = self.standings[column], smaller(abs(flushed(error / self.scale)), FAR)
+        standing.excess = moved(standing.excess, size * size - 1.0, self.long_count)
+
     def learn_bias(self, error: float) -> None:
         self.long_bias = moved(self.long_bias, error, self.long_count)
         self.short_bias = moved(self.short_bias, error, self.short_count)
