@@ -9,14 +9,13 @@ from typing import Any
 from saol_es.reducer.compiler.structs import Shape, Struct, integer, least, number, part
 from saol_es.reducer.portable import clip
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules.forecast_2.common import LONG, gap
-from saol_es.reducer.rules.panel.learning import Gate, Lesson
+from saol_es.reducer.rules.forecast_2.common import gap
 
 FEW_SERIES = 32
+# A series' own rule has half of the say once it has learned from this many times.
+_TIMES_TO_HALF = 64.0
 # The pooled forecast counts as at most this many scales from the series' own.
 _REACH = 2.0
-# The evidence that leaves a share in doubt by about a half.
-_PRIOR_EVIDENCE = 4.0
 
 
 def one_if_few(shape: Shape) -> Any:
@@ -32,26 +31,19 @@ class AloneMemo(Struct):
     # The series' own count of rounds, or 0 if its rule has nothing to learn from this one.
     round = integer()
     forecast = number()
-    # The way from there to the pooled forecast, and the share of it that was gone.
-    move = number()
-    pooled_share = number()
+    # The weight of the pooled forecast beside it.
+    pooled_weight = number()
 
-    def share_of(self, pooled: float) -> float:
-        """The weight of the pooled forecast, which is less than its share where the move was clipped."""
-        return self.pooled_share * (self.move / gap(pooled, self.forecast) if self.move else 1.0)
+    def blend(self, pooled: float, share: float, scale: float) -> float:
+        move, reach = gap(pooled, self.forecast), _REACH * scale
+        self.pooled_weight = share * (clip(move, -reach, reach) / move if move and reach else 1.0)
+        return self.forecast + self.pooled_weight * move
 
 
 class Alone(Struct):
     rule = part(Rule)
-    gate = part(Gate)
+    times = number()
 
-    def blend(self, memo: AloneMemo, pooled: float, scale: float, age: float, series_count: int) -> float:
-        """At first the other series have their share, so a series that has none starts as it would alone."""
-        memo.move = gap(pooled, memo.forecast)
-        if scale:
-            memo.move = clip(memo.move, -_REACH * scale, _REACH * scale)
-        memo.pooled_share = self.gate.share_near(1.0 - 1.0 / series_count, _PRIOR_EVIDENCE * age)
-        return memo.forecast + memo.pooled_share * memo.move
-
-    def learn_share(self, memo: AloneMemo, lesson: Lesson) -> None:
-        self.gate.learn(lesson, memo.forecast, memo.move, 1.0 - 1.0 / LONG)
+    def pooled_share(self, series_count: int) -> float:
+        """The other series' part of the panel, fading as this one grows. A lone series is left alone."""
+        return (1.0 - 1.0 / series_count) * _TIMES_TO_HALF / (_TIMES_TO_HALF + self.times)

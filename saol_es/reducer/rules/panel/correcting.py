@@ -56,9 +56,8 @@ class Corrector(Struct):
         # What was learned at a peak must shrink in a trough, where the forecasts are small and close.
         closeness = (lineup.spread + NEGLIGIBLE) / (series.usual_spread + NEGLIGIBLE)
         size = (abs(lineup.centre) + NEGLIGIBLE) / (series.usual_size + NEGLIGIBLE)
-        correction.features = flushed(
-            clip(features, -reach, reach) * smaller(2.0 * larger(closeness, size), 1.0)
-        )
+        damping = smaller(2.0 * larger(closeness, size), 1.0)
+        correction.features = flushed(clip(features, -reach, reach) * flushed(damping * damping))
         if self.settings.loss == LOG:  # A correction must never make a probability certain.
             floor, ceiling = 0.5 * mix, 0.5 * (1.0 + mix)
         correction.floor, correction.share = smaller(floor, mix), self.gate.share()

@@ -70,10 +70,6 @@ class Gate(Struct):
         chance = (self.squares + self.newest_gain * self.newest_gain) / (self.gain * self.gain)
         return flushed(smaller(self.gain / self.curvature, 1.0) * larger(1.0 - chance, 0.0))
 
-    def share_near(self, prior: float, evidence: float) -> float:
-        """The best share, had this much evidence spoken for the prior at the start."""
-        return clip((self.gain + prior * evidence) / (self.curvature + evidence), 0.0, 1.0)
-
     def learn(self, lesson: Lesson, start: float, move: float, kept: float) -> None:
         if self.time != lesson.time:
             self.squares += self.newest_gain * self.newest_gain

@@ -23,7 +23,6 @@ from saol_es.reducer.compiler.structs import (
     number,
     part,
     per_key,
-    per_quantile,
     shared,
 )
 from saol_es.reducer.constants import Constants
@@ -52,18 +51,22 @@ class Errors(Struct):
     root_age = number()
 
 
-class Guesses(Struct):
-    """Eight guesses at the size of a round's error. The width is the first, plus a fit on them all."""
+class NoQuantiles(Struct):
+    """A rule that issues none does not have to compile them."""
 
-    sizes = lanes()
+    def decide(
+        self, memo: Any, work: Any, record: Any, series: Series, share: float, times: int, possible: Range
+    ) -> None:
+        """Write the record's quantiles. If `share` is below 1, the rest goes to those that it has already.
+
+        `times` counts those of the panel that are known. With few, a long horizon is mostly guessed.
+        """
+
+    def learn(self, memo: Any, work: Any, record: Any, series: Series, possible: Range) -> None:
+        """Follows the point rule's learning, whose lesson is in `work`."""
 
 
-class QuantileWork(Struct):
-    # Each quantile's distance from the decision, in widths.
-    distances = array(number(), per_quantile)
-
-
-class PanelQuantiles(Struct):
+class FromPoints(NoQuantiles):
     settings = shared(Constants)
     bands = array(part(Band), per_band)
     fit = part(Fit)
@@ -72,10 +75,10 @@ class PanelQuantiles(Struct):
     evidence = number()
     errors = array(part(Errors), per_key)
 
-    def read_shape(self, work: Any, record: Any, distances: Array[float]) -> float:
+    def read_shape(self, work: Any, record: Any) -> float:
         """Write each level's distance before calibration. Return the width that the experts give, or 0."""
-        for level in range(len(distances)):
-            distances[level] = lane(self.bands[level // WIDTH].standard, level)
+        for level in range(len(work.distances)):
+            work.distances[level] = lane(self.bands[level // WIDTH].standard, level)
         return 0.0
 
     def width(self, sizes: Lanes) -> float:
@@ -84,6 +87,7 @@ class PanelQuantiles(Struct):
     def guess(
         self, errors: Errors, series: Series, lineup: Lineup, point: float, age: float, given: float
     ) -> Lanes:
+        """Eight guesses at the size of a round's error. The width is the first, plus a fit on them all."""
         doubt, size = _TIMES_TO_HALF / (_TIMES_TO_HALF + series.times), abs(flushed(point))
         short, long, by_size, from_newest = (1.0 - doubt) * errors.short_size, 0.0, 0.0, 0.0
         if errors.root_age:
@@ -101,36 +105,40 @@ class PanelQuantiles(Struct):
             )
         )
 
-    def decide(self, memo: Any, work: Any, record: Any, series: Series, times: int, possible: Range) -> None:
-        """`times` counts those of the panel that are known. With few, a long horizon is mostly guessed."""
+    def decide(
+        self, memo: Any, work: Any, record: Any, series: Series, share: float, times: int, possible: Range
+    ) -> None:
         if not self.fit.samples:
             for index in range(len(self.bands)):
                 levels = eight_from(self.settings.quantile_levels, index * WIDTH, 0.0)
                 self.bands[index].adopt(levels, self.shape.quantiles)
         point, issued = record.decision, record.quantiles
-        given = self.read_shape(work, record, issued)
-        sizes = self.guess(self.errors[memo.series], series, memo.lineup, point, memo.age, given)
-        memo.guesses[0].sizes = sizes
+        given = self.read_shape(work, record)
+        sizes = memo.guesses[0] = self.guess(
+            self.errors[memo.series], series, memo.lineup, point, memo.age, given
+        )
         width = self.width(sizes) * (1.0 if given else sqrt(1.0 + memo.age / (times + 1)))
         for level in range(len(issued)):
-            issued[level] = point + width * (issued[level] + lane(self.shifts[level // WIDTH], level))
+            pooled = point + width * (work.distances[level] + lane(self.shifts[level // WIDTH], level))
+            issued[level] = pooled if share == 1.0 else issued[level] + share * (pooled - issued[level])
         put_in_order(issued)
         # Before any outcome the forecasts say whether one can be negative. From then on only outcomes do.
         floor = possible.floor(0.0, 0.0 if possible.outcomes else memo.lineup.centre + memo.lineup.spread)
         ceiling = possible.ceiling(point, point + width)
         for level in range(len(issued)):
-            issued[level] = possible.rounded(clip(issued[level], floor, ceiling), floor, ceiling, width)
+            issued[level] = possible.rounded(
+                clip(issued[level], floor, ceiling), floor, ceiling, share * width
+            )
 
     def learn(self, memo: Any, work: Any, record: Any, series: Series, possible: Range) -> None:
-        sizes, errors, lesson = memo.guesses[0].sizes, self.errors[memo.series], work.lesson
+        sizes, errors, lesson = memo.guesses[0], self.errors[memo.series], work.lesson
         point, width = memo.wager.decision, self.width(sizes)
         miss = abs(gap(lesson.outcome, point))
         if width > 0.0:
             miss = smaller(miss, FAR * larger(width, series.scale))
             self.learn_width(sizes, width, miss, lesson)
-            distances = work.quantiles.distances
-            self.read_shape(work, record, distances)
-            self.learn_shape(distances, point, width, possible.floor(0.0, 0.0), lesson)
+            self.read_shape(work, record)
+            self.learn_shape(work.distances, point, width, possible.floor(0.0, 0.0), lesson)
         errors.short_size = moved(errors.short_size, miss, series.short_count)
         # A long mean would keep the old units for hundreds of times after a change to far smaller ones.
         errors.long_size = smaller(moved(errors.long_size, miss, series.long_count), FAR * errors.short_size)
@@ -160,11 +168,11 @@ class PanelQuantiles(Struct):
             )
 
 
-class FromExperts(PanelQuantiles):
+class FromExperts(FromPoints):
     """Width and shape start from the median of how far the experts' quantiles lie from their points."""
 
-    def read_shape(self, work: Any, record: Any, distances: Array[float]) -> float:
-        given = standard = 0.0
+    def read_shape(self, work: Any, record: Any) -> float:
+        distances, given, standard = work.distances, 0.0, 0.0
         for level in range(len(distances)):
             count, summed = 0, 0.0
             for column in range(len(record.experts)):

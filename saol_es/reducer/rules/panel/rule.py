@@ -11,29 +11,31 @@ from saol_es.reducer.compiler.structs import (
     array,
     clear,
     integer,
+    lanes,
     number,
     outlined,
     part,
     per_key,
+    per_quantile,
     remembered,
     shared,
     size_of,
 )
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.portable import clip, flushed, is_present
-from saol_es.reducer.records import ExpertQuantilesRecord, PlainRecord
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_2.common import gap
-from saol_es.reducer.rules.forecast_2.net import Net, Wager
 from saol_es.reducer.rules.forecast_3 import default_forecast
+from saol_es.reducer.rules.forecast_3.net import Net, Wager
 from saol_es.reducer.rules.keys import UNKNOWN, Keys
 from saol_es.reducer.rules.panel.alone import Alone, AloneMemo, one_if_few, per_key_if_few
 from saol_es.reducer.rules.panel.correcting import Correction, Corrector
 from saol_es.reducer.rules.panel.learning import LARGEST_ERROR, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup, Screen
 from saol_es.reducer.rules.panel.mixing import Mixer, Mixture
-from saol_es.reducer.rules.panel.quantiles import FromExperts, Guesses, PanelQuantiles, QuantileWork
+from saol_es.reducer.rules.panel.quantiles import FromExperts, FromPoints, NoQuantiles
 from saol_es.reducer.rules.panel.series import Series
+from saol_es.reducer.rules.quantiles import with_quantiles
 from saol_es.reducer.rules.quantiles.possible import Range
 from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Candidate
@@ -44,7 +46,8 @@ _LEAST_TIME = 16.0
 
 class Memo(Struct):
     alone = array(part(AloneMemo), one_if_few)
-    guesses = array(part(Guesses), 0)
+    # With quantiles, one element: eight guesses at the size of the error.
+    guesses = array(lanes(), 0)
     correction = part(Correction)
     lineup = part(Lineup)
     mixture = part(Mixture)
@@ -58,7 +61,8 @@ class Memo(Struct):
 class Work(Struct):
     alone: Any = part(Struct)
     lesson = part(Lesson)
-    quantiles = part(QuantileWork)
+    # Each quantile's distance from the decision, in widths.
+    distances = array(number(), per_quantile)
     scratch = array(number(), lambda shape: shape.columns + 1)
 
 
@@ -73,6 +77,7 @@ class Pooled(Rule):
     mixer = part(Mixer)
     corrector = part(Corrector)
     net = part(Net)
+    quantiles = part(NoQuantiles)
     possible = part(Range)
     # How many outcomes were the newest of their series.
     news = number()
@@ -92,18 +97,24 @@ class Pooled(Rule):
     def decide(self, memo: Memo, work: Work, record: Any, round_number: int) -> None:
         memo.series, memo.is_timely = self.keys.add(record.series()), True
         self.net.advance(round_number, self.propose(memo, work, record))
-        if self.has_series(memo):
-            series = self.series[memo.series]
-            if len(self.alone):
-                alone, own = self.alone[memo.series], memo.alone[0]
-                alone.rule.decide(own.memo, work.alone, record, series.rounds)
-                own.round, own.forecast = series.rounds, record.decision
-                memo.wager.forecast = alone.blend(
-                    own, memo.wager.forecast, series.scale, memo.age, self.keys.count
-                )
-            self.net.decide(record.context, memo.wager)
-        record.decision = memo.wager.decision if self.has_series(memo) else ABSENT
-        self.add_quantiles(memo, work, record)
+        if not self.has_series(memo):
+            record.decision = ABSENT
+            for level in range(self.shape.quantiles):
+                record.quantiles[level] = ABSENT
+            return
+        series, share = self.series[memo.series], 1.0
+        if len(self.alone):
+            alone, own = self.alone[memo.series], memo.alone[0]
+            alone.rule.decide(own.memo, work.alone, record, series.rounds)
+            own.round, own.forecast, share = (
+                series.rounds,
+                record.decision,
+                alone.pooled_share(self.keys.count),
+            )
+            memo.wager.forecast = own.blend(memo.wager.forecast, share, series.scale)
+        self.net.decide(record.context, memo.wager)
+        record.decision = memo.wager.decision
+        self.quantiles.decide(memo, work, record, series, share, self.times, self.possible)
 
     def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
         memo.series, memo.is_timely = self.keys.find(record.series()), False
@@ -138,12 +149,6 @@ class Pooled(Rule):
         memo.wager.forecast = mix + correction.share * correction.move
         return count
 
-    def add_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
-        """Only a rule with quantiles does anything here, so that no other has to compile them."""
-
-    def learn_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
-        """Likewise."""
-
     def expire(self, memo: Memo) -> None:
         if self.has_series(memo):
             self.series[memo.series].awaited -= 1
@@ -168,6 +173,8 @@ class Pooled(Rule):
         lineup, lesson, outcome = memo.lineup, work.lesson, record.outcome
         lesson.outcome, lesson.age = outcome, memo.age
         self.keep_time(series, record, lesson)
+        if len(self.alone) and lesson.elapsed:
+            self.alone[memo.series].times += 1.0
         self.possible.learn(outcome)
         self.screen.learn(lineup, series, record.context, outcome)
         series.learn_scale(lineup, outcome)
@@ -180,11 +187,9 @@ class Pooled(Rule):
             series.learn_bias(clip(gap(outcome, memo.mixture.mix), -reach, reach))
             if memo.is_timely:
                 self.corrector.learn(memo.correction, memo.mixture.mix, todays_mix, lesson)
-            if memo.is_timely and len(self.alone):
-                self.alone[memo.series].learn_share(memo.alone[0], lesson)
         if memo.is_timely:
             self.net.learn(record.context, outcome, memo.wager, work.scratch)
-            self.learn_quantiles(memo, work, record)
+            self.quantiles.learn(memo, work, record, series, self.possible)
 
     def keep_time(self, series: Series, record: Any, lesson: Lesson) -> None:
         """One time passes between two outcomes of a series, so series that have ended do not count."""
@@ -204,7 +209,7 @@ class Pooled(Rule):
         if len(self.alone):
             own = memo.alone[0]
             self.alone[memo.series].rule.describe(own.memo, work.alone, record, weights)
-            share = own.share_of(pooled)
+            share = own.pooled_weight
             for index in range(len(context) + 1):
                 weights[index] *= (1.0 - share) * wager.forecasters_share
         share *= wager.forecasters_share
@@ -244,7 +249,7 @@ class Pooled(Rule):
         ]
         pooled = mixture.mix + correction.share * correction.move
         stages += [
-            ("the series alone", own.forecast, "pooled", pooled, own.share_of(pooled)) for own in memo.alone
+            ("the series alone", own.forecast, "pooled", pooled, own.pooled_weight) for own in memo.alone
         ]
         if staked := 1.0 - wager.forecasters_share:
             backed = wager.forecast + (wager.decision - wager.forecast) / staked
@@ -256,34 +261,20 @@ class Pooled(Rule):
         )
 
 
-class PooledWithQuantiles(Pooled):
-    quantiles = part(PanelQuantiles)
-
-    def add_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
-        if self.has_series(memo):
-            self.quantiles.decide(memo, work, record, self.series[memo.series], self.times, self.possible)
-            return
-        for level in range(self.shape.quantiles):
-            record.quantiles[level] = ABSENT
-
-    def learn_quantiles(self, memo: Memo, work: Work, record: Any) -> None:
-        self.quantiles.learn(memo, work, record, self.series[memo.series], self.possible)
-
-
 @remembered
 def panel_rule(scoring: type[Scoring], has_quantiles: bool, from_experts: bool) -> type[Rule]:
     """The rule for a loss, with no quantiles, or with those from points or from the experts' own."""
     single = default_forecast(scoring)
-    rule: type[Rule] = Pooled
     if has_quantiles:
-        rule = PooledWithQuantiles.having(quantiles=part(FromExperts if from_experts else PanelQuantiles))
-    return rule.having(
+        single = with_quantiles(single, from_experts, 2)
+    return Pooled.having(
+        quantiles=part(FromExperts if from_experts else FromPoints if has_quantiles else NoQuantiles),
         net=part(Net.having(scoring=part(scoring))),
         alone=array(part(Alone.having(rule=part(single))), per_key_if_few),
-        record_type=ExpertQuantilesRecord if from_experts else PlainRecord,
+        record_type=single.record_type,
         memo_type=Memo.having(
             alone=array(part(AloneMemo.having(memo=part(single.memo_type))), one_if_few),
-            guesses=array(part(Guesses), int(has_quantiles)),
+            guesses=array(lanes(), int(has_quantiles)),
         ),
         work_type=Work.having(
             alone=part(single.work_type), lesson=part(Lesson.having(scoring=part(scoring)))
