@@ -105,11 +105,11 @@ class Estimator:
         means, scales = self._fit(sums)
         scatter = sums["spread_squares"] - 2 * means * sums["spread_loss"] + means * means * sums["spread"]
         # Rare plays can agree by luck, or not happen at all. So the variance is at least what the logged
-        # chances lead one to expect, and what the rounds that no reward stands for could add.
+        # chances lead one to expect, and the rounds that no reward stands for add to it.
         missed = (sums["share"] - sums["weight"]).clip(0)
         pooled = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
         noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, pooled)
-        variance = np.maximum(scatter * scales**2, noise * np.maximum(sums["expected_spread"], missed**2))
+        variance = np.maximum(scatter * scales**2, noise * sums["expected_spread"]) + noise * missed**2
         is_unreached = sums["unreached"] > _SURE * np.sqrt(sums["unreached_variance"])
         return Estimate(
             sums["share"] * means,
