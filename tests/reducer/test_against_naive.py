@@ -128,20 +128,24 @@ def test_every_other_family_agrees_with_its_naive_rule(family):
         compare(family, seed, 36, 3, absent, lateness, {})
 
 
-@given(seeds, lengths(), st.sampled_from([0, 0.3]), st.sampled_from([0, 5]))
-def test_a_bandit_learns_with_the_probability_at_the_time_of_the_draw(seed, length, absent, lateness):
-    settings = settings_for(("bandit", "none", "exp3s"))
+@given(seeds, lengths(), st.sampled_from([0, 0.3]), st.sampled_from([0, 5]), st.sampled_from([1, 2]))
+def test_a_bandit_learns_with_the_probability_at_the_time_of_the_draw(seed, length, absent, late, revision):
+    settings = settings_for(("bandit", "none", "exp3s"), revision=revision)
     rounds = generated(settings, seed, length, 4, absent)
-    events = delivered_late(settings, rounds, seed, lateness)
+    events = delivered_late(settings, rounds, seed, late)
 
     opened = run(settings, events)[1][np.isin(events[:, KIND], (WHOLE_ROUND, DECIDED))]
 
-    learner, chances = naive.Exp3S(), {}
+    learner, chances, rewarded = naive.Exp3S(), {}, []
     for action, number in timetable(settings, events):
         losses, arm = as_dict(PAIRED.feedback(rounds[number - 1])), opened[number - 1, DECISION]
         if action == "decide":
             chances[number] = learner.explored(losses, number) if losses else {}
             assert as_dict(PAIRED.context(opened[number - 1])) == pytest.approx(chances[number], abs=1e-9)
         elif losses:
+            if revision == 2:
+                rewarded.append(arm)
+                rate = min((rewarded.count(arm) + 1) / (np.sum(opened[:number, DECISION] == arm) + 1), 1)
+                losses = {i: (loss - 1) / rate for i, loss in losses.items()}
             estimates = {i: loss / chances[number][i] * (i == arm) for i, loss in losses.items()}
             learner.learn(None, estimates, len(chances))

@@ -70,10 +70,11 @@ def test_a_bandit_follows_the_best_arm_through_a_switch():
 
 def test_a_bandit_sees_only_the_loss_of_the_arm_that_it_played():
     losses = switching(2_000, 3)[0]
-    simulated, records = run(BANDIT, whole_rounds(BANDIT, losses))
+    records = run(BANDIT, whole_rounds(BANDIT, losses))[1]
+    simulated = PAIRED.context(records).copy()
     records[:, OUTCOME] = losses[np.arange(len(losses)), records[:, DECISION].astype(int)]
     PAIRED.feedback(records)[:] = 1 - losses
-    assert run(BANDIT, records)[0].digest() == simulated.digest()
+    assert (PAIRED.context(run(BANDIT, records)[1]) == simulated).all()
 
 
 def test_a_bandit_learns_in_the_shadow_of_another_system_by_its_propensities():

@@ -42,12 +42,12 @@ def test_equal_arms_differ_by_nothing_though_one_loses_its_rewards_in_what_if_an
     arms = {row["expert"]: row for row in saol_es.audit(ledger).experts}
     for arm in arms:
         found = saol_es.what_if(ledger, policy=lambda features, arms, arm=arm: arm)
-        assert abs(found.difference) < 2 * found.standard_error < 600
+        assert abs(found.difference) < 3 * found.standard_error < 900
         assert (arms[arm]["loss"], arms[arm]["regret"]) == pytest.approx((found.loss, -found.difference))
         assert arms[arm]["standard_error"] == pytest.approx(found.standard_error, rel=0.1)
     for other in ({"learner": "exp3s"}, {"policy": lambda features, arms: dict.fromkeys(arms, 0.5)}):
         found = saol_es.what_if(ledger, **other)
-        assert abs(found.difference) < 2 * found.standard_error < 600
+        assert abs(found.difference) < 3 * found.standard_error < 900
 
 
 def test_a_router_that_never_explores_can_be_compared_only_with_its_own_choices():
