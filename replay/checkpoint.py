@@ -14,6 +14,7 @@ from saol_es.display import Displayed, View
 from saol_es.history import Era, History, Log, StreamHistory, reading
 from saol_es.history.catalog import Catalog
 from saol_es.model.errors import DamagedLogError, InputError
+from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_datetime, to_microseconds, to_text
 from saol_es.replay.outputs import opened
@@ -196,8 +197,9 @@ def _parsed(text: str) -> Checkpoint:
 
 def kept_streams(history: History, pinned: Checkpoint) -> list[str]:
     """The checkpoint's streams, without those whose end in it has been pruned since."""
+    cuts = {name: history.pruned.get(name, Tip()).events for name in pinned.streams}
     return [
-        name for name, mark in pinned.streams.items() if mark.events >= history.pruned.get(name, Tip()).events
+        name for name, mark in pinned.streams.items() if mark.events >= cuts[name] or name in history.erased
     ]
 
 
@@ -245,8 +247,13 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
     mark, blocks, prefix = pinned.streams[stream.name], stream.blocks, stream_prefix(stream.name)
     if stream.size < mark.events:
         _refuse_if_archive(blocks.log, pinned)
-        place = f"{prefix}events {stream.size + 1} to {mark.events}"
-        raise _departure(pinned, "they are gone", place)
+        raise _departure(pinned, "they are gone", f"{prefix}events {stream.size + 1} to {mark.events}")
+    if stream.name in blocks.log.erased and mark.events <= stream.pruned.events:
+        if mark.events == stream.size and (mark.head, mark.rounds) != (blocks.tip.head, blocks.tip.rounds):
+            raise _departure(
+                pinned, "they were erased, with another head", f"{prefix}events 1 to {mark.events}"
+            )
+        return
     if archive and mark.events < stream.pruned.events:
         stream = archive.stream(stream.name)
     if mark.events < stream.pruned.events:
@@ -254,15 +261,17 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
         raise InputError(
             f"{prefix}the checkpoint of {to_text(pinned.made)} ends at round {mark.rounds:,}, and rounds "
             f"1 to {stream.pruned.rounds:,} were pruned, so nothing here shows that the log extends it. "
-            "Check it with `saol verify --archive`, or use a later checkpoint.",
+            "Verify it with ",
+            Option("archive"),
+            ", or use a later checkpoint.",
             code="pruned",
         )
     place = f"{prefix}events 1 to {mark.events} (rounds 1 to {mark.rounds})"
     rounds = StreamHistory(stream.blocks, mark.events).round_count
     if stream.head_after(mark.events) != mark.head or rounds != mark.rounds:
-        raise _departure(pinned, f"{place} are not as they were", place)
+        raise _departure(pinned, "they are not as they were", place)
     if commits_digest(stream, mark.events) != mark.times:
-        raise _departure(pinned, f"{place} have other commit times than they had", place)
+        raise _departure(pinned, "they have other commit times than they had", place)
     is_at_cut = mark.events == stream.pruned.events
     last = stream.pruned.committed if is_at_cut else stream.committed_at(mark.events)
     _require_made_after(pinned, last, f"{prefix}event {mark.events}")

@@ -1,8 +1,9 @@
 """What a log holds, from the ends of its streams alone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 from typing import Any
 
@@ -20,6 +21,9 @@ from saol_es.model.zones import parse_zone
 from saol_es.storage.sealed import REJECTED
 
 _ALWAYS_SHOWN = ("problem", "loss", "meta", "learner", "seed", "revision", "format")
+_SHOWN_IF_ANY = (
+    *("series", "expired", "untaught", "corrected_late", "late_outcomes", "erased_streams", "pruned_rounds"),
+)
 
 
 @frozen(kw_only=True)
@@ -36,16 +40,22 @@ class Status(Displayed):
 
     Attributes:
         rounds, events, streams, corrections: How many the log has.
+        series: How many named series its streams have, counted in each.
         pending: Rounds that await their outcomes.
         head, state: The hashes of the history, and of all that has been learned.
         undecided: Rounds for which there was nothing to decide from.
+        expired: Rounds that the rule stopped waiting for, as too many others were pending.
+        untaught: Outcomes that the rule set aside as wild, and so taught it nothing.
+        corrected_late: Corrections that came after their outcome was learned. A change with `relearn` takes
+            them in. These three are counted in format 3 only.
         parked, rejected: Outcomes that await their decisions, and records that were set aside.
         late_outcomes: Outcomes that came apart from their decisions.
         mean_lag, longest_lag: How many rounds were decided while such an outcome was awaited. Events that
             were written in format 1 are not counted here, though an audit counts them.
         timing: When outcomes are learned from, in words.
         timezone: The log's zone, if it was given one.
-        pruned_rounds, pruned_through: How many rounds were pruned, and the latest time among them.
+        erased_streams: Those of the streams that were erased.
+        pruned_rounds, pruned_through: How many rounds were pruned or erased, and the latest time among them.
         last_commit: When an event was last added.
         settings, changes: The settings in force, and each change that led to them.
         roles: The columns from which a source's outcomes, times and so on are taken.
@@ -60,9 +70,13 @@ class Status(Displayed):
     head: str
     state: str
     streams: int
+    series: int
     events: int
     corrections: int
     undecided: int
+    expired: int
+    untaught: int
+    corrected_late: int
     parked: int
     rejected: int
     late_outcomes: int
@@ -70,6 +84,7 @@ class Status(Displayed):
     longest_lag: int | None
     timing: str | None
     timezone: str | None
+    erased_streams: int
     pruned_rounds: int
     pruned_through: datetime | None
     last_commit: datetime | None
@@ -86,19 +101,33 @@ class Status(Displayed):
             if name in _ALWAYS_SHOWN or (value != usual[name] and name != "assumes_timing")
         }
         facts = fields_of(self, "changes") | {
-            "late_outcomes": self.late_outcomes or None,
+            **{name: getattr(self, name) or None for name in _SHOWN_IF_ANY},
             "mean_lag": None if self.mean_lag is None else f"{self.mean_lag:,.1f} rounds",
             "longest_lag": None if self.longest_lag is None else f"{self.longest_lag:,} rounds",
-            "pruned_rounds": self.pruned_rounds or None,
             "settings": listed(chosen),
             "roles": listed(self.roles) or None,
         }
-        changes: dict[str, list[object]] = {
-            "time": [change.time for change in self.changes],
-            "from": [listed({name: old for name, (old, _) in one.changed.items()}) for one in self.changes],
-            "to": [listed({name: new for name, (_, new) in one.changed.items()}) for one in self.changes],
+        return View("Status", facts, {"changes of settings": changes_table(self.changes)})
+
+
+def past_changes(history: History) -> tuple[PastChange, ...]:
+    clock = parse_zone(history.zone)
+    return tuple(
+        PastChange(
+            time=to_datetime(new.committed).astimezone(clock), changed=differences(old.settings, new.settings)
+        )
+        for old, new in pairwise(history.eras)
+    )
+
+
+def changes_table(changes: Sequence[PastChange]) -> Table:
+    return Table(
+        {
+            "time": [change.time for change in changes],
+            "from": [listed({name: old for name, (old, _) in one.changed.items()}) for one in changes],
+            "to": [listed({name: new for name, (_, new) in one.changed.items()}) for one in changes],
         }
-        return View("Status", facts, {"changes of settings": Table(changes)})
+    )
 
 
 def status(log: Log) -> Status:
@@ -128,9 +157,13 @@ def status(log: Log) -> Status:
             head=history.head(),
             state=history.state(),
             streams=len(tips),
+            series=sum(
+                len(history.names(name).keys() - {0.0}) for name in history.tips() if history.settings.series
+            ),
             events=sum(tip.events for tip in tips),
             corrections=sum(tip.corrections for tip in tips),
             undecided=sum(tip.undecided for tip in tips),
+            **history.counts()._asdict(),
             parked=history.parked_count(),
             rejected=history.store.count_notes(REJECTED),
             late_outcomes=sum(map(_late_outcomes, tips)),
@@ -138,17 +171,12 @@ def status(log: Log) -> Status:
             longest_lag=max(tip.longest_lag for tip in tips) if lagged else None,
             timing=_timing(history, tips) if tips else None,
             timezone=zone,
+            erased_streams=len(history.erased),
             pruned_rounds=sum(tip.rounds for tip in cuts),
             pruned_through=latest([tip.latest_time for tip in cuts]),
             last_commit=latest([tip.committed for tip in tips]),
             settings=history.settings,
-            changes=tuple(
-                PastChange(
-                    time=to_datetime(era.committed).astimezone(clock),
-                    changed=differences(earlier.settings, era.settings),
-                )
-                for earlier, era in zip(history.eras, history.eras[1:], strict=False)
-            ),
+            changes=past_changes(history),
             roles={role: name for role, name in history.roles.items() if role != "assumed"},
         )
 

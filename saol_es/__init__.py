@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from saol_es.replay.checkpoint import Checkpoint as Checkpoint
     from saol_es.replay.checkpoint import checkpoint as checkpoint
     from saol_es.replay.copying.backup import backup as backup
+    from saol_es.replay.copying.erase import Erasure as Erasure
+    from saol_es.replay.copying.erase import erase as erase
     from saol_es.replay.copying.event_files import Import as Import
     from saol_es.replay.copying.event_files import import_events as import_events
     from saol_es.replay.copying.prune import Pruning as Pruning
@@ -76,6 +78,7 @@ _HOMES = {
     "Checkpoint": "replay.checkpoint",
     "Comparator": "replay.audit.results",
     "Decision": "writing.live.decision",
+    "Erasure": "replay.copying.erase",
     "Events": "model.events",
     "Explanation": "replay.explain.results",
     "Export": "replay.export",
@@ -101,6 +104,7 @@ _HOMES = {
     "change": "ledger",
     "check_learner": "reducer",
     "checkpoint": "replay.checkpoint",
+    "erase": "replay.copying.erase",
     "explain": "replay.explain",
     "export": "replay.export",
     "export_table": "replay.export",

@@ -3,6 +3,7 @@
 Where a block ends depends on the events alone. Where a chunk ends depends on the commits, so chunks
 are merged as they pile up, and no hash sees them. A block stores and hashes only the fields that its
 header does not omit. Format 1 is the case with a shorter header and tip, which omits the same three always.
+In format 3 a block is hashed as a chain of spans, so that its first spans can be pruned and the rest checked.
 """
 
 import hashlib
@@ -10,15 +11,17 @@ import struct
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgpack
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import (
     ABSENT,
+    DECIDED,
     DUE,
     FOREIGN,
     ISSUED,
@@ -32,15 +35,17 @@ from saol_es.model.events import (
     Floats,
     Ints,
     Layout,
+    id_starts,
 )
 from saol_es.storage.store import NO_POSITION, Row
 
 # Block b takes positions from b * BLOCK_EVENTS. A chunk is stored at the position of its last event.
 BLOCK_EVENTS = 4096
 _BLOCK_BYTES = 1 << 20
-# Pruning takes whole blocks, so a block ends once it spans a year, provided that it has this many events.
+# A block of format 2 can only be pruned whole, so it ends once it covers a year and has this many events.
 LEAST_EVENTS_OF_A_YEAR = 256
 _YEAR = 366 * 86_400e6
+_FORTNIGHT = 14 * 86_400e6
 _COMMIT = struct.Struct("<qq")
 # Making a packer costs more than packing an envelope. It holds the GIL, so threads can share it.
 _pack = msgpack.Packer().pack
@@ -51,7 +56,7 @@ _NOT_IN_FORMAT_1 = 1 << ISSUED | 1 << KNOWN | 1 << DUE
 _OPTIONAL = KIND_AND_ROUND | 1 << TIME | _NOT_IN_FORMAT_1 | 1 << FOREIGN
 # A short stream stores these before it needs them. Else its first late outcome would start a second block.
 _IN_SHORT_STREAMS = KIND_AND_ROUND | 1 << TIME | 1 << DUE
-_FORMAT_1_HEADER, _FORMAT_1_TIP = 7, 10
+_FORMAT_1_HEADER, _FORMAT_2_HEADER, _FORMAT_1_TIP = 7, 10, 10
 
 
 class Tip(NamedTuple):
@@ -98,25 +103,34 @@ class Header(NamedTuple):
     era: int = 0
     era_hash: bytes = b""
     omitted: int = _NOT_IN_FORMAT_1
+    # The rest is since format 3. Where a block's first events were pruned, `skipped` counts them, and the
+    # counts and the previous hash above are those at the cut.
+    has_spans: bool = False
+    skipped: int = 0
 
     @property
     def is_format_1(self) -> bool:
         return not self.era_hash
 
     def as_stored(self) -> tuple[object, ...]:
-        return self if self.era_hash else self[:_FORMAT_1_HEADER]
+        return self if self.has_spans else self[: _FORMAT_2_HEADER if self.era_hash else _FORMAT_1_HEADER]
+
+    def as_hashed(self) -> tuple[object, ...]:
+        """What every span of the block shares, which pruning cannot change."""
+        shared = self.stream, self.number, self.columns, self.labels, self.era, self.era_hash, self.omitted
+        return shared if self.has_spans else self.as_stored()
 
     def capacity(self, width: int) -> int:
         """The most events that the block holds, given the width of its records in memory."""
-        return capacity(width - self.omitted.bit_count())
+        return capacity(width - self.omitted.bit_count()) - self.skipped
 
     def last_time(self, records: Floats) -> float:
         """Given the block's first records, the latest time that it takes once it has enough events."""
-        return float("inf") if self.is_format_1 else float(records[0, TIME]) + _YEAR
+        return float("inf") if self.is_format_1 or self.has_spans else float(records[0, TIME]) + _YEAR
 
     def position(self, count: int) -> int:
         """Where a chunk is stored that ends with the block's first `count` events."""
-        return self.number * BLOCK_EVENTS + count - 1
+        return self.number * BLOCK_EVENTS + self.skipped + count - 1
 
     def stored(self, records: Floats) -> Floats:
         """The records as they are stored and hashed."""
@@ -138,7 +152,7 @@ class Block:
     # In the layout of the block's own era.
     events: Events
     tip: Tip
-    # For each commit, how many of the block's events it left there, and when.
+    # For each commit, how many of the block's events it left there, pruned ones included, and when.
     packed_commits: bytes
     chunks: int
     hasher: "Hasher"
@@ -148,7 +162,9 @@ class Block:
         return len(self.events) == self.header.capacity(self.events.records.shape[1])
 
     def commits(self) -> Ints:
-        return unpack_commits(self.packed_commits)
+        """For each commit that added to `events`, how many of them it left there, and when."""
+        commits = unpack_commits(self.packed_commits) - [self.header.skipped, 0]
+        return commits[commits[:, 0] > 0]
 
     def head_after(self, count: int) -> bytes:
         """The stream's head as it was after the first `count` events of this block."""
@@ -156,25 +172,73 @@ class Block:
             return self.tip.head
         return Hasher(self.header).add(self.events.slice(0, count))
 
+    def last_span_start(self, row: int) -> int:
+        """The last row up to that one at which the block can be cut, or 0."""
+        if not self.header.has_spans:
+            return 0
+        return max(_span_starts(self.events.records[: row + 1, TIME : ISSUED + 1], -np.inf)[0], default=0)
+
+    def after(self, count: int) -> "Block":
+        """The block without its first `count` events, which must end a span. Its hash is the same."""
+        header, opened = self.header, int((self.events.records[:count, KIND] <= DECIDED).sum())
+        header = header._replace(
+            events_before=header.events_before + count,
+            rounds_before=header.rounds_before + opened,
+            previous=self.head_after(count),
+            skipped=header.skipped + count,
+        )
+        return evolve(self, header=header, events=self.events.slice(count, len(self.events)))
+
 
 class Hasher:
-    """The running hash of one block."""
+    """The running hash of one block. Before format 3, a block is one span."""
 
-    __slots__ = ("_header", "_ids", "_records")
+    __slots__ = ("_head", "_header", "_ids", "_records", "_shared", "_span_end", "_times")
 
     def __init__(self, header: Header) -> None:
-        self._header = header
-        self._records = hashlib.sha256(_pack(header.as_stored()))
-        self._ids = hashlib.sha256()
+        self._header, self._shared = header, hashlib.sha256(_pack(header.as_hashed()))
+        self._head, self._span_end = header.previous if header.has_spans else b"", -np.inf
+        # Where the stored records have their times and issue times.
+        self._times = slice(*(at - (header.omitted % (1 << at)).bit_count() for at in (TIME, ISSUED + 1)))
+        self._start_span()
+
+    def _start_span(self) -> None:
+        self._records, self._ids = self._shared.copy(), hashlib.sha256()
+        self._records.update(self._head)
 
     def add(self, events: Events) -> bytes:
         """Take in more events, and return the stream's head after them."""
         return self.add_stored(self._header.stored(events.records), events.id_bytes())
 
     def add_stored(self, stored: Floats, id_bytes: bytes) -> bytes:
-        self._records.update(stored.data)
-        self._ids.update(id_bytes)
-        return hashlib.sha256(self._records.digest() + self._ids.digest()).digest()
+        times = stored[:, self._times]
+        if not (self._header.has_spans and np.count_nonzero(times >= self._span_end)):
+            return self._extend_span(stored, id_bytes)
+        starts, self._span_end = _span_starts(times, self._span_end)
+        cuts = [0, *starts, len(stored)]
+        offsets = cuts if len(id_bytes) == len(stored) else id_starts(id_bytes)[cuts].tolist()
+        for span, ((start, first), (stop, last)) in enumerate(pairwise(zip(cuts, offsets, strict=True))):
+            if span:
+                self._start_span()
+            self._extend_span(stored[start:stop], id_bytes[first:last])
+        return self._head
+
+    def _extend_span(self, stored: Floats, id_bytes: bytes) -> bytes:
+        if len(stored):
+            self._records.update(stored.data)
+            self._ids.update(id_bytes)
+            self._head = hashlib.sha256(self._records.digest() + self._ids.digest()).digest()
+        return self._head
+
+
+def _span_starts(times: Floats, end: float) -> tuple[list[int], float]:
+    """The rows that reach a later fortnight than any before, given where the latest ends; and the new end.
+
+    An event counts at the earlier of its time and its issue, which are the columns of `times`.
+    """
+    moments = np.fmin(times[:, 0], times[:, -1])
+    ends = np.fmax.accumulate(np.append(end, (np.floor(moments / _FORTNIGHT) + 1) * _FORTNIGHT))
+    return np.flatnonzero(ends[1:] > ends[:-1]).tolist(), float(ends[-1])
 
 
 def capacity(stored_width: int) -> int:
@@ -239,12 +303,21 @@ def pack_chunk(
 ) -> tuple[int, bytes, bytes | memoryview]:
     """The row that holds `events`, which end at `tip`. Pass their `stored` records if they are at hand."""
     count = len(events)
-    starts_block = tip.position % BLOCK_EVENTS + 1 == count
+    starts_block = tip.position == header.position(count)
     stored_tip = tip if header.era_hash else tip[:_FORMAT_1_TIP]
-    fields = _pack((stored_tip, count, packed_commits, header.as_stored() if starts_block else None))
+    envelope = pack_envelope(
+        header.stream, stored_tip, count, packed_commits, header if starts_block else None
+    )
     records = (header.stored(events.records) if stored is None else stored).data.cast("B")
     payload = b"".join((records, events.packed_ids)) if events.packed_ids else records
-    return tip.position, checksum(header.stream, fields) + fields, payload
+    return tip.position, envelope, payload
+
+
+def pack_envelope(
+    stream: str, tip: Sequence[object], count: int, commits: bytes, header: Header | None
+) -> bytes:
+    fields = _pack((tip, count, commits, header and header.as_stored()))
+    return checksum(stream, fields) + fields
 
 
 def checksum(stream: str, fields: bytes) -> bytes:
@@ -253,8 +326,8 @@ def checksum(stream: str, fields: bytes) -> bytes:
 
 _TIP_TYPES = [type(default) for default in Tip()]
 _TIP_FORMS = (_TIP_TYPES, _TIP_TYPES[:_FORMAT_1_TIP])
-_HEADER_TYPES = [str, int, int, int, tuple, tuple, bytes, int, bytes, int]
-_HEADER_FORMS = (_HEADER_TYPES, _HEADER_TYPES[:_FORMAT_1_HEADER])
+_HEADER_TYPES = [str, int, int, int, tuple, tuple, bytes, int, bytes, int, bool, int]
+_HEADER_FORMS = (_HEADER_TYPES, _HEADER_TYPES[:_FORMAT_2_HEADER], _HEADER_TYPES[:_FORMAT_1_HEADER])
 _DECODING_FAULTS = (ValueError, TypeError, msgpack.UnpackException)
 
 
@@ -310,9 +383,8 @@ def unpack_block(stream: str, number: int, rows: Sequence[Row], layouts: Sequenc
         width = layout.width(len(header.columns))
         stored, ids = _joined(width - header.omitted.bit_count(), [one.size for one in envelopes], rows)
         size = len(stored)
-        _require(
-            size == tip.position % BLOCK_EVENTS + 1 == tip.events - header.events_before, "part is missing"
-        )
+        is_whole = header.position(size) == tip.position and header.events_before + size == tip.events
+        _require(is_whole, "part is missing")
         hasher = Hasher(header)
         _require(
             hasher.add_stored(stored, ids or bytes(size)) == tip.head, "its events do not match their hash"

@@ -245,13 +245,15 @@ class PostgresStore:
     def frozen(self) -> AbstractContextManager[None]:
         return self._server.frozen()
 
-    def compact(self) -> None:
-        for table in Table:
+    def compact(self) -> bool:
+        for table in (*Table, "notes"):
+            row_size = "length(value)" if table == "notes" else "length(envelope) + length(payload)"
             rows = f"{{log}}.{table}"
-            [(size,)] = self._query(f"SELECT sum(length(envelope) + length(payload)) FROM {rows}")
+            [(size,)] = self._query(f"SELECT sum({row_size}) FROM {rows}")
             if (size or 0) <= _MOST_REWRITTEN_BYTES:
                 self._server.try_once(self._named(f"VACUUM (FULL, SKIP_LOCKED) {rows}"))
             self._server.try_once(self._named(f"VACUUM {rows}"))
+        return False  # The server's own WAL keeps them for a while.
 
     def close(self) -> None:
         # After a cut, an old copy of a commit may still be on its way, and must find the record of it.

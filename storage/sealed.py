@@ -18,8 +18,8 @@ ERAS = (LOG, "eras")
 # The tip of each pruned stream at its cut. What a stream keeps from before that is a note of the kind KEPT.
 PRUNED = (LOG, "pruned")
 KEPT = "kept"
-# Of a stream: texts that its records hold as numbers, and its `Counts`.
-NAMES, COUNTS = "names", "counts"
+# Of a stream: its `Counts`, and when it was erased.
+COUNTS, ERASED = "counts", "erased"
 ROLES = (LOG, "roles")
 TIMEZONE = (LOG, "timezone")
 # Set where the user asked for the revision of the rule, which then never changes by itself.
@@ -30,6 +30,11 @@ REPLAYED = (LOG, "replayed")
 ARCHIVE = ("archive", "")
 # How many events and streams the log held when a writer last closed it.
 LEAST_SIZE = (LOG, "size")
+
+
+def names_kind(stream: str) -> str:
+    """The kind of the notes with the texts that the stream's records hold as numbers."""
+    return f"names/{stream}"
 
 
 def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:

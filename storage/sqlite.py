@@ -183,9 +183,9 @@ class SQLiteStore:
             finally:
                 self._file.database().rollback()
 
-    def compact(self) -> None:
+    def compact(self) -> bool:
         self._query("VACUUM")
-        self._file.empty_wal()
+        return self._file.empty_wal()
 
     def remove_on_close(self) -> None:
         self._file.remove_on_close()

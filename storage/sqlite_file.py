@@ -219,14 +219,15 @@ class SQLiteFile:
             _inherited.add(self._path)
             self._database = None
 
-    def empty_wal(self) -> None:
-        # A reader may hold the WAL, or the disk be full. The WAL then stays, and nothing is lost.
+    def empty_wal(self) -> bool:
+        """A reader may hold the WAL, or the disk be full. It then stays, with nothing lost: return False."""
         with self.turn, suppress(StoreError):
             self.query("PRAGMA busy_timeout = 1000")
             try:
-                self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+                return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
             finally:
                 self.query("PRAGMA busy_timeout = 60000")
+        return False
 
     def _leave_one_file(self) -> None:
         """Fold the WAL into the file, so that a plain copy is whole and opens in a read-only folder."""

@@ -91,8 +91,8 @@ class Store(Protocol):
     def frozen(self) -> AbstractContextManager[None]:
         """Within this context, every read sees the same moment. Keep it short: a writer may have to wait."""
 
-    def compact(self) -> None:
-        """Give back the space of removed rows."""
+    def compact(self) -> bool:
+        """Give back the space of what was removed, and say whether no byte of it can be left."""
 
     def close(self) -> None: ...
 

@@ -112,7 +112,7 @@ class Question:
         extent = stream.extent(self.span) or Span(1, 0)
         span = evolve(self.span, first=extent.first, last=extent.last)
         if self.witnesses is not None:
-            span = Witnessed.among(span, stream.name, self.witnesses)
+            span = Witnessed.among(span, stream, self.witnesses)
         return Selection(stream, span, history, executor)
 
     def answer(self, selection: Selection) -> Answer:

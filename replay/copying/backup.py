@@ -34,13 +34,13 @@ def backup(log: Log, out: Location, *, on_progress: Callable[[float], None] | No
         target.commit(Change({}, {SETTINGS: None}, leftovers, notes=dict.fromkeys(target.notes())))
         total = sum(tip.block + 1 for tip in tips.values())
         copier: Copier = Copier(
-            target, None, on_progress and (lambda: on_progress(copier.blocks_added / total))
+            target, None, on_progress and (lambda: on_progress(copier.blocks_added / max(total, 1)))
         )
         for name, tip in tips.items():
             blocks = history.stream_at(name).blocks
             copier.copy(blocks, tip.block)
             # Sums of blocks that were finished since are harmless: the copy makes them anew before use.
-            if tip.block or blocks[0].is_full:
+            if tip.block or blocks.pruned.events or blocks[0].is_full:
                 copier.copy_cache(blocks, Table.SUMS, 0, LAST_POSITION)
                 copier.copy_cache(blocks, Table.ID_HASHES, 0, tip.block)
         copier.commit()

@@ -6,16 +6,20 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from saol_es.history import Era, History, StreamHistory, Tip, record_creation
 from saol_es.history.blocks import Blocks
-from saol_es.history.kept import PrunedStart, pruned_start
+from saol_es.history.kept import PrunedStart, format_of, pruned_start
+from saol_es.history.tree import positions_touching
 from saol_es.model.errors import InputError
+from saol_es.model.events import concatenate
 from saol_es.replay.outputs import draft_of, keep_private, sync_folder
 from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.codec import Block, pack_chunk, positions
-from saol_es.storage.sealed import BEGUN, ERAS, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
+from saol_es.storage.sealed import BEGUN, ERAS, ERASED, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
 from saol_es.storage.sqlite import SQLiteStore
-from saol_es.storage.store import NO_POSITION, Change, Put, Store, Table, rows_between
+from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store, Table, rows_between
 
 if TYPE_CHECKING:
     from saol_es.ledger import Ledger
@@ -36,7 +40,8 @@ class Copier:
         self.store, self._log, self._on_commit = store, log, on_commit
         self._notes = {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS, PRUNED)}
         self._tips, self._cuts = (dict(log.tips()), dict(log.pruned)) if log else ({}, {})
-        self._change, self._bytes = Change(), 0
+        # What the next commit will do, to which a caller may add notes.
+        self.change, self._bytes, self._has_cuts = Change(), 0, False
         # The stream that is being added to, which holds the sums that are not committed yet.
         self._blocks: Blocks | None = None
         # Its last block, unless that is full. A block gets its sums once it is full or has a successor.
@@ -49,7 +54,7 @@ class Copier:
 
     def stored(self, stream: str) -> StreamHistory:
         """The stream as the log has it, once all that was added to it is committed."""
-        if stream in self._change.expected_tips:
+        if stream in self.change.expected_tips:
             self.commit()
         assert self._log is not None
         return self._log.stream_at(stream, self.tip(stream))
@@ -57,13 +62,14 @@ class Copier:
     def copy(self, source: Blocks, last: int) -> None:
         """Add what the store lacks of another log's stream, up to block `last`, with its snapshots."""
         name = source.name
-        if source.first and not self.tip(name).events:
+        if source.pruned.events and not self.tip(name).events:
             self.lay_pruned_start(name, pruned_start(source))
         held = self.tip(name)
         for number in range(max(held.block, source.first), last + 1):
             if (block := source.as_of_tip(number)).tip.events > held.events:
                 self.add(block)
         self.copy_cache(source, Table.SNAPSHOTS, held.events + 1, self.tip(name).events)
+        self.put()
 
     def copy_cache(self, source: Blocks, table: Table, first: int, last: int) -> None:
         """A damaged row is left behind, since it can be made again."""
@@ -72,27 +78,51 @@ class Copier:
                 self.put((table, source.name, *row))
 
     def lay_pruned_start(self, stream: str, start: PrunedStart) -> None:
-        """Begin a stream with what is left of its pruned blocks, or put that in place of those blocks."""
+        """Begin a stream with what is left of its pruned events, or put that in place of those events.
+
+        It commits nothing, since the rest of a block that was cut must go in the same commit.
+        """
+        change = self.change
         if stream not in self._tips:
-            self._change.expected_tips[stream], self._tips[stream] = NO_POSITION, start.tip
-        self._cuts[stream] = start.tip
-        self._change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
-        self._bytes += len(packed)
-        self.put(*((Table.EVENTS, stream, *row) for row in start.rows))
+            change.expected_tips[stream], self._tips[stream] = NO_POSITION, start.tip
+        self._cuts[stream], self._has_cuts = start.tip, True
+        change.format = max(change.format, format_of(start.kept))
+        change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
+        if start.erased:
+            change.notes[ERASED, stream] = pack_note((ERASED, stream), start.erased)
+        change.puts += ((Table.EVENTS, stream, *row) for row in start.rows)
+        self._bytes += len(packed) + sum(len(payload) for *_, payload in start.rows)
+
+    def cut(self, blocks: Blocks, start: PrunedStart, rest: Block | None = None) -> None:
+        """Delete a stream's events and caches up to a cut. `rest` is what stays of a block that it splits."""
+        name, is_whole = blocks.name, start.tip.events == blocks.tip.events
+        last = rest.header.number if rest else start.tip.block
+        if last == blocks.last:  # Only this block may be growing.
+            self.change.expected_tips[name] = blocks.tip.position
+        first = 0 if start.erased else min(blocks.first, last)
+        self.remove(Table.EVENTS, name, positions(first)[0], positions(last)[1])
+        self.remove(Table.SNAPSHOTS, name, 0, LAST_POSITION if is_whole else start.tip.events)
+        self.remove(Table.ID_HASHES, name, 0, last)
+        for sums in [(0, LAST_POSITION)] if is_whole else positions_touching(last + 1):
+            self.remove(Table.SUMS, name, *sums)
+        self.lay_pruned_start(name, start)
+        self.put(*[_as_put(rest)] if rest else ())
 
     def add(self, block: Block) -> None:
         """Add the block that follows the stream's end, or a longer form of its last one."""
         name, number = block.header.stream, block.header.number
         held = self.tip(name)
-        if self._log:
-            self._add_sums(block)
-        self._change.expected_tips.setdefault(name, held.position)
         if held.block == number:
+            # One of the two may have been pruned further into the block, and the store keeps its own start.
+            ours = self.stored(name).blocks.as_of_tip(number)
+            later = block.events.slice(held.events - block.header.events_before, len(block.events))
+            block = evolve(block, header=ours.header, events=concatenate([ours.events, later]))
             self.remove(Table.EVENTS, name, *positions(number))
+        if self._log and not block.header.skipped:
+            self._add_sums(block)
+        self.change.expected_tips.setdefault(name, held.position)
         self._tips[name], self.blocks_added = block.tip, self.blocks_added + 1
-        self.put(
-            (Table.EVENTS, name, *pack_chunk(block.header, block.tip, block.events, block.packed_commits))
-        )
+        self.put(_as_put(block))
 
     def _add_sums(self, block: Block) -> None:
         from saol_es.writing.commit.journal import add_caches  # Loads numba, which a backup never needs.
@@ -103,34 +133,41 @@ class Copier:
             self._unsummed = [blocks[blocks.last]] if blocks.first <= blocks.last < number else []
         due = [*self._unsummed, block]
         self._unsummed = [] if block.is_full else [due.pop()]
-        add_caches(self._change, self._blocks, due)
+        add_caches(self.change, self._blocks, due)
 
     def remove(self, table: Table, stream: str, first: int, last: int) -> None:
-        self._change.removals.append((table, stream, first, last))
+        self.change.removals.append((table, stream, first, last))
 
     def put(self, *rows: Put) -> None:
         """The rows go in one commit, with all that came before them."""
-        self._change.puts += rows
+        self.change.puts += rows
         self._bytes += sum(len(envelope) + len(payload) for *_, envelope, payload in rows)
         if self._bytes >= BYTES_PER_COMMIT:
             self.commit()
 
     def commit(self) -> None:
-        change = self._change
-        if not change.puts:
+        change = self.change
+        if not (change.puts or change.notes):
             return
-        change.expected_notes = dict(self._notes)
-        if has_cuts := bool(change.notes):
+        change.expected_notes |= self._notes
+        if has_cuts := self._has_cuts:
             change.notes[PRUNED] = self._notes[PRUNED] = pack_note(PRUNED, sorted(self._cuts.items()))
-            change.format = 2
-        if self.store.shared:
+        if self.store.shared and change.puts:
             change.notes[BEGUN] = pack_note(BEGUN, True)
         self.store.commit(change)
-        self._change, self._bytes = Change(), 0
+        self.change, self._bytes, self._has_cuts = Change(), 0, False
         if self._log and has_cuts:
             self._log = History(self.store)
         if self._on_commit:
             self._on_commit()
+
+
+def _as_put(block: Block) -> Put:
+    return (
+        Table.EVENTS,
+        block.header.stream,
+        *pack_chunk(block.header, block.tip, block.events, block.packed_commits),
+    )
 
 
 def log_in(store: Store) -> History | None:

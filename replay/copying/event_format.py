@@ -7,14 +7,15 @@ file carries the log's own hash chain. A summary is the first line, or the Parqu
 import base64
 import json
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import msgpack
 import numpy as np
 import pyarrow as pa
 
 from saol_es.history import History, StreamHistory, Tip
+from saol_es.history.blocks import Blocks
 from saol_es.history.kept import pruned_start
 from saol_es.model.errors import InputError
 from saol_es.model.events import (
@@ -26,9 +27,11 @@ from saol_es.model.events import (
     KIND,
     KIND_NAMES,
     KNOWN,
+    OFFSET,
     OUTCOME,
     PROPENSITY,
     ROUND,
+    SERIES,
     TIME,
     Floats,
     Layout,
@@ -36,20 +39,20 @@ from saol_es.model.events import (
 from saol_es.replay.export.arrow_columns import MOMENT, ids, listed, moments, named, numbers, whole_numbers
 from saol_es.replay.export.table_files import gathered, table_writer
 from saol_es.replay.export.table_text import json_lines
-from saol_es.storage.codec import Block
-from saol_es.storage.sealed import portable_notes, unpack_note
+from saol_es.storage.codec import Block, unpack_commits
+from saol_es.storage.sealed import COUNTS, portable_notes, read_note, unpack_note
 
 KEY = "saol_events"
-# Of these files, whatever the format of the log. Version 1 has no eras, commit times or pruned start.
-VERSION = 2
+# Of these files, whatever the format of the log. Version 1 has no eras, commit times or pruned start, and
+# version 2 no series, offsets, names or counts.
+VERSION = 3
 MOMENTS = {"time": TIME, "issued": ISSUED, "known": KNOWN, "due": DUE}
 NUMBERS = {"decision": DECISION, "foreign": FOREIGN, "outcome": OUTCOME}
-# The kind of the rows that lead a pruned stream. They hold, in base 64, what it keeps from before the cut.
-PRUNED_KIND = "pruned"
+EXTRAS = {"series": SERIES, "offset": OFFSET}
 SCHEMA = pa.schema(
     {"stream": pa.string(), "kind": pa.string(), "round": pa.int64(), "id": pa.string()}
     | dict.fromkeys(MOMENTS, MOMENT)
-    | dict.fromkeys((*NUMBERS, "propensity"), pa.float64())
+    | dict.fromkeys((*NUMBERS, "propensity", *EXTRAS), pa.float64())
     | dict.fromkeys(("context", "feedback", "quantiles", "expert_quantiles"), pa.list_(pa.float64()))
     | dict.fromkeys(("columns", "labels"), pa.list_(pa.string()))
     | {
@@ -61,6 +64,17 @@ SCHEMA = pa.schema(
     }
 )
 _LETTERS_PER_ROW = 1 << 20
+
+
+class Preface(NamedTuple):
+    """What a stream has beside its events. Rows that lead the stream hold it, packed and in base 64."""
+
+    names: Sequence[tuple[float, str]] = ()
+    # The rest is of a pruned stream: the fields of its `PrunedStart`, and its counts.
+    start: Sequence[Any] = ()
+    counts: Sequence[int] | None = None
+    # Of a block that was cut: the events that it lost, the fields that it omits, and its commits until then.
+    split: tuple[int, int, bytes] | None = None
 
 
 def lists_of(layout: Layout, records: Floats) -> dict[str, Floats]:
@@ -75,7 +89,13 @@ def lists_of(layout: Layout, records: Floats) -> dict[str, Floats]:
 
 
 def numbers_of(layout: Layout) -> dict[str, int]:
-    return NUMBERS | {"propensity": PROPENSITY} if layout.is_paired else NUMBERS
+    return (
+        NUMBERS | {"propensity": PROPENSITY}
+        if layout.is_paired
+        else NUMBERS | EXTRAS
+        if layout.is_extended
+        else NUMBERS
+    )
 
 
 def summary_checksum(fields: dict[str, Any]) -> int:
@@ -93,7 +113,9 @@ def write_events(
     """Write every stream, or the one named, and return the number of events."""
     if format == "csv":
         raise InputError("events do not fit in a CSV file. Write them as .jsonl or .parquet.")
-    tips = {name: history.tips()[name] for name in history.stream_names(stream)}
+    tips = history.tips()
+    if stream is not None:
+        tips = {stream: tips[stream]} if history.stream(stream).size else {}
     total = sum(tip.events - history.pruned.get(name, Tip()).events for name, tip in tips.items())
     summary = {
         KEY: VERSION,
@@ -102,6 +124,7 @@ def write_events(
         "notes": {
             name[1]: unpack_note(name, packed) for name, packed in portable_notes(history.store).items()
         },
+        "shared": history.was_shared,
         "events": total,
         "head": history.era.combined({name: tip.head for name, tip in tips.items()}),
     }
@@ -124,18 +147,29 @@ def write_events(
 
 def _batches(stream: StreamHistory) -> Iterator[pa.RecordBatch]:
     blocks = stream.blocks
-    if blocks.first:
-        rows, _, kept = pruned_start(blocks)
-        letters = base64.b64encode(zlib.compress(msgpack.packb([rows, kept]), 1)).decode()
+    if (preface := _preface(blocks)) != Preface():
+        letters = base64.b64encode(zlib.compress(msgpack.packb(preface._asdict()), 1)).decode()
         for start in range(0, len(letters), _LETTERS_PER_ROW):
             row = {
                 "stream": stream.name,
-                "kind": PRUNED_KIND,
+                "kind": "preface",
                 "kept": letters[start : start + _LETTERS_PER_ROW],
             }
+            if blocks.first > blocks.last and start + _LETTERS_PER_ROW >= len(letters):
+                row["head"] = blocks.tip.head.hex()
             yield pa.RecordBatch.from_pylist([row], SCHEMA)
     for block in map(blocks.as_of_tip, range(blocks.first, blocks.last + 1)):
         yield _as_table(blocks.log.layouts[block.header.era], block)
+
+
+def _preface(blocks: Blocks) -> Preface:
+    names, split = tuple(sorted(blocks.log.names(blocks.name).items())), None
+    if not blocks.pruned.events:
+        return Preface(names)
+    if blocks.first <= blocks.last and (header := blocks[blocks.first].header).skipped:
+        commits = unpack_commits(blocks[blocks.first].packed_commits)
+        split = header.skipped, header.omitted, commits[commits[:, 0] <= header.skipped].tobytes()
+    return Preface(names, pruned_start(blocks), read_note(blocks.store, (COUNTS, blocks.name)), split)
 
 
 def _as_table(layout: Layout, block: Block) -> pa.RecordBatch:
@@ -150,7 +184,7 @@ def _as_table(layout: Layout, block: Block) -> pa.RecordBatch:
         )
 
     firsts = {"columns": events.columns, "labels": events.labels or None, "era": header.era or None}
-    lasts = {"head": block.tip.head.hex(), "checksum": zlib.crc32(block.packed_commits)}
+    lasts = {"head": block.tip.head.hex(), "checksum": zlib.crc32(commits.tobytes())}
     columns = {
         "stream": pa.repeat(header.stream, size),
         "kind": named(records[:, KIND], KIND_NAMES),

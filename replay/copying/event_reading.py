@@ -26,9 +26,9 @@ from saol_es.model.settings import Settings
 from saol_es.replay.copying.event_format import (
     KEY,
     MOMENTS,
-    PRUNED_KIND,
     SCHEMA,
     VERSION,
+    Preface,
     lists_of,
     numbers_of,
     summary_checksum,
@@ -45,8 +45,11 @@ _MALFORMED = (
 
 
 class FileBlock(NamedTuple):
-    block: Block
-    # Of a pruned stream's first block in the file: what comes before it.
+    stream: str
+    # None for a stream that has no events left.
+    block: Block | None
+    # These come with a stream's first block in the file.
+    preface: Preface
     start: PrunedStart | None
 
 
@@ -88,6 +91,7 @@ class EventFile:
         notes = summary["notes"] if self._version > 1 else {"roles": summary["roles"]}
         self.notes = {(LOG, key): value for key, value in notes.items() if value and is_portable((LOG, key))}
         self.events, self.head = int(summary["events"]), str(summary["head"])
+        self.was_shared = bool(summary.get("shared"))
         Roles(**notes.get("roles") or {})
 
     def _line(self) -> bytes:
@@ -99,15 +103,18 @@ class EventFile:
         stream, tip, columns, events, rows = None, Tip(), tuple[str, ...](), 0, 0
         try:
             for table in self._block_tables():
-                [name], start = table["stream"].unique().to_pylist(), None
+                [name], preface, start = table["stream"].unique().to_pylist(), Preface(), None
                 if name != stream:
-                    start, tip, columns = _stream_start(name, table)
-                block = self._block(name, tip, columns, table.slice(len(table) - table["kept"].null_count))
-                if block.tip.head.hex() != table["head"][-1].as_py() or (name != stream and name in heads):
+                    preface, start = _stream_start(name, table)
+                    tip, columns = (start.tip, start.kept[2]) if start else (Tip(), ())
+                block, own = None, table.slice(len(table) - table["kept"].null_count)
+                if len(own):
+                    block = self._block(name, tip, columns, own, preface.split)
+                    tip, columns = block.tip, block.header.columns
+                if tip.head.hex() != table["head"][-1].as_py() or (name != stream and name in heads):
                     raise self._refusal(f"{self._place(rows, len(table))} do not match their hash")
-                yield FileBlock(block, start)
-                stream, tip, columns, heads[name] = name, block.tip, block.header.columns, block.tip.head
-                events, rows = events + len(block.events), rows + len(table)
+                yield FileBlock(name, block, preface, start)
+                stream, heads[name], events, rows = name, tip.head, events + len(own), rows + len(table)
         except InputError:
             raise
         except _MALFORMED as error:
@@ -119,12 +126,21 @@ class EventFile:
         if self.eras[-1].combined(heads) != self.head:
             raise self._refusal("its streams do not add up to the head that it names")
 
-    def _block(self, stream: str, tip: Tip, columns: tuple[str, ...], table: pa.RecordBatch) -> Block:
+    def _block(
+        self,
+        stream: str,
+        tip: Tip,
+        columns: tuple[str, ...],
+        table: pa.RecordBatch,
+        split: tuple[int, int, bytes] | None,
+    ) -> Block:
         """The block that these rows make, in a stream that has that tip and those columns."""
         era = self.eras[table["era"][0].as_py() or 0]
         layout = era.settings.layout
         events = _as_events(layout, table)
         header, tip = next_block(stream, tip, columns, self.eras[0].hash, era, events)
+        skipped, omitted, earlier_commits = split or (0, header.omitted, b"")
+        header = header._replace(skipped=skipped, omitted=omitted)
         fitting = events.records[: header.capacity(events.records.shape[1])]
         added, hasher = tallied(fitting, tip.rounds, header.omitted, layout.is_paired), Hasher(header)
         if added.events < len(events):
@@ -132,7 +148,9 @@ class EventFile:
         # Version 1 has no commit times.
         commits = _commits(table) if self._version > 1 else np.array([[len(events), time.time_ns() // 1000]])
         tip = advanced(tip, header, added, hasher.add(events), int(commits[-1, 1]), b"")
-        return Block(header, events, tip, commits.tobytes(), 1, hasher)
+        return Block(
+            header, events, tip, earlier_commits + np.add(commits, [skipped, 0]).tobytes(), 1, hasher
+        )
 
     def _place(self, passed: int, count: int) -> str:
         unit, first = ("rows", passed + 1) if self._is_parquet else ("lines", passed + 2)
@@ -173,16 +191,19 @@ class EventFile:
             yield pa.json.read_json(pa.BufferReader(lines), whole, parsing)
 
 
-def _stream_start(stream: str, table: pa.RecordBatch) -> tuple[PrunedStart | None, Tip, tuple[str, ...]]:
-    """From a stream's first rows: what was pruned of it, and its tip and columns after that."""
-    if table["kept"].null_count == len(table):
-        return None, Tip(), ()
-    letters = table["kept"].filter(pc.equal(table["kind"], PRUNED_KIND)).to_pylist()
-    rows, kept = msgpack.unpackb(zlib.decompress(base64.b64decode("".join(letters))), use_list=False)
-    last = open_envelope(stream, *rows[-1][:2])
-    if not last.header or any(unpack_pruned_row(stream, row) is None for row in rows):
+def _stream_start(stream: str, table: pa.RecordBatch) -> tuple[Preface, PrunedStart | None]:
+    """From a stream's first rows: its preface, and what is left of its pruned events."""
+    if not (letters := "".join(table["kept"].drop_null().to_pylist())):
+        return Preface(), None
+    fields = msgpack.unpackb(zlib.decompress(base64.b64decode(letters)), use_list=False)
+    if isinstance(fields, tuple):  # Version 2 has only the rows and the note.
+        fields = {"start": (fields[0], open_envelope(stream, *fields[0][-1][:2]).tip, fields[1], None)}
+    if not (preface := Preface(**fields)).start:
+        return preface, None
+    rows, tip, kept, erased = preface.start
+    if any(unpack_pruned_row(stream, row) is None for row in rows):
         raise ValueError("what is kept of the pruned events is damaged")
-    return PrunedStart(rows, last.tip, kept), last.tip, last.header.columns
+    return preface, PrunedStart(rows, Tip(*tip), kept, erased)
 
 
 def _commits(table: pa.RecordBatch) -> Ints:

@@ -1,4 +1,4 @@
-"""Deleting a log's oldest blocks, with no change to its head, its state or any later decision."""
+"""Deleting a log's old events, with no change to its head or its state."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,29 +11,37 @@ from attrs import evolve, frozen
 
 from saol_es.display import Displayed, View, fields_of
 from saol_es.history import History, Span, StreamHistory, Tip, reading, record_change
-from saol_es.history.alignment import joined, union
-from saol_es.history.blocks import commit_times
 from saol_es.history.cursor import Cursor
-from saol_es.history.ids import pack_hashes
-from saol_es.history.kept import Kept, PrunedStart, kept_note, read_kept
+from saol_es.history.kept import PrunedStart, kept_note
 from saol_es.history.snapshots import pack_snapshot
-from saol_es.history.stream import is_among
-from saol_es.history.tree import positions_touching
 from saol_es.ledger import Ledger
-from saol_es.model.errors import ConflictError, InputError
-from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Events
+from saol_es.model.errors import ConflictError, InputError, StaleWriteError
 from saol_es.model.options import Option
+from saol_es.model.times import DAY
 from saol_es.model.zones import Zone
 from saol_es.replay.copying.copier import Copier, adopt_settings, exclusive_store, log_in
+from saol_es.replay.copying.cutting import blank, closed, forget_notes, latest_cut
 from saol_es.replay.ranges import parse_span, zone_of
 from saol_es.replay.verify.archives import mismatch
 from saol_es.storage import MEMORY, Location, is_server
-from saol_es.storage.codec import pack_chunk
-from saol_es.storage.sealed import ARCHIVE, pack_note, pack_pruned_row, portable_notes
-from saol_es.storage.store import Change, Put, Row, Table
+from saol_es.storage.sealed import (
+    ARCHIVE,
+    COUNTS,
+    PARKED,
+    checked_notes,
+    names_kind,
+    pack_note,
+    portable_notes,
+    unpack_note,
+)
+from saol_es.storage.store import Change, Store
 from saol_es.writing.changes import announcement
 from saol_es.writing.commit.creation import is_due_a_revision
-from saol_es.writing.names import ROUNDS_OF_ABSENCE
+
+# A stream that ended this long before the time loses what it has learned too.
+_MONTH = 28 * DAY
+# Other writers may add to a stream while it is being cut. Small commits seldom lose to them.
+_STREAMS_PER_SHARED_COMMIT, _ATTEMPTS = 64, 10
 
 
 @frozen(kw_only=True)
@@ -43,7 +51,8 @@ class Pruning(Displayed):
     Attributes:
         events, rounds: How many were deleted by this call.
         streams: How many streams they were in.
-        older_events_kept: Events from before the time that stay, because they share a block with later ones.
+        rejects: How many records that had been set aside were deleted.
+        older_events_kept: Earlier events that stay, as they await outcomes or lie among later ones.
         archive: The log that now holds the deleted events, if any.
         head: The log's head, which is as it was, unless there is a notice.
         notice: What to tell the user if the log first made the move to a newer rule that it was due.
@@ -52,19 +61,20 @@ class Pruning(Displayed):
     ...     _ = ledger.decide({"a": 1.0}, time="2020-01-01")
     ...     done = saol_es.prune(ledger, "2021-01-01")
     >>> done.events, done.older_events_kept
-    (0, 1)
+    (1, 0)
     """
 
     events: int
     rounds: int
     streams: int
+    rejects: int
     older_events_kept: int
     archive: str | None
     head: str
     notice: str | None = None
 
     def view(self) -> View:
-        why = "Only whole blocks are pruned, and never a stream's newest rounds, so some older events stay."
+        why = "Some older events stay, because they await their outcomes or lie among later ones."
         notes = [why] * bool(self.older_events_kept) + ([self.notice] if self.notice else [])
         return View("Pruned", fields_of(self, "notice"), notes=notes)
 
@@ -78,7 +88,7 @@ def prune(
     wait: float = 10.0,
     on_progress: Callable[[float], object] | None = None,
 ) -> Pruning:
-    """Delete each stream's leading blocks whose events all lie before a time, and free their space.
+    """Delete the events and rejects from before a time, and free their space.
 
     Args:
         log: A path, a URL or an open ledger.
@@ -94,7 +104,7 @@ def prune(
     >>> with saol_es.open("load.saol") as ledger:
     ...     _ = ledger.ingest(pa.table({"time": hours, "y": np.ones(9000), "a": np.ones(9000)}))
     >>> saol_es.prune("load.saol", "2020-07-01", archive="old.saol").rounds
-    4096
+    4368
     """
     with reading(log) as history:  # Opening for writing would make a log that is not there.
         moment = parse_span(before, None, zone_of(history, timezone)).earliest
@@ -104,34 +114,91 @@ def prune(
         )
     with exclusive_store(log, wait) as store:
         notice = _move_if_due(History(store), moment, archive, wait)
-        history = History(store)
-        pruner, events, rounds, streams, older_kept = Copier(store, history), 0, 0, 0, 0
-        with _opened_archive(history, archive, wait) as archiver:
-            for passed, stream in enumerate(map(history.stream, history.tips()), 1):
-                cut, rows, awaited, older = _survey(stream, moment)
-                if rows:
-                    _cut(stream, cut, rows, awaited, pruner, archiver)
-                elif archiver and cut.events and archiver.tip(stream.name).events:
-                    _archive(stream, cut, archiver)  # Late outcomes may have come since the last pruning.
-                events, rounds = (
-                    events + cut.events - stream.pruned.events,
-                    rounds + cut.rounds - stream.pruned.rounds,
-                )
-                streams, older_kept = streams + bool(rows), older_kept + older
-                if on_progress:
-                    on_progress(passed / len(history.tips()))
-            pruner.commit()
-        if events:
-            store.compact()
+        earlier = History(store).pruned
+        with _opened_archive(History(store), archive, wait) as archiver:
+            older_kept = _prune_streams(store, moment, archiver, on_progress)
+            rejects = _prune_notes(history := History(store), moment, archiver)
+        store.compact()
+        cuts = [(earlier.get(name, Tip()), cut) for name, cut in history.pruned.items()]
         return Pruning(
-            events=events,
-            rounds=rounds,
-            streams=streams,
+            events=sum(new.events - old.events for old, new in cuts),
+            rounds=sum(new.rounds - old.rounds for old, new in cuts),
+            streams=sum(new.events > old.events for old, new in cuts),
+            rejects=rejects,
             older_events_kept=older_kept,
             archive=archiver.store.name if archiver else None,
             head=history.head(),
             notice=notice,
         )
+
+
+def _prune_streams(
+    store: Store,
+    moment: float,
+    archiver: Copier | None,
+    on_progress: Callable[[float], object] | None,
+    attempts: int = _ATTEMPTS,
+) -> int:
+    """Return how many older events stay."""
+    history, older_kept = History(store), 0
+    pruner, names = Copier(store, history), [name for name in history.tips() if name not in history.erased]
+    try:
+        for passed, name in enumerate(names, 1):
+            stream = history.stream_at(name, history.read_tips([name])[name])
+            older_kept += _prune_stream(stream, moment, pruner, archiver)
+            if passed == len(names) or (store.shared and not passed % _STREAMS_PER_SHARED_COMMIT):
+                pruner.commit()
+            if on_progress:
+                on_progress(passed / len(names))
+    except StaleWriteError:
+        if attempts == 1:
+            raise
+        return _prune_streams(store, moment, archiver, on_progress, attempts - 1)
+    return older_kept
+
+
+def _prune_stream(stream: StreamHistory, moment: float, pruner: Copier, archiver: Copier | None) -> int:
+    """Cut a stream in one commit, which short streams share, once the archive has its events."""
+    blocks, cut = stream.blocks, latest_cut(stream, moment)
+    tip, rows, kept, is_new = cut.tip, cut.rows, cut.kept, cut.tip.events > stream.pruned.events
+    is_whole, end = tip.events == stream.size, tip.latest_time if tip.latest_time > -np.inf else tip.committed
+    forgets = is_whole and end < moment - _MONTH and not (archiver or (not is_new and kept.is_final))
+    if is_new and not forgets:
+        states = (cursor := Cursor(stream)).states_at(tip.events, blocks.log.eras)
+        kept = evolve(kept, states=states, is_final=bool(archiver))
+        if archiver:
+            _archive(stream, tip, archiver, cursor)
+    elif archiver and tip.events and archiver.tip(stream.name).events:
+        _archive(stream, tip, archiver)  # Late outcomes may have come since the last pruning.
+    if forgets:
+        kept = blank(blocks, kept.columns, kept.labels)
+        forget_notes(pruner.change, blocks.store, stream.name)
+    if is_new or forgets:
+        if is_whole:
+            last, tip = closed(stream, rows[-1] if rows else blocks.pruned_row(blocks.last)[0])
+            rows = [*rows[:-1], last]
+        pruner.cut(blocks, PrunedStart(rows, tip, kept_note(blocks.log, tip.events, kept)), cut.rest)
+    return cut.older_events + len(kept.awaited)
+
+
+def _prune_notes(log: History, moment: float, archiver: Copier | None) -> int:
+    """Delete the rejects and the parked outcomes from before the moment, and count the rejects."""
+    change = Change()
+    old = {
+        name: pack_note(name, note)
+        for name, note in log.reject_notes().items()
+        if note.set_aside < moment or (note.time is not None and note.time < moment)
+    }
+    if archiver:
+        archiver.store.commit(Change(notes=dict(old)))
+    for name, packed in log.store.notes(PARKED).items():
+        # Each begins with its round's id or time.
+        later = [one for one in unpack_note(name, packed) if isinstance(one[0], str) or one[0] >= moment]
+        if (new := pack_note(name, later) if later else None) != packed:
+            change.expected_notes[name], change.notes[name] = packed, new
+    change.notes |= dict.fromkeys(old)
+    log.store.commit(change)
+    return len(old)
 
 
 @contextmanager
@@ -156,7 +223,8 @@ def _opened_archive(log: History, location: Location | None, wait: float) -> Ite
 
 def _move_if_due(log: History, moment: float, archive: Location | None, wait: float) -> str | None:
     """If the next event would move the log to a newer rule, move now, so that it learns from every event."""
-    if not (is_due_a_revision(log) and any(_survey(log.stream(name), moment)[1] for name in log.tips())):
+    streams = map(log.stream, log.stream_names() if is_due_a_revision(log) else ())
+    if not any(latest_cut(stream, moment).tip.events > stream.pruned.events for stream in streams):
         return None
     revised, change = log.settings.upgraded(), Change()
     # An archive that is refused must leave the log as it was.
@@ -166,63 +234,23 @@ def _move_if_due(log: History, moment: float, archive: Location | None, wait: fl
     return announcement(log.settings, revised)
 
 
-def _survey(stream: StreamHistory, moment: float) -> tuple[Tip, list[Row], Events, int]:
-    """Read, and so check, the blocks that can go.
-
-    Return the tip after them, their rows once pruned, the decisions that still await their outcomes then,
-    and how many events from before the moment must stay.
-    """
-    blocks, layout, cut = stream.blocks, stream.settings.layout, stream.pruned
-    rows: list[Row] = []
-    decisions, settled, older = [read_kept(blocks).awaited] if cut.events else [], [np.empty(0)], 0
-    for block, _, _ in stream.parts():
-        times = block.events.records[:, TIME]
-        is_older = np.where(np.isnan(times), commit_times(block), times) < moment
-        # Whether a column leaves is decided from the latest rounds, so those always stay.
-        if older or not is_older.all() or stream.round_count - block.tip.rounds < ROUNDS_OF_ABSENCE:
-            older += int(is_older.sum())
-            if is_older.all():
-                continue
-            break
-        events, cut = blocks.events_of(block), block.tip
-        position, envelope, _ = pack_chunk(block.header, cut, block.events, block.packed_commits)
-        rows.append(pack_pruned_row(stream.name, position, envelope, pack_hashes(events)))
-        kinds = events.records[:, KIND]
-        settled.append(events.records[kinds == OBSERVED, ROUND])
-        opened = np.flatnonzero((kinds == DECIDED) & ~np.isin(events.records[:, ROUND], settled[-1]))
-        if len(opened):
-            decisions.append(events.take(opened))
-    numbers = np.sort(np.concatenate(settled))
-    awaited = [part.take(np.flatnonzero(~is_among(part.records[:, ROUND], numbers))) for part in decisions]
-    awaited = [part for part in awaited if len(part)]
-    return cut, rows, joined(layout, awaited, union(part.columns for part in awaited), ()), older
-
-
-def _cut(
-    stream: StreamHistory, cut: Tip, rows: list[Row], awaited: Events, pruner: Copier, archiver: Copier | None
-) -> None:
-    """Prune a stream in one commit, which short streams share, once the archive has its events."""
-    name, log, cursor = stream.name, stream.blocks.log, Cursor(stream)
-    states = cursor.states_at(cut.events, log.eras)
-    kept = Kept(states, cursor.columns, cursor.labels, evolve(awaited, labels=cursor.labels))
-    if archiver:
-        _archive(stream, cut, archiver, pack_snapshot(name, cut.events, cut.head, states[cut.era]))
-    pruner.remove(Table.SNAPSHOTS, name, 0, cut.events)
-    pruner.remove(Table.ID_HASHES, name, 0, cut.block)
-    for first, last in positions_touching(cut.block + 1):
-        pruner.remove(Table.SUMS, name, first, last)
-    pruner.lay_pruned_start(name, PrunedStart(rows, cut, kept_note(log, cut.events, kept)))
-
-
-def _archive(stream: StreamHistory, cut: Tip, archiver: Copier, *snapshots: Put) -> None:
+def _archive(stream: StreamHistory, cut: Tip, archiver: Copier, at_cut: Cursor | None = None) -> None:
     """Make the events durable as far as the last that belongs to a round before the cut.
 
     That may be a late outcome or a correction, without which the archive's audits would be wrong.
     """
+    name, blocks, held = stream.name, stream.blocks, archiver.stored(stream.name)
     # What an interrupted run left there is about to be the only copy, so it is read back.
-    for _ in archiver.stored(stream.name).parts(stream.pruned.events, cut.events):
+    for _ in held.parts(stream.pruned.events, cut.events):
         pass
-    last = stream.last_event_of(Span(last=cut.rounds))
-    archiver.copy(stream.blocks, stream.blocks.number_with_event(last) if last > cut.events else cut.block)
-    archiver.put(*snapshots)
+    last = max(cut.events, stream.last_event_of(Span(last=cut.rounds)))
+    if last > max(held.size, stream.pruned.events):
+        archiver.change.notes |= checked_notes(blocks.store, names_kind(name))
+        archiver.copy(blocks, blocks.number_with_event(last))
+        if any(counts := Cursor(stream).seek(archiver.tip(name).events).counts) or archiver.store.note(
+            COUNTS, name
+        ):
+            archiver.change.notes[COUNTS, name] = pack_note((COUNTS, name), counts)
+    if at_cut:
+        archiver.put(pack_snapshot(name, cut.events, cut.head, at_cut.state.to_bytes()))
     archiver.commit()

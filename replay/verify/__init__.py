@@ -6,20 +6,29 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from saol_es.display import Displayed, Table, View, fields_of
 from saol_es.display.table import text_of
-from saol_es.history import History, Log, reading
+from saol_es.history import History, Log, Tip, reading
 from saol_es.model.errors import DamagedCacheWarning, InputError
 from saol_es.model.options import Option, Phrase
 from saol_es.model.times import to_datetime
-from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
+from saol_es.replay.checkpoint import (
+    Checkpoint,
+    kept_streams,
+    read_checkpoint,
+    read_checkpoints,
+    require_extends,
+)
+from saol_es.replay.status import PastChange, changes_table, past_changes
 from saol_es.replay.verify.archives import check_archive
 from saol_es.replay.verify.growth import growth
 from saol_es.replay.verify.heads import log_with_head
+from saol_es.replay.verify.omissions import omissions
 from saol_es.replay.verify.stretches import replay_all
 from saol_es.storage import Location
 from saol_es.storage.sealed import checked_notes
@@ -31,8 +40,17 @@ _WARNINGS: dict[str, str | Phrase] = {
     "pruned_events": ("Pruned events were not checked. Pass ", Option("archive"), " to check them."),
     "unarchived_events": "The archive lacks late outcomes or corrections of pruned rounds, so its audits "
     "miss them. Run the same `saol prune` again.",
-    "due_in_other_zones": "Some outcomes were learned by the days of another zone than the log's. Unless its "
-    "zone was changed, decisions learned from them sooner or later than the settings say.",
+    "due_in_other_zones": "Some events went by the days of another zone than the log's. Unless that zone or "
+    "its rules were changed, decisions learned from outcomes sooner or later than the settings say.",
+    "unchecked_checkpoints": (
+        "Some checkpoints end in pruned events. Pass ",
+        Option("archive"),
+        " to check them whole.",
+    ),
+    "erased": "Nothing can be checked of an erased stream but its head and its length.",
+    "gaps": "Gaps are times that are missing from regular ones. Rounds may have been left out there.",
+    "long_pending": "Long pending rounds are in no score. Their outcomes may have been withheld.",
+    "changes": "An audit scores every round by the newest loss, whichever it was decided under.",
 }
 
 
@@ -44,15 +62,23 @@ class Verification(Displayed):
         pruned_events: Those of the `events` that are gone, and so unchecked, unless `archive` is given.
         unarchived_events: Late outcomes and corrections of pruned rounds that `archive` lacks, so that its
             audits miss them. Running the same prune again adds them.
-        due_in_other_zones: Outcomes that were learned at the end of a day or week in another zone than the
-            log's. Its zone was changed since, or else decisions learned sooner than the settings say.
+        due_in_other_zones: Events that went by another zone than the log's. That zone or its rules
+            were changed since, or else decisions learned sooner than the settings say.
+        timezone, timezone_is_pinned: The log's zone, and whether the head covers it, as it does in format 3.
+        changes: Each change of settings, with the old and the new values.
+        erased: A row for each erased stream, with when that was and its counts.
         warnings: Caches that were damaged or missing, which costs only time.
-        head_committed, since: When the log had the head that was given, and when the checkpoint was made.
-        added: The rounds decided since the checkpoint, or else since that head.
+        head_committed, since: When the log had the given head, and when the oldest checkpoint was made.
+        checkpoints, until: How many there are, and when the newest was made.
+        unchecked_checkpoints: Those that end in pruned events of some stream, and were checked in the others.
+        added: The rounds decided since the oldest checkpoint, or else since that head.
         backdated: Those of them with a time earlier than their stream had already reached.
         corrected, settled: The rounds that got another outcome, and the earlier ones that got their first.
-        predated: The rounds with a new event that claims a commit from before the checkpoint.
+        predated: The rounds with a new event that claims a commit from before a checkpoint that lacks it.
         growth: A row for each run of such rounds, with its stream and its times.
+        gaps, missing_times: The 1,000 widest gaps in regular times or issue times of a stream or series, and
+            how many times all the gaps lack. Given a head or `since`, these and the next cover the log.
+        long_pending, long_pending_rounds: The first 1,000 rounds with overdue outcomes, and their number.
 
     >>> with saol_es.open(":memory:") as ledger:
     ...     _ = ledger.decide({"a": 1.0}, time="2024-04-01")
@@ -73,10 +99,17 @@ class Verification(Displayed):
     snapshots: int
     head: str
     state: str
+    timezone: str
+    timezone_is_pinned: bool
+    changes: tuple[PastChange, ...]
+    erased: Table
     warnings: tuple[str, ...]
 
     head_committed: datetime | None = None
     since: datetime | None = None
+    until: datetime | None = None
+    checkpoints: int | None = None
+    unchecked_checkpoints: int | None = None
     added: int | None = None
     backdated: int | None = None
     corrected: int | None = None
@@ -86,23 +119,39 @@ class Verification(Displayed):
     new_streams: int | None = None
     changes_of_settings: int | None = None
     growth: Table | None = None
+    gaps: Table | None = None
+    missing_times: int | None = None
+    long_pending: Table | None = None
+    long_pending_rounds: int | None = None
 
     def view(self) -> View:
         summary = ["ok: every hash holds, and a replay gives every recorded decision."]
         if self.head_committed:
             summary.append(f"The log had that head after its commit of {text_of(self.head_committed)}.")
         if self.since:
-            summary.append(f"The log extends the checkpoint of {text_of(self.since)}, commit times included.")
+            several = f"{self.checkpoints:,} checkpoints, from {text_of(self.since)} to {text_of(self.until)}"
+            which = f"the checkpoint of {text_of(self.since)}" if self.checkpoints == 1 else several
+            summary.append(f"The log extends {which}, commit times included.")
         if self.new_events is not None:
-            grown = f"It has grown by {self.new_events:,} events since."
+            start = "the first" if (self.checkpoints or 0) > 1 else "then"
+            grown = f"It has grown by {self.new_events:,} events since {start}."
             summary.append(grown if self.new_events else "It has gained no event since.")
+        told = "ok", "warnings", "head_committed", "since", "until", "checkpoints", "new_events", "changes"
+        zone = self.timezone if self.timezone_is_pinned else f"{self.timezone} (outside the chain)"
+        found = {
+            "Erased": self.erased,
+            "Gaps": self.gaps,
+            "Long pending": self.long_pending,
+            "Since then": self.growth,
+        }
         return View(
             "Verification",
-            fields_of(self, "ok", "warnings", "head_committed", "since", "new_events"),
-            {"Since then": self.growth},
+            fields_of(self, *told, "timezone_is_pinned") | {"timezone": zone},
+            {"Changes of settings": changes_table(self.changes)}
+            | {title: table and table.without_blank_columns() for title, table in found.items()},
             summary=summary,
             notes=[text for name, text in _WARNINGS.items() if getattr(self, name)],
-            ranked=["Since then"],
+            ranked=list(found),
         )
 
 
@@ -122,7 +171,7 @@ def verify(
     Args:
         log: A path, a URL or an open ledger.
         head: One that the log must have had, now or after any earlier commit.
-        since: A checkpoint, or its file, that the log must extend, commit times included.
+        since: A checkpoint, its file, or a folder of them, which the log must extend, commit times included.
         archive: Where the log's pruned events went. It is verified too, and must be the start of the log.
         executor: Where the work runs. By default it is on this machine's cores.
         on_progress: Called with the share that is done.
@@ -137,7 +186,10 @@ def verify(
         raise InputError(
             f"{head!r} is not a head: that is 64 hexadecimal digits, as `saol status` prints it."
         )
-    pinned = None if since is None else read_checkpoint(since)
+    if since is None or isinstance(since, Checkpoint):
+        pins = [since] if since else []
+    else:
+        pins = read_checkpoints(since) if Path(since).is_dir() else [read_checkpoint(since)]
     with reading(log) as history, nullcontext() if archive is None else reading(archive) as older:
         tips = history.tips()
         checked_notes(history.store)
@@ -146,39 +198,61 @@ def verify(
         if older:
             in_other_zones += verify(older, executor=executor).due_in_other_zones or 0
             unarchived = check_archive(older, history)
-        past = _compared(history, older, head, pinned)
+        past = _compared(history, older, head, pins)
         for message in (messages := tuple(dict.fromkeys(whole.warnings))):
             warnings.warn(message, DamagedCacheWarning, stacklevel=2)
         return Verification(
             rounds=sum(tip.rounds for tip in tips.values()),
             events=sum(tip.events for tip in tips.values()),
-            pruned_events=sum(tip.events for tip in (older or history).pruned.values()) or None,
+            pruned_events=sum(
+                tip.events for name, tip in (older or history).pruned.items() if name not in history.erased
+            )
+            or None,
             unarchived_events=unarchived or None,
             due_in_other_zones=in_other_zones or None,
             streams=len(tips),
             snapshots=whole.snapshots,
             head=history.head(),
             state=history.era.combined(whole.state_digests),
+            timezone=history.zone or "UTC",
+            timezone_is_pinned=history.settings.format > 2
+            and history.settings.timezone == (history.zone or ""),
+            changes=past_changes(history),
+            erased=_erased(history),
             warnings=messages,
             **past,
         )
 
 
+def _erased(history: History) -> Table:
+    ends = ((name, when, history.tips().get(name, Tip())) for name, when in sorted(history.erased.items()))
+    rows = [(name, to_datetime(when), tip.rounds, tip.events) for name, when, tip in ends]
+    return Table.from_rows(("stream", "erased", "rounds", "events"), rows)
+
+
 def _compared(
-    history: History, archive: History | None, head: str | None, pinned: Checkpoint | None
+    history: History, archive: History | None, head: str | None, pins: list[Checkpoint]
 ) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if head is not None:
         then = log_with_head(history, archive, head)
         facts["head_committed"] = to_datetime(then.committed) if then.committed else None
-        if pinned is None:
+        if not pins:
             facts |= growth(history, archive, then.events) | {"predated": None}
             facts["changes_of_settings"] = history.era.number - then.era
-    if pinned is not None:
-        require_extends(history, pinned, archive=archive)
-        facts |= growth(
-            history, archive, {name: mark.events for name, mark in pinned.streams.items()}, pinned.made
-        )
-        facts["since"] = to_datetime(pinned.made)
-        facts["changes_of_settings"] = history.era.number - len(pinned.changes)
-    return facts
+    if pins:
+        first, unchecked = pins[0], 0
+        for pin in pins:
+            # The newest must be checked whole, or a log could be rewritten and then pruned past them all.
+            names = list(pin.streams) if archive or pin is pins[-1] else kept_streams(history, pin)
+            require_extends(history, pin, names, archive)
+            unchecked += len(names) < len(pin.streams)
+        facts |= growth(history, archive, {name: mark.events for name, mark in first.streams.items()}, pins)
+        facts |= {
+            "since": to_datetime(first.made),
+            "until": to_datetime(pins[-1].made),
+            "checkpoints": len(pins),
+        }
+        facts["unchecked_checkpoints"] = unchecked or None
+        facts["changes_of_settings"] = history.era.number - len(first.changes)
+    return facts and facts | omissions(history)

@@ -15,8 +15,8 @@ def check_archive(archive: History, log: History) -> int:
     if cause := mismatch(archive, log, sorted(archive.tips().keys() | log.pruned.keys())):
         raise DamagedLogError(f"{cause}.")
     unarchived = 0
-    for name, cut in log.pruned.items():
-        older, stream = archive.stream_at(name), log.stream_at(name)
+    for name in sorted(log.pruned.keys() - log.erased.keys()):
+        older, stream, cut = archive.stream_at(name), log.stream_at(name), log.pruned[name]
         kept, cursor = read_kept(stream.blocks), Cursor(older)
         states = cursor.states_at(cut.events, log.eras)
         if (kept.states, kept.columns, kept.labels) != (states, cursor.columns, cursor.labels):
@@ -32,7 +32,7 @@ def check_archive(archive: History, log: History) -> int:
 def mismatch(archive: History, log: History, streams: Iterable[str]) -> str | None:
     """Why the archive's settings, or those of its streams, are not the start of the log's."""
     for name in streams:
-        if cause := _mismatch(archive.stream_at(name), log.stream_at(name)):
+        if name not in log.erased and (cause := _mismatch(archive.stream_at(name), log.stream_at(name))):
             return f"{stream_prefix(name)}{archive.name} {cause} {log.name}"
     is_same = archive.eras == log.eras[: len(archive.eras)]
     return None if is_same else f"{archive.name} has had other settings than {log.name}"

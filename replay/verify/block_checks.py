@@ -4,19 +4,21 @@ import numpy as np
 
 from saol_es.history import Tip, stream_prefix
 from saol_es.history.blocks import Blocks
-from saol_es.history.ids import opening_hashes, stored_hashes_of
+from saol_es.history.ids import hashes_through, stored_hashes_of
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import Node, completed_by
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.scores import COUNTS, WILD
-from saol_es.storage.codec import Block, damaged
+from saol_es.storage.codec import BLOCK_EVENTS, Block, damaged
 
 
 def check_block(blocks: Blocks, number: int) -> None:
-    columns = blocks[number - 1].header.columns if number > blocks.first else _check_pruned(blocks)
+    columns = blocks[number - 1].header.columns if number > blocks.first else check_pruned(blocks)
     before, block, log = blocks.tip_before(number), blocks[number], blocks.log
     tip, era = block.tip, log.eras[block.header.era]
     header, start = next_block(blocks.name, before, columns, log.origin, era, block.events)
+    if block.header.skipped:  # Its header was made for an event that has gone.
+        header, start = header._replace(omitted=block.header.omitted, skipped=block.header.skipped), before
     added = tallied(block.events.records, before.rounds, header.omitted, era.settings.layout.is_paired)
     if header != block.header or advanced(start, header, added, tip.head, tip.committed, tip.state) != tip:
         raise damaged(blocks.name, number, "its counts are not those of its events")
@@ -32,15 +34,15 @@ def _has_commits_in_order(block: Block, before: Tip) -> bool:
     return bool(ends_at_tip and (counts[1:] > counts[:-1]).all() and (times[1:] >= times[:-1]).all())
 
 
-def _check_pruned(blocks: Blocks) -> tuple[str, ...]:
+def check_pruned(blocks: Blocks) -> tuple[str, ...]:
     """Check what is left of the pruned blocks, and return the stream's columns after them."""
     tip, columns = Tip(), tuple[str, ...]()
-    for number in range(blocks.first):
-        envelope = blocks.pruned_row(number)[1]
-        if not envelope.header or envelope.header.previous != (tip.head or blocks.log.origin):
+    for number in blocks.stubs:
+        end, _, _, header = blocks.pruned_row(number)[1]
+        if header and not header.skipped and header.previous != (tip.head or blocks.log.origin):
             raise damaged(blocks.name, number, f"it does not follow from block {number - 1}")
-        tip, columns = envelope.tip, envelope.header.columns
-    if tip != blocks.pruned:
+        tip, columns = end, header.columns if header else ()
+    if tip != blocks.pruned and not (blocks.first <= blocks.last and blocks[blocks.first].header.skipped):
         raise damaged(blocks.name, tip.block, "it is not the block at which the stream was pruned")
     return columns
 
@@ -52,7 +54,9 @@ def _check_caches(blocks: Blocks, number: int) -> None:
             raise DamagedLogError(
                 f"{place_name}: an audit sum passes its checksum, but is not the sum of the events."
             )
-    if not np.array_equal(stored_hashes_of(blocks, number), opening_hashes(blocks[number].events)):
+    if not np.array_equal(
+        stored_hashes_of(blocks, number), hashes_through(blocks, blocks[number], BLOCK_EVENTS)
+    ):
         raise DamagedLogError(
             f"{place_name}: the id hashes pass their checksum, but are not those of the events."
         )

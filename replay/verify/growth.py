@@ -1,19 +1,18 @@
 """What a log has gained since an earlier moment, as someone who distrusts its operator would ask."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from saol_es.display import Table
-from saol_es.history import History, StreamHistory, Tip, stream_prefix
+from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import commit_times
-from saol_es.model.errors import InputError
-from saol_es.model.events import CORRECTED, DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Bools, Floats
-from saol_es.model.options import Option
+from saol_es.model.events import CORRECTED, DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Bools, Floats, Ints
 from saol_es.model.times import to_datetime
 from saol_es.model.timing import issue_moments
+from saol_es.replay.checkpoint import Checkpoint
 from saol_es.storage.codec import Block
 
 # The most suspect first.
@@ -25,16 +24,21 @@ _Part = tuple[Tip, Block, int, int]
 
 
 def growth(
-    history: History, archive: History | None, lengths: Mapping[str, int], made: float = -inf
+    history: History, archive: History | None, lengths: Mapping[str, int], pins: Sequence[Checkpoint] = ()
 ) -> dict[str, Any]:
     """Count and list the rounds that each stream has gained or had changed, past that many events.
 
-    `made` is a moment at which the log is known to have held no more.
+    `pins` are checkpoints, oldest first, at which the log is known to have held no more than they do.
     """
     rows: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
+    made = np.array([-inf, *(pin.made for pin in pins)])
     for name in history.tips():
         runs: dict[str, list[Floats]] = {kind: [] for kind in KINDS}
-        for kind, records in _gains(_blocks(history.stream_at(name), archive, lengths.get(name, 0)), made):
+        held = np.maximum.accumulate([pin.streams[name].events if name in pin.streams else 0 for pin in pins])
+        parts = _blocks(
+            history.stream_at(name), None if name in history.erased else archive, lengths.get(name, 0)
+        )
+        for kind, records in _gains(parts, made, held):
             rounds, times = records[:, ROUND], records[:, TIME]
             runs[kind].append(_merged(np.column_stack([rounds, rounds, times, times])))
         for kind, parts in runs.items():
@@ -48,21 +52,14 @@ def growth(
 
 
 def _blocks(stream: StreamHistory, archive: History | None, length: int) -> Iterator[_Part]:
-    if length < (cut := stream.pruned.events):
-        if archive is None:
-            raise InputError(
-                f"{stream_prefix(stream.name)}rounds 1 to {stream.pruned.rounds:,} were pruned, and some "
-                "of them came after that moment. Pass ",
-                Option("archive"),
-                ", or compare with a later one.",
-                code="pruned",
-            )
+    if length < (cut := stream.pruned.events) and archive:
         yield from _blocks(StreamHistory(archive.stream(stream.name).blocks, cut), None, length)
     for block, start, stop in stream.parts(max(length, cut)):
         yield stream.blocks.tip_before(block.header.number), block, start, stop
 
 
-def _gains(parts: Iterator[_Part], made: float) -> Iterator[tuple[str, Floats]]:
+def _gains(parts: Iterator[_Part], made: Floats, held: Ints) -> Iterator[tuple[str, Floats]]:
+    """`held` has the events in each checkpoint, and `made` their times after one for no checkpoint."""
     known_rounds = None
     for before, block, start, stop in parts:
         records = block.events.records[:stop, : ISSUED + 1]
@@ -72,10 +69,11 @@ def _gains(parts: Iterator[_Part], made: float) -> Iterator[tuple[str, Floats]]:
         # Forecasts for several horizons go back and forth in time, but their issue times only advance.
         issues = issue_moments(records)
         frontier = np.fmax.accumulate(np.concatenate([[before.latest_issue], issues]))
+        last_without = held.searchsorted(block.header.events_before + 1 + np.arange(stop))
         chosen: dict[str, Bools] = {
             "added": opens,
             "backdated": opens & (np.fmin(issues, records[:, TIME]) < frontier[:-1]),
-            "predated": commit_times(block)[:stop] < made - _SLACK_MICROSECONDS,
+            "predated": commit_times(block)[:stop] < made[last_without] - _SLACK_MICROSECONDS,
             "corrected": kinds == CORRECTED,
             "settled": (kinds == OBSERVED) & (records[:, ROUND] <= known_rounds),
         }

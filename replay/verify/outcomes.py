@@ -32,6 +32,7 @@ from saol_es.model.events import (
     Ints,
     Layout,
 )
+from saol_es.model.names import is_feature
 from saol_es.reducer.compiler.compiling import compiled
 
 # A summary is a row of these. Quantiles are compared only between events of one layout, since a change of
@@ -68,8 +69,11 @@ def _keyed_fields(
     fields = np.arange(layout.width(len(columns)), dtype=np.float64)
     keyed = np.concatenate([keys(("\0",), layout.header)[0], keys(columns, layout.stride).ravel()])
     shared = [TIME, ISSUED, DECISION, FOREIGN, *[PROPENSITY] * layout.is_paired]
+    features = layout.feedback(fields)[
+        [place for place, name in enumerate(columns) if layout.is_paired and is_feature(name)]
+    ]
     groups = (
-        (shared, layout.context(fields)),
+        (shared, layout.context(fields), features),
         (layout.quantiles(fields), layout.expert_quantiles(fields).ravel()),
     )
     chosen = [np.concatenate(group).astype(np.int64) for group in groups]
@@ -83,6 +87,8 @@ def _summaries(secret: bytes, events: Events, layout: Layout, layout_number: int
             with np.errstate(over="ignore"):  # For when kernels run as Python.
                 _fingerprint(events.records, fields, keys, row)
     core, quantiles = prints.view(np.int64)
+    # A round with no series has the key 0 in one layout and no field in another, and adds nothing in either.
+    core ^= layout.series(events.records).astype(np.int64) * (int.from_bytes(secret[:7]) | 1)
     numbers, kinds = events.records[:, [ROUND, KIND]].astype(np.int64).T
     return np.column_stack(
         [numbers, kinds, np.full(len(events), layout_number), core ^ id_hashes(events), quantiles]

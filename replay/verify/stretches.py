@@ -20,10 +20,11 @@ from saol_es.history.snapshots import snapshot_rows, unpack_snapshot
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Ints
 from saol_es.replay.parallel import EVENTS_PER_TASK, run_tasks, stream_groups
-from saol_es.replay.verify.block_checks import check_block
+from saol_es.replay.verify.block_checks import check_block, check_pruned
 from saol_es.replay.verify.due import DueCheck
 from saol_es.replay.verify.outcomes import NO_SUMMARIES, check_outcomes, summaries_of, unmatched
-from saol_es.storage.sealed import unpack_cache
+from saol_es.replay.verify.texts import UsedTexts
+from saol_es.storage.sealed import TIMEZONE, read_note, unpack_cache
 from saol_es.storage.store import Row, Table
 
 
@@ -43,6 +44,7 @@ class Findings:
     warnings: list[str] = field(factory=list)
     # By stream: the summaries of decisions and outcomes whose other halves may lie in another stretch.
     unmatched: dict[str, list[Ints]] = field(factory=dict)
+    texts: dict[str, UsedTexts] = field(factory=dict)
 
 
 def replay_all(
@@ -60,12 +62,17 @@ def replay_all(
         whole.warnings += part.warnings
         for name, summaries in part.unmatched.items():
             whole.unmatched.setdefault(name, []).extend(summaries)
+        for name, used in part.texts.items():
+            for feature, keys in used.keys.items():
+                whole.texts.setdefault(name, UsedTexts()).keys[feature] |= keys
         if on_progress:
             on_progress(whole.events / max(1, events))
     for name, summaries in whole.unmatched.items():
         stream = history.stream_at(name, tips[name])
         stream.blocks.warn = whole.warnings.append
         check_outcomes(secret, stream, np.concatenate(summaries))
+    for name, used in whole.texts.items():
+        used.require_named(name, history.names(name))
     return whole
 
 
@@ -89,19 +96,25 @@ def _tasks(history: History) -> Iterator[list[_Stretch]]:
 def _check(secret: bytes, log: History, stretches: list[_Stretch]) -> Findings:
     # Freeing one large buffer makes glibc keep smaller ones for reuse, which saves page faults.
     np.empty(16 << 20, np.uint8)
-    findings, due = Findings(), DueCheck(log.zone)
+    findings, due = Findings(), DueCheck(read_note(log.store, TIMEZONE))
     for name, tip, after, through in stretches:
         history, summaries = log.stream_at(name, tip), [NO_SUMMARIES]
         history.blocks.warn = findings.warnings.append
-        cursor = Cursor(history)
+        if after == tip.events:  # No event is left to replay.
+            check_pruned(history.blocks)
+            findings.state_digests[name] = tip.state
+            continue
+        if name in log.erased:
+            raise DamagedLogError(f"{stream_prefix(name)}it is marked as erased, but holds events.")
+        cursor, used = Cursor(history), findings.texts.setdefault(name, UsedTexts())
         cursor.seek(after)
         for row in snapshot_rows(history, after):
             if row[0] > through:
                 _require_within_log(log, name, row, tip)
                 break
-            summaries += _advance(secret, cursor, row[0], due)
+            summaries += _advance(secret, cursor, row[0], due, used)
             findings.snapshots += _check_snapshot(cursor, row)
-        summaries += _advance(secret, cursor, through, due)
+        summaries += _advance(secret, cursor, through, due, used)
         findings.events += through - after
         if any(map(len, summaries)):
             findings.unmatched[name] = [unmatched(np.concatenate(summaries))]
@@ -120,7 +133,7 @@ def _check(secret: bytes, log: History, stretches: list[_Stretch]) -> Findings:
     return findings
 
 
-def _advance(secret: bytes, cursor: Cursor, through: int, due: DueCheck) -> Iterator[Ints]:
+def _advance(secret: bytes, cursor: Cursor, through: int, due: DueCheck, used: UsedTexts) -> Iterator[Ints]:
     history = cursor.history
     for block, start, stop in history.parts(cursor.events, through):
         events = block.events.slice(start, stop)
@@ -128,6 +141,7 @@ def _advance(secret: bytes, cursor: Cursor, through: int, due: DueCheck) -> Iter
         if cursor.events == min(block.tip.events, history.size):
             check_block(history.blocks, block.header.number)
         due.add(cursor.era.settings, history.name, events.records)
+        used.add(cursor.era.settings.layout, events)
         yield summaries_of(secret, history, events, block.header.era)
 
 

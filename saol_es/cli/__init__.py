@@ -18,7 +18,8 @@ from saol_es.model.errors import SaolError
 
 _COMMANDS = (
     *("demo", "backtest", "ingest", "follow", "serve", "status", "audit", "explain", "replay", "report"),
-    *("verify", "checkpoint", "export", "import_", "backup", "change", "prune", "repair", "rejects"),
+    *("verify", "checkpoint", "export", "import_", "backup", "change", "prune", "erase", "repair"),
+    "rejects",
 )
 
 

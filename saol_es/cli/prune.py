@@ -17,7 +17,7 @@ def run(
     wait: Wait = 10,
     json: Json = False,
 ) -> None:
-    """Free the space of old events. The head, the state and later decisions stay the same."""
+    """Delete old events and rejects. The head and the state stay the same."""
     from saol_es.replay.copying.prune import prune
 
     announce_compiling()

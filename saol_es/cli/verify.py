@@ -13,10 +13,10 @@ def run(
     log: Log,
     head: Annotated[str | None, Option(metavar="HASH", help="A head that the log must have had.")] = None,
     since: Annotated[
-        str | None, Option(metavar="CHECKPOINT", help="A checkpoint that the log must extend.")
+        str | None, Option(metavar="PATH", help="A checkpoint to extend, or a folder of them.")
     ] = None,
     archive: Annotated[str | None, Option(metavar="LOG", help="The archive of its pruned events.")] = None,
-    top: Annotated[int, Option(min=1, help="How many runs of new or changed rounds to print.")] = 20,
+    top: Annotated[int, Option(min=1, help="How many rows of each list to print.")] = 20,
     workers: Workers = None,
     cluster: Cluster = None,
     json: Json = False,

@@ -18,7 +18,7 @@ from saol_es.model.events import DECIDED, KIND, WHOLE_ROUND, Events, Floats, rel
 from saol_es.model.scores import Arrivals
 from saol_es.model.times import to_text
 from saol_es.storage import codec
-from saol_es.storage.codec import Block, Envelope, Tip, damaged, stream_prefix
+from saol_es.storage.codec import Block, Envelope, Tip, damaged, stream_prefix, unpack_commits
 from saol_es.storage.sealed import PRUNED, pack_cache, unpack_cache, unpack_pruned_row
 from saol_es.storage.store import Change, Row, Table
 
@@ -32,6 +32,7 @@ class Blocks:
     """A stream's blocks up to `tip`. The last may still grow, so its sums are never taken from a cache.
 
     The blocks before `first` were pruned, and only their envelopes and the hashes of their ids are left.
+    Block `first` may have lost its first events too. Where the whole stream has gone, it is past `last`.
     """
 
     def __init__(self, log: Catalog, name: str, tip: Tip) -> None:
@@ -62,13 +63,19 @@ class Blocks:
         except DamagedLogError:
             self.log.require_current(PRUNED)
             raise
+        ahead_of_cut = block.header.events_before - self.pruned.events
+        if number == self.first and ahead_of_cut < 0 and block.header.has_spans:
+            block = block.after(-ahead_of_cut)  # A writer that had not seen the cut has merged the block.
+        elif block.header.skipped and ahead_of_cut:
+            self.log.require_current(PRUNED)
+            raise damaged(self.name, number, "its start is missing")
         header, earlier, later = block.header, self._recent.get(number - 1), self._recent.get(number + 1)
         era = self.log.eras[header.era]
         era_hash = era.hash if era.number or era.settings.format > 1 else b""
-        if header.era_hash != era_hash or (number == 0 and header.previous != self.log.origin):
+        if header.era_hash != era_hash or (not header.events_before and header.previous != self.log.origin):
             raise damaged(self.name, number, "it was written under other settings")
-        before = earlier.tip if earlier else self.pruned if 0 < number == self.first else None
-        if before and before.head != header.previous:
+        before = earlier.tip if earlier else self.pruned if number == self.first else None
+        if before and before.events and before.head != header.previous:
             raise damaged(self.name, number, f"it does not follow from block {number - 1}")
         if later and later.header.previous != block.tip.head:
             raise damaged(self.name, number, f"block {number + 1} does not follow from it")
@@ -87,6 +94,9 @@ class Blocks:
 
     def pruned_error(self) -> InputError:
         pruned = self.pruned
+        if self.name in self.log.erased:
+            when = to_text(self.log.erased[self.name])
+            return InputError(f'the stream "{self.name}" was erased at {when}.', code="erased")
         until = f", up to {to_text(pruned.latest_time)}," if pruned.latest_time > -np.inf else ""
         return InputError(
             f"{stream_prefix(self.name)}rounds 1 to {pruned.rounds:,}{until} were pruned. Ask about later "
@@ -103,8 +113,15 @@ class Blocks:
             for position, envelope in self.store.envelopes(self.name, codec.positions(number)[0], end):
                 yield codec.open_envelope(self.name, position, envelope)
 
+    @property
+    def stubs(self) -> range:
+        """The pruned blocks of which a row is left. An erased stream has only that of its last."""
+        return range(self.last if self.first > self.last and self.name in self.log.erased else 0, self.first)
+
     def pruned_row(self, number: int) -> tuple[Row, Envelope, bytes]:
         """What is left of a pruned block: its checked row, its envelope and its packed id hashes."""
+        if number < self.stubs.start:
+            raise self.pruned_error()
         rows = self.store.read(Table.EVENTS, self.name, *codec.positions(number))
         if len(rows) != 1 or (hashes := unpack_pruned_row(self.name, rows[0])) is None:
             raise damaged(self.name, number, "what was kept of it when it was pruned is missing or changed")
@@ -118,8 +135,8 @@ class Blocks:
         block = self[number]
         if block.tip.events <= self.tip.events:
             return block
-        size, commits = self.tip.events - block.header.events_before, block.commits()
-        earlier = commits[commits[:, 0] <= size].tobytes()
+        size, commits = self.tip.events - block.header.events_before, unpack_commits(block.packed_commits)
+        earlier = commits[commits[:, 0] <= block.header.skipped + size].tobytes()
         return evolve(block, events=block.events.slice(0, size), tip=self.tip, packed_commits=earlier)
 
     def number_with_event(self, event: int) -> int:
@@ -179,8 +196,8 @@ class Blocks:
         return self._nodes[place]
 
     def _node(self, place: Place) -> Node:
-        if place.blocks.start < self.first:
-            return self.joined(place)
+        if self.pruned.events and place.blocks.start <= self.first:
+            return self.rebuilt(place)  # A stored one may count events from before the cut.
         node = self._stored(Table.SUMS, place.position, Node.from_bytes)
         if node is None and self.log.eras[0].settings.format == 1:
             node = self._stored(Table.SUMS, place.first_release_position, Node.from_first_release)

@@ -17,13 +17,14 @@ from saol_es.storage.sealed import (
     BEGUN,
     COUNTS,
     ERAS,
+    ERASED,
     LEAST_SIZE,
-    NAMES,
     PRUNED,
     REPLAYED,
     ROLES,
     SETTINGS,
     TIMEZONE,
+    names_kind,
     pack_note,
     read_note,
     unpack_note,
@@ -61,8 +62,16 @@ class Catalog:
 
     @cached_property
     def pruned(self) -> dict[str, Tip]:
-        """The streams whose first blocks were pruned, each with its tip as of the last of those."""
+        """The streams whose first events were pruned or erased, each with its tip as of the last of those.
+
+        After a cut inside a block, the tip's position is the last of the block before.
+        """
         return {name: Tip(*tip) for name, tip in self._note(PRUNED) or ()}
+
+    @cached_property
+    def erased(self) -> dict[str, int]:
+        """When each erased stream was erased."""
+        return {name[1]: unpack_note(name, packed) for name, packed in self.store.notes(ERASED).items()}
 
     @cached_property
     def replayed(self) -> dict[str, int]:
@@ -73,6 +82,11 @@ class Catalog:
         """The name of the log's time zone, if it was given one."""
         zone: str | None = self.settings.timezone or read_note(self.store, TIMEZONE)
         return zone
+
+    @property
+    def was_shared(self) -> bool:
+        """Whether several writers could commit at once, to this log or to the one that it is a copy of."""
+        return self.store.shared or self.store.note(*BEGUN) is not None
 
     @property
     def roles(self) -> dict[str, Any]:
@@ -92,9 +106,8 @@ class Catalog:
     def names(self, stream: str) -> dict[float, str]:
         """The texts that the stream's records hold as numbers: the names of its series, or its categories."""
         found: dict[float, str] = {}
-        for name, packed in self.store.notes(NAMES).items():
-            if name[1].partition("/")[2] == stream:
-                found.update(zip(*unpack_note(name, packed), strict=True))
+        for name, packed in self.store.notes(names_kind(stream)).items():
+            found.update(zip(*unpack_note(name, packed), strict=True))
         return found
 
     def counts(self) -> Counts:
@@ -150,7 +163,7 @@ def record_names(change: Change, stream: str, texts: Mapping[float, str]) -> Non
     """Add to a change the texts behind some numbers. Its content names the note, so none is lost."""
     if texts:
         body = list(texts), list(texts.values())
-        name = NAMES, f"{hashlib.sha256(msgpack.packb(body)).hexdigest()[:32]}/{stream}"
+        name = names_kind(stream), hashlib.sha256(msgpack.packb(body)).hexdigest()[:32]
         change.notes[name] = pack_note(name, body)
 
 

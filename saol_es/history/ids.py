@@ -3,10 +3,11 @@
 import numpy as np
 
 from saol_es.history.blocks import Blocks
+from saol_es.history.kept import read_kept
 from saol_es.history.stream import StreamHistory
 from saol_es.model.events import DECIDED, KIND, ROUND, Events, Ints
 from saol_es.reducer.compiler.compiling import compiled, step
-from saol_es.storage.codec import BLOCK_EVENTS
+from saol_es.storage.codec import BLOCK_EVENTS, Block
 from saol_es.storage.store import Table
 
 NO_ID = 0
@@ -46,15 +47,24 @@ def stored_hashes_of(blocks: Blocks, number: int) -> Ints:
     """The hash of the id of each round that a block opens."""
     if number < blocks.first:
         return _unpack_hashes(blocks.pruned_row(number)[2])
-    if number == blocks.last:
+    if number in (blocks.last, blocks.first if blocks.pruned.events else None):
         block = blocks[number]
-        return opening_hashes(block.events.slice(0, blocks.tip.events - block.header.events_before))
+        return hashes_through(blocks, block, blocks.tip.events - block.header.events_before)
     return blocks.cached(Table.ID_HASHES, number, _unpack_hashes, lambda: pack_hashes(blocks[number].events))
 
 
+def hashes_through(blocks: Blocks, block: Block, count: int) -> Ints:
+    """Those of the rounds that the block's first `count` events open, after any that were pruned from it."""
+    hashes = opening_hashes(block.events.slice(0, count))
+    return np.append(_unpack_hashes(read_kept(blocks).id_hashes), hashes) if block.header.skipped else hashes
+
+
 def pack_hashes(events: Events) -> bytes:
+    return packed_hashes(opening_hashes(events))
+
+
+def packed_hashes(hashes: Ints) -> bytes:
     """The count of a block's rounds, then their hashes unless none has an id."""
-    hashes = opening_hashes(events)
     return len(hashes).to_bytes(8, "little") + (hashes.tobytes() if hashes.any() else b"")
 
 
@@ -78,4 +88,6 @@ def round_with_id(history: StreamHistory, round_id: str) -> int | None:
         if round_id in (ids := events.ids()):
             found = int(events.records[ids.index(round_id), ROUND])
             return found if found <= history.round_count else None
+        if blocks[number].header.skipped:
+            raise blocks.pruned_error()
     return None

@@ -1,10 +1,11 @@
 """What a stream keeps of its pruned events, so that it can go on as if it still had them."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from saol_es.history.blocks import Blocks
 from saol_es.history.catalog import Catalog
@@ -13,6 +14,8 @@ from saol_es.model.events import Events, relaid
 from saol_es.storage.codec import Tip, stream_prefix
 from saol_es.storage.sealed import KEPT, PRUNED, read_note
 from saol_es.storage.store import Row
+
+_FORMAT_2_FIELDS = 5
 
 
 @frozen(eq=False)
@@ -24,6 +27,12 @@ class Kept:
     labels: tuple[str, ...]
     # The decisions whose outcomes had not come by then, in the layout of the newest settings.
     awaited: Events
+    # By column, the last round that used it, if that was shortly before the cut.
+    last_uses: Mapping[str, int] = field(factory=dict)
+    # Where the cut is inside a block, the packed hashes of the ids that it lost.
+    id_hashes: bytes = bytes(8)
+    # Whether the state is to stay however old it grows, as it is blank or an archive leads to it.
+    is_final: bool = False
 
 
 class PrunedStart(NamedTuple):
@@ -33,18 +42,31 @@ class PrunedStart(NamedTuple):
     tip: Tip
     # The body of the stream's note of the kind KEPT.
     kept: Any
+    # When the stream was erased, if it was.
+    erased: int | None = None
 
 
 def kept_note(log: Catalog, events: int, kept: Kept) -> tuple[Any, ...]:
     """The body of the note for a cut after that many events."""
     awaited = kept.awaited
     decisions = (log.era.number, awaited.columns, awaited.records.tobytes(), awaited.packed_ids)
-    return events, sorted(kept.states.items()), kept.columns, kept.labels, decisions
+    # A short stream's state is mostly zeros, and would else take more room than the events that went.
+    states = [(era, zlib.compress(state, 1)) for era, state in sorted(kept.states.items())]
+    later = dict(kept.last_uses), kept.id_hashes, kept.is_final
+    return events, states, kept.columns, kept.labels, decisions, *later
+
+
+def format_of(kept_note: Sequence[Any]) -> int:
+    return 2 if len(kept_note) == _FORMAT_2_FIELDS else 3
+
+
+def states_in(kept_note: Sequence[Any]) -> dict[int, bytes]:
+    return {era: zlib.decompress(state) if format_of(kept_note) > 2 else state for era, state in kept_note[1]}
 
 
 def pruned_start(blocks: Blocks) -> PrunedStart:
-    rows = [blocks.pruned_row(number)[0] for number in range(blocks.first)]
-    return PrunedStart(rows, blocks.pruned, _stored_note(blocks))
+    rows = [blocks.pruned_row(number)[0] for number in blocks.stubs]
+    return PrunedStart(rows, blocks.pruned, _stored_note(blocks), blocks.log.erased.get(blocks.name))
 
 
 def _stored_note(blocks: Blocks) -> Any:
@@ -59,8 +81,14 @@ def _stored_note(blocks: Blocks) -> Any:
 
 
 def read_kept(blocks: Blocks) -> Kept:
-    _, states, columns, labels, (era, awaited_columns, packed, packed_ids) = _stored_note(blocks)
+    _, _, columns, labels, (era, awaited_columns, packed, packed_ids), *later = note = _stored_note(blocks)
     layout = blocks.log.layouts[era]
     records = np.frombuffer(packed, "<f8").reshape(-1, layout.width(len(awaited_columns)))
     awaited = Events(relaid(records, layout, blocks.settings.layout), awaited_columns, labels, packed_ids)
-    return Kept(dict(states), columns, labels, awaited)
+    return Kept(states_in(note), columns, labels, awaited, *later)
+
+
+def columns_pruned_after(blocks: Blocks, round_number: int) -> set[str]:
+    """The columns of the pruned rounds after that one, which must lie shortly before the cut."""
+    last_uses = read_kept(blocks).last_uses if max(round_number, 0) < blocks.pruned.rounds else {}
+    return {name for name, last in last_uses.items() if last > round_number}

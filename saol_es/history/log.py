@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from attrs import frozen
 
@@ -33,6 +33,18 @@ class Rejected:
     time: datetime
     reason: str
     text: str
+
+
+class RejectNote(NamedTuple):
+    """A record that was set aside, as it is stored."""
+
+    set_aside: int
+    line: int
+    reason: str
+    text: str
+    # The record's own, where they could be read. Releases 1.0 and 2.0 noted neither.
+    stream: str | None = None
+    time: float | None = None
 
 
 class History(Catalog):
@@ -72,8 +84,15 @@ class History(Catalog):
         return self.stream_at(name, self._tips.get(name, Tip()))
 
     def stream_names(self, name: str | None = None) -> list[str]:
-        """Those of all the streams that have events, or else just this one."""
-        return list(self.tips()) if name is None else [name] if self.stream(name).size else []
+        """Those of all the streams that still have events, or else just this one."""
+        if name is None:
+            return [
+                one for one, tip in self.tips().items() if tip.events > self.pruned.get(one, Tip()).events
+            ]
+        stream = self.stream(name)
+        if stream.size and stream.size == stream.pruned.events:
+            raise stream.pruned_error()
+        return [name] if stream.size else []
 
     def stream_at(self, name: str, tip: Tip | None = None) -> StreamHistory:
         """The stream as far as that tip, or as far as it goes. One that the log lacks is empty."""
@@ -93,8 +112,12 @@ class History(Catalog):
         return sum(len(unpack_note(name, packed)) for name, packed in self.store.notes(PARKED).items())
 
     def rejected(self) -> list[Rejected]:
-        notes = sorted(unpack_note(name, packed) for name, packed in self.store.notes(REJECTED).items())
-        return [Rejected(to_datetime(time), reason, text) for time, _, reason, text in notes]
+        notes = sorted(self.reject_notes().values(), key=lambda note: note[:4])
+        return [Rejected(to_datetime(note.set_aside), note.reason, note.text) for note in notes]
+
+    def reject_notes(self) -> dict[tuple[str, str], RejectNote]:
+        notes = self.store.notes(REJECTED).items()
+        return {name: RejectNote(*unpack_note(name, packed)) for name, packed in notes}
 
 
 @runtime_checkable

@@ -134,4 +134,5 @@ def next_block(
     needed = tallied(events.records[:1], is_paired=layout.is_paired).used_fields
     if columns != events.columns[: len(columns)]:
         tip = tip._replace(departed_columns=tip.departed_columns + len({*columns} - {*events.columns}))
-    return header._replace(era=era.number, era_hash=era.hash, omitted=omitted_after(tip, needed, layout)), tip
+    omitted, has_spans = omitted_after(tip, needed, layout), era.settings.format > 2
+    return header._replace(era=era.number, era_hash=era.hash, omitted=omitted, has_spans=has_spans), tip

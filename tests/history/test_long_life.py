@@ -25,6 +25,7 @@ from saol_es.storage.sqlite import SQLiteStore
 from saol_es.storage.store import Change, Table
 
 TABLE = forecasts(15_000, ids=True, times=True)
+OTHER = forecasts(13_000, seed=1, times=True, streams=1)[8000:]
 
 
 def at_row(row):
@@ -55,7 +56,7 @@ def original(tmp_path_factory):
     table = TABLE.set_column(0, "y", pa.array(outcomes)).append_column("stream", pa.repeat("a", len(TABLE)))
     with saol_es.open(path, delay=2) as ledger:
         ledger.ingest(table.slice(0, 9000), timezone="Europe/Berlin")
-        ledger.ingest(forecasts(5000, seed=1, times=True, streams=1))
+        ledger.ingest(OTHER)
         ledger.observe("r0-7", 48.0, stream="a")
         ledger.change(loss="absolute", delay=5)
         ledger.ingest(table.slice(9000, 10))
@@ -125,7 +126,7 @@ def test_a_log_of_format_1_stays_so_until_it_changes_and_its_old_sums_raise_no_w
     sql(log, "DELETE FROM sums")
     with saol_es.open(log) as ledger, ledger.exclusive() as store:
         old = [
-            np.r_[astuple(node.extent), node.sums.totals[:12], node.sums.experts[:4].ravel()]
+            np.r_[astuple(node.extent)[:4], node.sums.totals[:12], node.sums.experts[:4].ravel()]
             for node in nodes
         ]
         store.commit(
@@ -136,7 +137,7 @@ def test_a_log_of_format_1_stays_so_until_it_changes_and_its_old_sums_raise_no_w
     assert (log.read_bytes(), sql(log, "PRAGMA user_version")) == (before, [(1,)])
     saol_es.change(log, delay=1)
     make_log(log, TABLE.slice(0, 9100))
-    assert (saol_es.verify(log).head, sql(log, "PRAGMA user_version")) == (head_by_the_manual(log), [(2,)])
+    assert (saol_es.verify(log).head, sql(log, "PRAGMA user_version")) == (head_by_the_manual(log), [(3,)])
 
 
 @pytest.mark.parametrize("name", ["forecast_coin-betting_default", "experts_saol_mw"])
@@ -150,15 +151,17 @@ def test_a_long_backtest_stores_no_field_that_it_does_not_use(tmp_path):
     assert sql(log, "SELECT length(payload) FROM events ORDER BY key")[1] == (4096 * 8 * 5,)
 
 
-def test_daily_rounds_fall_into_blocks_of_a_year_however_they_are_written(tmp_path):
+@pytest.mark.parametrize(("settings", "pruned"), [({"format": 2, "revision": 2}, 2 * 367), ({}, 876)])
+def test_daily_rounds_can_be_cut_at_the_same_places_however_they_are_written(tmp_path, settings, pruned):
     days = pa.array(np.datetime64("2020-01-01", "s") + 86_400 * np.arange(1200))
     table = forecasts(1200).append_column("time", days)
     for size in (300, 367, 368, 1200):
-        make_log(tmp_path / "log", table.slice(0, size))
-    assert hashes(tmp_path / "log") == hashes_of(table)
+        make_log(tmp_path / "log", table.slice(0, size), **settings)
+    assert hashes(tmp_path / "log") == hashes_of(table, **settings)
     saol_es.export(tmp_path / "log", tmp_path / "events.parquet", events=True)
     assert saol_es.import_events(tmp_path / "copy", tmp_path / "events.parquet").same_head
-    assert saol_es.prune(tmp_path / "log", "2022-06").rounds == 2 * 367
+    assert saol_es.prune(tmp_path / "log", "2022-06").rounds == pruned
+    assert head_by_the_manual(tmp_path / "log") == hashes(tmp_path / "log")[0]
 
 
 def test_experts_that_left_cost_nothing_and_are_still_found_by_name(tmp_path):
@@ -186,30 +189,30 @@ def test_experts_that_left_cost_nothing_and_are_still_found_by_name(tmp_path):
 def test_pruning_frees_space_and_changes_no_hash_or_later_decision(log, original, tmp_path):
     twin, size, pinned = shutil.copy(original, tmp_path / "twin"), log.stat().st_size, saol_es.checkpoint(log)
     done = saol_es.prune(log, at_row(12_000), archive=tmp_path / "old")
-    assert (done.rounds, done.streams, done.older_events_kept) == (9000 + 4096, 2, 3001 + 904)
+    assert (done.rounds, done.streams, done.older_events_kept) == (11_832 + 3832, 2, 2 * 168 + 2)
     assert log.stat().st_size < size / 1.5
     assert hashes(log) == hashes(twin)
     assert go_on(log) == go_on(twin)
     assert saol_es.verify(log, since=pinned).head == head_by_the_manual(log)
     assert saol_es.verify(log, archive=tmp_path / "old").pruned_events is None
-    assert saol_es.status(log).pruned_through == at_row(8999)
+    assert saol_es.status(log).pruned_through == at_row(11_831)
 
 
 def test_the_archive_audits_its_rounds_with_their_later_corrections_and_is_continued(log, original, tmp_path):
     for row in (5000, 9500):
         saol_es.prune(log, at_row(row), archive=tmp_path / "old")
-    for path, first, last in ((tmp_path / "old", 1, 9000), (log, 9001, 14_000)):
+    for path, first, last in ((tmp_path / "old", 1, 9480), (log, 9481, 14_000)):
         ours, theirs = (saol_es.audit(one, first, last, stream="a") for one in (path, original))
         assert (ours.rounds, ours.loss) == (theirs.rounds, pytest.approx(theirs.loss))
     assert not saol_es.verify(log, archive=tmp_path / "old").warnings
 
 
 def test_pruned_rows_are_repeats_and_questions_about_them_say_so(log):
-    saol_es.prune(log, at_row(9000))
+    saol_es.prune(log, at_row(9001))
     before = hashes(log)
     with saol_es.open(log) as ledger:
         by_id = ledger.ingest(TABLE.slice(100, 5000).append_column("stream", pa.repeat("a", 5000)))
-        by_time = ledger.ingest(forecasts(5000, seed=1, times=True, streams=1))
+        by_time = ledger.ingest(OTHER)
         assert (by_id.repeats, by_time.repeats, hashes(ledger)) == (5000, 5000, before)
         with pytest.raises(InputError, match="pruned"):
             ledger.correct("r0-200", 1.0, stream="a")
@@ -285,7 +288,7 @@ def test_an_archive_that_is_another_file_or_leaves_a_gap_is_refused(log, tmp_pat
             saol_es.prune(log, at_row(9000), archive=archive)
         assert before == (archive.read_bytes() if archive.suffix else saol_es.status(archive))
     saol_es.prune(log, at_row(5000))
-    with pytest.raises(ConflictError, match="does not hold the 4,096 events that were pruned"):
+    with pytest.raises(ConflictError, match="does not hold the 4,776 events that were pruned"):
         saol_es.prune(log, at_row(9000), archive=other)
 
 
@@ -302,7 +305,7 @@ def test_a_server_log_is_pruned_under_an_open_writer_and_a_reader_is_told(log, p
         longer = forecasts(18_000, ids=True, times=True).slice(15_000)
         for each in (ledger, twin):
             each.observe("r0-50", 51.0, stream="a")
-            assert each.ingest(forecasts(5000, seed=1, times=True, streams=1)).repeats == 5000
+            assert each.ingest(OTHER).repeats == 5000
             each.ingest(longer.append_column("stream", pa.repeat("a", 3000)))
             each.decide({"e0": 50.0}, time="2030-01-01", stream="s0")
     assert hashes(url) == hashes(log)

@@ -33,7 +33,7 @@ def observe(log, outcome):
 @pytest.mark.parametrize(
     ("forge", "found"),
     [
-        (lambda: observe("fake", 3.0), "holds events after the first 367 that are not in log"),
+        (lambda: observe("fake", 3.0), "holds events after the first 498 that are not in log"),
         (lambda: observe("fake", 500.0), "has other commit times than log"),
         (lambda: make_log("fake", forecasts(3, streams=1)), 'stream "s0", fake holds events'),
         (lambda: saol_es.change("fake", loss="absolute"), "has had other settings than log"),
@@ -76,7 +76,7 @@ def test_the_archive_vouches_for_the_state_that_was_kept_for_a_later_rule(monkey
     with monkeypatch.context() as patch:
         patch.setattr(cursor, "warm_state", lambda stream, era, events: warm_state(stream, era, events - 1))
         saol_es.prune("log", CUT, archive="old")
-    with pytest.raises(DamagedLogError, match="does not lead to the state after event 367"):
+    with pytest.raises(DamagedLogError, match="does not lead to the state after event 498"):
         saol_es.verify("log", archive="old")
 
 
@@ -95,8 +95,10 @@ def test_late_outcomes_of_pruned_rounds_are_counted_until_the_same_prune_archive
 @pytest.mark.parametrize("is_changed", [False, True])
 def test_later_checkpoints_witness_an_archive_once_it_is_joined_to_its_log(is_changed):
     Path("seen").mkdir()
-    saol_es.checkpoint(make_log("log", ROWS[:200]), "seen/early")
+    saol_es.checkpoint(make_log("log", [row | {"y": None} for row in ROWS[:200]]), "seen/early")
     saol_es.prune(make_log("log", ROWS), CUT, archive="old")
+    with saol_es.open("log") as ledger:
+        ledger.decide({"a": 1.0}, time=DAYS[-1] + timedelta(days=1))
     if is_changed:
         saol_es.change("log", seed=1)
     saol_es.checkpoint("log", "seen/late")
@@ -105,8 +107,8 @@ def test_later_checkpoints_witness_an_archive_once_it_is_joined_to_its_log(is_ch
     saol_es.backup("old", "whole")
     saol_es.export("log", "events.jsonl", events=True)
     assert saol_es.import_events("whole", "events.jsonl").same_head
-    assert saol_es.verify("whole", since="seen/early").added == 500
-    assert saol_es.audit("whole", witnessed="seen").rounds == 699
+    assert saol_es.verify("whole", since="seen/early").added == 501
+    assert saol_es.audit("whole", witnessed="seen").rounds == 199
 
 
 def test_an_old_log_moves_to_the_newer_rule_before_it_is_pruned_and_so_decides_the_same():
@@ -118,6 +120,6 @@ def test_an_old_log_moves_to_the_newer_rule_before_it_is_pruned_and_so_decides_t
         saol_es.prune("log", "2024-07-01", archive=make_log("other", table[:1]))
     assert hashes("log") == before
     done = saol_es.prune("log", "2024-07-01", archive="old")
-    assert (done.rounds, "revision 2" in done.notice) == (4096, True)
+    assert (done.rounds, "revision 3" in done.notice) == (4096, True)
     assert hashes(make_log("log", table)) == hashes(make_log("twin", table))
     assert saol_es.verify("log", archive="old").ok

@@ -44,10 +44,23 @@ def test_outcomes_that_were_due_at_no_end_of_their_day_fail_verify_and_import(tm
     assert not (tmp_path / "copy").exists()
 
 
-def test_a_peek_that_poses_as_many_zones_is_counted(tmp_path, monkeypatch):
+def test_a_peek_that_poses_as_many_zones_is_counted_in_format_2_and_refused_since(tmp_path, monkeypatch):
     forge(monkeypatch, lambda times: times + HOUR)
-    log = make_log(tmp_path / "log", forecasts(48, times=True), together="1d")
+    log = make_log(tmp_path / "log", forecasts(48, times=True), together="1d", format=2, revision=2)
     assert saol_es.verify(log).due_in_other_zones == 46
+    with pytest.raises(DamagedLogError, match="not recorded as due"):
+        saol_es.verify(make_log(tmp_path / "newer", forecasts(48, times=True), together="1d"))
+
+
+def test_a_forged_offset_is_refused_or_counted_where_a_zones_rules_could_have_changed(tmp_path, monkeypatch):
+    table = forecasts(48, times=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("saol_es.model.timing.offsets_at", lambda times, zone: 5.0 * HOUR)
+        for name, zone in (("fixed", "+02:00"), ("named", "Europe/Berlin")):
+            make_log(tmp_path / name, table, timezone=zone)
+    assert saol_es.verify(tmp_path / "named").due_in_other_zones == 48
+    with pytest.raises(DamagedLogError, match="round 1 records another offset"):
+        saol_es.verify(tmp_path / "fixed")
 
 
 def test_a_log_verifies_across_corrections_changes_and_a_new_zone(tmp_path):
@@ -67,7 +80,11 @@ def test_a_log_verifies_across_corrections_changes_and_a_new_zone(tmp_path):
 @pytest.mark.parametrize("timing", TIMINGS)
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "Pacific/Apia", "Africa/Monrovia", "+23:59", "-23:59"])
 def test_what_any_zone_gives_is_accepted_and_no_outcome_may_be_due_before_its_time(timing, zone):
-    random, settings, records = np.random.default_rng(0), Settings(**timing), np.full((3000, OUTCOME), ABSENT)
+    random, settings, records = (
+        np.random.default_rng(0),
+        Settings(**timing, format=2),
+        np.full((3000, OUTCOME), ABSENT),
+    )
     records[:, KIND] = random.choice([WHOLE_ROUND, OBSERVED], 3000)
     records[:, TIME] = times = START + HOUR * random.integers(-60 * 8760, 0, 3000)
     for field in (ISSUED, KNOWN):

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import shutil
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -57,14 +58,20 @@ def test_every_head_that_the_log_had_is_accepted_with_how_far_it_has_grown(tmp_p
         saol_es.verify(log, "0" * 64)
 
 
-def test_a_head_is_found_though_commits_showed_in_another_order_than_their_times(tmp_path, clock):
-    with saol_es.open(log := tmp_path / "log") as ledger:
+def test_where_commits_overlapped_a_head_is_found_or_left_open_but_never_denied(tmp_path, clock, postgres):
+    with saol_es.open(url := postgres.new_log()) as ledger:
         heads = []
-        for day, (stream, second) in enumerate(zip("abcabcab", [1, 4, 5, 2, 6, 6, 3, 6], strict=True)):
+        for day, (stream, second) in enumerate(zip("abcab", [1, 4, 5, 2, 6], strict=True)):
             clock[0] = 1e9 + second
             play(ledger, [day], stream, outcome=None)
             heads.append(saol_es.status(ledger).head)
-    assert [saol_es.verify(log, head).added for head in heads] == [7, 6, 5, 4, 3, 2, 1, 0]
+    saol_es.backup(url, tmp_path / "backup")
+    saol_es.export(url, tmp_path / "events.jsonl", events=True)
+    saol_es.import_events(tmp_path / "imported", tmp_path / "events.jsonl")
+    for log in (url, tmp_path / "backup", tmp_path / "imported"):
+        assert [saol_es.verify(log, heads[at]).added for at in (0, 3, 4)] == [4, 1, 0]
+        with pytest.raises(InputError, match=r"a head cannot settle.* A checkpoint can"):
+            saol_es.verify(log, heads[2])
 
 
 def test_what_came_after_a_checkpoint_is_counted_and_listed(tmp_path, clock):
@@ -99,9 +106,9 @@ def test_what_came_after_a_checkpoint_is_counted_and_listed(tmp_path, clock):
 @pytest.mark.parametrize(
     ("forgery", "found"),
     [
-        ({"outcome": 2.5}, r'stream "b", events 1 to 6 \(rounds 1 to 3\) are not as they were'),
-        ({"days": [0, 1]}, 'stream "b", events 5 to 6 are gone'),
-        ({"days": []}, 'stream "b", events 1 to 6 are gone'),
+        ({"outcome": 2.5}, r'stream "b", events 1 to 6 \(rounds 1 to 3\): .* are not as they were'),
+        ({"days": [0, 1]}, 'stream "b", events 5 to 6: .* are gone'),
+        ({"days": []}, 'stream "b", events 1 to 6: .* are gone'),
         ({"seconds": 7e8}, 'stream "b", events 1 to 6 .* have other commit times'),
         ({"seed": 1}, "it is another log"),
     ],
@@ -195,11 +202,11 @@ def test_a_checkpoint_from_before_a_pruned_part_needs_the_archive_and_a_later_on
     assert saol_es.verify(log, late.head, since=late).added == 4000
     with pytest.raises(InputError, match="were pruned"):
         saol_es.verify(log, since=early)
-    with pytest.raises(DamagedLogError, match="since it was pruned"):
+    with pytest.raises(InputError, match="pruned or erased"):
         saol_es.verify(log, early.head)
     checked = saol_es.verify(log, early.head, since=early, archive=archive)
     assert (listed(checked), checked.pruned_events) == ([("added", "", 101, 13_000)], None)
-    with pytest.raises(DamagedLogError, match="does not hold the 8,192 events"):
+    with pytest.raises(DamagedLogError, match="does not hold the 8,472 events"):
         saol_es.verify(log, archive=make_log(tmp_path / "other", forecasts(9000, seed=1)))
     saol_es.backup(log, tmp_path / "copy")
     assert saol_es.verify(tmp_path / "copy", since=late).warnings == ()
@@ -215,3 +222,68 @@ def test_heads_and_checkpoints_cross_a_change_of_settings(tmp_path):
     assert [saol_es.verify(log, since=pin).added for pin in pins] == [20, 20, 0]
     with pytest.raises(DamagedLogError, match="changes of settings"):
         saol_es.verify(unchanged, since=pins[1])
+
+
+def test_every_checkpoint_of_a_folder_is_checked_and_each_change_is_described(tmp_path, clock):
+    (seen := tmp_path / "seen").mkdir()
+    with saol_es.open(log := tmp_path / "log") as ledger:
+        for days in (range(3), range(3, 40)):
+            play(ledger, days)
+            clock[0] += 3600
+            saol_es.checkpoint(ledger, seen / str(days[0]))
+        saol_es.backup(ledger, fork := tmp_path / "fork")
+        clock[0] -= 1800
+        play(ledger, [40])
+        clock[0] += 3600
+        ledger.change(loss="absolute", timezone="Asia/Tokyo")
+        saol_es.checkpoint(ledger, seen / "last")
+    checked = saol_es.verify(log, since=seen)
+    assert (checked.checkpoints, checked.added, checked.predated, checked.timezone) == (
+        3,
+        38,
+        1,
+        "Asia/Tokyo",
+    )
+    assert checked.changes[0].changed == {"loss": ("square", "absolute"), "timezone": ("", "Asia/Tokyo")}
+    assert "loss=absolute" in str(checked)
+    saol_es.prune(pruned := shutil.copy(log, tmp_path / "pruned"), NEW_YEAR + 30 * DAY)
+    assert saol_es.verify(pruned, since=seen).unchecked_checkpoints == 1
+    with saol_es.open(fork) as ledger:
+        play(ledger, [41])
+    clock[0] -= 60
+    saol_es.checkpoint(fork, seen / "middle")
+    with pytest.raises(DamagedLogError, match="does not extend"):
+        saol_es.verify(log, since=seen)
+
+
+def test_dropped_days_and_withheld_outcomes_are_listed_and_an_honest_log_has_none(tmp_path):
+    with saol_es.open(log := tmp_path / "log") as ledger:
+        play(ledger, range(28), "honest")
+        play(ledger, [28, 29], "honest", outcome=None)
+        play(ledger, [0, 1, 3, 7, 8, 14, 30, 32, 41], "irregular")
+        for month in range(1, 13):
+            ledger.decide({"a": 1.0}, time=f"2024-{month:02}-01", issued="2023-12-01", stream="ahead")
+        saol_es.checkpoint(ledger, pinned := tmp_path / "pinned")
+        assert (saol_es.verify(log, since=pinned).gaps, saol_es.verify(log).gaps) == (saol_es.Table({}), None)
+        for day in sorted(set(range(30)) - {4, 10, 11, 12}):
+            play(ledger, [day], "selective", outcome=None if day == 20 else 2.0)
+    shown = json.loads(saol("verify", log, "--since", tmp_path, "--json").stdout)
+    gaps = [(gap["stream"], gap["after"][:10], gap["missing"]) for gap in shown["gaps"]]
+    assert gaps == [("selective", "2024-01-10", 3), ("selective", "2024-01-04", 1)]
+    assert shown["long_pending"] == [
+        {"stream": "selective", "series": None, "round": 17, "time": "2024-01-21T00:00:00Z"}
+    ]
+    assert (shown["erased"], shown["missing_times"], shown["long_pending_rounds"]) == ([], 4, 1)
+
+
+def test_a_round_whose_outcome_is_in_the_same_checkpoint_is_not_witnessed(tmp_path):
+    tomorrow = datetime.now(UTC) + DAY
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest([{"id": "whole", "time": tomorrow, "y": 1.0, "a": 2.0}])
+        early, fair = (ledger.decide({"a": 1.0}, time=tomorrow + days * DAY) for days in (1, 2))
+        ledger.observe(early, 1.0)
+        saol_es.checkpoint(ledger, tmp_path / "first")
+        ledger.observe(fair, 1.0)
+        saol_es.checkpoint(ledger, tmp_path / "second")
+        found = saol_es.audit(ledger, witnessed=tmp_path)
+    assert (found.rounds, found.unwitnessed) == (1, 2)
