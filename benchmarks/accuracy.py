@@ -195,9 +195,8 @@ def report_against_rivals(title: str, cases: dict[str, Case]) -> None:
     rows: dict[str, Sequence[float | None]] = {}
     for name, case in cases.items():
         ours, rivals = mean_loss(case), [mean_loss(case, meta="none", learner=rival) for rival in RIVALS]
-        others = mean_loss(case, offset=False), mean_loss(case, revision=1)
-        rows[name] = [ours / min(rivals), ours / rivals[0], *(other / min(rivals) for other in others)]
-    headings = ("/ best", "/ average", "no offset/best", "rev. 1 / best")
+        rows[name] = [ours / min(rivals), ours / rivals[0], mean_loss(case, offset=False) / min(rivals)]
+    headings = ("/ best", "/ average", "no offset/best")
     show(f"{title}: mean squared error under real timing", headings, summarised(rows))
 
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pytest
-from forecast_streams import LOSSES, decisions, market, whole_rounds
-from naive_forecast_2 import AVERAGE, Loss, NaiveNet
+from forecast_streams import LOSSES, market, shock, whole_rounds
+from naive_forecast import AVERAGE, Loss, NaiveNet
 
 import saol_es
 from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, OBSERVED, OUTCOME, PLAIN
@@ -46,6 +46,8 @@ def hostile_game(loss, timing, seed, rounds):
             unit = 1.0 if loss.name == "log" else (1.0, 1.0, 0.03, 3.0)[phase]
         forecasts = {name: unit * x for name, x in enumerate((0.15, 0.85, random.uniform(0.1, 0.9)))}
         forecasts = {name: x for name, x in forecasts.items() if random.random() < 0.9} or {2: unit / 2}
+        if phase == 0 and number % 50 == 49:  # An expert whose regrets the net clips.
+            forecasts[3] = 1e-9 if loss.name == "log" else 3 * unit
         wager = net.decide(forecasts, unit * (0.9, 0.1, 0.1, 0.1)[phase])
         rival = forecasts.get(phase % 2, wager.proposed)
         outcome = worst_outcome(loss, wager.decision, rival, [unit * choice for choice in choices])
@@ -64,21 +66,32 @@ def hostile_game(loss, timing, seed, rounds):
 def test_the_theorem_holds_on_every_interval_around_a_hostile_forecaster(options, timing):
     rounds = 3_000 if timing == "at once" else 6_000
     net = hostile_game(loss_of(options), timing, 0, rounds)
-    outcomes, scales, log = net.outcomes, np.r_[0, np.cumsum(net.scales)], logarithm(rounds, 3)
+    outcomes, scales, log = net.outcomes, np.r_[0, np.cumsum(net.scales)], logarithm(rounds, 4)
     assert max(wealth.max() for wealth in net.wealth.values()) > 256
-    ends = np.linspace(0, len(outcomes), 101).astype(int)
+    ends = np.linspace(0, len(outcomes), 41).astype(int)
     first, last = np.meshgrid(ends[:-1], ends[1:], indexing="ij")
     first, last = first[first < last], last[first < last]
     first_epochs = np.array([outcome.first_epoch for outcome in outcomes])[first]
     last_epochs = np.array([outcome.last_epoch for outcome in outcomes])[last - 1]
     epochs, summed_scales = last_epochs - first_epochs + 1, scales[last_epochs + 1] - scales[first_epochs]
+    # Of what an epoch sets aside, only the largest within the run is allowed for, which is stricter than (1).
+    aside = np.zeros((len(net.scales), len(outcomes)))
+    for index, outcome in enumerate(outcomes):
+        aside[outcome.first_epoch, index] = outcome.aside
+    excused = np.array(
+        [aside[:, start:end].max(axis=1).sum() for start, end in zip(first, last, strict=True)]
+    )
     waits = np.array([outcome.waited for outcome in outcomes])
-    for rival in (0, 1, 2, AVERAGE):
+    for rival in (0, 1, 2, 3, AVERAGE):
         regrets = np.array([outcome.regrets.get(rival, 0.0) for outcome in outcomes])
         sums = np.c_[np.zeros(2), np.cumsum([regrets, abs(regrets) * (abs(regrets) + 4 * waits)], axis=1)]
         regret, squares = sums[:, last] - sums[:, first]
-        assert (regret <= 2.5 * np.sqrt(epochs * log * squares) + (2 * log + 24) * summed_scales).all()
-    assert np.cumsum([outcome.to_forecaster for outcome in outcomes]).max() <= (log + 24) * scales[-1]
+        assert (regrets >= [outcome.true_regrets.get(rival, 0.0) for outcome in outcomes]).all()
+        assert (
+            regret <= 2.5 * np.sqrt(epochs * log * squares) + (2 * log + 24) * summed_scales + excused
+        ).all()
+    to_forecaster = np.cumsum([outcome.to_forecaster for outcome in outcomes]).max()
+    assert to_forecaster <= (log + 24) * scales[-1] + aside.max(axis=1).sum()
 
 
 def net_sums(state):
@@ -94,9 +107,10 @@ def test_an_adversary_that_sees_each_decision_cannot_break_the_bound_that_the_re
     records[:, KIND], forecasts = DECIDED, PLAIN.context(records)
     state, regrets, marks = init(Settings.choose(delay=delay, **options)), np.zeros((rounds, 3)), {}
     state.widen(3)
+    epochs = {}
     for row in range(rounds):
         if row % 250 == 0:
-            marks[row] = net_sums(state)
+            marks[row], epochs[row] = net_sums(state), state._engine().rule.net.epoch
         state.apply(records, row, row + 1)
         decision, settled = records[row, DECISION], records[row : row + 1].copy()
         outcome = worst_outcome(loss, decision, forecasts[row, row // 2_000], choices)
@@ -109,60 +123,41 @@ def test_an_adversary_that_sees_each_decision_cannot_break_the_bound_that_the_re
                 paid, most = end.paid_since(start, str(expert))
                 scales = start.scale + end.summed_scales - start.summed_scales
                 at_the_ends = 2 * (delay + 1) * abs(regrets).max()
+                excused = (epochs[last] - epochs[first] + 1) * abs(regrets).max()
                 assert paid <= most
-                assert regrets[first:last, expert].sum() - paid <= 24 * scales + at_the_ends
+                assert regrets[first:last, expert].sum() - paid <= 24 * scales + excused + at_the_ends
 
 
-def scales_of_epochs(sizes):
-    """The scales that the theorem allows a rule whose outcomes had these sizes, with no delay."""
-    scales, set_aside, first = [0.0], 0.0, 0
-    while first < len(sizes):
-        stretch = sizes[first : 2 * first + 1]
-        for size in stretch[stretch > scales[-1]].tolist():
-            set_aside += size if size > scales[-1] else 0.0
-            if set_aside > 16 * scales[-1]:
-                scales, set_aside = [*scales, set_aside / 8], 0.0
-        first = 2 * first + 1
-        if first < len(sizes) and scales[-1] > 32 * stretch.max():
-            scales, set_aside = [*scales, stretch.max()], 0.0
-    return scales
-
-
-def test_revision_1_breaks_the_bound_on_a_stream_where_revision_2_keeps_it():
-    """Three experts foresee each time that a plant switches, and the fourth repeats the last outcome."""
-    outcomes = 500.0 * (np.arange(600 * 4_000) // 600 % 2)
-    forecasts = np.c_[outcomes, outcomes, outcomes, np.roll(outcomes, 1)]
-    forecasts += np.random.default_rng(0).normal(size=forecasts.shape)
-    losses = (np.c_[forecasts, forecasts.mean(axis=1)] - outcomes[:, None]) ** 2
-    log, is_kept = logarithm(len(outcomes), 4), {}
-    for revision in (1, 2):
-        regrets = ((decisions(forecasts, outcomes, revision=revision) - outcomes) ** 2)[:, None] - losses
-        scales = scales_of_epochs(abs(regrets).max(axis=1))
-        bounds = 2.5 * np.sqrt(len(scales) * log * (regrets**2).sum(axis=0)) + (2 * log + 24) * sum(scales)
-        is_kept[revision] = (regrets.sum(axis=0) <= bounds).all()
-    assert is_kept == {1: False, 2: True}
-
-
-@pytest.mark.parametrize("timing", TIMINGS)
-def test_the_reducers_net_is_the_naive_one_while_it_moves_the_decisions(timing):
-    """The net alone, run by Python around a forecaster that is always wrong."""
+def behind_a_wrong_forecaster(timing, glitches, rounds):
+    """The net alone, run by Python. Yield its decisions, and the naive net's."""
     random, naive, due = np.random.default_rng(0), NaiveNet(Loss()), {}
     state = init(Settings.choose(), in_python=True)
     state.widen(2)
     engine = state._engine()
     net, memos = engine.rule.net, [state.copy()._engine().scratch.memo for _ in range(32)]
-    for number in range(200 if timing == "at once" else 1_000):
-        forecasts, wager = [0.1, random.uniform(0.1, 0.3)], memos[number % 32].wager
-        wager.forecast, wager.average = 0.9, np.mean(forecasts)
+    for number in range(rounds):
+        forecasts, wager = [0.1, random.uniform(0.8, 1.0)], memos[number % 32].wager
+        outcome = 1e6 if glitches == "one outcome" and number == 65 else 0.1
+        if glitches == "many forecasts" and number % 10 == 5:
+            forecasts[1] = 1e3
+        wager.forecast, wager.average = 0.5, np.mean(forecasts)
         net.advance(number + 1, 2)
         net.decide(forecasts, wager)
-        expected = naive.decide(dict(enumerate(forecasts)), 0.9)
-        assert wager.decision == pytest.approx(expected.decision, rel=1e-9)
-        due.setdefault(TIMINGS[timing](number, random), []).append((forecasts, wager, expected))
-        for context, ours, theirs in due.pop(number, ()):
-            net.learn(context, 0.1, ours, engine.work.scratch)
-            naive.learn(theirs, 0.1)
-    assert wager.decision < 0.9
+        expected = naive.decide(dict(enumerate(forecasts)), 0.5)
+        yield wager.decision, expected.decision
+        due.setdefault(TIMINGS[timing](number, random), []).append((forecasts, outcome, wager, expected))
+        for context, outcome, ours, theirs in due.pop(number, ()):
+            net.learn(context, outcome, ours, engine.work.scratch)
+            naive.learn(theirs, outcome)
+
+
+@pytest.mark.parametrize("timing", TIMINGS)
+@pytest.mark.parametrize("glitches", ["one outcome", "many forecasts"])
+def test_the_net_takes_over_from_a_wrong_forecaster_through_glitches_as_the_naive_one_does(timing, glitches):
+    rounds = 250 if timing == "at once" else 1_400
+    ours, naive = np.transpose(list(behind_a_wrong_forecaster(timing, glitches, rounds)))
+    np.testing.assert_allclose(ours, naive, rtol=1e-9)
+    assert ours[-1] < (0.2 if timing == "at once" else 0.5)
 
 
 def theorem_1(forecasts, outcomes, first, last):
@@ -201,11 +196,12 @@ def test_the_bound_is_the_same_from_the_stored_sums_and_from_a_replay(tmp_path):
     assert saol_es.audit(tmp_path / "log").bound == while_open
 
 
-def test_the_bound_forgets_a_glitch_in_time(tmp_path):
+@pytest.mark.parametrize("kind", ["forecast", "outcome"])
+def test_a_glitch_does_not_loosen_the_bound_on_the_rounds_after_it(tmp_path, kind):
     forecasts, outcomes = market(9_000)
     clean = saol_es.audit(ingested(tmp_path / "clean", forecasts, outcomes), 4_200).bound
-    forecasts[1_000, 0] = 1e6
-    assert saol_es.audit(ingested(tmp_path / "log", forecasts, outcomes), 4_200).bound < 3 * clean
+    shock(kind, forecasts, outcomes, 4_100)
+    assert saol_es.audit(ingested(tmp_path / "log", forecasts, outcomes), 4_200).bound < 1.5 * clean
 
 
 def test_the_bound_holds_while_experts_come_and_go(tmp_path):

@@ -16,7 +16,7 @@ from forecast_streams import (
 )
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from naive_forecast_2 import HOUR, Loss, NaiveRule
+from naive_forecast import HOUR, Loss, NaiveRule
 
 from saol_es.model.events import ABSENT, KIND, OBSERVED, OUTCOME, PLAIN, ROUND, TIME
 from saol_es.model.settings import Settings

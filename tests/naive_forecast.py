@@ -1,4 +1,4 @@
-"""Revision 2 of the default forecast rule, slow and plain, from docs/default-rule.md and docs/guarantee.md.
+"""The default forecast rule, slow and plain, from docs/default-rule.md and docs/guarantee.md.
 
 It shares no code with the product, and leaves out the floors that only extreme values reach.
 """
@@ -54,12 +54,12 @@ class NaiveNet:
 
     def __init__(self, loss):
         self.loss, self.stake, self.rounds, self.exposures = loss, 0.0, 0, [0.0]
-        self.scales, self.outcomes = [], []
+        self.scales, self.outcomes, self.usual_risk = [], [], 0.0
         self.restart(0.0)
 
     def restart(self, scale):
         self.scales.append(scale)
-        self.wealth, self.turnover, self.set_aside = defaultdict(lambda: np.ones(8)), 0.0, 0.0
+        self.wealth, self.turnover, self.set_aside = defaultdict(lambda: np.ones(8)), 0.0, []
 
     def decide(self, forecasts, proposed):
         self.rounds += 1
@@ -76,6 +76,7 @@ class NaiveNet:
         decision = proposed + pull / (self.stake + sum(stakes.values()))
         return SimpleNamespace(
             rivals=rivals,
+            stakes=stakes,
             proposed=proposed,
             decision=decision,
             epoch=len(self.scales),
@@ -90,11 +91,16 @@ class NaiveNet:
         )
         regrets = {name: own - self.loss(x, y) for name, x in wager.rivals.items()}
         to_forecaster = own - self.loss(wager.proposed, y)
-        size = max(abs(to_forecaster), *map(abs, regrets.values()))
+        true_regrets = regrets
+        risk = max(abs(to_forecaster), *(abs(r) if wager.stakes[name] else r for name, r in regrets.items()))
+        if risk <= scale:
+            self.usual_risk = max(risk, self.usual_risk * 255 / 256)
+        regrets = {name: max(regret, -max(risk, self.usual_risk)) for name, regret in regrets.items()}
+        size = max(risk, *map(abs, regrets.values()))
         waited = self.turnover - wager.turnover if is_of_epoch else 0.0
         is_paid = is_of_epoch and size + 3 * waited <= scale
         outcome = SimpleNamespace(
-            regrets=regrets, to_forecaster=to_forecaster, waited=waited, is_paid=is_paid
+            true_regrets=true_regrets, regrets=regrets, to_forecaster=to_forecaster, waited=waited, aside=0.0
         )
         self.outcomes.append(outcome)
         outcome.first_epoch = len(self.scales) - 1
@@ -104,9 +110,10 @@ class NaiveNet:
                 gain, drift = RATES * regret / scale, RATES * waited / scale
                 self.wealth[name] = np.maximum(self.wealth[name] * (1 + gain - 2 * abs(gain) * drift), 1)
         elif size:
-            self.set_aside += size
-            if self.set_aside > 16 * scale:
-                self.restart(self.set_aside / 8)
+            outcome.aside = size
+            self.set_aside.append(size)
+            if (others := sum(sorted(self.set_aside)[:-1])) > 16 * scale:
+                self.restart(others / 8)
         self.exposures.append(size and size + 3 * waited)
         outcome.last_epoch = len(self.scales) - 1
 
