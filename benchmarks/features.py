@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/features.py DATA
 
-The folder DATA holds features/elec2.csv and features/sru.csv, each with a column y and then its features.
+The folder DATA holds features/elec2.csv, sru.csv and digits_probabilities.csv, each with a column y and
+then its features.
 """
 
 import argparse
@@ -123,6 +124,7 @@ def main() -> None:
     cases = [
         read(data, "elec2", "classification"),
         read(data, "sru", "regression"),
+        read(data, "digits_probabilities", "classification"),
         *map(switching, (0, 2, 4)),
     ]
     print(f"{'':22}{'error':-^36}  {'speed, as a multiple of river':-^31}")
