@@ -87,7 +87,9 @@ class Variant:
                 column = f', column "{bad.column}"' if isinstance(bad.column, str) else ""
                 place = f"{stream_prefix(stream.name)}round {offered.records[bad.row, ROUND]:.0f}{column}"
                 raise InputError("it does not fit those settings: ", *bad.cause, place=place)
-            yield offered
+            is_void = (offered.records[:, KIND] == CORRECTED) & np.isnan(offered.records[:, OUTCOME])
+            is_void &= np.isnan(settings.layout.feedback(offered.records)).all(axis=1)
+            yield offered.take(np.flatnonzero(~is_void)) if self.left_out and is_void.any() else offered
 
     def roles(self, roles: dict[str, Any] | None) -> dict[str, Any] | None:
         """How a saved log reads later files: as the first log did, less what is left out."""
@@ -102,7 +104,7 @@ def _mend_choices(settings: Settings, events: Events) -> None:
     records, are_choices = events.records, np.array([not is_feature(name) for name in events.columns], bool)
     is_empty = np.isnan(settings.layout.feedback(records)[:, are_choices]).all(axis=1)
     records[is_empty & (records[:, KIND] == WHOLE_ROUND), KIND] = DECIDED
-    records[is_empty & (records[:, KIND] == OBSERVED), KIND] = CORRECTED  # which teaches nothing
+    records[is_empty & (records[:, KIND] == OBSERVED), KIND] = CORRECTED  # which `events` then drops
     context = settings.layout.context(records)
     context[(records[:, KIND] == DECIDED) & np.isnan(context).all(axis=1)] = np.where(
         are_choices, 1.0, ABSENT

@@ -101,7 +101,7 @@ def test_the_papers_rule_takes_its_bounds_from_the_log_and_says_so():
     with saol_es.open(":memory:") as ledger:
         ledger.ingest(table)
         found = saol_es.what_if(ledger, meta="saol")
-        with pytest.raises(saol_es.InputError, match=r'round \d+, column "b" does not fit'):
+        with pytest.raises(saol_es.InputError, match=r'round \d+, column "b": it does not fit'):
             saol_es.what_if(ledger, meta="saol", bounds=(0, 0.1))
     assert found.settings.bounds == (0, np.square(np.subtract(table["b"], table["y"])).max())
     assert "hindsight" in found.notes[0]
