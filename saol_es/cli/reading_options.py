@@ -15,6 +15,7 @@ READING: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
             "stream": (str, "The columns that name streams, which learn apart, like A,B (default: stream)."),
             "series": (str, "The columns that name series, which learn together (default: unique_id)."),
             "columns": (str, "The experts or features, like A,B (default: all other columns)."),
+            "features": (str, "For bandit: the columns that describe a request, as numbers or text."),
             "ignore": (str, "Columns to leave out, like A,B."),
             "model": (str, "In a table with a row for each model: the column of its name."),
             "value": (str, "In such a table: the column of its forecast."),

@@ -36,6 +36,8 @@ class Cells:
     # The names of all the source's columns, used or not.
     header: Collection[str]
     is_target_data: bool = False
+    # False where text may be a number, as in CSV.
+    has_types: bool = True
     # The text of a row as the source has it.
     raw: Callable[[int], str]
     rejects: Sequence[Reject] = ()

@@ -14,6 +14,7 @@ from saol_es.inputs.columns.refusal import refuse_doubtful_table
 from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.columns.times import is_horizon
 from saol_es.inputs.faults import Fault, listed, quoted
+from saol_es.inputs.features import NO_ARM, FeatureReader, accidental_arms
 from saol_es.inputs.names import as_word, folded
 from saol_es.inputs.request import NO_LOG, Request
 from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, TIME_ROLES, Rows, is_there
@@ -33,6 +34,7 @@ from saol_es.inputs.values.mixed import NOT_TEXT, Reader, floats_of, text_parts,
 from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.inputs.values.texts import read_flags, read_labels, read_names, read_texts
 from saol_es.model.events import Bools, Floats
+from saol_es.model.names import is_feature
 from saol_es.model.options import Option
 
 _NAMELESS = Fault(
@@ -89,6 +91,7 @@ class Converter:
         rows = self._typed(cells)
         if len(rows) and not self._is_judged:
             self._judge(cells, rows)
+        self._note_accidental_arms(cells, rows)
         is_skipped = self._note_unplaced(cells, rows)
         rejects = self._faults.rejects(cells, rows)
         keep = _is_given(rows, ("times", "outcomes", "ids", "streams", "series", "decisions", "propensities"))
@@ -123,7 +126,10 @@ class Converter:
         values = dict(cells.parts("value")) | cells.values
         if not request.is_feed:
             in_roles = [column for role in numeric_roles(request.problem) for _, column in cells.parts(role)]
-            self.numbers.survey(text_parts([*in_roles, *cells.values.values()]))
+            own = (
+                column for name, column in cells.values.items() if not (is_feature(name) and cells.has_types)
+            )
+            self.numbers.survey(text_parts([*in_roles, *own]))
         fields = {
             name: self._role(cells, role)
             for role, name in ROLE_FIELDS.items()
@@ -134,7 +140,8 @@ class Converter:
                 fields[name], faults = read(part[1])
                 self._faults.note(*part, faults)
         fields = self._times.read(cells, fields)
-        matrix = self._convert_values(cells, values).T
+        features = FeatureReader(self.numbers, has_types=cells.has_types)
+        matrix = self._convert_values(cells, values, features).T
         return Rows(
             source=request.source,
             unit=cells.unit,
@@ -142,6 +149,7 @@ class Converter:
             names=tuple(values),
             values=matrix,
             named=None if "value" in roles else self._named(cells, matrix, fields.get("outcomes")),
+            categories=features.categories,
             roles=cells.roles,
             notices=tuple(self._notices(cells)),
             progress=cells.progress,
@@ -150,7 +158,8 @@ class Converter:
 
     def _judge(self, cells: Cells, rows: Rows) -> None:
         """Refuse a table by its first rows. Words among numbers are only typos."""
-        numbers, texts = dict(zip(rows.names, rows.values.T, strict=True)), dict[str, Column]()
+        pairs, texts = zip(rows.names, rows.values.T, strict=True), dict[str, Column]()
+        numbers = {name: values for name, values in pairs if not is_feature(name)}
         if rows.roles.outcome and isinstance(rows.outcomes, np.ndarray):
             numbers[rows.roles.outcome] = rows.outcomes
         for name, column in cells.parts("spare") + [
@@ -193,12 +202,15 @@ class Converter:
         if unused := [name for name, bound in bounds if bound.level is None and name not in used]:
             yield f"Left out, as parameters or as bounds that do not give their level: {listed(unused)}."
 
-    def _convert_values(self, cells: Cells, columns: dict[str, Any]) -> Floats:
+    def _convert_values(self, cells: Cells, columns: dict[str, Any], features: FeatureReader) -> Floats:
         has_features = self.request.problem in ("regression", "classification")
         read = partial(self.numbers.read, takes_truth=has_features)
         by_column, bounds = np.empty((len(columns), len(cells.lines))), self.request.bounds(cells.header)
         for values, (name, column) in zip(by_column, columns.items(), strict=True):
-            values[:], faults = floats_of(column, read, NOT_A_NUMBER)
+            is_own = is_feature(name)
+            values[:], faults = (
+                features.read(name, column) if is_own else floats_of(column, read, NOT_A_NUMBER)
+            )
             self._faults.note(name, column, faults)
             if name in bounds:
                 self._faults.note_where([(name, column)], np.isinf(values), _NOT_FINITE)
@@ -210,14 +222,14 @@ class Converter:
         """Only in a record with no values does it matter which names are there as nulls."""
         if cells.names_of is None:
             return None
-        named: Bools = ~np.isnan(values)
+        named: Bools = ~np.isnan(values) & np.array([not is_feature(name) for name in cells.values], bool)
         is_empty = ~named.any(axis=1) & bool(cells.values)
         if self.request.is_feed and outcomes is not None and self.request.problem != "bandit":
             # A feed with a fixed schema sends its outcomes with null forecasts, and may send them early.
             is_empty &= ~is_there(outcomes)
         for row in np.flatnonzero(is_empty).tolist():
             names = cells.names_of(row)
-            named[row] = [name in names for name in cells.values]
+            named[row] = [name in names and not is_feature(name) for name in cells.values]
         return named
 
     def _role(self, cells: Cells, role: str) -> Any:
@@ -242,6 +254,14 @@ class Converter:
             converted = canonical(numbers.copy())
         self._faults.note(name, column, faults)
         return converted
+
+    def _note_accidental_arms(self, cells: Cells, rows: Rows) -> None:
+        """A table is stopped, as all its rows are alike. Text in such a column is told the same way out."""
+        fault = Fault(NO_ARM, is_ambiguity=not self.request.is_feed)
+        for name, is_doubted in accidental_arms(cells, rows, self.request):
+            for faults in (faults for other, _, faults in self._faults.columns if other == name):
+                faults |= {row: Fault(NO_ARM) for row in faults if faults[row] is NOT_A_NUMBER}
+            self._faults.note_where([(name, cells.values[name])], is_doubted, fault)
 
     def _note_unplaced(self, cells: Cells, rows: Rows) -> Bools:
         """Note the rows that no round can hold, and return which of them are only to be passed over."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from attrs import field, frozen
 
+from saol_es.model.names import FEATURE_MARK
 from saol_es.model.options import Option, Phrase, as_phrase, spelled
 
 _SHOWN_CHARACTERS = 60
@@ -37,7 +38,7 @@ def quoted(value: object) -> str:
         return "an object" if isinstance(value, dict) else "a list"
     if isinstance(value, bool | float):
         return json.dumps(value)
-    text = str(value)
+    text = str(value).removeprefix(FEATURE_MARK)
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "..."
     return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text) + '"'

@@ -54,6 +54,7 @@ class Reading(TypedDict):
     stored: Roles | None
     dialect: Dialect
     experts: NotRequired[Collection[str]]
+    features: NotRequired[Collection[str]]
     levels: NotRequired[tuple[float, ...]]
     pools: NotRequired[bool]
     log: NotRequired[LogFacts]
@@ -78,6 +79,8 @@ class Request:
     dialect: Dialect
     # The experts or features that the log already has, which stay so whatever they are called.
     experts: frozenset[str] = field(default=frozenset(), converter=_folded_all)
+    # The features that a bandit's log already has, which never become arms.
+    features: Collection[str] = ()
     levels: tuple[float, ...] = ()
     # Whether the log has series, or could begin with them. In any other, `unique_id` names streams.
     pools: bool = True
@@ -125,6 +128,10 @@ class Request:
         return self.stored.columns if self.roles.columns is None else self.roles.columns
 
     @property
+    def named_features(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.stored.features, *self.roles.features]))
+
+    @property
     def panel_role(self) -> str:
         """The role of a column by which another tool tells a panel's series apart."""
         return "series" if self.pools and self.is_forecast else "stream"
@@ -161,12 +168,17 @@ class Request:
         """Folded names that mark a row as the header."""
         named = [getattr(roles, role) or "" for roles in (self.roles, self.stored) for role in ASSIGNABLE]
         usual = [name for role in ASSIGNABLE for name in self.usual_names(role)]
-        names = [*named, *",".join(named).split(","), *usual, *(self.chosen or ())]
+        names = [*named, *",".join(named).split(","), *usual, *(self.chosen or ()), *self.named_features]
         return {folded(name) for name in names if name}
 
     def ignored(self) -> tuple[str, ...]:
         """The columns to leave out. What the user asks for now overrides what was stored."""
         named = [getattr(self.roles, role) or "" for role in ASSIGNABLE]
-        wanted = set(map(folded, [*named, *",".join(named).split(","), *(self.roles.columns or ())]))
+        wanted = set(
+            map(
+                folded,
+                [*named, *",".join(named).split(","), *(self.roles.columns or ()), *self.roles.features],
+            )
+        )
         kept = [name for name in self.stored.ignore if folded(name) not in wanted]
         return tuple(dict.fromkeys([*kept, *self.roles.ignore]))

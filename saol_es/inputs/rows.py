@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from saol_es.inputs.values.arrays import from_numpy, is_present
 from saol_es.model.errors import InputError
 from saol_es.model.events import Bools, Floats, Ints
+from saol_es.model.names import FEATURE_MARK
 from saol_es.model.options import Option, Phrase, as_phrase
 
 # The field of Rows that holds the column of each role.
@@ -212,7 +213,9 @@ class Rows:
     def place(self, row: int, column: str | None = None) -> str:
         own = f"{self.source}, {self.unit}"
         source = own if self.origins is None else self.sources[self.origins[row] >> LINE_BITS]
-        return f"{source} {self.line(row)}" + (f', column "{column}"' if column else "")
+        return f"{source} {self.line(row)}" + (
+            f', column "{column.removeprefix(FEATURE_MARK)}"' if column else ""
+        )
 
     def take(self, rows: Ints) -> Self:
         rows = np.asarray(rows, np.int64)

@@ -10,11 +10,11 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import evolve
 
 from saol_es.inputs.rows import PER_ROW, Rows
+from saol_es.inputs.table.codes import concatenated
 from saol_es.inputs.values.arrays import decoded
 from saol_es.model.errors import StoreError
 from saol_es.writing.matching.incoming import Batch
@@ -150,12 +150,8 @@ def _shape(rows: Rows) -> object:
 def _joined(batches: list[Rows]) -> Rows:
     if len(batches) == 1:
         return batches[0]
-    columns = {name: [getattr(rows, name) for rows in batches] for name in PER_ROW}
-    whole: dict[str, Any] = {
-        name: pa.concat_arrays(parts) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
-        for name, parts in columns.items()
-        if parts[0] is not None
+    remarks: dict[str, Any] = {
+        name: tuple(each for rows in batches for each in getattr(rows, name))
+        for name in ("rejects", "notices")
     }
-    for name in ("rejects", "notices"):
-        whole[name] = tuple(each for rows in batches for each in getattr(rows, name))
-    return evolve(batches[-1], **whole, skipped=sum(rows.skipped for rows in batches))
+    return evolve(concatenated(batches), **remarks, skipped=sum(rows.skipped for rows in batches))

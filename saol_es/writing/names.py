@@ -7,6 +7,7 @@ import numpy as np
 
 from saol_es.history.alignment import places_of, under
 from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, Bools, Events, Floats, Ints, Layout
+from saol_es.model.names import is_feature
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.compiling import compiled
 
@@ -153,4 +154,6 @@ def offer_everyone(settings: Settings, records: Floats, lineups: list[Lineup]) -
     context = settings.layout.context(records)
     names_none = (records[:, KIND] <= DECIDED) & np.isnan(context).all(axis=1)
     for start, stop, columns, *_ in lineups:
-        context[start + np.flatnonzero(names_none[start:stop]), : len(columns)] = 1.0
+        context[start + np.flatnonzero(names_none[start:stop]), : len(columns)] = [
+            ABSENT if is_feature(name) else 1.0 for name in columns
+        ]

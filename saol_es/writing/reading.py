@@ -13,6 +13,7 @@ from saol_es.inputs.names import folded
 from saol_es.inputs.request import LogFacts
 from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone, parse_zone
@@ -44,6 +45,7 @@ class ReadingOptions(TypedDict, total=False):
     value: str | None
     level: str | None
     columns: str | Iterable[str] | None
+    features: str | Iterable[str] | None
     ignore: str | Iterable[str] | None
     missing: object
     format: str | None
@@ -104,14 +106,15 @@ class Reading:
         # A source that lacks the stored outcome falls back on a column called y, which must not be a feature.
         if stored and folded(stored["outcome"] or "y") != "y" and "y" in map(folded, self._columns()):
             roles.setdefault("outcome", stored["outcome"])
-        self._given = Roles(**roles)
+        self._given, columns = Roles(**roles), self._columns()
         # What every reader takes.
         self.arguments: dict[str, Any] = {
             "problem": settings.problem,
             "roles": self._given,
             "stored": self._stored,
             "dialect": Dialect(**dialect),
-            "experts": self._columns(),
+            "experts": [name for name in columns if not is_feature(name)],
+            "features": [name.removeprefix(FEATURE_MARK) for name in columns if is_feature(name)],
             "levels": settings.quantiles,
             "pools": settings.series or (is_new and not _counts_rounds(settings)),
         }

@@ -26,7 +26,7 @@ _COUNTS = (
     "wild",
     *Counts._fields,
 )
-_NAMES = ("columns", "new_columns", "new_streams", "new_series")
+_NAMES = ("columns", "features", "new_columns", "new_streams", "new_series")
 _LISTS = (*_NAMES, "remarks")
 _WARNINGS: dict[str, Phrase] = {
     "wild": (
@@ -78,7 +78,8 @@ class Receipt(Displayed):
         expired, untaught: Rounds that are no longer awaited, and outcomes that the rule set aside as wild.
         corrected_late: Corrections that came after their outcome was learned. `change(relearn=True)` learns
             from them.
-        roles, columns: Which of the source's columns is which, and its experts or features.
+        roles, columns: Which of the source's columns is which, and its experts, inputs or arms.
+        features: Those of a bandit.
         new_columns, new_streams, new_series: Those that joined a log which had others.
         respelled: The log's own spelling of each name that the source spells another way.
         timing: When the outcomes of backtested rounds were learned from, in plain words.
@@ -111,6 +112,7 @@ class Receipt(Displayed):
     corrected_late: int = 0
     roles: Roles = _NO_ROLES
     columns: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
     new_columns: tuple[str, ...] = ()
     new_streams: tuple[str, ...] = ()
     new_series: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError, StaleWriteError
 from saol_es.model.events import DECIDED, KIND, ROUND, SERIES, TIME, Events, Floats, Ints
-from saol_es.model.names import series_key
+from saol_es.model.names import FEATURE_MARK, is_feature, series_key
 from saol_es.model.options import Phrase
 from saol_es.model.timing import describe, issue_moments, set_due, stamp_arrivals
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
@@ -83,7 +83,8 @@ class Stager:
             0 if rows.only_settles else len(rows) + len(rows.rejects),
             skipped=rows.skipped,
             roles=rows.roles,
-            columns=rows.names,
+            columns=tuple(name for name in rows.names if not is_feature(name)),
+            features=tuple(name.removeprefix(FEATURE_MARK) for name in rows.names if is_feature(name)),
             progress=rows.progress,
         )
         staged, faults = (
@@ -257,6 +258,7 @@ class Stager:
             self._reduce(
                 staged, stream, matched.events, matched.is_as_sent and staged.batch.records is not None
             )
+            progress = progress._replace(added_from=min(progress.added_from, rounds_before + 1.0))
             if progress.note and stream.state.rounds > rounds_before:
                 progress = progress.with_rounds(rounds_before + 1, stream.state.rounds - rounds_before)
                 change.notes[APPENDED, progress.note] = pack_note((APPENDED, progress.note), progress.runs)
@@ -299,7 +301,9 @@ class Stager:
         elif (
             added.newcomers and not is_new and (self._policy.live or folded(name) not in self._streams.begun)
         ):
-            receipt.new_columns = tuple(dict.fromkeys(receipt.new_columns + added.newcomers))
+            receipt.new_columns = tuple(
+                dict.fromkeys(receipt.new_columns + tuple(filterfalse(is_feature, added.newcomers)))
+            )
 
     def _introduce(self, staged: Staged, stream: OpenStream, events: Events) -> None:
         """Give the stream the texts that these events are the first to use."""

@@ -182,6 +182,8 @@ def test_nixtlas_level_is_pointed_to_quantiles():
 @pytest.mark.parametrize("wrong", [[80], 1.5, {"a": 1}])
 def test_a_wrongly_typed_option_is_refused(wrong):
     for option in saol_es.writing.reading.ReadingOptions.__annotations__.keys() - {"missing", "sheet"}:
-        if option not in ("columns", "ignore", "time", "stream", "series") or not isinstance(wrong, dict):
+        if option not in ("columns", "ignore", "time", "stream", "series", "features") or not isinstance(
+            wrong, dict
+        ):
             with pytest.raises(InputError):
                 backtest(hourly(), **{option: wrong})

@@ -92,6 +92,7 @@ def assign_columns(
     _assign_by_layout(header)
     _assign_index(header, [at for at in index if at in header.free], levels)
     _assign_the_rest(header)
+    header.take_as_features(request.features, [at for at in header.unassigned() if not header.is_expert(at)])
     return _uses(header)
 
 
@@ -243,7 +244,9 @@ def _uses(header: Header) -> ColumnUses:
         values=values,
         nameless=[at for at in others if not names[at]],
         roles=evolve(
-            Roles(columns=request.chosen, ignore=request.ignored(), missing=request.missing), **found
+            Roles(columns=request.chosen, ignore=request.ignored(), missing=request.missing),
+            features=request.named_features,
+            **found,
         ),
         is_target_data=header.layout is TARGET_DATA,
     )
@@ -300,7 +303,7 @@ def _optional_names(roles: Roles, *, has_values: bool) -> tuple[str, ...]:
         return ("columns", "ignore", "decision")  # They may name models.
     is_settling = roles.outcome and not has_values
     return (
-        ("columns", "ignore", "decision", "propensity", "issued", "lead", "fold", *IN_LONG_TABLES)
+        ("columns", "features", "ignore", "decision", "propensity", "issued", "lead", "fold", *IN_LONG_TABLES)
         if is_settling
         else ()
     )
@@ -312,7 +315,8 @@ def require_named(names: Collection[str], request: Request, *, optional: Collect
     keys = set(map(folded, [*names, *experts, *",".join(names).split(",")]))
     # An outcome that is known to be spelt right may be absent: its rounds are pending.
     excused = {"outcome": ["y", request.stored.outcome or "y"], "ignore": list(request.stored.ignore)}
-    for option in (*ASSIGNABLE, "columns", "ignore"):
+    excused["features"] = [*request.stored.features, *request.features]
+    for option in (*ASSIGNABLE, "columns", "features", "ignore"):
         given = getattr(request.roles, option) or ()
         if isinstance(given, str):
             given = (

@@ -7,6 +7,7 @@ from saol_es.inputs.columns.layouts import PLAIN, layout_of
 from saol_es.inputs.faults import RecordError, quoted
 from saol_es.inputs.names import INDEX, as_word, folded
 from saol_es.inputs.request import Request
+from saol_es.model.names import feature_column, is_feature
 
 # The first cells of the column at a position, as text. Records have none to show.
 Sample = Callable[[int], Sequence[str]]
@@ -26,6 +27,8 @@ class Header:
         self._left_out = set(map(folded, request.ignored()))
         self._chosen = None if request.chosen is None else set(map(folded, request.chosen))
         self.free = [at for at in range(self.width - nested) if self.names[at] and not self._is_left_out(at)]
+        if request.problem == "bandit":
+            self._mark_features(names, range(self.width - nested, self.width))
         self.words = {as_word(self.names[at]) for at in range(self.width - nested)}
         for name, text in request.partitions.items():
             if as_word(name) not in self.words:
@@ -33,6 +36,20 @@ class Header:
         layout = layout_of(self.words)
         is_long = "value" in layout.roles
         self.layout = layout if request.is_forecast and not (is_long and request.is_feed) else PLAIN
+
+    def _mark_features(self, given: Sequence[str], nested: Iterable[int]) -> None:
+        """Those of an object "features", whose marks tidying took off, and those that an option names."""
+        for at in nested:
+            if is_feature(given[at]) and self.names[at]:
+                self.names[at] = feature_column(self.names[at])
+        self.take_as_features(self.request.named_features, self.free)
+
+    def take_as_features(self, features: Iterable[str], positions: Iterable[int]) -> None:
+        spellings = {folded(name): name for name in features}
+        for at in positions:
+            if name := spellings.get(folded(self.names[at])):
+                self.names[at] = feature_column(name)
+                self.free = [other for other in self.free if other != at]
 
     def add_constant(self, name: str, text: str) -> None:
         self.constants[len(self.names)] = text
@@ -95,7 +112,7 @@ class Header:
         return [at for at in range(len(self.names)) if at not in taken and not self._is_left_out(at)]
 
     def is_chosen(self, at: int) -> bool:
-        return self._chosen is None or self._is_among(at, self._chosen)
+        return self._chosen is None or is_feature(self.names[at]) or self._is_among(at, self._chosen)
 
     def _is_left_out(self, at: int) -> bool:
         return self._is_among(at, self._left_out)

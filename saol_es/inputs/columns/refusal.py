@@ -20,6 +20,7 @@ from saol_es.inputs.rows import SUBJECT_ROLES, Rows, is_there
 from saol_es.inputs.table.calendars import shifted
 from saol_es.model.errors import InputError
 from saol_es.model.events import Floats
+from saol_es.model.names import is_feature
 from saol_es.model.options import Option, Phrase
 from saol_es.model.times import DAY
 
@@ -181,6 +182,10 @@ def _shapes(survey: Survey, outcome: str | None) -> list[Advice]:
         role = survey.request.panel_role
         return {role: [*filter(None, [getattr(rows.roles, role)]), *names]} if names else {}
 
+    if survey.request.problem == "bandit":
+        # Beside a reward, no column is an arm's loss.
+        features = [*survey.of_kind(Kind.KEY, Kind.OTHER), *(numbers if outcome else ())]
+        return [{"features": [*survey.request.roles.features, *features]}, series(keys)][not features :]
     if rows.models is None and values and (models or (may_name_models and len(values) == 1)):
         model = (models or keys)[-1]
         shape = ({"level": levels[0]} if levels else {}) | series([name for name in keys if name != model])
@@ -207,6 +212,7 @@ def _listing(survey: Survey, doubts: Mapping[str, Doubt]) -> Iterator[str]:
     """A line for each role, and for each column that is in doubt."""
     uses = dict.fromkeys(filter(None, survey.cells.header), "left out")
     uses |= dict.fromkeys(survey.rows.names, "expert" if survey.request.is_forecast else "value")
+    uses |= dict.fromkeys(filter(is_feature, survey.rows.names), "feature")
     uses |= {
         name: f"bound of {quoted(bound.expert)}"
         for name, bound in survey.bounds.items()

@@ -21,6 +21,7 @@ from saol_es.inputs.formats.lines import TOO_LONG, Lines
 from saol_es.inputs.request import Request
 from saol_es.inputs.values.numbers import MISSING, NumberReader
 from saol_es.model.limits import MAX_LINE_BYTES
+from saol_es.model.names import is_feature
 from saol_es.model.options import Option
 
 _NULLS = sorted({spelling for word in MISSING for spelling in (word, word.upper(), word.title())})
@@ -62,7 +63,8 @@ class _Parser:
         # pandas leaves the name of each level of an index empty, if it has none.
         levels = range(len(list(takewhile(lambda name: not name.strip(), header.names))))
         self._uses = uses = assign_table(header.names, request, header.column, levels=levels)
-        self._numeric = {*uses.values, *uses.positions(numeric_roles(request.problem))}
+        arms_or_experts = (at for at in uses.values if not is_feature(uses.names[at]))
+        self._numeric = {*arms_or_experts, *uses.positions(numeric_roles(request.problem))}
         self._nulls = [*_NULLS, *request.missing]
         self._has_short_rows = False
 
@@ -117,7 +119,8 @@ class _Parser:
             columns = [
                 pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells for cells in columns
             ]
-        return Cells.of(self._uses, dict(zip(used, columns, strict=False)), lines.numbers, lines.text)
+        parsed = Cells.of(self._uses, dict(zip(used, columns, strict=False)), lines.numbers, lines.text)
+        return evolve(parsed, has_types=False)
 
     def _parse_irregular(self, lines: Lines, *, is_last: bool) -> tuple[Cells, int]:
         rows, spans, rejects = [], [], []
@@ -141,7 +144,7 @@ class _Parser:
         columns = {at: pa.array([row[at] for row in rows], pa.string()) for at in self._uses.used}
         numbers = lines.numbers[np.array([span.start for span in spans], np.int64)]
         parsed = Cells.of(self._uses, columns, numbers, lambda row: "\n".join(map(lines.text, spans[row])))
-        return evolve(parsed, rejects=rejects), start
+        return evolve(parsed, rejects=rejects, has_types=False), start
 
     def _split(self, lines: Lines, start: int) -> tuple[list[str], int]:
         """The cells of the row that begins at a line, and the line after it."""

@@ -1,10 +1,15 @@
-"""Forecasts in nested objects: {"context": {"gam": 61.2, "gbm": {"0.1": 58.0, "0.9": 66.5}}}."""
+"""Forecasts in nested objects: {"context": {"gam": 61.2, "gbm": {"0.1": 58.0, "0.9": 66.5}}}.
+
+A bandit's features are nested too: {"features": {"tokens": 812}}.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
+
+from saol_es.model.names import feature_column
 
 _LEVEL = re.compile(r"q?(0?\.\d*[1-9]\d*)")
 _POINTS = ("mean", "point")
@@ -15,14 +20,20 @@ Member = tuple[str, Any]
 
 
 def flattened(
-    members: Iterable[tuple[Any, Any]], is_container: Callable[[str], bool], *, has_quantiles: bool
+    members: Iterable[tuple[Any, Any]], is_container: Callable[[str], bool], problem: str
 ) -> tuple[list[Member], int]:
     """A record's values or a table's columns, with those of its objects last, and how many those are."""
     outer: list[Member] = []
     inner: list[Member] = []
+    has_quantiles = problem == "forecast"
     for key, value in members:
         if not (isinstance(value, OBJECTS) and is_container(name := str(key))):
-            outer.append((str(key), value))
+            # Where other records have features, one may have null for none.
+            outer += (
+                [] if problem == "bandit" and key == "features" and value is None else [(str(key), value)]
+            )
+        elif problem == "bandit" and name == "features":
+            inner += ((feature_column(feature), cells) for feature, cells in _members(value))
         elif has_quantiles and name != "context" and (quantiles := _quantiles(name, value)):
             inner += quantiles
         else:

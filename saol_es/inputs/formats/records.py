@@ -83,10 +83,8 @@ class RecordParser:
     def _flattened(self, record: Record) -> tuple[ColumnUses, list[Any]]:
         """The uses and the values of a record, with those of its nested objects last."""
         names, values, nested = list(record), list(record.values()), 0
-        if any(map(isinstance, values, repeat(OBJECTS))):
-            members, nested = flattened(
-                record.items(), self._is_container, has_quantiles=self._request.is_forecast
-            )
+        if "features" in record or any(map(isinstance, values, repeat(OBJECTS))):
+            members, nested = flattened(record.items(), self._is_container, self._request.problem)
             names, values = [name for name, _ in members], [value for _, value in members]
         uses = self._uses(tuple(map(str, names)), nested)
         if uses.nameless:

@@ -42,7 +42,7 @@ BatchReader = Callable[[Collection[str]], Iterator[Batch]]
 
 def read_table(read: BatchReader, request: Request, total_rows: int | None) -> Iterator[Cells]:
     def flat(batch: Batch) -> tuple[list[Named], int]:
-        return flattened(batch.columns, lambda name: name not in left_out, has_quantiles=request.is_forecast)
+        return flattened(batch.columns, lambda name: name not in left_out, request.problem)
 
     @cache
     def sample(at: int) -> list[str]:

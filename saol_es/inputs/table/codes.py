@@ -80,7 +80,8 @@ def concatenated(batches: Sequence[Rows]) -> Rows:
             # Laid out by rows, whatever the parts are, since rows are what is taken from it.
             by_rows = np.empty((sum(map(len, batches)), *example.shape[1:]), example.dtype)
             whole[name] = np.concatenate(filled, out=by_rows)
-    return evolve(batches[-1], **whole)
+    categories = {code: text for rows in batches for code, text in rows.categories.items()}
+    return evolve(batches[-1], **whole, categories=categories)
 
 
 def _nothing(example: Any, size: int) -> Any:

@@ -33,6 +33,7 @@ from saol_es.writing.matching.identity import (
     keys_of,
     shares_only_positions,
 )
+from saol_es.writing.matching.outcomes import are_plays
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.matching.precision import EQUAL, fields_of, likeness
 from saol_es.writing.matching.series import series_of_last_issue
@@ -105,7 +106,7 @@ def all_new(
     stream: OpenStream, events: Events, hashes: Ints, progress: Progress, policy: Policy
 ) -> Matched | None:
     """The match, if every row opens a new round. No id may come twice among them."""
-    records, rounds = events.records, stream.state.rounds
+    records, rounds, problem = events.records, stream.state.rounds, stream.settings.problem_type
     if stream.parked_note or policy.only_settles or (policy.needs_times and np.isnan(records[:, TIME]).any()):
         return None
     layout, has_series, goes_on = stream.settings.layout, stream.settings.series, progress.leads_at == rounds
@@ -124,6 +125,7 @@ def all_new(
     )
     if (
         tied == NONE
+        or (problem.has_experts and problem.is_choice and are_plays(layout, records).any())
         or shares_only_positions(stream, events, progress, policy)
         or (events.packed_ids and len(stream.index().rounds_like(hashes)))
         or ((pending or stream.may_have_pending) and _may_settle_other_horizons(stream, records, hashes))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from saol_es.inputs.rows import ROLE_FIELDS, TIME_ROLES, Reject, Rows
 from saol_es.model.errors import ConflictError, InputError
 from saol_es.model.events import FOREIGN, ISSUED, KNOWN, OUTCOME, PROPENSITY, TIME, Events, Ints
+from saol_es.model.names import is_feature
 from saol_es.model.options import Phrase
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_text
@@ -79,7 +80,10 @@ def _as_json(rows: Rows, row: int) -> str:
             record[getattr(rows.roles, role, None) or role] = (
                 to_text(value) if role in TIME_ROLES and value == value else value
             )
-    record |= zip(rows.names, rows.values[row].tolist(), strict=True)
+    values = dict(zip(rows.names, rows.values[row].tolist(), strict=True))
+    record |= {name: value for name, value in values.items() if not is_feature(name)}
+    features = {name[1:]: x for name, x in values.items() if is_feature(name) and x == x}
+    record["features"] = {name: rows.categories.get(x, x) for name, x in features.items()} or None
     if rows.quantiles is not None:
         for name, quantiles in zip(rows.names, rows.quantiles[row].tolist(), strict=True):
             record |= zip((f"{name}-q{level}" for level in rows.levels), quantiles, strict=True)

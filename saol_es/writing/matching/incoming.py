@@ -36,6 +36,7 @@ from saol_es.model.events import (
     Floats,
     Ints,
 )
+from saol_es.model.names import is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.matching.faults import Fault, value_faults
 from saol_es.writing.matching.series import keyed
@@ -231,9 +232,10 @@ def _mark_kinds(rows: Rows, records: Floats) -> None:
 
 def _mark_choices(settings: Settings, rows: Rows, records: Floats, places: list[int]) -> None:
     """Who is present: those with a loss, or in a row with no losses yet, all that it names."""
-    present = ~np.isnan(rows.values)
+    is_choice = np.array([not is_feature(name) for name in rows.names], bool)
+    present = ~np.isnan(rows.values) & is_choice
     has_losses, has_total = present.any(axis=1), ~np.isnan(records[:, OUTCOME])
-    present[~has_losses] = True if rows.named is None else rows.named[~has_losses]
+    present[~has_losses] = is_choice & (True if rows.named is None else rows.named[~has_losses])
     settings.layout.context(records)[:, places] = np.where(present, 1.0, ABSENT)
     records[:, KIND] = np.where(has_losses | has_total, WHOLE_ROUND, DECIDED)
     # One loss alone, as a bandit sees it, belongs to a decision that was made before.

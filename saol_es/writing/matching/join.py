@@ -134,6 +134,8 @@ def _left_over(table: Table, joined: Joined, row: int, way: int, passed: Ints) -
     opener = _search(table, joined, row, way, OTHER_FORECASTS, passed)
     if opener == NONE or (table.is_live and table.codes[BY_ID, row] != NONE):
         return NONE
+    if np.fmin(table.records[opener, ROUND], np.inf) >= table.own_from:
+        return NONE
     return opener if _has(table, opener, ISSUED) or not _has(table, row, ISSUED) else NONE
 
 

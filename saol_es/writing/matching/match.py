@@ -33,6 +33,7 @@ from saol_es.writing.matching.fitting import fitted
 from saol_es.writing.matching.identity import BY_ID, BY_NUMBER, NONE, Keys, keys_of, shares_only_positions
 from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.matching.join import join
+from saol_es.writing.matching.outcomes import unfit_outcomes
 from saol_es.writing.matching.parking import parked_events, parked_in, released, waiting_in
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.matching.refusals import Refusals
@@ -105,7 +106,7 @@ class _Matcher:
         policy: Policy,
     ) -> None:
         self._stream, self._source, self._progress, self._policy = stream, batch.rows, progress, policy
-        self._series = batch.series
+        self._batch = batch
         layout, self._was_parked = stream.settings.layout, parked_in(stream)
         keys = keys_of(stream, sent, hashes, progress, policy)
         stored, is_pruned = stored_events(stream, sent, keys), were_pruned(stream, sent, keys)
@@ -138,7 +139,7 @@ class _Matcher:
 
     def _join(self) -> None:
         """Take the rows of `_order`, and work out the events that they make."""
-        table, layout = self._table, self._stream.settings.layout
+        table = self._table
         joined = self._joined = nothing_joined(table, self._progress)
         join(table, joined, self._order)
         self._numbers = table.records[:, ROUND].copy()
@@ -152,11 +153,11 @@ class _Matcher:
         records[:, KIND] = np.where(
             verdicts == OPENS, opening_kinds, np.where(verdicts == SETTLES, OBSERVED, CORRECTED)
         )
-        records[:, ROUND], records[:, OUTCOME] = self._numbers[self._openers], outcomes[:, OUTCOME]
+        records[:, ROUND] = self._numbers[self._openers]
         records[:, KNOWN] = np.where(records[:, KIND] == DECIDED, ABSENT, outcomes[:, KNOWN])
-        layout.feedback(records)[:] = layout.feedback(outcomes)
+        records[:, table.outcome_fields] = outcomes[:, table.outcome_fields]
         self._refusals = Refusals(
-            self._stream, self._policy, self._events, table, joined, self._numbers, self._series
+            self._stream, self._policy, self._events, table, joined, self._numbers, self._batch
         )
 
     def _is_out_of_step(self, sent: Events) -> bool:
@@ -229,10 +230,14 @@ class _Matcher:
         """Join again without the rows whose events the log cannot take, as later rows may depend on them."""
         faults: list[Fault] = []
         while True:
-            refused = [
-                *(self._refusals.misplaced() if len(self._opened) else ()),
-                *self._refusals.unfit_outcomes(self._made, self._givers, self._openers),
-            ]
+            unfit = unfit_outcomes(
+                self._stream.settings,
+                self._made,
+                lambda at: self._refusals.name(self._openers[at]),
+                self._batch.is_copy,
+            )
+            refused = [*{fault.row: fault for fault in (each.among(self._givers) for each in unfit)}.values()]
+            refused += self._refusals.misplaced() if len(self._opened) else ()
             if self._may_tie and not (self._policy.append or matched.progress.has_ties):
                 twins, has_ties = self._refusals.twins(lambda row: self._source.place(self._rows[row]))
                 refused, matched.progress = refused + twins, matched.progress._replace(has_ties=has_ties)

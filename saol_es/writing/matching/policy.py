@@ -58,6 +58,8 @@ class Progress(NamedTuple):
     has_ties: bool = False
     # Whether the source has added a round, and so has left behind any part that the log held.
     has_added: bool = False
+    # The first round that it added in an earlier batch.
+    added_from: float = np.inf
     # Whether the source may be the stream's rounds in order, with a column of ids or times that they lack.
     is_in_step: bool = True
     # Under `append`: the note that records the source, and its rounds as (first, count) runs.

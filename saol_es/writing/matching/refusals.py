@@ -1,20 +1,21 @@
 """The rows that the join finds at fault, or whose events the log cannot take, each with its way out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
-from saol_es.inputs.faults import listed, quoted
+from saol_es.inputs.faults import quoted
 from saol_es.model.events import DECIDED, FOREIGN, ISSUED, KIND, OUTCOME, ROUND, TIME, Events, Floats, Ints
+from saol_es.model.names import LEAST_CATEGORY
 from saol_es.model.options import Option, Phrase
 from saol_es.model.problems import shown
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.faults import Fault, value_faults
+from saol_es.writing.matching.faults import Fault
 from saol_es.writing.matching.identity import BY_ID, BY_TIME, BY_TIME_AND_ISSUE, NONE
+from saol_es.writing.matching.incoming import Batch
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.precision import fields_of
 from saol_es.writing.matching.series import are_unsettled_since
@@ -42,9 +43,9 @@ class Refusals:
         table: Table,
         joined: Joined,
         numbers: Floats,
-        series: Mapping[float, str],
+        batch: Batch,
     ) -> None:
-        self._stream, self._policy, self._events, self._series = stream, policy, events, series
+        self._stream, self._policy, self._events, self._batch = stream, policy, events, batch
         self._table, self._joined, self._numbers = table, joined, numbers
         self._records, self._opened = table.records, np.flatnonzero(joined.verdicts == OPENS)
         self._rounds = np.append(np.flatnonzero(table.records[: table.first, KIND] <= DECIDED), self._opened)
@@ -63,7 +64,7 @@ class Refusals:
         )
         known_as = repr(self._ids[row]) if self._ids[row] else at
         if key := self._table.series[row]:
-            name = self._series.get(key) or self._stream.texts.get(key, "?")
+            name = self._batch.series.get(key) or self._stream.texts.get(key, "?")
             known_as = f"{known_as} of the series {quoted(name)}".strip()
         if np.isnan(number):
             return f"round {known_as or 'at that position'}"
@@ -71,6 +72,10 @@ class Refusals:
 
     def value(self, row: int, field: int = OUTCOME) -> str:
         value, labels = self._records[row, field], self._events.labels
+        if value >= LEAST_CATEGORY and (
+            text := self._batch.rows.categories.get(value) or self._stream.texts.get(value)
+        ):
+            return quoted(text)
         return repr(labels[int(value)]) if labels and field == OUTCOME else shown(value)
 
     def conflict(self, row: int) -> Fault:
@@ -241,19 +246,3 @@ class Refusals:
             )
             for row, first in zip(rounds.tolist(), firsts.tolist(), strict=True)
         ], False
-
-    def unfit_outcomes(self, made: Events, givers: Ints, openers: Ints) -> Iterator[Fault]:
-        """An outcome that comes alone meets the rest of its round only in the event that it makes."""
-        settings, [late] = self._stream.settings, (made.records[:, KIND] > DECIDED).nonzero()
-        if settings.problem_type.has_experts and settings.problem_type.is_choice:
-            present = ~np.isnan(settings.layout.context(made.records[late]))
-            is_unfit = present.any(axis=1) & (
-                np.isnan(settings.layout.feedback(made.records[late])) | ~present
-            ).all(axis=1)
-            for at, among in zip(late[is_unfit], present[is_unfit], strict=True):
-                names = listed(list(compress(made.columns, among)))
-                yield Fault(
-                    int(givers[at]), f"{self.name(openers[at])} was among {names}, and none has a loss here."
-                )
-        elif settings.problem_type.has_experts and settings.bounds:
-            yield from (fault.among(givers[late]) for fault in value_faults(settings, made.take(late)))

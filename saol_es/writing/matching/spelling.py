@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, filterfalse
 
 import numpy as np
 from attrs import evolve
@@ -10,6 +10,7 @@ from attrs import evolve
 from saol_es.history.ids import id_hashes
 from saol_es.inputs.names import folded
 from saol_es.model.events import ABSENT, Bools, Events, pack_ids
+from saol_es.model.names import is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.stored import are_held
@@ -34,7 +35,9 @@ def respelled_columns(
 
     Two spellings that a header has, or that one record uses together, are two columns.
     """
-    strangers = set(events.columns).difference(known)
+    # A category's code depends on its feature's name, so features are left as they are.
+    known = tuple(filterfalse(is_feature, known))
+    strangers = set(filterfalse(is_feature, events.columns)).difference(known)
     if not strangers or not (known if has_header else settings.problem_type.has_experts):
         return events, {}
     lacking = {plain_spelling(name): name for name in sorted(set(known).difference(events.columns))}

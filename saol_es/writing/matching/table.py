@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saol_es.model.events import (
+    ABSENT,
     CORRECTED,
     DECIDED,
     ISSUED,
@@ -19,6 +20,7 @@ from saol_es.model.events import (
     Ints,
     Layout,
 )
+from saol_es.model.names import is_feature
 from saol_es.writing.matching.identity import BY_TIME, BY_TIME_AND_ISSUE, NONE, Keys, codes_for
 from saol_es.writing.matching.policy import Policy, Progress
 from saol_es.writing.matching.precision import fields_of
@@ -52,6 +54,9 @@ class Table(NamedTuple):
     corrections: bool
     # Whether the source is appended, and has been no repeat of the log so far.
     appends: bool
+    # In order of arrival a time can come back, so the rounds that the source added, from this on, are no
+    # earlier copies of its rows. Otherwise NaN.
+    own_from: float
 
 
 class Joined(NamedTuple):
@@ -78,11 +83,12 @@ def table_of(
     """`keys` are those of the last of the events. A row that `is_closed` may open no round."""
     records, first = events.records, len(events) - len(keys.numbers)
     width, kinds, stored = records.shape[1], records[:, KIND], np.zeros(first, bool)
-    # Who is present among experts or arms is known from their losses, so there is nothing more to compare.
-    forecast_fields = fields_of(layout.context, layout.header if layout.is_paired else width)
-    outcome_fields = np.append(OUTCOME, fields_of(layout.feedback, width))
+    # Who is present among experts or arms is known from their losses, so only features are left to compare.
+    given = fields_of(layout.given, width)
+    is_context = np.array([is_feature(name) or not layout.is_paired for name in events.columns], bool)
+    forecast_fields, outcome_fields = given[is_context], np.append(OUTCOME, given[~is_context])
     has_forecasts = _has_any(records, forecast_fields)
-    is_outcome_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & ~has_forecasts)
+    is_outcome_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & (layout.is_paired | ~has_forecasts))
     goes_by_time = np.append(stored, keys.goes_by_time)
     series, numbers = layout.series(records), np.append(records[:first, ROUND], keys.numbers)
     codes = codes_for(events, series, numbers, bool(keys.goes_by_time.any()))
@@ -99,6 +105,7 @@ def table_of(
         np.append(stored, ~is_closed) & ~is_outcome_alone,
         *(forecast_fields, fields_of(layout.expert_quantiles, width), outcome_fields),
         *(policy.live, policy.corrections, policy.append and is_apart and not policy.corrections),
+        progress.added_from if policy.arrival_order and not policy.live else ABSENT,
     )
 
 
