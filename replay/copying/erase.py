@@ -1,7 +1,5 @@
 """Removing all that a log holds of one stream, with no change to its head or to the other streams."""
 
-import json
-import re
 import time
 from datetime import datetime
 from math import inf
@@ -11,7 +9,6 @@ from attrs import frozen
 from saol_es.display import Displayed, View, fields_of
 from saol_es.history import History, StreamHistory, reading
 from saol_es.history.kept import PrunedStart, kept_note
-from saol_es.history.log import RejectNote
 from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError, StoreError
 from saol_es.model.times import to_datetime
@@ -79,7 +76,7 @@ def erase(log: Location | Ledger, *, stream: str, wait: float = 10.0) -> Erasure
             history = History(store)
             found, eraser = history.stream_at(stream), Copier(store, history)
             when = history.erased.get(stream) or time.time_ns() // 1000
-            rejects = [name for name, note in history.reject_notes().items() if _is_of(stream, note)]
+            rejects = [name for name, note in history.reject_notes().items() if note.may_be_of(stream)]
             eraser.change.notes |= dict.fromkeys(rejects)
             eraser.change.notes[ERASED, stream] = pack_note((ERASED, stream), when)
             forget_notes(eraser.change, store, stream)
@@ -119,15 +116,3 @@ def _remains(stream: StreamHistory, when: int) -> PrunedStart:
     envelope = pack_envelope(name, tip, 1, pack_commit(tip), None)
     row, tip = closed(stream, pack_pruned_row(name, tip.position, envelope, b""))
     return PrunedStart([row], tip, kept_note(blocks.log, tip.events, blank(blocks)), when)
-
-
-def _is_of(stream: str, reject: RejectNote) -> bool:
-    """With no stream noted, a record goes if it has the name as a word, or each part of a joined name."""
-    if reject.stream is not None:
-        return reject.stream == stream
-
-    def mentions(part: str) -> bool:
-        spellings = "|".join(map(re.escape, {part, json.dumps(part)[1:-1], part.replace('"', '""')}))
-        return bool(re.search(rf"(?<![\w.-])({spellings})(?![\w.-])", reject.text or reject.reason))
-
-    return not stream or all(map(mentions, stream.split("/")))

@@ -215,8 +215,7 @@ def verify(
             head=history.head(),
             state=history.era.combined(whole.state_digests),
             timezone=history.zone or "UTC",
-            timezone_is_pinned=history.settings.format > 2
-            and history.settings.timezone == (history.zone or ""),
+            timezone_is_pinned=history.settings.format > 2,
             changes=past_changes(history),
             erased=_erased(history),
             warnings=messages,

@@ -57,9 +57,8 @@ class DueCheck:
         for settings, parts in self._waiting.items():
             records, zone = np.concatenate([some for _, some in parts]), None
             with suppress(InputError):  # A log still verifies on a machine that does not know its zone.
-                zone = parse_zone(settings.timezone or self._noted_zone)
-            is_pinned = settings.format > 2 and (settings.timezone or not self._noted_zone)
-            is_certain = is_pinned and zone is not None and zone.utcoffset(None) is not None
+                zone = parse_zone(settings.timezone or None if settings.format > 2 else self._noted_zone)
+            is_certain = settings.format > 2 and zone is not None and zone.utcoffset(None) is not None
             has_other_due, has_other_offset = _differences(settings, records, zone or UTC)
             rows = np.flatnonzero(has_other_due | has_other_offset)
             if len(rows) and not is_certain:

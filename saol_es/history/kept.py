@@ -86,9 +86,3 @@ def read_kept(blocks: Blocks) -> Kept:
     records = np.frombuffer(packed, "<f8").reshape(-1, layout.width(len(awaited_columns)))
     awaited = Events(relaid(records, layout, blocks.settings.layout), awaited_columns, labels, packed_ids)
     return Kept(states_in(note), columns, labels, awaited, *later)
-
-
-def columns_pruned_after(blocks: Blocks, round_number: int) -> set[str]:
-    """The columns of the pruned rounds after that one, which must lie shortly before the cut."""
-    last_uses = read_kept(blocks).last_uses if max(round_number, 0) < blocks.pruned.rounds else {}
-    return {name for name, last in last_uses.items() if last > round_number}

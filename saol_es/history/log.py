@@ -1,5 +1,7 @@
 """A log, opened for reading."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -45,6 +47,17 @@ class RejectNote(NamedTuple):
     # The record's own, where they could be read. Releases 1.0 and 2.0 noted neither.
     stream: str | None = None
     time: float | None = None
+
+    def may_be_of(self, stream: str) -> bool:
+        """With no stream noted: whether it has the name as a word, or each part of a joined name."""
+        if self.stream is not None:
+            return self.stream == stream
+
+        def mentions(part: str) -> bool:
+            spellings = "|".join(map(re.escape, {part, json.dumps(part)[1:-1], part.replace('"', '""')}))
+            return bool(re.search(rf"(?<![\w.-])({spellings})(?![\w.-])", self.text or self.reason))
+
+        return not stream or all(map(mentions, stream.split("/")))
 
 
 class History(Catalog):

@@ -33,9 +33,8 @@ class CellFaults:
             for row, fault in faults.items():
                 if row not in rejects or fault.is_ambiguity > rejects[row].is_ambiguity:
                     parts, line = (f"{_shown(column[row])} ", *fault.parts), int(rows.lines[row])
-                    rejects[row] = Reject(
-                        line, parts, cells.raw(row), rows.place(row, name), fault.is_ambiguity
-                    )
+                    place, own = rows.place(row, name), rows.stream_and_time(row)
+                    rejects[row] = Reject(line, parts, cells.raw(row), place, fault.is_ambiguity, *own)
         return rejects
 
 

@@ -120,6 +120,9 @@ class Reject:
     place: str | None = None
     # Whether the fault is the whole source's, so that setting such records aside would lose good data.
     is_ambiguity: bool = False
+    # The record's own, where they could be read. Erasing and pruning go by them.
+    stream: str | None = None
+    time: float | None = None
 
     @property
     def error(self) -> InputError:
@@ -205,6 +208,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def stream_and_time(self, row: int) -> tuple[str | None, float | None]:
+        time = None if self.times is None or np.isnan(self.times[row]) else float(self.times[row])
+        return None if self.streams is None else self.streams[row].as_py(), time
 
     def line(self, row: int) -> int:
         """The row's line in its own source."""

@@ -9,6 +9,7 @@ from itertools import filterfalse
 import numpy as np
 from attrs import define, evolve, field
 
+from saol_es.history.log import RejectNote
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError, StaleWriteError
@@ -30,6 +31,8 @@ from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.wild import count_wild
+
+_ERASED = 'the stream "{}" was erased, and takes no more rows. Leave them out, or give them another stream.'
 
 
 @define
@@ -165,8 +168,8 @@ class Stager:
             set_due(batch.settings, batch.records, self.zone)
         must_change = False
         for stream in writer.streams(list(batch.streams), batch.streams_in_all):
-            if misspelled := self._misspelled_stream(stream, batch):
-                faults += misspelled
+            if refused := self._erased(stream, batch) or self._misspelled_stream(stream, batch):
+                faults += refused
                 continue
             faults += (misspelled := self._misspelled_series(stream, batch))
             if (own := batch.without(stream.name, misspelled)) is None:
@@ -179,6 +182,12 @@ class Stager:
             if not must_change and (policy.rejects or not (faults or batch.rows.rejects)):
                 self._apply(staged, stream, matched)
         return must_change
+
+    def _erased(self, stream: OpenStream, batch: Batch) -> list[Fault]:
+        if stream.name not in self._writer.log.erased:
+            return []
+        cause = _ERASED.format(stream.name)
+        return [Fault(row, cause, code="erased") for row in batch.order[batch.spans[stream.name]].tolist()]
 
     def _misspelled_stream(self, stream: OpenStream, batch: Batch) -> list[Fault]:
         if stream.state.rounds or self._policy.direct or batch.rows.only_settles:
@@ -252,7 +261,9 @@ class Stager:
             stream.parked_note = change.notes[PARKED, name] = parked_note(name, matched.parked)
             change.expected_tips[name] = stream.history().blocks.tip.position
             receipt.parked += matched.newly_parked
-        staged.rejects += (Reject(0, reason, place=staged.batch.rows.source) for reason in matched.given_up)
+        staged.rejects += (
+            Reject(0, reason, place=staged.batch.rows.source, stream=name) for reason in matched.given_up
+        )
         if matched.events:
             rounds_before = stream.state.rounds
             self._reduce(
@@ -329,11 +340,12 @@ class Stager:
         receipt.rejected_lines = tuple(reject.line for reject in staged.rejects)
         receipt.rejected = len(staged.rejects)
         for reject in staged.rejects:
+            note = RejectNote(now, reject.line, reject.reason, reject.text, reject.stream, reject.time)
+            for erased in filter(note.may_be_of, self._writer.log.erased):
+                note = RejectNote(now, reject.line, _ERASED.format(erased), "", erased)
             # Named by its content, so that a source that comes again is not counted twice.
-            name = REJECTED, hashlib.sha256(repr((reject.reason, reject.text)).encode()).hexdigest()
-            staged.transaction.change.notes[name] = pack_note(
-                name, (now, reject.line, reject.reason, reject.text)
-            )
+            name = REJECTED, hashlib.sha256(repr((note.reason, note.text)).encode()).hexdigest()
+            staged.transaction.change.notes[name] = pack_note(name, note)
 
     def _timing(self, staged: Staged) -> str:
         rows, receipt, settings = staged.batch.rows, staged.receipt, staged.batch.settings

@@ -74,7 +74,18 @@ def test_a_log_verifies_across_corrections_changes_and_a_new_zone(tmp_path):
         ledger.correct("r0-3", 1.0)
         assert saol_es.verify(ledger).due_in_other_zones is None
         ledger.ingest(table, timezone="America/Chicago")
-        assert saol_es.verify(ledger).due_in_other_zones == 61
+        checked = saol_es.verify(ledger)
+    assert (checked.due_in_other_zones, checked.timezone_is_pinned) == (None, True)
+    assert checked.changes[-1].changed == {"timezone": ("Asia/Kathmandu", "America/Chicago")}
+
+
+def test_a_zone_that_is_only_noted_is_said_to_lie_outside_the_chain(tmp_path):
+    log = make_log(tmp_path / "log", forecasts(30, times=True), format=2, revision=2)
+    saol_es.change(log, revision=2)
+    with saol_es.open(log) as ledger:
+        ledger.ingest(forecasts(40, times=True), timezone="America/Chicago")
+    checked = saol_es.verify(log)
+    assert (checked.due_in_other_zones, "America/Chicago (outside the chain)" in str(checked)) == (30, True)
 
 
 @pytest.mark.parametrize("timing", TIMINGS)

@@ -10,6 +10,7 @@ from saol_es.history import History, Span, StreamHistory, Tip
 from saol_es.history.cursor import Cursor
 from saol_es.history.eras import Era
 from saol_es.history.ids import opening_hashes, stored_hashes_of
+from saol_es.history.kept import read_kept
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import Tally, tallied
 from saol_es.history.warm_start import follow_columns, warm_state
@@ -218,7 +219,10 @@ class OpenStream:
         rounds = self.state.rounds
         if self._last_present is None:
             span = Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1)
-            parts, self._last_present = list(self.history().rounds(span) if rounds else ()), {}
+            parts = list(self.history().rounds(span) if rounds else ())
+            self._last_present = (
+                dict(read_kept(self.history().blocks).last_uses) if self.pruned.rounds else {}
+            )
             for part in parts:
                 self._note_presence(part, self._log.settings.layout)
         return {name for name, last in self._last_present.items() if last > rounds - count}

@@ -68,7 +68,8 @@ def first_error(
 def as_reject(rows: Rows, fault: Fault) -> Reject:
     column = fault.column
     name = getattr(rows.roles, _ROLE_OF_FIELD[column]) if isinstance(column, int) else column
-    return Reject(rows.line(fault.row), fault.cause, _as_json(rows, fault.row), rows.place(fault.row, name))
+    text, place = _as_json(rows, fault.row), rows.place(fault.row, name)
+    return Reject(rows.line(fault.row), fault.cause, text, place, False, *rows.stream_and_time(fault.row))
 
 
 def _as_json(rows: Rows, row: int) -> str:
