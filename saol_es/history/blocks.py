@@ -120,8 +120,6 @@ class Blocks:
 
     def pruned_row(self, number: int) -> tuple[Row, Envelope, bytes]:
         """What is left of a pruned block: its checked row, its envelope and its packed id hashes."""
-        if number < self.stubs.start:
-            raise self.pruned_error()
         rows = self.store.read(Table.EVENTS, self.name, *codec.positions(number))
         if len(rows) != 1 or (hashes := unpack_pruned_row(self.name, rows[0])) is None:
             raise damaged(self.name, number, "what was kept of it when it was pruned is missing or changed")

@@ -46,6 +46,8 @@ def opening_hashes(events: Events) -> Ints:
 def stored_hashes_of(blocks: Blocks, number: int) -> Ints:
     """The hash of the id of each round that a block opens."""
     if number < blocks.first:
+        if blocks.name in blocks.log.erased:
+            raise blocks.pruned_error()
         return _unpack_hashes(blocks.pruned_row(number)[2])
     if number in (blocks.last, blocks.first if blocks.pruned.events else None):
         block = blocks[number]

@@ -80,7 +80,7 @@ def test_a_log_verifies_across_corrections_changes_and_a_new_zone(tmp_path):
 
 
 def test_a_zone_that_is_only_noted_is_said_to_lie_outside_the_chain(tmp_path):
-    log = make_log(tmp_path / "log", forecasts(30, times=True), format=2, revision=2)
+    log = make_log(tmp_path / "log", forecasts(40, times=True)[:30], format=2, revision=2)
     saol_es.change(log, revision=2)
     with saol_es.open(log) as ledger:
         ledger.ingest(forecasts(40, times=True), timezone="America/Chicago")

@@ -190,7 +190,7 @@ def test_an_erased_stream_takes_no_more_rows_and_answers_no_questions():
             lambda: ledger.decide({"a": 1.0}, stream="north"),
             lambda: ledger.observe("north-id-3", 1.0, stream="north"),
             lambda: ledger.ingest(rows("north", range(12))),
-            lambda: saol_es.audit(ledger, stream="north"),
+            lambda: saol_es.export_table(ledger, stream="north"),
             lambda: saol_es.explain(ledger, "north-id-3", stream="north"),
         ):
             with pytest.raises(InputError, match="was erased"):
