@@ -137,7 +137,7 @@ class _Following:
         # Whoever still forecasts a time does not know its outcome, unless the outcome says when it was known.
         found["after"] = np.where(is_by_time & ~np.isnan(due), times, np.nan)
         found["latest"] = np.inf
-        if self.settings.assumes_timing:
+        if self.settings.cuts_days:
             assumed = is_by_time & np.isnan(records[ISSUED]) & ~np.isnan(due)
             found["latest"][assumed] = self._after_groups(numbers[assumed], due[assumed])
         return found

@@ -134,6 +134,11 @@ class Settings:
         return MAX_RIDGE_COLUMNS if has_ridge or self.rule == DEFAULT_BANDIT else MAX_COLUMNS
 
     @property
+    def cuts_days(self) -> bool:
+        """Whether an assumed day is cut into groups. A panel's is large for its width, and stays whole."""
+        return self.assumes_timing and not self.series
+
+    @property
     def lets_columns_leave(self) -> bool:
         """Ridge's matrix, and a plugin's state, have no part that belongs to one column alone."""
         is_separable = self.learner != "ridge" and not self.learner_revision
@@ -241,7 +246,7 @@ def _newest_revision(chosen: Mapping[str, Any], format: int) -> int:
     if (chosen["problem"], chosen["meta"], chosen["learner"]) == DEFAULT_FORECAST:
         return format
     has_screen = PROBLEMS[chosen["problem"]].has_features and not chosen["learner_revision"]
-    return 2 if format > 2 and (has_screen or chosen["learner"] == "exp3s") else 1
+    return 2 if format > 2 and (has_screen or chosen["learner"] in ("ridge", "exp3s")) else 1
 
 
 def _misplaced(chosen: Mapping[str, Any]) -> dict[str, str]:
@@ -299,6 +304,11 @@ def _completed(chosen: dict[str, Any]) -> dict[str, Any]:
         known = " or ".join(map(str, range(1, newest + 1)))
         raise InputError(f"revision must be {known} for this rule, not {chosen['revision']}.")
     waiting = chosen.get("together", 1) + chosen.get("delay", 0)
+    if waiting > 1 and chosen.get("series"):
+        raise InputError(
+            "a count of rounds would run across the series, and let one learn from another's future. "
+            "Give together and delay as spans of time, like 1d, or keep the series as streams."
+        )
     room = _room(waiting, bool(chosen.get("delay_microseconds") or chosen.get("series")))
     if chosen.setdefault("max_pending", room) < waiting:
         raise InputError(

@@ -24,7 +24,7 @@ class Constants(Struct):
     key = integer()
 
     format = integer()
-    assumes_timing = integer()
+    cuts_days = integer()
     together = integer()
     delay = integer()
     delay_microseconds = number()
@@ -50,7 +50,7 @@ class Constants(Struct):
     def adopt(self, settings: Settings) -> None:
         for name, size in self.shape._asdict().items():
             setattr(self, name, size)
-        self.format, self.assumes_timing = settings.format, settings.assumes_timing
+        self.format, self.cuts_days = settings.format, settings.cuts_days
         for index, level in enumerate(settings.quantiles):
             self.quantile_levels[index] = level
         for name in ("together", "delay", "delay_microseconds", "max_pending", "quantile", "offset", "draw"):

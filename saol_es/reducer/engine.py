@@ -273,7 +273,7 @@ class Engine(Struct):
     def release_by_moment(self) -> None:
         """Before a decision, learn the held outcomes that were known at its issue, earliest first."""
         pending = self.pending
-        ends_group = self.settings.assumes_timing != 0 and pending.held >= LARGEST_ASSUMED_GROUP
+        ends_group = self.settings.cuts_days != 0 and pending.held >= LARGEST_ASSUMED_GROUP
         while pending.held:
             slot = pending.slots[pending.queue[0]]
             kept = slot.record

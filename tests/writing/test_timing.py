@@ -203,3 +203,20 @@ def test_a_zone_may_be_an_object_and_is_remembered(zone):
 def test_a_failed_backtest_does_not_speak_of_a_log():
     with pytest.raises(InputError, match=r"row 2.*finite[^\n]*$"):
         saol_es.backtest([{"y": 1.0, "a": 2.0}, {"y": 1.0, "a": 1e200}])
+
+
+def test_a_panel_learns_nothing_within_an_assumed_day_however_many_rounds_that_has():
+    rows = [
+        {"series": f"s{series}", "time": f"2024-01-01T{hour:02}:00Z", "y": 10.0 + hour, "a": 9.0, "b": 30.0}
+        for hour in range(24)
+        for series in range(40)
+    ]
+    assert set(saol_es.backtest(rows).decisions["decision"].to_pylist()) == {19.5}
+
+
+@pytest.mark.parametrize("timing", [{"delay": 3}, {"together": 24}])
+def test_a_panel_refuses_a_timing_that_counts_rounds(timing):
+    with saol_es.open(":memory:") as ledger:
+        ledger.decide({"a": 1.0}, series="north")
+        with pytest.raises(saol_es.InputError, match="across the series"):
+            ledger.change(**timing)

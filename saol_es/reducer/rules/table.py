@@ -70,7 +70,7 @@ def _point_rule(settings: Settings) -> type[Rule]:
     if is_default and settings.problem in ("regression", "classification"):
         intervals = _ALTERNATE_LEVELS
     problem, learner = _problem_and_learner(settings)
-    if settings.problem_type.has_features and settings.revision > 1:
+    if settings.problem != "bandit" and settings.revision > 1:
         problem = revised(problem)
     if settings.loss_revision:
         problem = problem.having(scoring=part(_scoring(settings)))

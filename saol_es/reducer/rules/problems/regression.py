@@ -223,5 +223,5 @@ class RidgeForecasts(Regression):
 
 
 def revised(problem: type[Problem]) -> type[Problem]:
-    """Revision 2 of regression or classification."""
+    """Revision 2 of a problem that ridge regression learns."""
     return problem.having(screen=part(RevisedScreen), forgets_dwarfed=True)
