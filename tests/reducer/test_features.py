@@ -137,10 +137,10 @@ def test_a_feature_that_is_nearly_constant_is_learned_from_where_its_spikes_tell
 
 
 def test_rounds_that_teach_nothing_are_counted_however_often_a_glitch_comes():
-    features, outcomes = linear()
-    features[100::20, 2], outcomes[1_001] = -9_999, 1e9
+    features, outcomes = linear(20_000)
+    features[100::20, 2], outcomes[101::1_000] = -9_999, 1e9
     state, _ = run(REGRESSION, whole_rounds(REGRESSION, features, outcomes))
-    assert state.counts.untaught == len(outcomes[100::20]) + 1
+    assert state.counts.untaught == len(outcomes[100::20]) + 20
 
 
 def test_a_lasting_jump_is_learned():

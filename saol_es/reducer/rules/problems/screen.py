@@ -68,7 +68,8 @@ class Screen(Struct):
 
     def admits_outcome(self, outcome: float, is_explained: bool) -> bool:
         """Spikes that keep coming are part of what is to be predicted, so each widens the reach."""
-        if self.outcomes.admits(outcome, outcome, is_explained):
+        # An outcome cannot vouch for itself, so the test of spikes is given none.
+        if self.outcomes.admits(outcome, ABSENT, is_explained):
             return True
         self.outcomes.steps.include(_GROWTH * self.outcomes.reach())
         return False
