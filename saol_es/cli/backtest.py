@@ -1,12 +1,44 @@
+import inspect
+from collections.abc import Callable
+from copy import copy
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from saol_es.cli.options import Corrections, Json, Verbatim, command
 from saol_es.cli.output import announce_compiling, progress, show_result
 
+_MOST_NEEDED = (
+    "outcome",
+    "time",
+    "issued",
+    "series",
+    "columns",
+    "quantiles",
+    "loss",
+    "by",
+    "decisions",
+    "report",
+)
 
+
+def _most_needed_first(run: Callable[..., None]) -> Callable[..., None]:
+    """Leave only those options in the first panel of the help."""
+    given, parameters = dict(inspect.signature(run).parameters), []
+    for name in dict.fromkeys((*_MOST_NEEDED, *given)):
+        kind, option = map(copy, get_args(given[name].annotation))  # Other commands share some of them.
+        if name != "sources":
+            option.rich_help_panel = (
+                None if name in _MOST_NEEDED else option.rich_help_panel or "More options"
+            )
+        run.__annotations__[name] = Annotated[kind, option]
+        parameters.append(given[name].replace(annotation=run.__annotations__[name]))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+@_most_needed_first
 @command
 def run(
     sources: Annotated[
