@@ -13,7 +13,7 @@ from saol_es.model.sum_tables import SumTable
 from saol_es.replay.audit.findings import Panel
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.scoring import Tables, best_first, quantile_measures, ratio
-from saol_es.replay.scoring.panels import numbered, scale_weights, share_won
+from saol_es.replay.scoring.panels import numbered, scale_weights, share_won, sums_by
 from saol_es.replay.scoring.significance import p_values, statistic, steps_of
 
 
@@ -50,7 +50,7 @@ def panel_of(streams: Sequence[Floats], settings: Settings) -> Panel | None:
     series, (_, times, issued, due, ours, average, typical) = np.concatenate(numbers), np.hstack(streams)
     weights = np.nan_to_num(scale_weights(series, typical))
     steps, waits = steps_of(settings, series, times, issued, due)
-    differences = np.bincount(steps, weights * (average - ours))
+    differences = sums_by(steps, weights * (average - ours))
     dm = statistic(differences, int(waits.max()))
     return Panel(
         series=count,
