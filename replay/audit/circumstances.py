@@ -6,9 +6,9 @@ from datetime import tzinfo
 import numpy as np
 
 from saol_es.display import Table
-from saol_es.history import History, Span
+from saol_es.history import History
 from saol_es.history.eras import differences
-from saol_es.model.events import ISSUED, KNOWN, TIME
+from saol_es.model.events import ISSUED, KNOWN, ROUND, TIME
 from saol_es.model.scores import LATE_OUTCOMES, SETTLED
 from saol_es.model.times import to_local
 from saol_es.model.timing import describe
@@ -33,10 +33,8 @@ def timing_of(history: History, sample: Selection, standing: Standing) -> str | 
     if not sample.last:
         return None
     settings = history.eras[max(eras_of(sample))].settings
-    ends = [next(sample.stream.rounds(Span(end, end))).records[0] for end in {sample.first, sample.last}]
-    has_times, has_issued, has_known = (
-        any(not np.isnan(end[at]) for end in ends) for at in (TIME, ISSUED, KNOWN)
-    )
+    ends = sample.stream.events_where(ROUND, np.array([sample.first, sample.last], np.float64)).records
+    has_times, has_issued, has_known = (not np.isnan(ends[:, at]).all() for at in (TIME, ISSUED, KNOWN))
     holds_back = settings.together > 1 or settings.delay or settings.delay_microseconds or settings.calendar
     if standing.totals[LATE_OUTCOMES] == standing.totals[SETTLED] and not (
         holds_back or has_issued or has_known

@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 
 from saol_es.history.cursor import Cursor
 from saol_es.model.events import ROUND, Events, Floats
+from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import central_intervals
 from saol_es.model.scores import beside
 from saol_es.model.settings import Settings
@@ -152,8 +153,9 @@ def _weights(cursor: Cursor, batch: Events) -> dict[str, Measures]:
     """Each name's weight, and the size of the offset that was added to their weighted mean."""
     weights = cursor.weights(batch).T
     names = cursor.history.settings.problem_type.weight_names(batch.columns, batch.labels)
+    held = [place for place, name in enumerate(names) if not is_feature(name)]
     return {
-        "weights": Measures(names, {"weight": weights[:-1]}),
+        "weights": Measures([names[place] for place in held], {"weight": weights[held]}),
         "weighed": Measures([""], {"offset": abs(weights[-1])}),
     }
 
