@@ -51,7 +51,7 @@ def _of_problem(standing: Standing, problem: ProblemType) -> dict[str, Any]:
         "average_rmse": average["rmse"],
         "average_mae": average["mae"],
         "standard_error": best and sqrt(best.variance),
-        "shadow_standard_error": sqrt(standing.shadow_variance) if totals[scores.FOREIGN_ROUNDS] else None,
+        "shadow_standard_error": sqrt(standing.shadow_variance) if standing.has_shadow else None,
     }
     return {name: figures[name] for name in problem.figures}
 
@@ -69,7 +69,7 @@ def figures_of(standing: Standing, settings: Settings, zone: tzinfo) -> dict[str
         "shared_rounds": best and int(best.rounds),
         "shared_loss": best and best.our_loss,
         "is_estimate": "standard_error" in own,
-        "shadow_loss": totals[scores.OWN_LOSS] if foreign and best else None,
+        "shadow_loss": totals[scores.OWN_LOSS] if standing.has_shadow and best else None,
         "live": rounds - backtested - foreign,
         "backtested": backtested,
         "foreign": foreign,

@@ -76,6 +76,7 @@ class Standing:
     rivals: dict[str, Rival] = field(factory=dict)
     extent: Span | None = None
     comparator: Comparator | None = None
+    # NaN where the loss of our own decisions cannot be estimated.
     shadow_variance: float = 0.0
     # The scorer's tables of quantiles; and each interval's worst stretch, with its stream and its extent.
     quantiles: Tables = field(factory=dict)
@@ -98,6 +99,8 @@ class Standing:
             if fit.shadow:
                 standing.totals[scores.OWN_LOSS] = fit.shadow.loss
                 standing.shadow_variance = fit.shadow.variance
+            elif settings.problem_type.has_propensities:  # The plays gave our own choices no chance.
+                standing.shadow_variance = np.nan
         return standing
 
     @classmethod
@@ -159,6 +162,11 @@ class Standing:
         """False where the experts gave nothing but quantiles."""
         overall = self.quantiles.get("quantiles")
         return not overall or overall.total("has_points") > 0
+
+    @property
+    def has_shadow(self) -> bool:
+        """Whether some decisions were foreign, and the loss of this log's own is known."""
+        return bool(self.totals[scores.FOREIGN_ROUNDS]) and not np.isnan(self.shadow_variance)
 
     def contenders(self) -> dict[str, Rival]:
         """The rivals that were present for long enough to be called the best."""

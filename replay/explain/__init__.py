@@ -29,7 +29,7 @@ from saol_es.model.events import (
 from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import level_name, pinball
 from saol_es.model.scores import SETTLED
-from saol_es.model.settings import Settings
+from saol_es.model.settings import DEFAULT_BANDIT, Settings
 from saol_es.model.times import to_local
 from saol_es.model.zones import Zone
 from saol_es.reducer import Candidate, Trace
@@ -103,6 +103,9 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
     names = settings.problem_type.weight_names(opening.columns, opening.labels)
     is_absent = dict(zip(opening.columns, np.isnan(settings.layout.context(record)), strict=True))
     weights = dict(zip(names, trace.weights, strict=False))
+    intervals = interval_table(trace.candidates, names)
+    # The default router has no intervals to show. What it proposes is each arm's expected loss.
+    expected = next(iter(intervals["proposal"]), {}) if settings.rule == DEFAULT_BANDIT else {}
     has_times, has_issued, has_known = (
         not np.isnan(events.records[:, at]).all() for at in (TIME, ISSUED, KNOWN)
     )
@@ -131,13 +134,13 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         ),
         **_knowledge(StreamHistory(past.blocks, places[0] - 1, corrected=False), trace, zone),
         absent=tuple(name for name in is_absent if is_absent[name] and not is_feature(name)),
-        columns=_columns(past.settings, events, weights, trace),
+        columns=_columns(past.settings, events, weights, expected),
         features=_features(past, opening),
         labels=Table({"label": names, "probability": weights.values()} if opening.labels else {}),
         quantiles=_quantiles(
             settings.quantiles, settings.layout.quantiles(opening.records), newest[:, OUTCOME]
         ),
-        intervals=interval_table(trace.candidates, names),
+        intervals=interval_table((), ()) if expected else intervals,
         quantile_intervals=interval_table(trace.quantile_candidates, [*map(level_name, settings.quantiles)]),
         events=Table(
             {"event": list[Any](places), "kind": [KIND_NAMES[kind] for kind in kinds]}
@@ -175,11 +178,11 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
     }
 
 
-def _columns(settings: Settings, events: Events, weights: dict[str, float], trace: Trace) -> Table:
+def _columns(settings: Settings, events: Events, weights: dict[str, float], expected: dict[str, float]) -> Table:
     record, names = events.records[-1], np.array(events.columns, object)
     shares = np.array([weights.get(name, 0.0) for name in names])
     table = {"name": names} | settings.problem_type.terms(settings, record, shares)
-    if expected := dict(zip(events.columns, getattr(trace, "expected_losses", ()), strict=False)):
+    if expected:
         table["expected_loss"] = np.array([expected.get(name, np.nan) for name in names])
     return Table(
         {heading: cells[~np.isnan(settings.layout.context(record))] for heading, cells in table.items()}

@@ -220,7 +220,7 @@ def _marks(selections: Sequence[Selection], grain: Grain) -> Iterator[dict[str, 
 
 def _fitted(audit: Audit, streams: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The best fixed choice on the whole range, for all streams and for each. No sum of slots gives it."""
-    if not audit.comparator:
+    if not (audit.comparator and audit.experts):
         return {}
     sums = {"name": audit.best_expert, "rounds": audit.shared_rounds, "loss": audit.best_loss}
     fitted = {"all": sums | {"our_loss": audit.shared_loss}}
