@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,6 +11,7 @@ from attrs import field, frozen
 from saol_es.backtesting import frames
 from saol_es.backtesting.contest import Contest
 from saol_es.backtesting.plot import figure_of
+from saol_es.backtesting.remembering import RememberedHistory
 from saol_es.backtesting.scores import (
     gains,
     has_learned,
@@ -21,13 +23,13 @@ from saol_es.backtesting.scores import (
 from saol_es.backtesting.verdicts import verdict_without_forecasts, verdicts_on
 from saol_es.backtesting.view import ScoreTable, backtest_view
 from saol_es.display import Displayed, Table, View
+from saol_es.history import History
 from saol_es.ledger import open as open_log
 from saol_es.model.errors import InputError
 from saol_es.model.events import Floats
 from saol_es.model.options import Option
 from saol_es.model.quantile_scores import level_name
 from saol_es.model.setting_values import SettingOptions
-from saol_es.model.settings import Settings
 from saol_es.replay.audit import Audit, audit
 from saol_es.replay.export import export, export_table
 from saol_es.replay.report import report_of_backtest
@@ -162,18 +164,19 @@ def backtest(
         if listener:
             listener(batch)
 
-    with open_log(":memory:", **settings) as ledger:
+    with open_log(":memory:", **settings) as ledger, ThreadPoolExecutor(1) as pool:
         try:
             receipt = ledger.ingest(table, *more, **reading, on_batch=on_batch)
         except InputError as error:
             error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
             raise
-        history = ledger.history()
+        history = RememberedHistory(ledger.history().store)
         has_forecasts = history.settings.problem == "forecast"
-        audited = audit(
-            history, by=by if by == "series" or not (has_forecasts or by == "stream") else None
-        ).as_backtest()
-        rounds, weights = frames.decisions_and_weights(export_table(history, weights=True))
+        # The weights take a replay, which runs beside the rest.
+        exporting = pool.submit(export_table, history, weights=True)
+        # A panel's bound would take one more replay, to say little of any but the largest series.
+        parts = by if by == "series" or not (has_forecasts or by == "stream") else None
+        audited = audit(history, by=parts, bound=not history.settings.series).as_backtest()
         # Where a logged decision is all that a round has, the audit scores that, and we have no score.
         if not audited.rounds or (has_forecasts and not audited.experts):
             raise InputError(
@@ -181,14 +184,20 @@ def backtest(
                 "column with ",
                 *(Option("outcome"), ", or give the file of outcomes too."),
             )
-        if has_forecasts:
-            logged = _logged_quantiles([table, *more], reading, history.settings, rounds)
-            contest = Contest.of(history, weights, rounds["offset"].to_numpy(), logged)
+        contest = (
+            Contest.of(history, _logged_quantiles([table, *more], reading, history))
+            if has_forecasts
+            else None
+        )
+        rounds, weights = frames.decisions_and_weights(exporting.result())
+        framing = pool.submit(frames.like, sources, history, [rounds, weights], reading, rejected)
+        if contest:
+            contest.weigh(weights, rounds["offset"].to_numpy())
             scores = ScoreTable.of(scores_of(contest, audited), audited)
             split: Table | None = ScoreTable.of(scores_of(contest, audited, by), audited) if by else None
             verdicts = tuple(verdicts_on(audited, scores, gains(contest, bool(audited.panel)).tolist()))
         else:
-            contest, has_features = None, history.settings.problem_type.has_features
+            has_features = history.settings.problem_type.has_features
             repeating = repeating_the_last_outcome(history) if has_features else None
             scores = ScoreTable.of(scores_in(audited, repeating), audited)
             split = audited.streams if by == "stream" else audited.periods or audited.horizons
@@ -197,7 +206,7 @@ def backtest(
             export(ledger, decisions, weights=True, verbatim=verbatim)
         if report:
             report_of_backtest(history, report, _title(paths), verdicts[0])
-        rounds, weights = frames.like(sources, history, [rounds, weights], reading, rejected)
+        rounds, weights = framing.result()
     return Backtest(
         verdicts=verdicts,
         scores=scores,
@@ -226,17 +235,17 @@ def _title(paths: Sequence[Path]) -> str:
     return f"Backtest of {names[0]}{more}" if names else "Backtest"
 
 
-def _logged_quantiles(
-    sources: Sequence[Any], reading: dict[str, Any], settings: Settings, decisions: Any
-) -> Floats | None:
+def _logged_quantiles(sources: Sequence[Any], reading: dict[str, Any], history: History) -> Floats | None:
     """The quantiles of the model that `decision` names, for each round.
 
     A log has no place for another system's quantiles, so the model is read again as a log's only expert.
     """
+    settings = history.settings
     if not (settings.expert_quantiles and (model := reading.get("decision"))) or "-" in _paths(sources):
         return None
     with open_log(":memory:", meta="none", learner="average", quantiles=settings.quantiles) as ledger:
         ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))
         alone = export_table(ledger, context=True)
     names = [f"{level_name(level)}.{model}" for level in settings.quantiles]
+    decisions, _ = frames.decisions_and_weights(export_table(history))
     return frames.values_by_round(alone, names, decisions) if names[0] in alone.column_names else None

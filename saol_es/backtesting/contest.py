@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from saol_es.history import History, StreamHistory
+from saol_es.history.alignment import union
 from saol_es.history.warm_start import follow_columns
 from saol_es.model.events import (
     ABSENT,
@@ -66,10 +67,12 @@ class Contest:
     quantile_scores: dict[str, Floats]
 
     @classmethod
-    def of(cls, history: History, weights: Any, offsets: Floats, logged_quantiles: Floats | None) -> Self:
-        """`weights` is an Arrow table by expert. Another system's quantiles have a row for each round."""
-        settings, names, experts = history.settings, tuple(history.tips()), tuple(weights.column_names)
-        places, size = {name: place for place, name in enumerate(experts, len(OTHERS))}, len(offsets)
+    def of(cls, history: History, logged_quantiles: Floats | None) -> Self:
+        """All but what `weigh` adds. Another system's quantiles have a row for each round."""
+        settings, names = history.settings, tuple(history.tips())
+        experts = union(history.stream(name).all_columns for name in names)
+        places = {name: place for place, name in enumerate(experts, len(OTHERS))}
+        size = sum(tip.rounds for tip in history.tips().values())
         forecasts = np.full((len(OTHERS) + len(experts), size), ABSENT)
         scores = {field: forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
         streams, heads, done = (
@@ -94,9 +97,7 @@ class Contest:
                 for whose, quantiles in _quantiles(settings, rounds, present, logged):
                     for field, values in _scored(settings.layout, records, quantiles).items():
                         scores[field][whose, rows] = values
-        shares = np.zeros(forecasts.shape)
-        for name, place in places.items():
-            shares[place] = weights[name].fill_null(0.0)
+        offsets, shares = np.zeros(size), np.zeros(forecasts.shape)
         return cls(
             settings,
             zone_of(history),
@@ -110,6 +111,12 @@ class Contest:
             shares,
             scores,
         )
+
+    def weigh(self, weights: Any, offsets: Floats) -> None:
+        """Fill in what takes a replay. `weights` is an Arrow table by expert."""
+        self.offsets[:] = offsets
+        for place, name in enumerate(self.experts, len(OTHERS)):
+            self.weights[place] = weights[name].fill_null(0.0)
 
     @property
     def names(self) -> tuple[str, ...]:

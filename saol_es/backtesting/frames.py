@@ -134,16 +134,22 @@ def _numbered(rows: pa.Table, rounds: pa.Table, keys: Sequence[str]) -> list[Int
         ours = rounds[name] if name in ("stream", "series", "id") else rounds[name].cast(pa.int64())
         both = pa.chunked_array([*rows[name].cast(ours.type).chunks, *ours.chunks]).combine_chunks()
         codes = both.dictionary_encode(null_encoding="encode").indices.to_numpy()
-        numbers = np.unique(numbers * len(both) + codes, return_inverse=True)[1]
+        numbers = numbers * (int(codes.max(initial=0)) + 1) + codes
+        # Sorting is slow, so numbers are made dense again only once most of them go unused.
+        if numbers.max(initial=0) > 4 * len(numbers):
+            numbers = np.unique(numbers, return_inverse=True)[1]
     return np.split(numbers, [len(rows)])
 
 
 def _paired(rows: Ints, rounds: Ints) -> Ints:
     """Each round's row, or -1. Those with the same number pair off in order."""
     row_order, round_order = np.argsort(rows, kind="stable"), np.argsort(rounds, kind="stable")
-    earlier_alike = np.argsort(round_order) - rounds[round_order].searchsorted(rounds)
-    at = np.minimum(rows[row_order].searchsorted(rounds) + earlier_alike, len(rows))
-    return np.where(np.append(rows[row_order], -1)[at] == rounds, np.append(row_order, -1)[at], -1)
+    ordered_rows, ordered_rounds = np.append(rows[row_order], -1), rounds[round_order]
+    earlier_alike = np.arange(len(rounds)) - ordered_rounds.searchsorted(ordered_rounds)
+    at = np.minimum(ordered_rows[:-1].searchsorted(ordered_rounds) + earlier_alike, len(rows))
+    found = np.empty_like(rounds)
+    found[round_order] = np.where(ordered_rows[at] == ordered_rounds, np.append(row_order, -1)[at], -1)
+    return found
 
 
 def values_by_round(other: pa.Table, names: Sequence[str], decisions: pa.Table) -> Floats:
