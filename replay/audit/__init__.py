@@ -111,8 +111,10 @@ def audit(
 def answered(history: History, question: Question, stream: str | None, executor: Executor | None) -> Audit:
     """The audit of the named stream, or of all."""
     history = history.as_issued()
-    # As of a checkpoint of an empty log, any stream gives the same empty audit.
-    names = list(question.tips(history)) or list(history.tips())[:1] if stream is None else [stream]
+    if stream is None:  # As of a checkpoint of an empty log, any stream gives the same empty audit.
+        names = list(question.tips(history)) or list(history.tips())[:1]
+    else:
+        names = history.stream_names(stream) or [stream]
     if len(names) > 1:
         found = audit_streams(history, question, executor)
     else:

@@ -100,7 +100,8 @@ def _round_of_each_row(
     roles = Roles(**{name: given[name] for name in fields_dict(Roles) if name in given})
     dialect = Dialect(**{name: given[name] for name in fields_dict(Dialect) if name in given})
     keys, parts = [name for name in _KEYS if name in decisions.column_names], []
-    for rows in read(frame, problem=history.settings.problem, roles=roles, stored=None, dialect=dialect):
+    problem, pools = history.settings.problem, history.settings.series
+    for rows in read(frame, problem=problem, roles=roles, stored=None, dialect=dialect, pools=pools):
         columns = {"stream": rows.streams, "series": rows.series, "id": rows.ids}
         columns |= {"issued": rows.issued, "time": rows.times}
         roles = rows.roles

@@ -46,10 +46,11 @@ def losses_of(rounds):
     return forecasts.sub(rounds["outcome"], axis=0) ** 2
 
 
-def test_a_backtests_decisions_keep_the_rows_of_a_shuffled_panel():
+@pytest.mark.parametrize(("options", "column"), [({}, "series"), ({"delay": 2}, "stream")])
+def test_a_backtests_decisions_keep_the_rows_of_a_shuffled_panel(options, column):
     table = panel().sample(frac=1, random_state=0)
-    decisions = backtest(table).decisions
-    assert decisions["series"].tolist() == table["unique_id"].tolist()
+    decisions = backtest(table, **options).decisions
+    assert decisions[column].tolist() == table["unique_id"].tolist()
     assert decisions["outcome"].equals(table["y"])
 
 

@@ -531,3 +531,22 @@ def test_a_report_never_replaces_the_log_and_a_refusal_leaves_no_file(tmp_path, 
     with pytest.raises(InputError, match="needs plotly"):
         report(log, tmp_path / "out.html")
     assert log.read_bytes() == before and set(tmp_path.glob("*.html*")) == files
+
+
+def test_a_panel_leads_with_its_scaled_score_and_ranks_its_series(chromium, tmp_path):
+    table = forecasts(600, times=True, streams=3)
+    log = tmp_path / "panel.saol"
+    with saol_es.open(log) as ledger:
+        ledger.ingest(table, series="stream")
+    with chromium.new_page() as tab:
+        reader, found = Reader(tab, log), audit(log, by="series")
+        assert "scaled loss" in reader.text("p.verdict")
+        assert reader.tiles()["Series won"] == f"{found.panel.won:.1%}"
+        assert tuple(row["Series"] for row in reader.rows("Series")) == found.series["series"]
+        tab.screenshot(path="/tmp/reader/panel.png", full_page=True)
+        assert not reader.faults
+    with chromium.new_page() as tab:
+        reader = Reader(tab, log, series=(name := found.series["series"][0]))
+        assert reader.tiles()["Rounds"] == "200"
+        assert f"--series={name}" in reader.text("#command")
+        assert not reader.faults
