@@ -54,6 +54,8 @@ def _chosen(
     contest: Contest, stream: str | None, series: str | None, horizon: str | None
 ) -> tuple[Ints, str]:
     """The rounds of one stream, series and horizon, by default the first of each, and their title."""
+    if series is None and stream and contest.stream_names == ("",) and contest.settings.series:
+        stream, series = None, stream  # With one stream that has no name, a name can only be a series'.
     streams = dict(zip(contest.stream_names, range(len(contest.stream_names)), strict=True))
     stream, title = _one_of("stream", stream, list(streams))
     rows = np.flatnonzero(contest.streams == streams[stream])

@@ -543,10 +543,9 @@ def test_a_panel_leads_with_its_scaled_score_and_ranks_its_series(chromium, tmp_
         assert "scaled loss" in reader.text("p.verdict")
         assert reader.tiles()["Series won"] == f"{found.panel.won:.1%}"
         assert tuple(row["Series"] for row in reader.rows("Series")) == found.series["series"]
-        tab.screenshot(path="/tmp/reader/panel.png", full_page=True)
         assert not reader.faults
     with chromium.new_page() as tab:
         reader = Reader(tab, log, series=(name := found.series["series"][0]))
-        assert reader.tiles()["Rounds"] == "200"
+        assert reader.tiles()["Rounds"] == str(found.series["rounds"][0])
         assert f"--series={name}" in reader.text("#command")
         assert not reader.faults
