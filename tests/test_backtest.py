@@ -206,7 +206,7 @@ def test_python_writes_the_decisions_and_the_report_and_calls_no_round_live(tmp_
     assert not any(words in page for words in (":memory:", "made live", "after their own time"))
 
 
-def test_scores_split_by_stream_horizon_and_period_as_audits_do():
+def test_scores_split_by_series_horizon_and_period_as_audits_do():
     frame = cross_validation()
     found = backtest(frame, by="horizon")
     assert found.split == found.scores_by("horizon")
@@ -215,13 +215,16 @@ def test_scores_split_by_stream_horizon_and_period_as_audits_do():
         audited = {
             "horizon": saol_es.audit(ledger, by="horizon").horizons,
             "month": saol_es.audit(ledger, by="month").periods,
-            "stream": saol_es.audit(ledger).streams,
+            "series": saol_es.audit(ledger, by="series").series,
         }
     assert audited["horizon"]["horizon"] == ("1d", "2d", "3d")
     for by, table in audited.items():
         key = table.names[0]
         ours = {row[key]: row["rmse"] for row in found.scores_by(by) if row["name"] == "combined"}
         assert ours == approx(dict(zip(table[key], table["rmse"], strict=True)))
+    by_stream = backtest(frame, stream="unique_id", by="stream")
+    ours = {row["stream"]: row["rmse"] for row in by_stream.split if row["name"] == "combined"}
+    assert ours == approx({row["stream"]: row["rmse"] for row in by_stream.audit.streams})
     two_days = frame[frame.ds - frame.cutoff == pd.Timedelta(days=2)]
     row = next(row for row in found.split if (row["horizon"], row["name"]) == ("2d", "poor"))
     assert row["mae"] == approx((two_days.poor - two_days.y).abs().mean())

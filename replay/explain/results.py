@@ -13,7 +13,7 @@ from saol_es.display.table import text_of
 _RUNS_SHOWN = 6
 _MEMBERS_SHOWN = 4
 _WHY_IGNORED: dict[str | None, str] = {
-    "wild": "the outcome is far outside recent errors, so it is audited but taught nothing",
+    "wild": "a value is far outside recent ones, so the round is audited but taught nothing",
     "expired": "the outcome came after the round had expired, so it is audited but taught nothing",
 }
 
