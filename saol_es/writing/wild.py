@@ -10,6 +10,7 @@ from saol_es.writing.commit.stream import Added, OpenStream
 
 _ROUNDS_FOR_THE_USUAL_ERROR = 64
 _SUSPECT = 30
+_TIMES_THE_FORECAST = 10
 
 
 @compiled
@@ -49,4 +50,8 @@ def count_wild(stream: OpenStream, added: Added, reads_history: bool) -> int:
         records, layout.header if problem.has_experts else records.shape[1], layout.stride, errors
     ):
         return 0
-    return int(wild_outcomes(errors, errors)[: len(added.events)].sum())
+    is_wild = wild_outcomes(errors, errors)
+    if stream.settings.series:
+        # A large series has large errors, but not beside its own forecasts.
+        is_wild &= errors > _TIMES_THE_FORECAST * abs(records[:, DECISION])
+    return int(is_wild[: len(added.events)].sum())

@@ -205,6 +205,14 @@ def test_another_spelling_of_a_series_is_refused_unless_both_are_sent(attempt, l
     assert "differ only in case or spacing" in both.notices[0]
 
 
+def test_a_large_series_is_not_wild_but_a_code_among_small_ones_is(load):
+    table = panel(30)
+    table.loc[table["unique_id"] == "s3", ["y", "a", "b"]] *= 1e6
+    assert load(table).receipt.wild == 0
+    table.loc[0, "y"] = -99_999
+    assert load(table).receipt.wild == 1
+
+
 def test_a_feeds_early_outcome_waits_for_its_own_series(result_of):
     with saol_es.open(":memory:") as ledger:
         at = {"time": "2024-01-01"}
