@@ -141,6 +141,29 @@ class Blend:
         self.squares = kept * self.squares + age * np.mean(regrets**2)
 
 
+class Gate:
+    def __init__(self):
+        self.sums = np.zeros((3, 8))
+
+    def classes(self, scale, typical):
+        ratios = np.clip(scale / (typical or 1e-60), 4.0**-5, 16) / 4.0 ** np.arange(-5, 3)
+        return np.maximum(np.minimum(ratios, 1 / ratios) - 1 / 4, 0)
+
+    def opening(self, shift, scale, typical, allowance):
+        if not shift:
+            return 1.0
+        classes = self.classes(scale, typical)
+        descent, curvature, seen = self.sums @ classes
+        earned = np.clip(2 * descent / curvature, 0, 1) if curvature else descent > 0
+        covered = min(seen / (2 * classes @ classes * shift**2), 1)
+        return covered * earned + (1 - covered) * min(allowance / abs(shift), 1)
+
+    def learn(self, shift, scale, typical, before, after, weight=1.0):
+        classes, in_units = weight * self.classes(scale, typical), shift and shift / (shift**2 + typical**2)
+        news = [-before * in_units, (after - before) * in_units, shift**2]
+        self.sums = self.sums * (1 - classes / 256) + np.outer(news, classes)
+
+
 class Mlpol:
     def __init__(self, memory):
         self.kept, self.regrets, self.squares = 1 - 1 / memory, defaultdict(float), defaultdict(float)
@@ -151,7 +174,7 @@ class Mlpol:
             return fmean(values.values())
         start = 4 * self.mean_squares / max(self.rounds, 1)
         scores = [
-            (max(self.regrets[name], 0) + 8 * math.sqrt(start) / len(values))
+            (max(self.regrets[name], 0) + 6 * math.sqrt(start) / len(values))
             / (self.squares[name] + start + self.largest / 2)
             for name in values
         ]
@@ -210,8 +233,12 @@ class Corrector:
             0,
         )
 
+        self.week, self.gates = defaultdict(float), (Gate(), Gate())
+
     def effects(self, memo):
-        return np.r_[np.zeros(5), [self.seasons[phase] @ memo.seasonal for phase in memo.phases]]
+        effects = np.r_[np.zeros(5), [self.seasons[phase] @ memo.seasonal for phase in memo.phases]]
+        effects[7] += self.week[memo.hour_of_week] * memo.seasonal[0]
+        return effects
 
     def correct(self, memo, lowest, highest):
         if self.loss.name == "log":
@@ -220,11 +247,18 @@ class Corrector:
         memo.fits = confidence * [ridge.coefficients @ memo.features[: ridge.size] for ridge in self.ridges]
         shifts = memo.fits + confidence * self.effects(memo) + self.tilts * memo.features[4]
         memo.corrected = np.clip(memo.mix + shifts, lowest, highest)
-        return self.blend.shares() @ memo.corrected
+        memo.in_full, typical = self.blend.shares() @ memo.corrected, memo.features[4]
+        memo.shift, memo.scales = gap(memo.in_full, memo.mix), (2 * memo.features[8], abs(memo.mix))
+        gates = zip(self.gates, memo.scales, strict=True)
+        return memo.mix + memo.shift * min(
+            gate.opening(memo.shift, scale, typical, scale) for gate, scale in gates
+        )
 
     def learn(self, memo, y):
-        slopes, error = self.loss.slope(np.r_[memo.forecast, memo.corrected[1:]], y), gap(y, memo.mix)
-        self.blend.learn(-slopes[0] * gap(memo.corrected, memo.forecast), memo.age)
+        slopes, error = self.loss.slope(np.r_[memo.in_full, memo.corrected[1:]], y), gap(y, memo.mix)
+        self.blend.learn(-slopes[0] * gap(memo.corrected, memo.in_full), memo.age)
+        for gate, scale in zip(self.gates, memo.scales, strict=True):
+            gate.learn(memo.shift, scale, memo.features[4], self.loss.slope(memo.mix, y), slopes[0])
         emphases = np.ones(8)
         if self.loss.name not in ("square", "log"):
             steepness = slopes / (self.steepest(abs(slopes).max()) or 1)
@@ -236,6 +270,9 @@ class Corrector:
         self.rounds, self.unsolved = self.rounds + 1, self.unsolved + 1
         self.powers += (memo.seasonal**2 + error**2 / 8 - self.powers) / min(self.rounds, 256)
         direction, misses = memo.seasonal / self.powers, weights * (error - memo.fits - self.effects(memo))
+        weeks = self.visits[memo.hour_of_week] = min(self.visits[memo.hour_of_week] + 1, 64)
+        in_errors = misses[7] / weights[7] / (memo.seasonal[0] or 1e-60)
+        self.week[memo.hour_of_week] += np.clip(in_errors, -4, 4) / (weeks + 4)
         for phase, miss in zip(memo.phases, misses[5:], strict=True):
             self.visits[phase] = min(self.visits[phase] + 1, 4096)
             self.seasons[phase] += (
@@ -254,7 +291,8 @@ class Lessons:
         self.loss, self.blend, self.correctors = loss, Blend(), [Corrector(loss) for _ in range(3)]
         self.mlpols, self.carrier = [Mlpol(8 * 4**index) for index in range(7)], Mlpol(4096)
         self.last_deviations, self.lean, self.means = {}, defaultdict(float), np.zeros(5)
-        self.count = self.lull = self.last_miss = self.outcome = self.change = self.power = self.greatest = 0
+        self.gate = Gate()
+        self.count = self.last_miss = self.outcome = self.change = self.power = self.greatest = 0
 
     def corrector(self, age):
         return self.correctors[(age > 1) + (age >= 5)]
@@ -265,6 +303,10 @@ class Lessons:
         memo.mix = np.clip(
             memo.average + self.blend.shares() @ gap(memo.proposals, memo.average), *memo.range
         )
+        memo.ungated, memo.lean, memo.typical = memo.mix, gap(memo.mix, memo.average), self.means[2]
+        if memo.age > 1:
+            opening = self.gate.opening(memo.lean, abs(memo.lean), memo.typical, 16 * memo.typical / memo.age)
+            memo.mix = memo.average + opening * memo.lean
         memo.changes = {name: one - self.last_deviations.get(name, 0) for name, one in deviations.items()}
         memo.carried_lean = self.carrier.mix(memo.changes)
         memo.carried = memo.average + self.last_miss + memo.carried_lean
@@ -282,8 +324,11 @@ class Lessons:
         features += [abs(pull), memo.spread, move, curve, self.leaning(memo), to_average]
         return features, [typical, newest, quick_error, quick_pull, pull, move, carried, to_average]
 
-    def learn(self, memo, y, miss, is_newest):
-        self.blend.learn(-self.loss.slope(memo.mix, y) * gap(memo.proposals, memo.mix), memo.age)
+    def learn(self, memo, y, is_newest):
+        before, after = self.loss.slope(memo.average, y), self.loss.slope(memo.ungated, y)
+        self.blend.learn(-after * gap(memo.proposals, memo.ungated), memo.age)
+        if memo.age > 1:
+            self.gate.learn(memo.lean, abs(memo.lean), memo.typical, before, after, 1 / memo.age)
         for mlpol, own in zip(self.mlpols, memo.proposals[1:], strict=True):
             slope, lean = self.loss.slope(own, y), gap(own, memo.average)
             mlpol.learn({name: slope * (lean - value) for name, value in memo.deviations.items()})
@@ -296,9 +341,8 @@ class Lessons:
         if is_newest:
             self.last_deviations, self.last_miss = memo.deviations, gap(y, memo.average)
         error, typical = gap(y, memo.mix), self.means[2]
-        self.lull = self.lull + 1 if 32 * miss < typical else 0
-        self.count *= self.lull < 8
-        level = memo.mix + np.clip(error, -2 * typical, 2 * typical) if self.count else y
+        error = np.clip(error, -4 * typical, 4 * typical) if typical else error
+        level = memo.mix + error
         if is_newest or not self.count:
             self.outcome, self.change = y, self.count and gap(y, self.outcome)
         self.count += 1
@@ -331,11 +375,11 @@ class NaiveForecaster:
         memo.is_steady, memo.distance = abs(memo.centre - self.last_centre) <= limit, distance
         memo.far = {name: x for name, x in memo.all.items() if abs(x - memo.centre) > limit}
         proven = {
-            name: x for name, x in memo.far.items() if abs(x - memo.centre) <= 32 * self.precedents[name]
+            name: x
+            for name, x in memo.far.items()
+            if abs(x - memo.centre) <= 32 * self.precedents[name, memo.is_steady]
         }
-        return (memo.is_steady and proven) or {
-            name: x for name, x in memo.all.items() if name not in memo.far
-        }
+        return proven or {name: x for name, x in memo.all.items() if name not in memo.far}
 
     def propose(self, forecasts, number, time):
         memo, lessons = SimpleNamespace(all=forecasts, number=number, time=time, corrector=None), self.lessons
@@ -360,6 +404,7 @@ class NaiveForecaster:
             memo.phases = [
                 (period, count % period) for period, count in zip((12, 7, 24), counts, strict=True)
             ]
+            memo.hour_of_week = tuple(memo.phases[1:])
             memo.corrector = lessons.corrector(memo.age)
             memo.forecast = memo.corrector.correct(
                 memo, max(min(seen), memo.mix - reach), min(max(seen), memo.mix + reach)
@@ -374,8 +419,11 @@ class NaiveForecaster:
                 self.steps.append(memo.time - self.newest_time)
             self.newest, self.newest_time = memo.number, memo.time
         for name, x in memo.far.items():
-            came_true = memo.is_steady and abs(x - y) < abs(memo.centre - y)
-            self.precedents[name] = came_true * max(abs(x - memo.centre), self.precedents[name])
+            came_true = abs(x - y) < abs(memo.centre - y)
+            for kind in {True, memo.is_steady and came_true}:
+                self.precedents[name, kind] = came_true * max(
+                    abs(x - memo.centre), self.precedents[name, kind]
+                )
         (lowest, highest), came_true = memo.range, memo.range == (y, y)
         self.sure_value = y if came_true else self.sure_value
         self.unanimity = np.clip(self.unanimity + memo.is_unanimous * (1 if came_true else -1), -32, 32)
@@ -389,7 +437,7 @@ class NaiveForecaster:
             if 32 * self.reach(miss) < greatest or miss > 32 * greatest:
                 self.lessons = Lessons(self.loss)
             self.lessons.greatest = max(miss, self.lessons.greatest)
-            self.lessons.learn(memo, y, miss, is_newest)
+            self.lessons.learn(memo, y, is_newest)
 
 
 class NaiveRule:

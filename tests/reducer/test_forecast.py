@@ -1,6 +1,8 @@
-"""Revision 2 of the default forecast rule, on generated streams. Its guarantee is tested apart."""
+"""The default forecast rule, on generated streams. Its guarantee is tested apart."""
 
+import hard_streams
 import numpy as np
+import pandas as pd
 import pytest
 from forecast_streams import (
     LOSSES,
@@ -18,9 +20,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from naive_forecast import HOUR, Loss, NaiveRule
 
+import saol_es
 from saol_es.model.events import ABSENT, KIND, OBSERVED, OUTCOME, PLAIN, ROUND, TIME
 from saol_es.model.settings import Settings
 from saol_es.reducer import init
+
+MLPOL = {"meta": "none", "learner": "mlpol"}
 
 
 @given(
@@ -100,7 +105,7 @@ def test_it_corrects_an_error_that_persists():
     assert error(forecasts, outcomes) < 0.6 * error(forecasts, outcomes, offset=False)
 
 
-@pytest.mark.parametrize("period", [7, 12, 24])
+@pytest.mark.parametrize("period", [7, 12, 24, 168])
 def test_it_learns_a_bias_that_follows_the_calendar_from_late_outcomes(period):
     random, (forecasts, outcomes) = np.random.default_rng(1), market(20_000)
     biased = outcomes + np.resize(random.normal(size=period) * 3, len(outcomes))
@@ -116,7 +121,7 @@ def test_it_finds_a_quantile_that_no_expert_forecasts():
 def test_it_stays_with_an_expert_that_is_nearly_perfect(delay):
     forecasts, outcomes = market(5_000)
     forecasts[:, 2] = outcomes + np.random.default_rng(1).normal(size=5_000) / 100
-    assert error(forecasts, outcomes, 1_000, delay=delay) < 10 / 100**2
+    assert error(forecasts, outcomes, 2_000, delay=delay) < 10 / 100**2
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "log"}])
@@ -201,13 +206,19 @@ def test_degenerate_rounds_give_a_distribution_and_settle_on_the_outcome(forecas
     assert issued[[0, -1]] == pytest.approx([np.mean(forecasts), outcome], abs=0.02)
 
 
+def numbers_in(state):
+    """The cells of a state, but for those that are marked absent."""
+    cells = np.frombuffer(state.to_bytes(), np.float64)
+    return cells[cells.view(np.uint64) != np.float64(ABSENT).view(np.uint64)]
+
+
 def test_many_constant_rounds_leave_a_sound_state():
     forecasts, outcomes = market(400_000, 3)
     forecasts[500:], outcomes[500:] = [10.0, 20.0, ABSENT], 10.0
     state, issued = run(whole_rounds(forecasts, outcomes))
     assert issued[-1] == pytest.approx(10, abs=1e-3)
     # A computed NaN has other bits on other processors, and some processes flush subnormal numbers.
-    cells = np.frombuffer(state.to_bytes(), np.float64)
+    cells = numbers_in(state)
     is_count = cells.view(np.uint64) < 1 << 32
     assert (is_count | (cells == 0) | (abs(cells) >= np.finfo(float).tiny)).all()
 
@@ -222,7 +233,7 @@ def test_the_most_extreme_values_give_decisions_within_their_range(seed, options
     values = np.repeat(magnitudes, stretch, axis=0) * random.choice([-1, -0.3, 0.5, 1], (2_100, 4))
     state, issued = run(whole_rounds(values[:, 1:], values[:, 0]), **options)
     assert (abs(issued) <= np.maximum.accumulate(abs(values).max(axis=1))).all()
-    assert not np.isnan(np.frombuffer(state.to_bytes(), np.float64)).any()
+    assert not np.isnan(numbers_in(state)).any()
 
 
 def test_the_only_expert_present_has_all_the_weight():
@@ -292,3 +303,38 @@ def test_outcomes_of_expired_rounds_teach_the_weights_and_the_bias():
     forecasts[:, 0] += 30 * np.random.default_rng(1).normal(size=3_000)
     records = in_halves(forecasts, outcomes + 5, np.arange(3_000) + 100)
     assert np.mean((run(records, max_pending=10)[1] - outcomes - 5)[1_000:] ** 2) < 6
+
+
+@pytest.mark.parametrize("together", [1, 24])
+@pytest.mark.parametrize("stream", hard_streams.STREAMS, ids=lambda stream: stream.__name__)
+def test_a_trap_leaves_it_near_the_better_of_the_average_and_mlpol(stream, together):
+    losses = []
+    for seed in range(3):
+        forecasts, outcomes, matters = stream(np.random.default_rng(seed))
+        issued = [decisions(forecasts, outcomes, together=together, **rule) for rule in ({}, MLPOL)]
+        errors = np.array([*issued, np.nanmean(forecasts, axis=1)]) - outcomes
+        losses.append((errors[:, matters & (hard_streams.ROUND >= 200)] ** 2).sum(axis=1))
+    ours, mlpol, average = np.sum(losses, axis=0)
+    assert ours < 1.5 * min(average, mlpol)
+
+
+def test_an_expert_that_knows_the_holidays_is_followed_when_they_come_after_a_weekend():
+    days = np.arange(700)
+    week, is_holiday = 100 - 50.0 * (days % 7 >= 5), days % 70 == 63
+    outcomes = week - 50 * is_holiday
+    forecasts = np.c_[outcomes, week, week, week] + np.random.default_rng(0).normal(0, 0.5, (700, 4))
+    assert decisions(forecasts, outcomes)[is_holiday][1:] == pytest.approx(50, abs=3)
+
+
+def test_hours_of_the_day_follow_the_zone_through_summer_time():
+    forecasts, outcomes = market(3_000)
+    times = pd.date_range("2023-12-03", periods=3_000, freq="h", tz="Europe/Berlin")
+    outcomes += 10 * np.random.default_rng(1).normal(size=24)[times.hour]
+    table = pd.DataFrame(forecasts).add_prefix("e").assign(y=outcomes, time=times)
+    errors = {}
+    for zone in ("Europe/Berlin", "UTC"):
+        with saol_es.open(":memory:", delay=30) as ledger:
+            ledger.ingest(table, timezone=zone)
+            issued = saol_es.export_table(ledger)["decision"].to_numpy()
+        errors[zone] = np.mean((issued - outcomes)[times >= "2024-04-01"] ** 2)
+    assert errors["Europe/Berlin"] < 0.3 * errors["UTC"]

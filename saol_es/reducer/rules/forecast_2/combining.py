@@ -1,5 +1,7 @@
 """Stage 1: a convex mix of the experts, blended from their average and MLpol with seven memories."""
 
+from typing import Any
+
 from saol_es.reducer.compiler.lanes import (
     WIDTH,
     Lanes,
@@ -49,6 +51,9 @@ class Account(Struct):
 
 
 class Combiner(Struct):
+    # The regret that the experts begin with between them, in usual regrets.
+    shared_stake = SHORT
+
     blend = part(Blend)
     # These fade too: the sum of the rounds' mean squared regrets, their number, and the largest square.
     squares = lanes()
@@ -63,7 +68,7 @@ class Combiner(Struct):
     def head_start(self, count: int) -> tuple[Lanes, Lanes]:
         """What each expert's sums begin with. Many experts share the same stake as a few."""
         squares = larger(HEAD_START * self.squares / larger(self.rounds, 1.0), LEAST_SUM)
-        return sqrt(squares) * (SHORT / count), squares + 0.5 * self.largest_square
+        return sqrt(squares) * (self.shared_stake / count), squares + 0.5 * self.largest_square
 
     def combine(self, forecasts: Forecasts, combination: Combination) -> None:
         is_first, (stake, caution) = lane_numbers() == 0, self.head_start(forecasts.count)
@@ -98,10 +103,14 @@ class Combiner(Struct):
     def slopes(self, points: Lanes, outcome: float) -> Lanes:
         return where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
 
+    def blended(self, combination: Any) -> float:
+        """The blend's own forecast."""
+        return float(combination.mix)
+
     def learn(self, forecasts: Forecasts, combination: Combination, outcome: float, age: float) -> None:
         is_first, proposals = lane_numbers() == 0, forecasts.average + combination.leans
-        at_mix = self.slopes(spread(combination.mix), outcome)
-        self.blend.learn(-at_mix * gap(proposals, combination.mix), age)
+        mix = self.blended(combination)
+        self.blend.learn(-self.slopes(spread(mix), outcome) * gap(proposals, mix), age)
 
         slopes = self.slopes(where(is_first, combination.carried, proposals), outcome)
         if forecasts.count == 1:  # The regret to a lone expert is nothing but rounding.

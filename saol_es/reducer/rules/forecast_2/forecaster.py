@@ -84,14 +84,17 @@ class Forecaster(Struct):
         if self.screen.needs_sifting(forecasts, recent.typical_error()):
             self.screen.sift(forecasts, recent.typical_error(), work.scratch)
         forecasts.subtract_average()
-        self.lessons.combiner.combine(forecasts, grounds.combination)
         grounds.age = self.age_of(record.time, round_number) if is_timely else _OLD
+        self.combine(grounds)
         grounds.forecast, grounds.fresh_starts = grounds.combination.mix, self.fresh_starts
         grounds.is_certain = grounds.is_unanimous != 0 and self.unanimity >= 0.0
         grounds.is_corrected = self.settings.offset != 0 and recent.count > 0 and not grounds.is_certain
         if grounds.is_corrected:
             find_phases(self.clock_time(record), round_number, grounds.correction.phases)
             self.correct(grounds, is_timely)
+
+    def combine(self, grounds: Any) -> None:
+        self.lessons.combiner.combine(grounds.forecasts, grounds.combination)
 
     def clock_time(self, record: Any) -> float:
         """The time that the calendar goes by: UTC."""

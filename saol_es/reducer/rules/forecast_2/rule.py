@@ -120,13 +120,14 @@ def assembled(
     scoring: type[Scoring],
     forecaster: type[Forecaster],
     lessons: type[Lessons],
+    combiner: type[Combiner],
     corrector: type[Corrector],
     net: type[Net],
 ) -> type[Rule]:
     """A rule of these parts, with the loss in each part that needs it."""
     scored = part(scoring)
     lessons = lessons.having(
-        combiner=part(Combiner.having(scoring=scored)),
+        combiner=part(combiner.having(scoring=scored)),
         correctors=array(part(corrector.having(scoring=scored)), AGE_RANGES),
     )
     return rule.having(
@@ -136,4 +137,4 @@ def assembled(
 
 def default_forecast(scoring: type[Scoring]) -> type[Rule]:
     """The rule for a loss."""
-    return assembled(DefaultForecast, scoring, Forecaster, Lessons, Corrector, Net)
+    return assembled(DefaultForecast, scoring, Forecaster, Lessons, Combiner, Corrector, Net)

@@ -1,5 +1,6 @@
 """Stage 2 of revision 3: revision 2's, with the hour of the week, and behind two gates."""
 
+from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, lane_numbers, larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, array, number, part
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
@@ -8,7 +9,7 @@ from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, gap
 from saol_es.reducer.rules.forecast_2.features import DISAGREEMENT, TYPICAL_ERROR
 from saol_es.reducer.rules.forecast_2.ridges import Factors
 from saol_es.reducer.rules.forecast_2.seasons import HOURS_A_WEEK, hour_of_week
-from saol_es.reducer.rules.forecast_3.gate import Gate
+from saol_es.reducer.rules.forecast_3.gate import Gate, classes_of, held_back
 
 # No error counts as more than this many typical errors in a running mean.
 SPIKE = 4.0
@@ -37,6 +38,12 @@ class Seasons(seasons.Seasons):
         self.biases[hour] = flushed(self.biases[hour] + in_errors / (weeks + HEAD_START))
 
 
+@step
+def _scales(correction: correcting.Correction, mix: float) -> tuple[float, float, float]:
+    """The typical error, and the round's two local scales: how wide the forecasts lie, and how far from 0."""
+    return correction.features[TYPICAL_ERROR], 2.0 * correction.features[DISAGREEMENT], flushed(abs(mix))
+
+
 class Corrector(correcting.Corrector):
     """Two things tell of a quiet round before its outcome does: experts that agree, and a level near 0."""
 
@@ -49,14 +56,12 @@ class Corrector(correcting.Corrector):
 
     def correct(self, correction: correcting.Correction, mix: float, lowest: float, highest: float) -> float:
         shift = gap(self.correct_in_full(correction, mix, lowest, highest), mix)
-        typical_error, width = correction.features[TYPICAL_ERROR], 2.0 * correction.features[DISAGREEMENT]
+        typical_error, width, level = _scales(correction, mix)
         opening = smaller(
-            self.by_spread.opening(shift, width, typical_error),
-            self.by_level.opening(shift, flushed(abs(mix)), typical_error),
+            self.by_spread.opening(classes_of(width, typical_error), shift, width),
+            self.by_level.opening(classes_of(level, typical_error), shift, level),
         )
-        opening = flushed(opening)
-        # What the gates hold back goes to the first candidate, which corrects nothing.
-        correction.shares = opening * correction.shares + where(lane_numbers() == 0, 1.0 - opening, 0.0)
+        correction.shares = held_back(correction.shares, opening)
         return clip(mix + flushed(opening * shift), lowest, highest)
 
     def learn(
@@ -64,8 +69,7 @@ class Corrector(correcting.Corrector):
     ) -> None:
         self.learn_candidates(correction, mix, outcome, age, factors)
         shift = gap(correction.forecast, mix)
-        typical_error, width = correction.features[TYPICAL_ERROR], 2.0 * correction.features[DISAGREEMENT]
+        typical_error, width, level = _scales(correction, mix)
         slopes = self.scoring.slope(where(lane_numbers() == 0, mix, correction.forecast), outcome)
-        before, after = lane(slopes, 0), lane(slopes, 1)
-        self.by_spread.learn(shift, width, typical_error, before, after)
-        self.by_level.learn(shift, flushed(abs(mix)), typical_error, before, after)
+        self.by_spread.learn(classes_of(width, typical_error), shift, typical_error, slopes)
+        self.by_level.learn(classes_of(level, typical_error), shift, typical_error, slopes)

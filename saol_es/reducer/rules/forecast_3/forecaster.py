@@ -3,11 +3,12 @@
 from typing import Any
 
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Array, array, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Field, array, number, part, per_column
 from saol_es.reducer.portable import clip
 from saol_es.reducer.rules.forecast_2 import features, forecaster, screen
 from saol_es.reducer.rules.forecast_2.common import FAR, gap
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
+from saol_es.reducer.rules.forecast_3.combining import Combiner
 from saol_es.reducer.rules.forecast_3.correcting import SPIKE
 
 
@@ -49,11 +50,18 @@ class Recent(features.Recent):
 
 
 class Lessons(forecaster.Lessons):
+    combiner: Field[Any] = part(Combiner)
     recent = part(Recent)
 
 
 class Forecaster(forecaster.Forecaster):
+    lessons = part(Lessons)
     screen = part(Screen)
+
+    def combine(self, grounds: Any) -> None:
+        combiner, typical_error = self.lessons.combiner, self.lessons.recent.typical_error()
+        combiner.combine(grounds.forecasts, grounds.combination)
+        combiner.restrain(grounds.forecasts, grounds.combination, typical_error, grounds.age)
 
     def clock_time(self, record: Any) -> float:
         """The time that the calendar goes by: that of the log's zone."""
