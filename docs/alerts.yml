@@ -22,6 +22,11 @@ groups:
         for: 1h
         annotations:
           summary: Decisions go on, but no outcome has come for a day, so nothing is being learned.
+      - alert: SaolRewardsStopped
+        expr: saol_arm_overdue > 50 or (saol_arm_overdue >= 5 and saol_arm_rewards == 0)
+        for: 5m
+        annotations:
+          summary: "The rewards of the arm {{ $labels.arm }} have stopped, so it is losing its traffic."
       - alert: SaolRecordsRejected
         expr: increase(saol_rejected_total[15m]) > 0
         annotations:

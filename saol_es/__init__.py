@@ -23,6 +23,7 @@ from saol_es.model.errors import StoreError as StoreError
 if TYPE_CHECKING:
     from saol_es.backtesting import Backtest as Backtest
     from saol_es.backtesting import backtest as backtest
+    from saol_es.combining import combine as combine
     from saol_es.display import Table as Table
     from saol_es.ledger import Ledger as Ledger
     from saol_es.ledger import change as change
@@ -104,6 +105,7 @@ _HOMES = {
     "change": "ledger",
     "check_learner": "reducer",
     "checkpoint": "replay.checkpoint",
+    "combine": "combining",
     "erase": "replay.copying.erase",
     "explain": "replay.explain",
     "export": "replay.export",

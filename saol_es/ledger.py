@@ -40,6 +40,7 @@ from saol_es.writing.live.calls import (
 )
 from saol_es.writing.live.decision import Decision
 from saol_es.writing.live.dispatch import Dispatcher, Result
+from saol_es.writing.live.future import combined
 from saol_es.writing.matching.policy import FEED, Policy
 from saol_es.writing.reading import ReadingOptions
 from saol_es.writing.receipt import Receipt
@@ -270,6 +271,25 @@ class Ledger:
         """
         each = None, times, issued, series, features
         return self._live.preview(decisions_of("preview_many", self._writer, contexts, stream, *each))
+
+    def combine(
+        self, future: Any, *, quantiles: Sequence[float] | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Any:
+        """Decide each row of a data frame, and return it with the columns `combined`, `q0.1` and so on.
+
+        The rounds are left pending, and a retry gives the same frame.
+
+        Args:
+            future: A pandas, polars or Arrow table with a column for each model. Any outcomes are not read.
+            quantiles: The levels to return, by default the log's. New ones are recorded as a change.
+            reading: As for `ingest`. A model that the log has never seen must be named in `columns`.
+
+        >>> import pyarrow as pa
+        >>> with saol_es.open(":memory:") as ledger:
+        ...     ledger.combine(pa.table({"id": ["a"], "gam": [61], "gbm": [63]})).to_pylist()
+        [{'id': 'a', 'gam': 61, 'gbm': 63, 'combined': 62.0}]
+        """
+        return combined(self._writer, future, quantiles, reading)
 
     def observe(
         self,

@@ -11,12 +11,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 import saol_es
 from saol_es.history import History, reading
+from saol_es.replay.arms import arms_of
 from saol_es.service.replies import Reply
 from saol_es.storage.sealed import REJECTED
 
 MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 RECENT_ROUNDS = 1000
 MOST_STREAMS = 20
+MOST_ARMS = 50
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _RECENT = {
@@ -26,6 +28,12 @@ _RECENT = {
     "regret": "The mean regret against the best expert. Negative is good.",
     "coverage": "The share of outcomes inside the widest interval.",
     "nominal_coverage": "The share that the widest interval is meant to hold.",
+}
+_ARMS = {
+    "plays": "The arm's traffic: how many of the stream's last thousand rounds it was given.",
+    "rewards": "How many of those have their outcome.",
+    "mean_loss": "The mean of those outcomes.",
+    "overdue": "Its plays since its last reward that have waited over twice the usual time.",
 }
 
 
@@ -59,7 +67,7 @@ class Metrics:
 
 def of_log(log: str) -> Reply:
     with reading(log) as history:
-        return Reply(_text([*_counts(history), *_recent_scores(history)]))
+        return Reply(_text([*_counts(history), *_recent_scores(history), *_arms(history)]))
 
 
 def _text(families: list[Metric]) -> bytes:
@@ -95,9 +103,27 @@ def _counts(history: History) -> Iterator[Metric]:
         yield GaugeMetricFamily("saol_last_commit_timestamp_seconds", "When the newest event came.", newest)
 
 
-def _recent_scores(history: History) -> Iterator[Metric]:
+def _busiest(history: History, count: str) -> list[str]:
     tips = history.tips()
-    busiest = heapq.nlargest(MOST_STREAMS, tips, key=lambda name: tips[name].settled)
+    return heapq.nlargest(MOST_STREAMS, tips, key=lambda name: getattr(tips[name], count))
+
+
+def _arms(history: History) -> Iterator[Metric]:
+    if history.settings.problem != "bandit":
+        return
+    # A stream whose rewards never come must be among them.
+    streams = {name: arms_of(history, name, RECENT_ROUNDS) for name in _busiest(history, "rounds")}
+    for figure, text in _ARMS.items():
+        family = GaugeMetricFamily(f"saol_arm_{figure}", text, labels=["stream", "arm"])
+        for name, arms in streams.items():
+            for arm in heapq.nlargest(MOST_ARMS, arms, key=arms.__getitem__):
+                if (value := getattr(arms[arm], figure)) is not None:
+                    family.add_metric([name, arm], value)
+        yield family
+
+
+def _recent_scores(history: History) -> Iterator[Metric]:
+    busiest = _busiest(history, "settled")
     figures = {
         name: _figures(found) for name in busiest if (found := _recent_audit(history, name)) and found.rounds
     }

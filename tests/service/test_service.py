@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ from saol_es.storage.sqlite import SQLiteStore
 DOCS = Path(__file__).parents[2] / "docs"
 CONTEXT = {"a": 1.0, "b": 3.0}
 GZIP = {"Content-Encoding": "gzip"}
+LOSSES = {"small": 0.25, "large": 0.75}
 TOKEN, READ_TOKEN = "t" * 32, "r" * 32
 
 
@@ -394,7 +396,114 @@ def test_metrics_agree_with_the_log_have_bounded_labels_and_feed_the_alerts(busy
     promtool = program("promtool")
     subprocess.run([promtool, "check", "rules", DOCS / "alerts.yml"], check=True)
     subprocess.run([promtool, "check", "metrics"], input=client.get("/metrics").content, check=True)
-    assert set(re.findall(r"saol_\w+", (DOCS / "alerts.yml").read_text())) <= {name for name, *_ in found}
+    needed = set(re.findall(r"saol_(?!arm)\w+", (DOCS / "alerts.yml").read_text()))
+    assert needed <= {name for name, *_ in found}
+
+
+def alerts_firing(found, folder):
+    """The arms for which promtool finds that the example rule fires, if their figures stay as they are."""
+    series = [
+        {"series": f'{name}{{arm="{labels[-1]}"}}', "values": f"{value}x10"}
+        for (name, *labels), value in found.items()
+        if name.startswith("saol_arm")
+    ]
+    none_fires = {"eval_time": "8m", "alertname": "SaolRewardsStopped", "exp_alerts": []}
+    case = {"interval": "1m", "input_series": series, "alert_rule_test": [none_fires]}
+    (folder / "case.yml").write_text(json.dumps({"rule_files": [str(DOCS / "alerts.yml")], "tests": [case]}))
+    done = subprocess.run([program("promtool"), "test", "rules", folder / "case.yml"], capture_output=True)
+    return set(re.findall(r'arm="(\w+)"', (done.stdout + done.stderr).decode()))
+
+
+def test_metrics_follow_each_arm_and_an_alert_fires_for_the_one_whose_rewards_stop(log, tmp_path):
+    def route(rounds, silent):
+        for start in range(0, rounds, 10):
+            asked = [
+                {
+                    "id": f"{silent} {start + number}",
+                    "context": ["small", "large"],
+                    "features": {"tier": "free"},
+                }
+                for number in range(10)
+            ]
+            made = client.post("/decide", json=asked).json()
+            losses = [
+                {"id": one["id"], "outcome": LOSSES[one["value"]]} for one in made if one["value"] != silent
+            ]
+            client.post("/observe", json=losses).raise_for_status()
+        return figures(client)
+
+    with served(log, problem="bandit") as client:
+        found = route(200, None)
+        assert found["saol_arm_plays", "", "small"] + found["saol_arm_plays", "", "large"] == 200
+        assert (found["saol_arm_mean_loss", "", "small"], alerts_firing(found, tmp_path)) == (0.25, set())
+        assert alerts_firing(route(600, "small"), tmp_path) == {"small"}
+        refused = client.post("/decide", json={"context": {"tokens": 812}})
+        assert (refused.status_code, "`features`" in refused.json()["message"]) == (422, True)
+
+
+def test_series_are_decided_and_settled_over_http(client):
+    asked = [{"series": name, "time": "2024-03-05", "context": CONTEXT} for name in ("north", 7)]
+    assert [one["series"] for one in client.post("/decide", json=asked).json()] == ["north", "7"]
+    answer = {"series": "7", "time": "2024-03-05", "outcome": 2}
+    assert (
+        client.post("/observe", json=answer).json()["settled"] == client.get("/status").json()["pending"] == 1
+    )
+
+
+def test_a_long_list_does_not_hold_up_other_requests(log, commit_hook):
+    entered, release = threading.Event(), threading.Event()
+    with served(log) as client, ThreadPoolExecutor(2) as threads:
+        decide(client, "first")
+        commit_hook.append(lambda: (entered.set(), release.wait()))
+        try:
+            asked = [{"id": number, "context": CONTEXT} for number in range(300)]
+            long = threads.submit(client.post, "/decide", json=asked)
+            assert entered.wait(60)
+            short = threads.submit(decide, client, "short")
+            wait_until(lambda: figures(client)[("saol_waiting_calls",)] == 301)
+        finally:
+            release.set()
+        assert [one["id"] for one in long.result().json()] == [str(number) for number in range(300)]
+        assert short.result().json()["round"] < 200
+
+
+READY = """
+import sys, threading, saol_es
+from numba.core.dispatcher import Dispatcher
+def first_requests(url):
+    import httpx
+    Dispatcher.compile = None
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        for name in "aba":
+            client.post("/decide", json={"id": name, "context": ["x", "y"]}).raise_for_status()
+            client.post("/observe", json={"id": name, "outcome": 0.5}).raise_for_status()
+    stop.set()
+saol_es.serve(sys.argv[1], port=0, problem="bandit", stop=(stop := threading.Event()), on_ready=first_requests)
+"""
+
+
+def test_once_it_is_ready_its_calls_compile_nothing(log):
+    subprocess.run([sys.executable, "-c", READY, log], check=True, timeout=300)
+
+
+def test_the_manuals_client_retries_by_id_and_falls_back(log, commit_hook):
+    def fail():
+        raise StoreError("the disk is full")
+
+    scope = {}
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "service.md").read_text(), re.DOTALL)[1], scope)
+    with served(log) as client:
+        combiner = scope["Combiner"](str(client.base_url), timeout=60, pause=0)
+        assert combiner.decide("a", CONTEXT) == (2.0, True)
+        commit_hook.append(lambda: (commit_hook.clear(), fail()))
+        assert combiner.observe("a", 1.0)
+        assert combiner.decide("a", CONTEXT) == (2.0, True)
+        with pytest.raises(httpx.HTTPStatusError, match="409"):
+            combiner.observe("a", 5.0)
+        commit_hook.append(fail)
+        assert combiner.decide("b", {"a": 2.0, "b": 6.0}) == (4.0, False)
+        commit_hook.clear()
+    assert (saol_es.status(log).rounds, saol_es.status(log).pending) == (1, 0)
 
 
 def test_a_follower_serves_the_same_figures_and_takes_no_writes(log):

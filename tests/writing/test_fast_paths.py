@@ -64,7 +64,20 @@ def known_later(number):
     return by_time(number)[0], number + 1, {"known": START + (number + 3) * STEP}
 
 
+def by_series(number):
+    naming = {"series": "ab"[number % 2], "time": START + number // 2 * STEP}
+    return naming, naming["time"], {"series": naming["series"]}
+
+
+def with_features(number):
+    features = {"tokens": np.int64(number), "tenant": f"t{number // 3}", "cached": number % 2 == 0}
+    return {"id": number, "time": START, "features": features | {"unknown": None}}, number, {}
+
+
 CASES = {
+    "series": ({}, AB, 2.0, by_series),
+    "zone": ({"timezone": "Europe/Berlin"}, AB, 2.0, by_time),
+    "features": ({"problem": "bandit"}, ["small", "large"], 7.5, with_features),
     "forecast": ({}, AB, 2.0, by_id),
     "by time": ({}, AB, np.float32(2), by_time),
     "horizons": ({"delay": "2h"}, AB, 2, by_horizon),
@@ -106,7 +119,8 @@ def test_single_calls_take_the_fast_path_and_write_the_same_log(case):
                 decisions.append(caller.decide(context, **naming(number)[0]))
                 _, key, options = naming(number - 1)
                 caller.observe(key, outcome, **options)
-            return caller.general_calls, decisions, saol_es.verify(ledger).head, hashes(ledger)
+            names = ledger.history().names("")
+            return caller.general_calls, decisions, saol_es.verify(ledger).head, hashes(ledger), names
 
     fast = run(is_cold=False)
     assert (fast[0], run(is_cold=True)) == (0, (32, *fast[1:]))
@@ -123,6 +137,57 @@ def test_an_outcome_by_time_settles_every_horizon_on_the_fast_path():
             caller.observe(START + (issue + 1) * STEP, 2.0)
         assert caller.general_calls == 0
         assert (saol_es.verify(ledger).events, saol_es.status(ledger).pending) == (69, 3)
+
+
+def test_a_panels_job_on_a_reopened_log_soon_takes_the_fast_path(tmp_path):
+    def job(ledger, issue):
+        for series in range(50):
+            if issue:
+                ledger.observe(START + issue * STEP, 2.0, series=series)
+            for horizon in (1, 2):
+                ledger.decide(
+                    AB, series=series, issued=START + issue * STEP, time=START + (issue + horizon) * STEP
+                )
+
+    for issue in range(3):
+        with saol_es.open(tmp_path / "log") as ledger:
+            job(caller := Caller(ledger), issue)
+    with saol_es.open(":memory:") as ledger:
+        for issue in range(3):
+            job(ledger, issue)
+        assert (hashes(ledger), caller.general_calls) == (hashes(tmp_path / "log"), 32)
+
+
+def test_what_belongs_to_another_problem_is_refused_with_its_name():
+    with (
+        saol_es.open(":memory:", problem="bandit") as router,
+        saol_es.open(":memory:", problem="experts") as experts,
+    ):
+        for context in ({"tokens": 812}, pd.Series({"tenant": "north"})):
+            with pytest.raises(InputError, match="`features`"):
+                router.decide(context)
+        with pytest.raises(InputError, match="must name its choices"):
+            router.decide(features={"tokens": 812})
+        with pytest.raises(InputError, match="bandit"):
+            experts.decide(["a", "b"], features={"tokens": 812})
+        for _ in range(2):
+            made = experts.decide(["a", "b"])
+            for outcome in (0.5, {made.value: 0.5}):
+                with pytest.raises(InputError, match="bandit"):
+                    experts.observe(made, outcome)
+        assert (saol_es.status(router).events, saol_es.status(experts).events) == (0, 2)
+
+
+def test_a_retry_must_have_the_same_features_and_a_preview_notes_no_category():
+    with saol_es.open(":memory:", problem="bandit") as router:
+        made = [router.decide(["a", "b"], id=number, features={"tenant": "north"}) for number in range(3)]
+        assert router.decide(id=2, features={"tenant": "north"}) == made[2]
+        with pytest.raises(ConflictError):
+            router.decide(["a", "b"], id=2, features={"tenant": "south"})
+        for features in ({"tenant": "west"}, {"new": "east"}):
+            assert list(router.preview(features=features).weights) == ["a", "b"]
+        router.decide()
+        assert list(router.history().names("").values()) == ["north"]
 
 
 def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp_path):
@@ -149,6 +214,7 @@ def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp
 
 moments = st.integers(0, 5).map(lambda steps: START + steps * STEP)
 keys = moments | st.sampled_from(["p", "q", 1, 2, 3])
+names = st.shared(st.sampled_from([[""], ["", "m", "n", "n"]])).flatmap(st.sampled_from)
 decides = st.builds(
     Decide,
     context=st.sampled_from([AB, AB, AB, {"a": 2.0}, {"c": 1.0}]),
@@ -158,11 +224,11 @@ decides = st.builds(
     issued=st.none() | moments,
     decision=st.none(),
     propensity=st.none(),
-    series=st.just(""),
+    series=names,
     features=st.none(),
 )
 observes = st.builds(
-    Observe, keys, st.sampled_from([1.0, 2.0]), st.just(""), st.none() | moments, st.booleans(), st.just("")
+    Observe, keys, st.sampled_from([1.0, 2.0]), st.just(""), st.none() | moments, st.booleans(), names
 )
 
 

@@ -48,21 +48,27 @@ def stories(draw):
     )
     has_ids, has_cutoffs, has_levels = draw(st.tuples(st.booleans(), st.booleans(), st.booleans()))
     known_as = draw(st.sampled_from([None, "date", "moment"]))
+    names = draw(st.sampled_from([[None], ["north", "south", 7]]))
     numbers = st.floats(-1e6, 1e6, allow_subnormal=False) | st.integers(1, 9)
     forecasts = st.fixed_dictionaries(dict.fromkeys(THIRDS, numbers)) if has_levels else numbers
     steps, pending = [], []
     for number in range(draw(st.integers(2, 7))):
         # The clocks go forward on 30 March, in an hour that these steps miss.
         time = datetime(2025, 3, 28) + start + number * step
-        context = draw(st.fixed_dictionaries({"a": forecasts}, optional={"b": forecasts}))
-        round_id, issued = 10 + number if has_ids else None, time - timedelta(days=2) if has_cutoffs else None
-        steps.append(Decide(context, round_id, time, "s", issued))
-        pending.append(steps[-1])
+        issued = time - timedelta(days=2) if has_cutoffs else None
+        for series in draw(st.lists(st.sampled_from(names), min_size=1, unique=True)):
+            context = draw(st.fixed_dictionaries({"a": forecasts}, optional={"b": forecasts}))
+            steps.append(
+                Decide(context, 10 + len(steps) if has_ids else None, time, "s", issued, series=series)
+            )
+            pending.append(steps[-1])
         for _ in range(draw(st.integers(0, len(pending)))):
             opened = pending.pop(draw(st.integers(0, len(pending) - 1)))
             later = opened.time + timedelta(days=1, hours=12)
             known = {None: None, "date": later.date(), "moment": later}[known_as]
-            steps.append((opened, Observe(opened.id or opened.time, draw(numbers), "s", known)))
+            steps.append(
+                (opened, Observe(opened.id or opened.time, draw(numbers), "s", known, series=opened.series))
+            )
     chosen = draw(st.sampled_from([{"delay": 0}, {"together": "1d"}, {"delay": "5h"}]))
     zone = draw(st.sampled_from(["UTC", "Europe/Berlin", "-05:00"]))
     return chosen | ({"quantiles": THIRDS} if has_levels else {}), zone, steps
@@ -70,14 +76,25 @@ def stories(draw):
 
 def record_of(step):
     if isinstance(step, Decide):
-        record = {"stream": "s", "id": step.id, "time": step.time, "cutoff": step.issued}
+        record = {
+            "stream": "s",
+            "series": step.series,
+            "id": step.id,
+            "time": step.time,
+            "cutoff": step.issued,
+        }
         for name, value in step.context.items():
             is_point = not isinstance(value, dict)
             record |= {name: value} if is_point else {f"{name}-q{level}": x for level, x in value.items()}
     else:
         opened, call = step
         record = {"stream": "s", "id": opened.id, "time": opened.time, "y": call.outcome, "known": call.known}
+        record["series"] = opened.series
     return {name: x.isoformat() if isinstance(x, date) else x for name, x in record.items() if x is not None}
+
+
+def series_of(steps):
+    return {"series": "series"} if steps[0].series else {}
 
 
 def call_of(step):
@@ -95,19 +112,21 @@ def runs_of_one_kind(steps, size):
 def as_single_calls(ledger, steps, size, folder):
     for call in map(call_of, steps):
         if isinstance(call, Decide):
-            ledger.decide(call.context, id=call.id, time=call.time, issued=call.issued, stream="s")
+            ledger.decide(
+                call.context, id=call.id, time=call.time, issued=call.issued, series=call.series, stream="s"
+            )
         else:
-            ledger.observe(call.id, call.outcome, known=call.known, stream="s")
+            ledger.observe(call.id, call.outcome, known=call.known, series=call.series, stream="s")
 
 
 def as_batched_calls(ledger, steps, size, folder):
     for batch in runs_of_one_kind(steps, size):
         if isinstance(batch[0], Decide):
-            contexts, ids, times, _, issued, *_ = zip(*batch, strict=True)
-            ledger.decide_many(contexts, ids=ids, times=times, issued=issued, stream="s")
+            contexts, ids, times, _, issued, _, _, series, _ = zip(*batch, strict=True)
+            ledger.decide_many(contexts, ids=ids, times=times, issued=issued, series=series, stream="s")
         else:
-            keys, outcomes, _, known, _ = zip(*map(call_of, batch), strict=True)
-            ledger.observe_many(zip(keys, outcomes, strict=True), known=known, stream="s")
+            keys, outcomes, _, known, _, series = zip(*map(call_of, batch), strict=True)
+            ledger.observe_many(zip(keys, outcomes, strict=True), known=known, series=series, stream="s")
 
 
 def as_calls_together(ledger, steps, size, folder):
@@ -119,7 +138,7 @@ def as_a_feed(ledger, steps, size, folder):
     for batch in batches(steps, size):
         with (folder / "feed.jsonl").open("a") as feed:
             feed.writelines(json.dumps(record_of(step)) + "\n" for step in batch)
-        ledger.follow(folder / "feed.jsonl", until_idle=True, outcome="y")
+        ledger.follow(folder / "feed.jsonl", until_idle=True, outcome="y", **series_of(steps))
 
 
 def as_files(ledger, steps, size, folder):
@@ -131,7 +150,7 @@ def as_files(ledger, steps, size, folder):
             writer.writeheader()
             writer.writerows(records)
         experts = list({name: None for step in batch if isinstance(step, Decide) for name in step.context})
-        ledger.ingest(path, outcome="y", columns=experts or None, arrival_order=True)
+        ledger.ingest(path, outcome="y", columns=experts or None, arrival_order=True, **series_of(steps))
 
 
 @settings(max_examples=25)
@@ -144,11 +163,63 @@ def test_files_a_feed_and_calls_give_one_log_at_any_batch_size(story, size):
             give_zone(ledger, zone)
             send(ledger, steps, size, Path(folder))
             assert saol_es.status(ledger).events == 1 + len(steps), send.__name__
-            return hashes(ledger)
+            return hashes(ledger), ledger.history().names("s"), saol_es.verify(ledger).rounds
 
     expected = log_of(as_single_calls)
     for send in (as_batched_calls, as_calls_together, as_a_feed, as_files):
         assert log_of(send) == expected, send.__name__
+
+
+requests = st.fixed_dictionaries(
+    {}, optional={"tokens": st.integers(0, 999) | st.none(), "tenant": st.sampled_from(["north", "south"])}
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(requests, min_size=2, max_size=8))
+def test_features_are_read_alike_by_single_calls_batches_and_a_feed(features):
+    ids, arms, time = (
+        [f"r{number}" for number in range(len(features))],
+        ["large", "small"],
+        "2025-01-01T00:00Z",
+    )
+
+    def singly(ledger):
+        for round_id, each in zip(ids, features, strict=True):
+            assert list(ledger.decide(arms, id=round_id, time=time, features=each).weights) == arms
+
+    def batched(ledger):
+        ledger.decide_many([arms] * len(ids), ids=ids, times=[time] * len(ids), features=features)
+
+    def fed(ledger):
+        records = (
+            {"id": round_id, "time": time, **dict.fromkeys(arms), **each}
+            for round_id, each in zip(ids, features, strict=True)
+        )
+        ledger.receive([json.dumps(record).encode() for record in records], features="tokens,tenant")
+
+    def log_of(send):
+        with saol_es.open(":memory:", problem="bandit") as ledger:
+            send(ledger)
+            ledger.observe_many(dict.fromkeys(ids, 0.5))
+            return hashes(ledger), ledger.history().names("")
+
+    assert log_of(singly) == log_of(batched) == log_of(fed)
+
+
+@pytest.mark.parametrize("rounds_before", [0, 3])
+@pytest.mark.parametrize("key", ["r", datetime(2025, 1, 2, 10)], ids=["id", "time"])
+def test_an_outcome_known_before_its_time_is_refused_unless_its_forecast_came_earlier(
+    berlin, rounds_before, key
+):
+    for number in range(rounds_before):
+        berlin.decide(AB, id=number, time="2025-01-01 10:00")
+    berlin.decide(AB, id="r", time="2025-01-02 10:00")
+    with pytest.raises(InputError, match="before"):
+        berlin.observe(key, 1.0, known="2025-01-02 09:00")
+    berlin.decide(AB, id="price", time="2025-01-04 10:00", issued="2025-01-03 08:00")
+    berlin.observe("price", 1.0, known="2025-01-03 13:00")
+    assert column(berlin, "outcome")[-2:] == [None, 1.0]
 
 
 TEN_OCLOCK = [

@@ -18,12 +18,13 @@ from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, E
 from saol_es.model.settings import Settings
 from saol_es.model.timing import issue_moments
 from saol_es.reducer import State, init
-from saol_es.storage.sealed import PARKED, unpack_note
+from saol_es.storage.sealed import PARKED
 from saol_es.storage.store import Change
 from saol_es.writing.commit.id_index import IdIndex
 from saol_es.writing.commit.journal import Entry, Journal, Piece
 from saol_es.writing.live.decision import Decision, decide_each
 from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, Names, lined_up, offer_everyone
+from saol_es.writing.series_index import SeriesIndex
 
 # A batch stores the hash of a state up to this size. Where there is none, a reader works it out.
 _QUICKLY_HASHED_BYTES = 64 << 10
@@ -31,15 +32,6 @@ _PYTHON_OVERHEAD_BYTES = 2_500
 _TEXT_BYTES = 150
 _NO_TIP = Tip()
 _MANY_BYTES = 1 << 62
-
-
-class Parked(NamedTuple):
-    """An outcome that waits for its decision, by id or time."""
-
-    key: str | float
-    outcome: float | str
-    is_correction: bool
-    known: float | None = None
 
 
 class FirstRound(NamedTuple):
@@ -64,9 +56,10 @@ class Added(NamedTuple):
 
 class OpenStream:
     __slots__ = (
-        *("_era", "_finish_commit", "_first_round", "_ids", "_log", "_pending", "_unsnapped_bytes"),
-        *("cached_bytes", "columns", "has_new_events", "journal", "labels", "latest_issue", "latest_time"),
-        *("name", "parked_note", "settings", "state", "_counts", "_last_present", "_texts", "_new_texts"),
+        *("_counts", "_era", "_finish_commit", "_first_round", "_ids", "_last_present", "_log"),
+        *("_new_texts", "_pending", "_texts", "_unsnapped_bytes", "cached_bytes", "columns"),
+        *("has_new_events", "journal", "labels", "latest_issue", "latest_time", "name", "parked_note"),
+        *("series_index", "settings", "state"),
     )
 
     def __init__(
@@ -81,6 +74,7 @@ class OpenStream:
         self.cached_bytes = self._unsnapped_bytes = self._pending = 0
         self.has_new_events, self._counts = False, Counts()
         self._ids: IdIndex | None = None
+        self.series_index = SeriesIndex()
         self._first_round: FirstRound | None = None
         self._texts: dict[float, str] | None = None if tip else {}
         self._last_present: dict[str, float] | None = None
@@ -195,10 +189,9 @@ class OpenStream:
     @property
     def nbytes(self) -> int:
         overhead = _PYTHON_OVERHEAD_BYTES + _TEXT_BYTES * len(self._texts or ())
-        return self.state.nbytes + (self._ids.nbytes if self._ids else 0) + overhead
-
-    def parked(self) -> list[Parked]:
-        return [Parked(*each) for each in unpack_note((PARKED, self.name), self.parked_note) or ()]
+        return (
+            self.state.nbytes + (self._ids.nbytes if self._ids else 0) + self.series_index.nbytes + overhead
+        )
 
     def last_times(self) -> dict[float, float] | None:
         """By series, the latest time among the rounds of the latest issue; or None if some were pruned."""

@@ -6,7 +6,6 @@ from saol_es.history.ids import NO_ID
 from saol_es.model.events import ISSUED, ROUND, SERIES, TIME, Bools, Events, Floats, Ints
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.identity import Keys
-from saol_es.writing.series_index import SeriesIndex
 
 
 def stored_events(stream: OpenStream, events: Events, keys: Keys) -> Events:
@@ -22,7 +21,7 @@ def events_of_times(stream: OpenStream, records: Floats, numbers: Floats) -> Eve
     history, records = stream.history(), records[records[:, TIME] <= stream.latest_time]
     times = records[:, TIME]
     if stream.settings.series and len(records):
-        numbers = np.append(numbers, SeriesIndex().rounds_like(history, records))
+        numbers = np.append(numbers, stream.series_index.rounds_like(history, records))
         # The index lacks the pruned rounds that still await their outcomes.
         times = times[times <= stream.pruned.latest_time]
     if not len(numbers):
