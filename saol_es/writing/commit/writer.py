@@ -112,6 +112,8 @@ class Writer:
         """The log's zone, even if another writer or a call that broke off has just changed it."""
         if self.store.shared or self.guard.unfinished:
             with self.in_step():
+                if not self.log.is_current():
+                    self.reload()
                 self.zone = parse_zone(self.log.zone)
         return self.zone
 
