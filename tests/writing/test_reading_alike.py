@@ -56,7 +56,8 @@ def stories(draw):
         # The clocks go forward on 30 March, in an hour that these steps miss.
         time = datetime(2025, 3, 28) + start + number * step
         issued = time - timedelta(days=2) if has_cutoffs else None
-        for series in draw(st.lists(st.sampled_from(names), min_size=1, unique=True)):
+        # A table's series are put in order of name.
+        for series in sorted(draw(st.sets(st.sampled_from(names), min_size=1)), key=str):
             context = draw(st.fixed_dictionaries({"a": forecasts}, optional={"b": forecasts}))
             steps.append(
                 Decide(context, 10 + len(steps) if has_ids else None, time, "s", issued, series=series)

@@ -290,7 +290,9 @@ class OpenStream:
         )
         self._pending += tally.opened - tally.settled
         newcomers = {name: None for each in lineups if each.columns != known for name in each.columns}
-        entry = self._entry(pieces, max(records.nbytes, 0 if expects_more else _QUICKLY_HASHED_BYTES))
+        # A stream that is dropped from memory gets no other chance, and `status` would have to replay it.
+        worth_hashing = 0 if expects_more else _QUICKLY_HASHED_BYTES * min(len(events), 16)
+        entry = self._entry(pieces, max(records.nbytes, worth_hashing))
         return Added(events, tally, tuple(sorted(newcomers.keys() - set(known))) if newcomers else ()), entry
 
     def _reduce(
