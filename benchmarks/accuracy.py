@@ -2,7 +2,39 @@
 
 Usage: python benchmarks/accuracy.py DATA
 
-docs/default-rule.md lists the files that the folder DATA must hold, and explains the figures.
+docs/default-rule.md explains the figures. No data is in this repository: DATA must hold these files.
+Those in forecasts/ have an outcome y, an optional time and stream, and a column for each expert.
+
+  forecasts/epex_de_2019_2023.csv.gz
+      Uniejewski, for Lipiecki, Uniejewski and Weron (2024); from lipiecki/PostForecasts.jl
+  forecasts/epf_de.csv, epf_np.csv
+      Lago, Marcjasz, De Schutter and Weron (2021); from jeslago/epftoolbox
+  forecasts/football_home_win.csv.gz, as-saved/football_2002-2003_Premier.csv
+      football-data.co.uk; from jokecamp/FootballData
+  forecasts/innsbruck_temp.csv
+      NOAA reforecasts, packaged by Jakob Messner; from cran/ensemblepp
+  forecasts/opera_covid_load.csv, opera_weekly_load.csv
+      the opera authors; the first from RTE and Météo-France data; from Dralliag/opera, opera-python
+  forecasts/river_leaf.csv
+      Vrugt and Robinson (2007); from jaspervrugt/MODELAVG
+  forecasts/solar_flares.csv; spf_gdp_decline.csv
+      Leka and Park (2019); Philadelphia Fed; from TimoDimi/replication_triptych
+  forecasts/spf_unemployment.csv
+      Philadelphia Fed; from jmontgomery/EBMAforecast
+  forecasts/temp_germany_ecmwf.csv.gz
+      ECMWF, packaged by Gross and Möller; from JuGross/ensAR
+  forecasts/tennis_atp.csv
+      tennis-data.co.uk; from edouardthom/ATPBetting
+  forecasts/uk_electricity_supply.csv
+      Weiss, Raviv and Roetzer; from cran/ForecastComb
+  as-saved/entsoe_load_2024.csv
+      ENTSO-E; from AAV77/Sustainability_Analytics
+  as-saved/True_unemp.csv
+      Philadelphia Fed: the survey and four benchmark forecasts, by horizon
+  features/elec2.csv
+      Harries (1999); from scikit-multiflow/streaming-datasets
+  features/sru.csv
+      not named at the source; from li-lf/PyNOL
 """
 
 import argparse
@@ -118,7 +150,7 @@ def with_naive_experts(series: pd.Series, period: int, horizon: int = 1, **timin
 
 
 def unseen_cases(data: Path) -> Iterator[tuple[str, Stream]]:
-    """Series that were first scored when the rule was fixed."""
+    """Series that no constant was fitted to. docs/default-rule.md says how they bore on the design."""
     market = pd.read_csv(data / "features" / "elec2.csv")
     late = market[40_032:]
     for column in ("nswdemand", "vicdemand", "vicprice", "transfer"):
@@ -251,7 +283,7 @@ def main() -> None:
     cases = {
         name.split(".")[0]: read_panel(data / "forecasts" / name, timing) for name, timing in PANELS.items()
     }
-    report_against_rivals("Series not used in design", {name: [one] for name, one in unseen_cases(data)})
+    report_against_rivals("Held-out series", {name: [one] for name, one in unseen_cases(data)})
     report_against_rivals("Panels used in design", cases)
     report_other_losses(cases)
     report_no_drift()

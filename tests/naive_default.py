@@ -1,4 +1,4 @@
-"""The default forecast rule of docs/revision-1.md, in slow and obvious Python.
+"""Revision 1 of the default forecast rule, in slow and obvious Python.
 
 It shares no code with the product, and leaves out the floors that only values near 1e-60 would reach.
 """

@@ -28,7 +28,8 @@ class Seasons(seasons.Seasons):
 
     def predict(self, features: Lanes, phases: Array[int]) -> Lanes:
         bias = self.biases[hour_of_week(phases)] * lane(features, 0)
-        return self.predict_cycles(features, phases) + where(lane_numbers() == _BY_HOUR, bias, 0.0)
+        effects = self.predict_cycles(features, phases)
+        return where(lane_numbers() == _BY_HOUR, effects + bias, effects)
 
     def learn(self, features: Lanes, phases: Array[int], error: float, left: Lanes, weights: Lanes) -> None:
         hour, miss = hour_of_week(phases), lane(left - self.predict(features, phases), _BY_HOUR)

@@ -29,7 +29,7 @@ def classes_of(scale: float, typical_error: float) -> Lanes:
 @step
 def held_back(shares: Lanes, opening: float) -> Lanes:
     """A blend's shares behind a gate. The rest goes to the first candidate, which shifts nothing."""
-    return opening * shares + where(lane_numbers() == 0, 1.0 - opening, 0.0)
+    return where(lane_numbers() == 0, opening * shares + (1.0 - opening), opening * shares)
 
 
 class Gate(Struct):
