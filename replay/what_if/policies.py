@@ -30,7 +30,7 @@ def decided_by(policy: Policy, stream: StreamHistory, rounds: Events) -> Floats:
             if column in names and value == value
         }
         chances = _ask(
-            policy, features, list(places), f"{stream_prefix(stream.name)}round {record[ROUND]:.0f}"
+            policy, features, sorted(places), f"{stream_prefix(stream.name)}round {record[ROUND]:.0f}"
         )
         PAIRED.context(record)[list(places.values())] = [chances.get(arm, 0.0) for arm in places]
         record[DECISION] = places[max(chances, key=chances.__getitem__)]

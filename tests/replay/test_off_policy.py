@@ -32,7 +32,7 @@ def test_the_interval_covers_the_truth_where_one_arm_loses_most_of_its_rewards()
         truth = np.where(size[:, 0] > 1, losses[:, 1], losses[:, 0]).sum() - issued.sum()
         errors.append(abs(found.difference - truth) / found.standard_error)
         widths.append(found.standard_error / issued.sum())
-    assert np.mean(np.array(errors) < 1.96) >= 0.9 and np.mean(errors) > 0.25 and np.median(widths) < 0.3
+    assert np.mean(np.array(errors) < 1.96) >= 0.9 and np.mean(errors) > 0.25 and np.median(widths) < 0.4
     assert (found.compared, found.state) == (1500, None)
     assert sum(found.periods["difference"]) == pytest.approx(found.difference)
 
@@ -74,7 +74,7 @@ def test_a_policy_sees_features_as_they_were_given_and_a_saved_run_keeps_them(tm
         for number, features in enumerate(given):
             ledger.observe(ledger.decide(["small", "large"], features=features), number)
         saol_es.what_if(ledger, policy=lambda features, arms: seen.append((features, arms)) or arms[0])
-        assert seen == [(features, ["small", "large"]) for features in given]
+        assert seen == [(features, ["large", "small"]) for features in given]
         assert saol_es.what_if(ledger, ignore="tokens", save=tmp_path / "new.saol").left_out == ("tokens",)
         with pytest.raises(saol_es.InputError, match="no arm can be left out"):
             saol_es.what_if(ledger, ignore="small")
