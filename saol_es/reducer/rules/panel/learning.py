@@ -1,6 +1,6 @@
 """An outcome in its series' own scale, and two small learners that the parts of the rule share."""
 
-from saol_es.reducer.compiler.lanes import WIDTH, Either, Lanes, lane, larger, smaller, sqrt, total
+from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, smaller, sqrt, total
 from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
 from saol_es.reducer.constants import LOG, Constants
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
@@ -34,15 +34,13 @@ class Lesson(Struct):
             slopes = self.scoring.slope(centre + unit, centre) * self.scoring.slope(centre - unit, centre)
             self.per_slope = 1.0 / larger(sqrt(abs(slopes)), NEGLIGIBLE)
 
-    def pull(self, forecasts: Either) -> Either:
-        """How fast the loss falls as forecasts rise, with no unit: about 1 for one that is a unit too low."""
+    def pull(self, forecast: float) -> float:
+        """How fast the loss falls as a forecast rises: about 1 where that is one unit too low."""
         reach = LARGEST_ERROR * self.unit
-        errors = clip(gap(forecasts, self.outcome), -reach, reach)
+        error = clip(gap(forecast, self.outcome), -reach, reach)
         # The log loss has the same best forecast as the square loss, whose slope is tamer.
-        slopes = (
-            errors if self.settings.loss == LOG else self.scoring.slope(self.outcome + errors, self.outcome)
-        )
-        return clip(flushed(slopes * -self.per_slope), -FAR, FAR)
+        slope = error if self.settings.loss == LOG else self.scoring.slope(self.outcome + error, self.outcome)
+        return clip(flushed(slope * -self.per_slope), -FAR, FAR)
 
     def kept(self, memory: float) -> float:
         """The part of itself that a sum keeps, if it is to remember so many times."""

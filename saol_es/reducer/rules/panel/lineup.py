@@ -4,7 +4,7 @@ from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller
 from saol_es.reducer.compiler.structs import Array, Struct, array, number, part, per_column
 from saol_es.reducer.portable import clip, flushed, is_present
-from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM, gap
+from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM
 from saol_es.reducer.rules.forecast_2.screen import median
 from saol_es.reducer.rules.panel.series import Series, moved
 
@@ -24,6 +24,7 @@ class Lineup(Struct):
     """How one round's forecasts lie."""
 
     median = number()
+    # Beyond this distance from it, a forecast is a departure. It is 0 if there is none.
     limit = number()
     # The median; or the mean of the departures that are followed, and then the radius is 0.
     centre = number()
@@ -32,7 +33,7 @@ class Lineup(Struct):
     spread = number()
 
     def deviation(self, forecast: float) -> float:
-        return clip(gap(forecast, self.centre), -self.radius, self.radius)
+        return clip(flushed(forecast - self.centre), -self.radius, self.radius)
 
     def departure(self, forecast: float) -> float:
         """How many limits a forecast lies from the median, or 0 if that is within one or it is absent."""
@@ -68,8 +69,8 @@ class Screen(Struct):
         if furthest > _RADIUS * unit:
             unit = larger(median_with(scratch, count, 0.0), unit)
         lineup.median = lineup.centre = centre
-        lineup.radius, lineup.limit = _RADIUS * unit, _LIMIT * unit
-        if furthest > lineup.limit:
+        lineup.radius, lineup.limit = _RADIUS * unit, _LIMIT * unit if furthest > _LIMIT * unit else 0.0
+        if lineup.limit:
             self.follow_trusted(lineup, series, context)
         summed = 0.0
         for column in range(len(context)):
@@ -89,12 +90,14 @@ class Screen(Struct):
                 lineup.radius = 0.0
 
     def learn(self, lineup: Lineup, series: Series, context: Array[float], outcome: float) -> None:
-        for column in range(len(context)):
+        for column in range(len(context) if lineup.limit else 0):
             departure = lineup.departure(context[column])
-            if departure:
+            if departure > 1.0:
                 trust, standing = self.trusts[column], series.standings[column]
                 came_true = 1.0 * (abs(outcome - context[column]) < 0.25 * abs(outcome - lineup.median))
-                trust.departures = smaller(trust.departures + 1.0, MEDIUM)
-                trust.share_true = moved(trust.share_true, came_true, trust.departures + 1.0)
+                # One that only just passed the limit may be chance, and says little.
+                weight = smaller(departure - 1.0, 1.0)
+                trust.departures = smaller(trust.departures + weight, MEDIUM)
+                trust.share_true = moved(trust.share_true, came_true, (trust.departures + 1.0) / weight)
                 trust.largest_true = larger(came_true * departure, trust.largest_true)
                 standing.credit = moved(standing.credit, came_true - trust.share_true, 2.0)

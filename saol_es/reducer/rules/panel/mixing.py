@@ -1,21 +1,21 @@
-"""Stage 1: a convex mix of the experts, by weights that all series share.
+"""Stage 1: a convex mix of the experts, by two sets of weights that all series share.
 
-There are two sets, computed together in two lanes. The steady weights count all the regrets at one time as
-one piece of evidence, and each series tilts them by its own errors. The quick weights count every outcome
-and soon forget. A gate moves from the steady mix to the quick one while that does better, as after a change.
+The steady weights count all the regrets at one time as one piece of evidence, and each series tilts them by
+its own errors. The quick weights count every outcome, and soon forget. A gate moves from the steady mix
+to the quick one while that does better, as after a change.
 """
 
 import math
 
-from saol_es.reducer.compiler.lanes import Lanes, lane, lane_numbers, larger, spread, sqrt, where
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number, part, per_column
+from saol_es.reducer.compiler.lanes import larger, sqrt
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
 from saol_es.reducer.portable import flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import faded, gap
 from saol_es.reducer.rules.panel.learning import MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
 from saol_es.reducer.rules.panel.series import Series
 
-_STEADY, _QUICK = 0, 1
+# In times.
 _QUICK_MEMORY, _GATE_MEMORY = 2.0, 16.0
 _RATE = 0.4
 # Weights start at 1. From here an expert that has become the best soon comes back.
@@ -30,57 +30,55 @@ class Mixture(Struct):
     quick_share = number()
     mix = number()
 
-    def blend(self, values: Lanes) -> float:
-        return lane(values, _STEADY) + self.quick_share * (lane(values, _QUICK) - lane(values, _STEADY))
+    def blend(self, steady: float, quick: float) -> float:
+        return steady + self.quick_share * (quick - steady)
 
 
 class Account(Struct):
-    weights = lanes(1.0)
-    squares = lanes()
-    # The sum of the steady mix's regrets at the newest time.
-    newest_regrets = lanes()
+    """One expert's two weights, and the sums of squared regrets that slow them."""
 
-    def learn(self, regrets: Lanes, kept: Lanes) -> Lanes:
-        """The paper's step, w *= 1 + rate * regret, at a rate that falls as the squares add up."""
-        is_steady, squares, earlier = lane_numbers() == _STEADY, regrets * regrets, faded(self.squares, kept)
-        newest = self.newest_regrets = where(is_steady, flushed(self.newest_regrets + regrets), 0.0)
-        self.squares = earlier + where(is_steady, 0.0, squares)
-        rates = _RATE / sqrt(1.0 + earlier + squares + newest * newest)
-        self.weights = larger(self.weights * (1.0 + rates * regrets), _LEAST_WEIGHT)
-        return self.weights
+    steady = number(1.0)
+    quick = number(1.0)
+    steady_squares = number()
+    quick_squares = number()
+    # The steady mix's summed regret at the newest time, which is squared as a whole.
+    newest = number()
 
-    def close_time(self) -> None:
-        self.squares += self.newest_regrets * self.newest_regrets
-        self.newest_regrets = spread(0.0)
+    def learn(self, steady_regret: float, quick_regret: float, steady_kept: float, quick_kept: float) -> None:
+        """The paper's step, w *= 1 + rate * regret."""
+        newest = self.newest = flushed(self.newest + steady_regret)
+        self.steady_squares = faded(self.steady_squares, steady_kept)
+        self.quick_squares = faded(self.quick_squares, quick_kept) + quick_regret * quick_regret
+        steady_squares = self.steady_squares + steady_regret * steady_regret + newest * newest
+        steady_step = _RATE * steady_regret / sqrt(1.0 + steady_squares)
+        quick_step = _RATE * quick_regret / sqrt(1.0 + self.quick_squares)
+        self.steady = larger(self.steady * (1.0 + steady_step), _LEAST_WEIGHT)
+        self.quick = larger(self.quick * (1.0 + quick_step), _LEAST_WEIGHT)
 
 
 class Mixer(Struct):
-    accounts = array(part(Account), per_column)
     gate = part(Gate)
     time = integer()
+    accounts = array(part(Account), per_column)
 
-    def weights(self, series: Series, column: int, times: float) -> Lanes:
-        """The tilt is the likelihood of the expert's errors on the series, with heavy tails."""
-        errors = 1.0 + times * (1.0 + series.standings[column].excess)
-        tilt = 1.0 / (errors * sqrt(errors))
-        return self.accounts[column].weights * where(lane_numbers() == _STEADY, tilt, 1.0)
-
-    def leans(
+    def mixes(
         self, lineup: Lineup, series: Series, context: Array[float], times: float
-    ) -> tuple[Lanes, Lanes]:
-        """How far each mix lies from the centre, and the sum of its weights."""
-        summed = weighted = spread(0.0)
+    ) -> tuple[float, float, float, float]:
+        """How far the steady and the quick mix lie from the centre, and the sums of their weights."""
+        steady = quick = steady_sum = quick_sum = 0.0
         for column in range(len(context)):
             if is_present(context[column]):
-                weights = self.weights(series, column, times)
-                summed, weighted = summed + weights, weighted + weights * lineup.deviation(context[column])
-        return flushed(weighted / summed), summed
+                account, deviation = self.accounts[column], lineup.deviation(context[column])
+                tilted = account.steady * series.tilt(column, times)
+                steady, steady_sum = steady + tilted * deviation, steady_sum + tilted
+                quick, quick_sum = quick + account.quick * deviation, quick_sum + account.quick
+        return flushed(steady / steady_sum), flushed(quick / quick_sum), steady_sum, quick_sum
 
     def mix(self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float]) -> None:
-        mixes = lineup.centre + self.leans(lineup, series, context, series.times)[0]
-        mixture.steady, mixture.quick = lane(mixes, _STEADY), lane(mixes, _QUICK)
+        steady, quick, _, _ = self.mixes(lineup, series, context, series.times)
+        mixture.steady, mixture.quick = lineup.centre + steady, lineup.centre + quick
         mixture.quick_share = self.gate.share()
-        mixture.mix = mixture.blend(mixes)
+        mixture.mix = mixture.blend(mixture.steady, mixture.quick)
 
     def learn(
         self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float], lesson: Lesson
@@ -90,26 +88,41 @@ class Mixer(Struct):
         From the mix as it was issued, every series that waited would push them the same way, and too far.
         """
         self.gate.learn(lesson, mixture.steady, gap(mixture.quick, mixture.steady), lesson.kept(_GATE_MEMORY))
-        leans = self.leans(lineup, series, context, series.times - 1.0)[0]
         if self.time != lesson.time:
-            self.time = lesson.time
-            for column in range(len(context)):
-                self.accounts[column].close_time()
-        pulls = lesson.pull(lineup.centre + leans) * (1.0 / lesson.unit)
-        kept = where(lane_numbers() == _STEADY, lesson.kept(MEMORY), lesson.kept(_QUICK_MEMORY))
-        miss, before, after = gap(lesson.outcome, lineup.centre), spread(0.0), spread(0.0)
+            self.close_time(lesson.time)
+        steady, quick, _, quick_before = self.mixes(lineup, series, context, series.times - 1.0)
+        steady_pull = lesson.pull(lineup.centre + steady) / lesson.unit
+        quick_pull = lesson.pull(lineup.centre + quick) / lesson.unit
+        steady_kept, quick_kept = lesson.kept(MEMORY), lesson.kept(_QUICK_MEMORY)
+        steady_before = steady_after = quick_after = 0.0
         for column in range(len(context)):
             if is_present(context[column]):
                 account, deviation = self.accounts[column], lineup.deviation(context[column])
-                before = before + account.weights
-                after = after + account.learn(flushed(pulls * (deviation - leans)), kept)
-                series.learn_error(column, miss - deviation)
-        # Those that were present keep their summed weight, so an absent expert neither gains nor loses.
-        scaling = before / after
+                steady_before += account.steady
+                regrets = (
+                    flushed(steady_pull * (deviation - steady)),
+                    flushed(quick_pull * (deviation - quick)),
+                )
+                account.learn(regrets[0], regrets[1], steady_kept, quick_kept)
+                steady_after, quick_after = steady_after + account.steady, quick_after + account.quick
+        self.rescale(context, steady_before / steady_after, quick_before / quick_after)
+        return lineup.centre + mixture.blend(steady, quick)
+
+    def close_time(self, next_time: int) -> None:
+        self.time = next_time
+        for column in range(len(self.accounts)):
+            account = self.accounts[column]
+            account.steady_squares, account.newest = (
+                account.steady_squares + account.newest * account.newest,
+                0.0,
+            )
+
+    def rescale(self, context: Array[float], steady: float, quick: float) -> None:
+        """Those that were present keep their summed weight, so an absent expert neither gains nor loses."""
         for column in range(len(context)):
             if is_present(context[column]):
-                self.accounts[column].weights *= scaling
-        return lineup.centre + mixture.blend(leans)
+                self.accounts[column].steady *= steady
+                self.accounts[column].quick *= quick
 
     def describe(
         self,
@@ -121,15 +134,16 @@ class Mixer(Struct):
         weights: Array[float],
     ) -> None:
         """Add this share of the mix. What clipping takes from an expert goes to those beside the centre."""
-        summed, taken = self.leans(lineup, series, context, series.times)[1], 0.0
-        below, above, to_below, to_above = 0, 0, math.inf, math.inf
+        _, _, steady_sum, quick_sum = self.mixes(lineup, series, context, series.times)
+        taken, below, above, to_below, to_above = 0.0, 0, 0, math.inf, math.inf
         for column in range(len(context)):
             if is_present(context[column]):
-                weight = mixture.blend(self.weights(series, column, series.times) / summed)
-                distance = gap(context[column], lineup.centre)
-                left = lineup.deviation(context[column]) / distance if distance else 1.0
-                weights[column] += share * weight * left
-                taken += share * weight * (1.0 - left)
+                account, distance = self.accounts[column], gap(context[column], lineup.centre)
+                tilted = account.steady * series.tilt(column, series.times)
+                weight = share * mixture.blend(tilted / steady_sum, account.quick / quick_sum)
+                left = lineup.deviation(context[column]) / distance if abs(distance) > lineup.radius else 1.0
+                weights[column] += weight * left
+                taken += weight * (1.0 - left)
                 if 0.0 <= -distance < to_below:
                     below, to_below = column, -distance
                 if 0.0 <= distance < to_above:

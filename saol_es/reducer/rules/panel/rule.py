@@ -45,25 +45,25 @@ _LEAST_TIME = 16.0
 
 
 class Memo(Struct):
-    alone = array(part(AloneMemo), one_if_few)
     # With quantiles, one element: eight guesses at the size of the error.
     guesses = array(lanes(), 0)
     correction = part(Correction)
     lineup = part(Lineup)
     mixture = part(Mixture)
-    wager = part(Wager)
     # The series' number, or UNKNOWN if no expert was present.
     series = integer()
     age = number()
     is_timely = integer()
+    wager = part(Wager)
+    alone = array(part(AloneMemo), one_if_few)
 
 
 class Work(Struct):
-    alone: Any = part(Struct)
     lesson = part(Lesson)
     # Each quantile's distance from the decision, in widths.
     distances = array(number(), per_quantile)
     scratch = array(number(), lambda shape: shape.columns + 1)
+    alone: Any = part(Struct)
 
 
 class Pooled(Rule):
@@ -184,7 +184,9 @@ class Pooled(Rule):
             )
             todays_mix = self.mixer.learn(memo.mixture, lineup, series, record.context, lesson)
             reach = LARGEST_ERROR * lesson.unit
-            series.learn_bias(clip(gap(outcome, memo.mixture.mix), -reach, reach))
+            series.learn_errors(
+                lineup, record.context, outcome, clip(gap(outcome, memo.mixture.mix), -reach, reach)
+            )
             if memo.is_timely:
                 self.corrector.learn(memo.correction, memo.mixture.mix, todays_mix, lesson)
         if memo.is_timely:

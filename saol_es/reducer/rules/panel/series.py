@@ -4,7 +4,7 @@ from typing import Any
 
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller, sqrt
-from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
 from saol_es.reducer.portable import NEGLIGIBLE, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR, gap
 
@@ -96,10 +96,17 @@ class Series(Struct):
         self.usual_spread = moved(self.usual_spread, lineup.spread, self.long_count)
         self.usual_size = moved(self.usual_size, abs(lineup.centre), self.long_count)
 
-    def learn_error(self, column: int, error: float) -> None:
-        standing, size = self.standings[column], smaller(abs(flushed(error / self.scale)), FAR)
-        standing.excess = moved(standing.excess, size * size - 1.0, self.long_count)
+    def learn_errors(self, lineup: Any, context: Array[float], outcome: float, mix_error: float) -> None:
+        self.long_bias = moved(self.long_bias, mix_error, self.long_count)
+        self.short_bias = moved(self.short_bias, mix_error, self.short_count)
+        miss, per_scale, rate = gap(outcome, lineup.centre), 1.0 / self.scale, 1.0 / self.long_count
+        for column in range(len(context)):
+            if is_present(context[column]):
+                standing = self.standings[column]
+                error = smaller(abs(miss - lineup.deviation(context[column])) * per_scale, FAR)
+                standing.excess = flushed(standing.excess + (error * error - 1.0 - standing.excess) * rate)
 
-    def learn_bias(self, error: float) -> None:
-        self.long_bias = moved(self.long_bias, error, self.long_count)
-        self.short_bias = moved(self.short_bias, error, self.short_count)
+    def tilt(self, column: int, times: float) -> float:
+        """What an expert's weight is multiplied by: a likelihood of its errors here, with heavy tails."""
+        errors = 1.0 + times * (1.0 + self.standings[column].excess)
+        return 1.0 / (errors * sqrt(errors))
