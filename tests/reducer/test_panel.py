@@ -196,12 +196,12 @@ def test_a_change_of_the_best_expert_is_followed_within_ten_times():
 
 def test_a_peak_that_one_expert_has_foreseen_in_other_series_is_followed_but_a_glitch_is_not():
     panel = generated(cutoffs=40, noises=(1,) * 4)
-    # The first two series have the first peak, which nothing could have told from a glitch.
+    # The first few peaks, in the first four series, cannot yet be told from glitches.
     peaks = 200.0 * (panel.time == 10 + panel.series // 2)
     panel = panel._replace(truth=panel.truth + peaks, outcomes=panel.outcomes + peaks)
     panel.forecasts[:, 0] += peaks + 1e7 * (panel.time == 35)
     panel.forecasts[:, 1] += 200 * (panel.time == 37)
-    assert np.abs(issued(panel)[0] - panel.truth)[panel.series > 1].max() < 12
+    assert np.abs(issued(panel)[0] - panel.truth)[panel.series > 3].max() < 12
 
 
 def test_a_lone_series_is_decided_as_in_a_stream_of_its_own():

@@ -129,6 +129,10 @@ class FromPoints(NoQuantiles):
             issued[level] = possible.rounded(
                 clip(issued[level], floor, ceiling), floor, ceiling, share * width
             )
+        # Under the pinball loss the point forecast is itself a quantile, and may belong outside.
+        levels = self.settings.quantile_levels
+        if levels[0] < self.settings.quantile < levels[len(issued) - 1]:
+            possible.reach_out(issued, clip(point, floor, ceiling), floor, ceiling)
 
     def learn(self, memo: Any, work: Any, record: Any, series: Series, possible: Range) -> None:
         sizes, errors, lesson = memo.guesses[0], self.errors[memo.series], work.lesson
