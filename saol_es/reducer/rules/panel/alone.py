@@ -7,15 +7,11 @@ the arrays here have no elements once the state has room for more than a few ser
 from typing import Any
 
 from saol_es.reducer.compiler.structs import Shape, Struct, integer, least, number, part
-from saol_es.reducer.portable import clip
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules.forecast_2.common import gap
 
 FEW_SERIES = 32
 # A series' own rule has half of the say once it has learned from this many times.
 _TIMES_TO_HALF = 64.0
-# The pooled forecast counts as at most this many scales from the series' own.
-_REACH = 2.0
 
 
 def one_if_few(shape: Shape) -> Any:
@@ -33,11 +29,6 @@ class AloneMemo(Struct):
     forecast = number()
     # The weight of the pooled forecast beside it.
     pooled_weight = number()
-
-    def blend(self, pooled: float, share: float, scale: float) -> float:
-        move, reach = gap(pooled, self.forecast), _REACH * scale
-        self.pooled_weight = share * (clip(move, -reach, reach) / move if move and reach else 1.0)
-        return self.forecast + self.pooled_weight * move
 
 
 class Alone(Struct):

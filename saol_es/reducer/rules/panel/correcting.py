@@ -10,10 +10,8 @@ from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
 from saol_es.reducer.rules.forecast_2.common import FAR, gap
 from saol_es.reducer.rules.panel.learning import MEMORY, Fit, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
-from saol_es.reducer.rules.panel.series import Series
+from saol_es.reducer.rules.panel.series import REACH, Series
 
-# No feature is larger than this many scales.
-_REACH = 2.0
 # In samples.
 _PENALTY = 16.0
 # A bias counts for half once this many times have shown it.
@@ -46,7 +44,7 @@ class Corrector(Struct):
         floor: float,
         ceiling: float,
     ) -> None:
-        reach, belief = _REACH * series.scale, series.times / (series.times + _TIMES_TO_HALF)
+        reach, belief = REACH * series.scale, series.times / (series.times + _TIMES_TO_HALF)
         to_newest = clip(gap(series.known_outcome, mix), -reach, reach)
         biases = belief * series.long_bias, belief * series.short_bias
         to_centre = gap(lineup.centre, mix)

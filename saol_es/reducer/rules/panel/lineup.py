@@ -8,9 +8,9 @@ from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM
 from saol_es.reducer.rules.forecast_2.screen import median
 from saol_es.reducer.rules.panel.series import Series, moved
 
-# In scales, or in the experts' median distance from their median if that is more. A forecast is clipped
-# to the radius, and beyond the limit it is a departure.
-_RADIUS, _LIMIT = 5.0, 8.0
+# A forecast departs from the rest when it is further from their median than so many of the series' scales,
+# and than so many times their median distance from it.
+_SCALES, _DISTANCES = 10.0, 5.0
 
 
 @step
@@ -26,7 +26,8 @@ class Lineup(Struct):
     median = number()
     # Beyond this distance from it, a forecast is a departure. It is 0 if there is none.
     limit = number()
-    # The median; or the mean of the departures that are followed, and then the radius is 0.
+    # Forecasts are clipped to a radius around the centre. That is the median; or the mean of the
+    # departures that are followed, and then the radius is 0.
     centre = number()
     radius = number()
     # The mean size of the deviations.
@@ -65,11 +66,11 @@ class Screen(Struct):
         for column in range(len(context)):
             scratch[count] = abs(flushed(flushed(context[column]) - centre))
             count, furthest = count + is_present(context[column]), larger(scratch[count], furthest)
-        unit = series.scale
-        if furthest > _RADIUS * unit:
-            unit = larger(median_with(scratch, count, 0.0), unit)
+        radius = _SCALES * series.scale
+        if furthest > radius:
+            radius = larger(_DISTANCES * median_with(scratch, count, 0.0), radius)
         lineup.median = lineup.centre = centre
-        lineup.radius, lineup.limit = _RADIUS * unit, _LIMIT * unit if furthest > _LIMIT * unit else 0.0
+        lineup.radius, lineup.limit = radius, radius if furthest > radius else 0.0
         if lineup.limit:
             self.follow_trusted(lineup, series, context)
         summed = 0.0

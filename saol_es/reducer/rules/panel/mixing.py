@@ -27,6 +27,8 @@ class Mixture(Struct):
 
     steady = number()
     quick = number()
+    # As much of the way from the one to the other as was allowed.
+    move = number()
     quick_share = number()
     mix = number()
 
@@ -77,7 +79,8 @@ class Mixer(Struct):
     def mix(self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float]) -> None:
         steady, quick, _, _ = self.mixes(lineup, series, context, series.times)
         mixture.steady, mixture.quick = lineup.centre + steady, lineup.centre + quick
-        mixture.quick_share = self.gate.share()
+        allowed = series.allowed(quick - steady)
+        mixture.move, mixture.quick_share = allowed * (quick - steady), allowed * self.gate.share()
         mixture.mix = mixture.blend(mixture.steady, mixture.quick)
 
     def learn(
@@ -87,7 +90,7 @@ class Mixer(Struct):
 
         From the mix as it was issued, every series that waited would push them the same way, and too far.
         """
-        self.gate.learn(lesson, mixture.steady, gap(mixture.quick, mixture.steady), lesson.kept(_GATE_MEMORY))
+        self.gate.learn(lesson, mixture.steady, mixture.move, lesson.kept(_GATE_MEMORY))
         if self.time != lesson.time:
             self.close_time(lesson.time)
         steady, quick, _, quick_before = self.mixes(lineup, series, context, series.times - 1.0)

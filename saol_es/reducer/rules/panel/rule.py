@@ -111,7 +111,9 @@ class Pooled(Rule):
                 record.decision,
                 alone.pooled_share(self.keys.count),
             )
-            memo.wager.forecast = own.blend(memo.wager.forecast, share, series.scale)
+            move = gap(memo.wager.forecast, own.forecast)
+            own.pooled_weight = share * series.allowed(move)
+            memo.wager.forecast = own.forecast + own.pooled_weight * move
         self.net.decide(record.context, memo.wager)
         record.decision = memo.wager.decision
         self.quantiles.decide(memo, work, record, series, share, self.times, self.possible)

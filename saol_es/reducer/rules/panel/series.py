@@ -10,6 +10,8 @@ from saol_es.reducer.rules.forecast_2.common import FAR, gap
 
 # Two memories, in times of the series.
 _LONG, _SHORT = 32.0, 8.0
+# No feature of a correction, and no move from one proposal to another, is larger than this many scales.
+REACH = 2.0
 
 
 @step
@@ -72,6 +74,10 @@ class Series(Struct):
         if self.time_step:  # Steps of the calendar differ a little in length, so round to the nearest.
             steps = smaller((time - self.known_time) / self.time_step + (0.5 if self.times else 1.5), steps)
         return float(int(larger(steps, 1.0)))
+
+    def allowed(self, move: float) -> float:
+        """The part of a move that may be made. What ordinary moves have taught says little of a far one."""
+        return REACH * self.scale / abs(move) if abs(move) > REACH * self.scale > 0.0 else 1.0
 
     def note_outcome(self, time: float, outcome: float) -> bool:
         """Count an outcome, and return whether it is the newest."""
