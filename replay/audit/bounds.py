@@ -85,7 +85,9 @@ def _of_the_net(stream: StreamHistory, standing: Standing, extent: Span, may_rep
     (leader, rival), ours = standing.furthest_ahead(), float(standing.totals[scores.LOSS])
     to_average = ours - float(standing.totals[scores.AVERAGE_LOSS])
     proved = max(end.bound(start, leader, rival.regret), end.bound(start, None, to_average))
-    return Guarantee(on_range=min(proved, ours), trivial=ours)
+    # Against an expert that lost nothing, the regret is our loss summed in another order, so it may round up.
+    trivial = max(ours, rival.regret)
+    return Guarantee(on_range=min(proved, trivial), trivial=trivial)
 
 
 def _outside_the_net(selection: Selection, standing: Standing, extent: Span) -> str | None:
