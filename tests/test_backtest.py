@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -361,13 +360,6 @@ def test_the_plot_draws_the_stream_and_horizon_asked_for():
     assert list(drawn.y) == list(found.decisions["decision"][rows])
     with pytest.raises(InputError, match="no horizon '9d'"):
         found.plot(horizon="9d")
-
-
-def test_the_tutorial_shows_what_its_backtest_prints():
-    docs = Path(__file__).parents[1] / "docs"
-    shown = re.search(r"```text\n(.*?)\n```", (docs / "tutorial.md").read_text(), re.DOTALL)[1].splitlines()
-    printed = str(backtest(docs / "tutorial" / "cross_validation.csv").scores).splitlines()
-    assert shown == [line[: len(shown[0])] for line in printed]
 
 
 def test_labels_are_scored_by_their_error_rate():

@@ -478,7 +478,8 @@ def first_requests(url):
             client.post("/decide", json={"id": name, "context": ["x", "y"]}).raise_for_status()
             client.post("/observe", json={"id": name, "outcome": 0.5}).raise_for_status()
     stop.set()
-saol_es.serve(sys.argv[1], port=0, problem="bandit", stop=(stop := threading.Event()), on_ready=first_requests)
+stop = threading.Event()
+saol_es.serve(sys.argv[1], port=0, problem="bandit", stop=stop, on_ready=first_requests)
 """
 
 

@@ -75,7 +75,7 @@ def with_features(number):
 
 
 CASES = {
-    "series": ({}, AB, 2.0, by_series),
+    "panel": ({}, AB, 2.0, by_series),
     "zone": ({"timezone": "Europe/Berlin"}, AB, 2.0, by_time),
     "features": ({"problem": "bandit"}, ["small", "large"], 7.5, with_features),
     "forecast": ({}, AB, 2.0, by_id),

@@ -129,21 +129,21 @@ def choices(call: str, given: Any, is_bandit: bool) -> list[Any]:
     return [] if given is None else list(given)
 
 
-def features_by_name(call: str, given: Any) -> dict[str, float | str]:
-    """A number or a category for each feature. Those that are absent are left out."""
-    plain: dict[str, float | str] = {}
-    for key, value in (given if type(given) is dict else as_dict(call, "features", given)).items():
-        name = text(call, "a feature's name", key)
-        if isinstance(value, str):
-            if value:
-                plain[name] = text(call, f'the feature "{name}"', value)
-        elif abs(value := value if type(value) is float else number(call, name, value)) <= MAX_MAGNITUDE:
-            plain[name] = value
-        elif value == value:
-            raise InputError(
-                f"{value} is not a finite number within ±{MAX_MAGNITUDE:g}.", place=f'{call}, "{name}"'
-            )
+def feature(call: str, name: str, value: Any) -> float | str:
+    """A category, a number, or ABSENT."""
+    if isinstance(value, str):
+        return text(call, "a feature's text", value) if value else ABSENT
+    if abs(plain := number(call, name, value)) > MAX_MAGNITUDE:
+        raise InputError(
+            f"{plain} is not a finite number within ±{MAX_MAGNITUDE:g}.", place=f'{call}, "{name}"'
+        )
     return plain
+
+
+def features_by_name(call: str, given: dict[Any, Any]) -> dict[str, float | str]:
+    """Those that are absent are left out."""
+    named = {text(call, "a feature's name", key): value for key, value in given.items()}
+    return {name: x for name, value in named.items() if (x := feature(call, name, value)) is not ABSENT}
 
 
 @lru_cache(4_096, typed=True)

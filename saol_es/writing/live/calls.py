@@ -17,7 +17,6 @@ from saol_es.writing.live.arguments import (
     as_dict,
     choices,
     end_of_bare_date,
-    features_by_name,
     moment,
     name_or_blank,
     number,
@@ -76,6 +75,7 @@ class PlainDecide:
         method: The ledger's method that was called, for messages.
         context: Values by name, or 1 for each choice on offer. As there may be thousands, `numbers_by_name`
             is left to go through them only where they turn out not to be plain numbers.
+        features: Values by name, which are likewise left to `features_by_name`, or None.
         has_numbered_choices: Whether any choice was given as a number.
         decision: A number, a label or a name, or None.
     """
@@ -102,12 +102,15 @@ class PlainDecide:
         self.method, problem = method, writer.problem
         if problem.is_paired:
             names = choices(method, context, problem.has_propensities)
-            self.has_numbered_choices = any(type(x) is not str and isinstance(x, Integral) for x in names)
-            context = {text(method, "a name", name): 1.0 for name in names}
+            are_texts = set(map(type, names)) <= {str}
+            self.has_numbered_choices = not are_texts and any(isinstance(x, Integral) for x in names)
+            context = dict.fromkeys(names if are_texts else (text(method, "a name", x) for x in names), 1.0)
         self.context = context if type(context) is dict else as_dict(method, "the context", context)
         if features is not None and not problem.has_propensities:
             raise InputError("only the bandit problem takes `features` beside its context.", place=method)
-        self.features = None if features is None else features_by_name(method, features)
+        self.features: Any = (
+            features if features is None or type(features) is dict else as_dict(method, "features", features)
+        )
         self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
         self.id = None if id is None else text(method, "an id", id)
         self.stream = "" if stream == "" else stream_name(method, stream)

@@ -92,7 +92,7 @@ class Decision:
     @property
     def value(self) -> Any:
         """A number, a label, the drawn expert's or arm's name, or a point by name; None if there is none."""
-        value, naming = self._record[DECISION], self._naming
+        value, naming = _unpack_number(self._bytes, 8 * DECISION)[0], self._naming
         problem = naming.settings.problem_type
         if problem.is_point and value == value:
             return self.weights

@@ -56,7 +56,7 @@ class Dispatcher:
                     if isinstance(call, PlainDecide)
                     else general.observe(writer, [call])
                 )
-            return self._as_named(answer, call) if self._is_choice else answer
+            return self._as_named(answer, call) if self._is_choice and type(answer) is Decision else answer
 
     def preview(self, calls: Sequence[PlainDecide]) -> list[Decision]:
         writer = self._writer

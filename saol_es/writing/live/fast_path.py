@@ -37,7 +37,7 @@ from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
-from saol_es.writing.live.fields import Fields, categories_of
+from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
 from saol_es.writing.live.timing import is_early, offset_at
 from saol_es.writing.matching.faults import value_faults
@@ -175,7 +175,7 @@ class FastPath(EventBuffer):
         if not self._index.claim(packed_id):
             return self._retried(call, self._bytes[start : start + self.record_bytes])
         if call.series or call.features:
-            stream.introduce(categories_of(call.features) if call.features else {series: call.series})
+            stream.introduce(self._fields.categories if call.features else {series: call.series})
         numbers = self._state.decide(self._records, row, self._unreduced)
         record, recent = self._bytes[start : start + self.record_bytes], self._recent
         self.packed_ids.append(packed_id)

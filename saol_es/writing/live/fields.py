@@ -12,9 +12,9 @@ import numpy as np
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import category_code, feature_column, is_feature
+from saol_es.model.names import FEATURE_MARK, category_code, is_feature
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, numbers_by_name
+from saol_es.writing.live.arguments import POINT, feature, numbers_by_name
 from saol_es.writing.live.calls import PlainDecide
 from saol_es.writing.names import Names
 
@@ -26,7 +26,11 @@ class Fields:
         self._settings, self._problem, self._columns = settings, settings.problem_type, columns
         self._known, self._labels = frozenset(columns), {label: float(at) for at, label in enumerate(labels)}
         self._arms = {name: 2 * at for at, name in enumerate(columns) if not is_feature(name)}
-        self._features = {name: 2 * at + 1 for at, name in enumerate(columns) if is_feature(name)}
+        self._features = {
+            name.removeprefix(FEATURE_MARK): 2 * at + 1 for at, name in enumerate(columns) if is_feature(name)
+        }
+        # Those of the last context, by their codes.
+        self.categories: dict[float, str] = {}
         # With one name, itemgetter would not give a tuple.
         self._in_order: Callable[[Any], tuple[float, ...]] = (
             itemgetter(*columns) if len(columns) > 1 else lambda given: tuple(given[name] for name in columns)
@@ -71,12 +75,19 @@ class Fields:
         present, fields = call.context or self._arms, [ABSENT] * (2 * len(self._columns))
         if not present or (self._problem.is_point and len(present) < len(self._arms)):
             return None
+        self.categories = {}
         try:
             for name in present:
                 fields[self._arms[name]] = 1.0
             for name, value in call.features.items() if call.features else ():
-                cell = category_code(name, value) if isinstance(value, str) else value
-                fields[self._features[feature_column(name)]] = cell
+                if not (type(value) is float and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE):
+                    value = feature(call.method, name, value)
+                    if isinstance(value, str):
+                        code = category_code(str(name), value)
+                        self.categories[code], value = value, code
+                    elif value is ABSENT:
+                        continue
+                fields[self._features[name]] = value
         except KeyError:
             return None
         return fields
@@ -95,11 +106,6 @@ class Fields:
             return outcome if abs(outcome) <= MAX_MAGNITUDE else None
         is_whole = outcome.keys() == self._known and hypot(*outcome.values()) <= MAX_MAGNITUDE
         return self._in_order(outcome) if is_whole else None
-
-
-def categories_of(features: dict[str, float | str]) -> dict[float, str]:
-    """Their texts, by their codes."""
-    return {category_code(name, value): value for name, value in features.items() if isinstance(value, str)}
 
 
 def _in_range(values: list[Any]) -> list[float] | None:

@@ -13,9 +13,8 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import category_code, feature_column, is_feature
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, numbers_by_name, text
+from saol_es.writing.live.arguments import POINT, features_by_name, numbers_by_name, text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
-from saol_es.writing.live.fields import categories_of
 from saol_es.writing.matching.incoming import CallRows
 
 
@@ -28,7 +27,9 @@ def decision_rows(settings: Settings, calls: Sequence[PlainDecide]) -> CallRows:
     if problem.is_paired:
         fields["values"] = np.full_like(fields["values"], ABSENT)
     if any(call.features for call in calls):
-        fields |= _with_features(fields, [call.features or {} for call in calls])
+        fields |= _with_features(
+            fields, [features_by_name(call.method, call.features or {}) for call in calls]
+        )
     if any(call.decision is not None for call in calls):
         fields["decisions"] = _column(settings, "decision", [call.decision for call in calls])
     return _rows(
@@ -85,7 +86,9 @@ def _with_features(arms: dict[str, Any], features: list[dict[str, float | str]])
         "names": (*arms["names"], *map(feature_column, names)),
         "values": np.hstack([arms["values"], values]),
         "named": np.hstack([arms["named"], np.zeros(values.shape, bool)]),
-        "categories": {code: text for each in features for code, text in categories_of(each).items()},
+        "categories": {
+            code: x for (_, x), code in zip(cells, values.ravel().tolist(), strict=True) if isinstance(x, str)
+        },
     }
 
 
