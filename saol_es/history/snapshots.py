@@ -8,10 +8,24 @@ from saol_es.reducer import State
 from saol_es.storage.sealed import pack_cache, unpack_cache
 from saol_es.storage.store import LAST_POSITION, Put, Row, Table, rows_between
 
+_WORTH_REPLAYING = 16 << 20
+
 
 def bytes_between_snapshots(state: State, is_closing: bool = False) -> int:
-    """A snapshot is due once the events since the last weigh four states, and 4 MiB if more follow."""
-    return max(4 * state.nbytes, 0 if is_closing else 4 << 20)
+    """A snapshot is due once the events since the last weigh four states, and 4 MiB if more follow.
+
+    On closing it is due sooner for a large state, so that the next opening has little to replay.
+    """
+    return min(4 * state.nbytes, _WORTH_REPLAYING) if is_closing else max(4 * state.nbytes, 4 << 20)
+
+
+def superseded_snapshots(
+    stream: str, state: State, events: int, columns: int
+) -> list[tuple[Table, str, int, int]]:
+    """What to remove with a large snapshot, so that about one stays for each four states' worth of events."""
+    spacing = 4 * state.nbytes // (8 * state.settings.layout.width(columns))
+    is_early = 4 * state.nbytes > _WORTH_REPLAYING
+    return [(Table.SNAPSHOTS, stream, events - events % spacing, events)] if is_early else []
 
 
 def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> Put:

@@ -217,3 +217,11 @@ def test_a_damaged_log_is_not_backed_up(log, tmp_path):
     with pytest.raises(DamagedLogError):
         saol_es.backup(log, tmp_path / "copy")
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
+
+
+def test_a_large_state_is_stored_on_each_closing_in_place_of_the_last(tmp_path, monkeypatch):
+    monkeypatch.setattr("saol_es.history.snapshots._WORTH_REPLAYING", 1)
+    for size in (10, 20, 30):
+        log = make_log(tmp_path / "log", TABLE.slice(0, size))
+    assert [key % 1024 for (key,) in sql(log, "SELECT key FROM snapshots")] == [30]
+    assert saol_es.verify(log).snapshots == 1

@@ -7,7 +7,7 @@ from saol_es.history.blocks import Blocks
 from saol_es.history.cursor import Cursor
 from saol_es.history.ids import stored_hashes_of
 from saol_es.history.net_sums import pack_net_sums, packed_net_sums
-from saol_es.history.snapshots import pack_snapshot, snapshot_rows, unpack_snapshot
+from saol_es.history.snapshots import pack_snapshot, snapshot_rows, superseded_snapshots, unpack_snapshot
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import StoreError
 from saol_es.model.scores import scoring_of
@@ -33,6 +33,9 @@ def _tidy(writer: Writer, force_snapshots: bool = False) -> None:
     due = {name: entry for name, entry in entries.items() if entry}
     transaction = Transaction(entries=due, touched=list(due))
     for name, stream in writer.cache.streams.items():
+        if name in due and due[name].pieces:
+            size, columns = stream.journal.tip.events, len(stream.columns)
+            transaction.change.removals += superseded_snapshots(name, stream.state, size, columns)
         if stream.has_new_events and (sums := stream.state.net_sums()):
             transaction.change.puts.append(pack_net_sums(name, stream.journal.tip.head, sums))
             # Another writer may have erased the stream.
