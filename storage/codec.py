@@ -163,7 +163,7 @@ class Block:
 
     def commits(self) -> Ints:
         """For each commit that added to `events`, how many of them it left there, and when."""
-        commits = unpack_commits(self.packed_commits) - [self.header.skipped, 0]
+        commits: Ints = np.subtract(unpack_commits(self.packed_commits), [self.header.skipped, 0])
         return commits[commits[:, 0] > 0]
 
     def head_after(self, count: int) -> bytes:
@@ -316,7 +316,7 @@ def pack_chunk(
 def pack_envelope(
     stream: str, tip: Sequence[object], count: int, commits: bytes, header: Header | None
 ) -> bytes:
-    fields = _pack((tip, count, commits, header and header.as_stored()))
+    fields: bytes = _pack((tip, count, commits, header and header.as_stored()))
     return checksum(stream, fields) + fields
 
 

@@ -119,7 +119,7 @@ def _check(log: Location | Ledger, file: EventFile, blocks: Iterator[FileBlock])
         _require_same_settings(history, file.eras)
         due = DueCheck(file.notes.get(TIMEZONE))
         for stream, reads in groupby(blocks, lambda read: read.stream):
-            names, used = {}, UsedTexts()
+            names, used = dict[float, str](), UsedTexts()
             for read in reads:
                 names.update(read.preface.names)
                 if block := read.block:

@@ -35,10 +35,10 @@ def growth(
     for name in history.tips():
         runs: dict[str, list[Floats]] = {kind: [] for kind in KINDS}
         held = np.maximum.accumulate([pin.streams[name].events if name in pin.streams else 0 for pin in pins])
-        parts = _blocks(
+        later = _blocks(
             history.stream_at(name), None if name in history.erased else archive, lengths.get(name, 0)
         )
-        for kind, records in _gains(parts, made, held):
+        for kind, records in _gains(later, made, held):
             rounds, times = records[:, ROUND], records[:, TIME]
             runs[kind].append(_merged(np.column_stack([rounds, rounds, times, times])))
         for kind, parts in runs.items():
