@@ -178,7 +178,9 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
     }
 
 
-def _columns(settings: Settings, events: Events, weights: dict[str, float], expected: dict[str, float]) -> Table:
+def _columns(
+    settings: Settings, events: Events, weights: dict[str, float], expected: dict[str, float]
+) -> Table:
     record, names = events.records[-1], np.array(events.columns, object)
     shares = np.array([weights.get(name, 0.0) for name in names])
     table = {"name": names} | settings.problem_type.terms(settings, record, shares)

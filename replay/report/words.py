@@ -110,7 +110,8 @@ def provenance(audit: Audit, settings: Settings, features: Collection[str]) -> I
         )
     if features:
         more = f", and {len(features) - _FEATURES_NAMED:,} more" * (len(features) > _FEATURES_NAMED)
-        yield f"The arms were chosen by these features: {', '.join(sorted(features)[:_FEATURES_NAMED])}{more}."
+        named = ", ".join(sorted(features)[:_FEATURES_NAMED])
+        yield f"The arms were chosen by these features: {named}{more}."
     if audit.panel:
         yield "The charts, and any shorter period, are in the data's units, where large series count most."
     if audit.timing:

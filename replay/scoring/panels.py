@@ -29,7 +29,5 @@ def scale_weights(series: Ints, typical: Floats) -> Floats:
 def share_won(series: Ints, ours: Floats, theirs: Floats) -> float:
     """The share of series in which our loss was the lower, of those with a round that has both."""
     shared = ~np.isnan(ours + theirs)
-    count, our_sums, their_sums = (
-        sums_by(series, np.where(shared, one, 0.0)) for one in (1, ours, theirs)
-    )
+    count, our_sums, their_sums = (sums_by(series, np.where(shared, one, 0.0)) for one in (1, ours, theirs))
     return np.count_nonzero(our_sums < their_sums * (1 - TOLERANCE)) / (np.count_nonzero(count) or ABSENT)

@@ -162,7 +162,7 @@ def test_the_plot_draws_the_series_asked_for():
 
 
 def test_a_series_that_cannot_be_chosen_is_refused(kept):
-    with pytest.raises(InputError, match="no series 'S1'. Its first series are: 's0'"):
+    with pytest.raises(InputError, match=r"no series 'S1'\. Its first series are: 's0'"):
         audit(kept[0], series="S1")
     with pytest.raises(InputError, match="counts the rounds of all series"):
         audit(kept[0], series="s1", window=3)
