@@ -22,6 +22,7 @@ from saol_es.model.sum_tables import Measures, SumTable
 # Another system's plays must fall short of the policy's by this many standard errors to show that it
 # never makes some of the policy's choices.
 _SURE = 5.0
+_FEW = 6.0
 
 
 def _plays(records: Floats) -> tuple[Floats, Floats]:
@@ -110,6 +111,8 @@ class Estimator:
         pooled = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
         noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, pooled)
         variance = np.maximum(scatter * scales**2, noise * sums["expected_spread"]) + noise * missed**2
+        # A mean of few rewards is far from normal, above all where losses are skewed.
+        variance *= 1 + _FEW / (1 + np.fmax(sums["weight"] ** 2 / sums["spread"], 0.0))
         is_unreached = sums["unreached"] > _SURE * np.sqrt(sums["unreached_variance"])
         return Estimate(
             sums["share"] * means,

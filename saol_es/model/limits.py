@@ -3,7 +3,7 @@
 # Rules sum fourth powers of values, which must stay finite.
 MAX_MAGNITUDE = 1e60
 MAX_COLUMNS = 10_000
-# A router keeps a square matrix of its features for each arm. Categories past the last have no offsets.
+# A router keeps a square matrix of its features for each arm. It ignores numbers and categories past these.
 MAX_FEATURES = 100
 MAX_CATEGORIES = 16_384
 MAX_LABELS = 1_000

@@ -118,6 +118,15 @@ def test_another_systems_plays_warm_the_rule_up_and_it_tells_each_arms_expected_
     assert trace.candidates[0].proposal == pytest.approx((0.2, 0.7, np.nan), abs=0.15, nan_ok=True)
 
 
+def test_a_feature_has_no_bounds_but_only_so_many_are_taken():
+    features = {f"f{number}": 812.0 for number in range(101)}
+    with saol_es.open(":memory:", problem="bandit", bounds=(0, 1)) as ledger:
+        ledger.decide(["a", "b"], features={"f0": 812.0})
+        with pytest.raises(saol_es.InputError, match="at most 100 features"):
+            ledger.decide(["a", "b"], features=features)
+    assert play(coins([0.2, 0.8], 2), np.ones((2, 101))).state.rule.shape.features == 100
+
+
 def test_python_and_a_restored_snapshot_give_the_same_bits():
     losses, feature = by_sign(90)
     features = np.column_stack([feature, [category_code("tenant", str(n % 5)) for n in range(90)]])

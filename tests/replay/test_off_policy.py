@@ -32,7 +32,7 @@ def test_the_interval_covers_the_truth_where_one_arm_loses_most_of_its_rewards()
         truth = np.where(size[:, 0] > 1, losses[:, 1], losses[:, 0]).sum() - issued.sum()
         errors.append(abs(found.difference - truth) / found.standard_error)
         widths.append(found.standard_error / issued.sum())
-    assert np.mean(np.array(errors) < 1.96) >= 0.9 and np.mean(errors) > 0.25 and np.median(widths) < 0.4
+    assert np.mean(np.array(errors) < 1.96) >= 0.9 and np.mean(errors) > 0.25 and np.median(widths) < 0.5
     assert (found.compared, found.state) == (1500, None)
     assert sum(found.periods["difference"]) == pytest.approx(found.difference)
 

@@ -25,7 +25,7 @@ _NO_PROPENSITY = (
     Option("propensity"),
     ".",
 )
-_TOO_MANY = f"a stream takes at most {MAX_FEATURES} features, and this would be one more."
+_TOO_MANY = f"at most {MAX_FEATURES} features may be given together, and this is one more."
 _TOO_LARGE = f"{{}} is not a finite number within ±{MAX_MAGNITUDE:g}."
 
 

@@ -1,6 +1,6 @@
 """Reading a round's features: numbers become the regression's terms, and categories find their offsets."""
 
-from saol_es.model.limits import MAX_CATEGORIES
+from saol_es.model.limits import MAX_CATEGORIES, MAX_FEATURES
 from saol_es.model.names import KEY_BITS, LEAST_CATEGORY
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, number, part, per_column
@@ -66,11 +66,11 @@ class Context(Struct):
     categories = part(Keys)
 
     def features_with(self, record: PairedRecord) -> int:
-        """How many numeric features there are, with those that are new in this round."""
+        """How many numeric features are used, with those that are new in this round."""
         count = self.places.count
         for column in range(len(record.pairs)):
             count += _is_number(record.pairs[column]) and not self.places.numbers[column]
-        return count
+        return min(count, MAX_FEATURES)
 
     def lacks_keys(self, record: PairedRecord) -> bool:
         new = 0
