@@ -24,17 +24,17 @@ class Lineup(Struct):
     """How one round's forecasts lie."""
 
     median = number()
-    # Beyond this distance from it, a forecast is a departure. It is 0 if there is none.
+    # Beyond this distance from it, a forecast is a departure.
     limit = number()
-    # Forecasts are clipped to a radius around the centre. That is the median; or the mean of the
-    # departures that are followed, and then the radius is 0.
+    # The median, or else the mean of the departures that are followed.
     centre = number()
-    radius = number()
     # The mean size of the deviations.
     spread = number()
 
     def deviation(self, forecast: float) -> float:
-        return clip(flushed(forecast - self.centre), -self.radius, self.radius)
+        """Clipped to the limit. Where departures are followed, no other forecast has any say."""
+        radius = self.limit if self.centre == self.median else 0.0
+        return clip(flushed(forecast - self.centre), -radius, radius)
 
     def departure(self, forecast: float) -> float:
         """How many limits a forecast lies from the median, or 0 if that is within one or it is absent."""
@@ -66,12 +66,9 @@ class Screen(Struct):
         for column in range(len(context)):
             scratch[count] = abs(flushed(flushed(context[column]) - centre))
             count, furthest = count + is_present(context[column]), larger(scratch[count], furthest)
-        radius = _SCALES * series.scale
-        if furthest > radius:
-            radius = larger(_DISTANCES * median_with(scratch, count, 0.0), radius)
-        lineup.median = lineup.centre = centre
-        lineup.radius, lineup.limit = radius, radius if furthest > radius else 0.0
-        if lineup.limit:
+        lineup.median, lineup.centre, lineup.limit = centre, centre, _SCALES * series.scale
+        if furthest > lineup.limit:
+            lineup.limit = larger(_DISTANCES * median_with(scratch, count, 0.0), lineup.limit)
             self.follow_trusted(lineup, series, context)
         summed = 0.0
         for column in range(len(context)):
@@ -88,10 +85,9 @@ class Screen(Struct):
             if is_trusted and 0.0 < lineup.departure(context[column]) <= FAR * trust.largest_true:
                 count += 1.0
                 lineup.centre = moved(lineup.centre if count > 1.0 else 0.0, context[column], count)
-                lineup.radius = 0.0
 
     def learn(self, lineup: Lineup, series: Series, context: Array[float], outcome: float) -> None:
-        for column in range(len(context) if lineup.limit else 0):
+        for column in range(len(context)):
             departure = lineup.departure(context[column])
             if departure > 1.0:
                 trust, standing = self.trusts[column], series.standings[column]

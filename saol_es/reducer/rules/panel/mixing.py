@@ -9,7 +9,7 @@ import math
 
 from saol_es.reducer.compiler.lanes import larger, sqrt
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
-from saol_es.reducer.portable import flushed, is_present
+from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import faded, gap
 from saol_es.reducer.rules.panel.learning import MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
@@ -27,10 +27,10 @@ class Mixture(Struct):
 
     steady = number()
     quick = number()
-    # As much of the way from the one to the other as was allowed.
-    move = number()
     quick_share = number()
-    mix = number()
+
+    def mix(self) -> float:
+        return self.blend(self.steady, self.quick)
 
     def blend(self, steady: float, quick: float) -> float:
         return steady + self.quick_share * (quick - steady)
@@ -76,12 +76,20 @@ class Mixer(Struct):
                 quick, quick_sum = quick + account.quick * deviation, quick_sum + account.quick
         return flushed(steady / steady_sum), flushed(quick / quick_sum), steady_sum, quick_sum
 
-    def mix(self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float]) -> None:
+    def mix(
+        self,
+        mixture: Mixture,
+        lineup: Lineup,
+        series: Series,
+        context: Array[float],
+        lowest: float,
+        highest: float,
+    ) -> None:
+        """Rounding must not carry a mix outside the forecasts, as a probability above 1."""
         steady, quick, _, _ = self.mixes(lineup, series, context, series.times)
-        mixture.steady, mixture.quick = lineup.centre + steady, lineup.centre + quick
-        allowed = series.allowed(quick - steady)
-        mixture.move, mixture.quick_share = allowed * (quick - steady), allowed * self.gate.share()
-        mixture.mix = mixture.blend(mixture.steady, mixture.quick)
+        mixture.steady = clip(lineup.centre + steady, lowest, highest)
+        mixture.quick = clip(lineup.centre + quick, lowest, highest)
+        mixture.quick_share = series.allowed(quick - steady) * self.gate.share()
 
     def learn(
         self, mixture: Mixture, lineup: Lineup, series: Series, context: Array[float], lesson: Lesson
@@ -90,7 +98,8 @@ class Mixer(Struct):
 
         From the mix as it was issued, every series that waited would push them the same way, and too far.
         """
-        self.gate.learn(lesson, mixture.steady, mixture.move, lesson.kept(_GATE_MEMORY))
+        move = gap(mixture.quick, mixture.steady)
+        self.gate.learn(lesson, mixture.steady, series.allowed(move) * move, lesson.kept(_GATE_MEMORY))
         if self.time != lesson.time:
             self.close_time(lesson.time)
         steady, quick, _, quick_before = self.mixes(lineup, series, context, series.times - 1.0)
@@ -102,11 +111,10 @@ class Mixer(Struct):
             if is_present(context[column]):
                 account, deviation = self.accounts[column], lineup.deviation(context[column])
                 steady_before += account.steady
-                regrets = (
-                    flushed(steady_pull * (deviation - steady)),
-                    flushed(quick_pull * (deviation - quick)),
+                steady_regret = flushed(steady_pull * (deviation - steady))
+                account.learn(
+                    steady_regret, flushed(quick_pull * (deviation - quick)), steady_kept, quick_kept
                 )
-                account.learn(regrets[0], regrets[1], steady_kept, quick_kept)
                 steady_after, quick_after = steady_after + account.steady, quick_after + account.quick
         self.rescale(context, steady_before / steady_after, quick_before / quick_after)
         return lineup.centre + mixture.blend(steady, quick)
@@ -115,10 +123,8 @@ class Mixer(Struct):
         self.time = next_time
         for column in range(len(self.accounts)):
             account = self.accounts[column]
-            account.steady_squares, account.newest = (
-                account.steady_squares + account.newest * account.newest,
-                0.0,
-            )
+            account.steady_squares += account.newest * account.newest
+            account.newest = 0.0
 
     def rescale(self, context: Array[float], steady: float, quick: float) -> None:
         """Those that were present keep their summed weight, so an absent expert neither gains nor loses."""
@@ -144,7 +150,7 @@ class Mixer(Struct):
                 account, distance = self.accounts[column], gap(context[column], lineup.centre)
                 tilted = account.steady * series.tilt(column, series.times)
                 weight = share * mixture.blend(tilted / steady_sum, account.quick / quick_sum)
-                left = lineup.deviation(context[column]) / distance if abs(distance) > lineup.radius else 1.0
+                left = lineup.deviation(context[column]) / distance if distance else 1.0
                 weights[column] += weight * left
                 taken += weight * (1.0 - left)
                 if 0.0 <= -distance < to_below:

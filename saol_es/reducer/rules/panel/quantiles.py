@@ -177,10 +177,13 @@ class FromExperts(FromPoints):
 
     def read_shape(self, work: Any, record: Any) -> float:
         distances, given, standard = work.distances, 0.0, 0.0
+        for column in range(len(record.experts)):
+            work.submissions[column].read(record.experts[column], distances)
         for level in range(len(distances)):
             count, summed = 0, 0.0
             for column in range(len(record.experts)):
-                distance = flushed(record.experts[column].quantiles[level] - record.experts[column].point)
+                quantile = lane(work.submissions[column].bands[level // WIDTH], level)
+                distance = flushed(quantile - record.experts[column].point)
                 if is_present(distance):
                     work.scratch[count], count, summed = distance, count + 1, summed + distance
             distances[level] = median_with(work.scratch, count, summed / count) if count else ABSENT

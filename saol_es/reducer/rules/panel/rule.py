@@ -4,17 +4,17 @@ import math
 from typing import Any
 
 from saol_es.model.events import ABSENT
-from saol_es.reducer.compiler.lanes import larger, smaller, sqrt
+from saol_es.reducer.compiler.lanes import larger, smaller, spread, sqrt
 from saol_es.reducer.compiler.structs import (
     Array,
     Struct,
     array,
-    clear,
     integer,
     lanes,
     number,
     outlined,
     part,
+    per_column,
     per_key,
     per_quantile,
     remembered,
@@ -29,13 +29,14 @@ from saol_es.reducer.rules.forecast_3 import default_forecast
 from saol_es.reducer.rules.forecast_3.net import Net, Wager
 from saol_es.reducer.rules.keys import UNKNOWN, Keys
 from saol_es.reducer.rules.panel.alone import Alone, AloneMemo, one_if_few, per_key_if_few
-from saol_es.reducer.rules.panel.correcting import Correction, Corrector
+from saol_es.reducer.rules.panel.correcting import Corrector
 from saol_es.reducer.rules.panel.learning import LARGEST_ERROR, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup, Screen
 from saol_es.reducer.rules.panel.mixing import Mixer, Mixture
 from saol_es.reducer.rules.panel.quantiles import FromExperts, FromPoints, NoQuantiles
 from saol_es.reducer.rules.panel.series import Series
 from saol_es.reducer.rules.quantiles import with_quantiles
+from saol_es.reducer.rules.quantiles.experts import Submission
 from saol_es.reducer.rules.quantiles.possible import Range
 from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Candidate
@@ -45,23 +46,32 @@ _LEAST_TIME = 16.0
 
 
 class Memo(Struct):
+    """A large panel has millions of these pending, so nothing is kept that can be worked out again."""
+
     # With quantiles, one element: eight guesses at the size of the error.
     guesses = array(lanes(), 0)
-    correction = part(Correction)
+    # Of stage 2, in the series' units.
+    features = lanes()
+    correction = number()
+    correction_share = number()
     lineup = part(Lineup)
     mixture = part(Mixture)
     # The series' number, or UNKNOWN if no expert was present.
     series = integer()
+    # How many steps the round lay past the newest known outcome, or 0 if it has expired.
     age = number()
-    is_timely = integer()
     wager = part(Wager)
     alone = array(part(AloneMemo), one_if_few)
+
+    def pooled(self) -> float:
+        return self.mixture.mix() + self.correction_share * self.correction
 
 
 class Work(Struct):
     lesson = part(Lesson)
     # Each quantile's distance from the decision, in widths.
     distances = array(number(), per_quantile)
+    submissions = array(part(Submission), per_column)
     scratch = array(number(), lambda shape: shape.columns + 1)
     alone: Any = part(Struct)
 
@@ -95,8 +105,8 @@ class Pooled(Rule):
         return 0 <= memo.series < len(self.series)
 
     def decide(self, memo: Memo, work: Work, record: Any, round_number: int) -> None:
-        memo.series, memo.is_timely = self.keys.add(record.series()), True
-        self.net.advance(round_number, self.propose(memo, work, record))
+        memo.series = self.keys.add(record.series())
+        self.net.advance(round_number, self.propose(memo, work, record, True))
         if not self.has_series(memo):
             record.decision = ABSENT
             for level in range(self.shape.quantiles):
@@ -106,11 +116,8 @@ class Pooled(Rule):
         if len(self.alone):
             alone, own = self.alone[memo.series], memo.alone[0]
             alone.rule.decide(own.memo, work.alone, record, series.rounds)
-            own.round, own.forecast, share = (
-                series.rounds,
-                record.decision,
-                alone.pooled_share(self.keys.count),
-            )
+            own.round, own.forecast = series.rounds, record.decision
+            share = alone.pooled_share(self.keys.count)
             move = gap(memo.wager.forecast, own.forecast)
             own.pooled_weight = share * series.allowed(move)
             memo.wager.forecast = own.forecast + own.pooled_weight * move
@@ -119,15 +126,15 @@ class Pooled(Rule):
         self.quantiles.decide(memo, work, record, series, share, self.times, self.possible)
 
     def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
-        memo.series, memo.is_timely = self.keys.find(record.series()), False
-        self.propose(memo, work, record)
+        memo.series = self.keys.find(record.series())
+        self.propose(memo, work, record, False)
         if self.has_series(memo) and len(self.alone):
             own, rounds = memo.alone[0], self.series[memo.series].rounds
             own.round = rounds * self.alone[memo.series].rule.reconsider(own.memo, work.alone, record, rounds)
         return self.has_series(memo)
 
     @outlined
-    def propose(self, memo: Memo, work: Work, record: Any) -> int:
+    def propose(self, memo: Memo, work: Work, record: Any, is_timely: bool) -> int:
         """Write the pooled forecast into the wager, and return how many experts are present."""
         context, count, summed, lowest, highest = record.context, 0, 0.0, math.inf, -math.inf
         for column in range(len(context)):
@@ -137,18 +144,17 @@ class Pooled(Rule):
         if not (count and self.has_series(memo)):
             memo.series = UNKNOWN
             return count
-        series, lineup, correction = self.series[memo.series], memo.lineup, memo.correction
-        if memo.is_timely:
+        series, memo.age = self.series[memo.series], 0.0
+        if is_timely:
             series.note_round(record.time)
-        memo.age, memo.wager.average = series.age(record.time), clip(flushed(summed) / count, lowest, highest)
-        self.screen.line_up(lineup, series, context, memo.wager.average, work.scratch)
-        self.mixer.mix(memo.mixture, lineup, series, context)
-        mix = memo.mixture.mix = clip(memo.mixture.mix, lowest, highest)
-        clear(correction)
-        if self.settings.offset and series.scale:
-            floor, ceiling = self.possible.floor(0.0, mix), self.possible.ceiling(mix, mix)
-            self.corrector.correct(correction, lineup, series, mix, memo.age, floor, ceiling)
-        memo.wager.forecast = mix + correction.share * correction.move
+            memo.age = series.age(record.time)
+        memo.wager.average = clip(flushed(summed) / count, lowest, highest)
+        self.screen.line_up(memo.lineup, series, context, memo.wager.average, work.scratch)
+        self.mixer.mix(memo.mixture, memo.lineup, series, context, lowest, highest)
+        memo.features, memo.correction, memo.correction_share = spread(0.0), 0.0, 0.0
+        if self.settings.offset and series.scale and is_timely:
+            self.corrector.correct(memo, series, self.possible)
+        memo.wager.forecast = memo.pooled()
         return count
 
     def expire(self, memo: Memo) -> None:
@@ -161,7 +167,7 @@ class Pooled(Rule):
         if not self.has_series(memo):
             return False
         series = self.series[memo.series]
-        series.awaited -= memo.is_timely
+        series.awaited -= memo.age > 0.0
         if len(self.alone) and memo.alone[0].round:
             own = memo.alone[0]
             self.alone[memo.series].rule.learn(own.memo, work.alone, record, own.round, series.rounds)
@@ -173,7 +179,7 @@ class Pooled(Rule):
     def learn_pooled(self, memo: Memo, work: Work, record: Any, series: Series) -> None:
         """An expired round teaches only the mix: the rest would judge a forecast that was never issued."""
         lineup, lesson, outcome = memo.lineup, work.lesson, record.outcome
-        lesson.outcome, lesson.age = outcome, memo.age
+        lesson.outcome, lesson.age = outcome, larger(memo.age, 1.0)
         self.keep_time(series, record, lesson)
         if len(self.alone) and lesson.elapsed:
             self.alone[memo.series].times += 1.0
@@ -187,11 +193,11 @@ class Pooled(Rule):
             todays_mix = self.mixer.learn(memo.mixture, lineup, series, record.context, lesson)
             reach = LARGEST_ERROR * lesson.unit
             series.learn_errors(
-                lineup, record.context, outcome, clip(gap(outcome, memo.mixture.mix), -reach, reach)
+                lineup, record.context, outcome, clip(gap(outcome, memo.mixture.mix()), -reach, reach)
             )
-            if memo.is_timely:
-                self.corrector.learn(memo.correction, memo.mixture.mix, todays_mix, lesson)
-        if memo.is_timely:
+            if memo.age:
+                self.corrector.learn(memo, todays_mix, lesson, self.possible)
+        if memo.age:
             self.net.learn(record.context, outcome, memo.wager, work.scratch)
             self.quantiles.learn(memo, work, record, series, self.possible)
 
@@ -208,8 +214,7 @@ class Pooled(Rule):
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         if not self.has_series(memo):
             return
-        context, wager, correction = record.context, memo.wager, memo.correction
-        pooled, share = memo.mixture.mix + correction.share * correction.move, 1.0
+        context, wager, share = record.context, memo.wager, 1.0
         if len(self.alone):
             own = memo.alone[0]
             self.alone[memo.series].rule.describe(own.memo, work.alone, record, weights)
@@ -218,7 +223,7 @@ class Pooled(Rule):
                 weights[index] *= (1.0 - share) * wager.forecasters_share
         share *= wager.forecasters_share
         self.mixer.describe(memo.mixture, memo.lineup, self.series[memo.series], context, share, weights)
-        weights[len(context)] += share * (pooled - memo.mixture.mix)
+        weights[len(context)] += share * memo.correction_share * memo.correction
         count = 0
         for column in range(len(context)):
             count += is_present(context[column])
@@ -233,27 +238,15 @@ class Pooled(Rule):
     def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
         if not self.has_series(memo):
             return ()
-        mixture, correction, wager = memo.mixture, memo.correction, memo.wager
+        mixture, mix, wager = memo.mixture, memo.mixture.mix(), memo.wager
         # Each stage moves some share of the way from one proposal to another.
         stages = [
-            (
-                "shared weights, tilted for the series",
-                mixture.steady,
-                "quick shared weights",
-                mixture.quick,
-                mixture.quick_share,
+            ("steady weights", mixture.steady, "quick weights", mixture.quick, mixture.quick_share),
+            ("no correction", mix, "shared correction", mix + memo.correction, memo.correction_share),
+            *(
+                ("the series alone", own.forecast, "pooled", memo.pooled(), own.pooled_weight)
+                for own in memo.alone
             ),
-            (
-                "no correction",
-                mixture.mix,
-                "shared correction",
-                mixture.mix + correction.move,
-                correction.share,
-            ),
-        ]
-        pooled = mixture.mix + correction.share * correction.move
-        stages += [
-            ("the series alone", own.forecast, "pooled", pooled, own.pooled_weight) for own in memo.alone
         ]
         if staked := 1.0 - wager.forecasters_share:
             backed = wager.forecast + (wager.decision - wager.forecast) / staked
