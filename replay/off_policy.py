@@ -70,6 +70,12 @@ class Estimator:
     def _mean(self, field: str) -> float:
         return self.rewards.total(field) / max(self.rewards.total("rewards"), 1)
 
+    def _noise(self) -> float:
+        """The greatest variance of any arm's losses, or of all: a rare arm has not shown its own tails."""
+        counts = self.rewards["rewards"].clip(1)
+        by_arm = self.rewards["squares"] / counts - (self.rewards["loss"] / counts) ** 2
+        return max(self._mean("squares") - self._mean("loss") ** 2, float(by_arm.max(initial=0.0)))
+
     @np.errstate(divide="ignore", invalid="ignore")
     def measures(self, rounds: Events, policy: Floats) -> Measures:
         """What to sum. `policy` has a row of chances for each column, with NaN where that is not offered."""
@@ -108,8 +114,7 @@ class Estimator:
         # Rare plays can agree by luck, or not happen at all. So the variance is at least what the logged
         # chances lead one to expect, and the rounds that no reward stands for add to it.
         missed = (sums["share"] - sums["weight"]).clip(0)
-        pooled = max(self._mean("squares") - self._mean("loss") ** 2, 0.0)
-        noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, pooled)
+        noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, self._noise())
         variance = np.maximum(scatter * scales**2, noise * sums["expected_spread"]) + noise * missed**2
         # A mean of few rewards is far from normal, above all where losses are skewed.
         variance *= 1 + _FEW / (1 + np.fmax(sums["weight"] ** 2 / sums["spread"], 0.0))
