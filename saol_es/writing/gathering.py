@@ -154,4 +154,5 @@ def _joined(batches: list[Rows]) -> Rows:
         name: tuple(each for rows in batches for each in getattr(rows, name))
         for name in ("rejects", "notices")
     }
-    return evolve(concatenated(batches), **remarks, skipped=sum(rows.skipped for rows in batches))
+    skipped = sum(rows.skipped for rows in batches)
+    return evolve(concatenated(batches), **remarks, skipped=skipped)

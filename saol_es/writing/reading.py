@@ -15,7 +15,6 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Option
-from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone, parse_zone
 from saol_es.storage.sealed import ROLES, TIMEZONE, pack_note, read_note
 from saol_es.writing.commit.creation import pin_if_asked
@@ -74,10 +73,6 @@ def _zone_name(zone: Any) -> str:
     return name
 
 
-def _counts_rounds(settings: Settings) -> bool:
-    return settings.delay > 0 or settings.together > 1
-
-
 class Reading:
     def __init__(self, writer: Writer, options: Mapping[str, Any]) -> None:
         given = {name: value for name, value in options.items() if value is not None}
@@ -116,7 +111,8 @@ class Reading:
             "experts": [name for name in columns if not is_feature(name)],
             "features": [name.removeprefix(FEATURE_MARK) for name in columns if is_feature(name)],
             "levels": settings.quantiles,
-            "pools": settings.series or (is_new and not _counts_rounds(settings)),
+            # A count of rounds would run across the series.
+            "pools": settings.series or (is_new and settings.together + settings.delay == 1),
         }
 
     def of_the_log(self, policy: Policy) -> LogFacts:
@@ -182,16 +178,8 @@ class Reading:
         return notes
 
     def require_subjects(self, rows: Rows) -> None:
-        """Refuse a table whose streams or series would be merged, or whose series would be mistimed."""
-        stored, settings = self._stored or Roles(), self._writer.log.settings
-        if rows.series is not None and not settings.series and _counts_rounds(settings):
-            raise InputError(
-                "the log's timing counts rounds, which would be those of all series together. Give a span "
-                "of time, like ",
-                *(Option("delay", "3d"), ", or keep the series apart with "),
-                *(Option("stream", rows.roles.series), "."),
-                place=rows.source,
-            )
+        """Refuse a table whose streams or series would be merged."""
+        stored = self._stored or Roles()
         if rows.named is not None:
             return
         if stored.series and rows.series is None and (rows.names or rows.ids is None):

@@ -2,19 +2,16 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
 from datetime import tzinfo
-from itertools import filterfalse
 
 import numpy as np
 from attrs import define, evolve, field
 
 from saol_es.history.log import RejectNote
-from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError, StaleWriteError
-from saol_es.model.events import DECIDED, KIND, ROUND, SERIES, TIME, Events, Floats, Ints
-from saol_es.model.names import FEATURE_MARK, is_feature, series_key
+from saol_es.model.events import DECIDED, KIND, ROUND, TIME, Events, Ints
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Phrase
 from saol_es.model.timing import describe, issue_moments, set_due, stamp_arrivals
 from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
@@ -22,13 +19,13 @@ from saol_es.writing import changes
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Transaction, Writer
 from saol_es.writing.live.decision import Decision
-from saol_es.writing.lookalikes import Lookalikes
 from saol_es.writing.matching.appending import appended_before, is_resumed
 from saol_es.writing.matching.faults import Fault, as_reject, first_error
 from saol_es.writing.matching.incoming import Batch, prepare
 from saol_es.writing.matching.match import match
 from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
+from saol_es.writing.newcomers import Newcomers
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.wild import count_wild
 
@@ -67,8 +64,7 @@ class Stager:
         self._writer, self._policy, self._now = writer, policy, now
         self.zone = zone or writer.zone
         self._progress: dict[str, Progress | None] = {}
-        self._streams = Lookalikes("stream", "streams", writer.store.streams)
-        self._series: dict[str, Lookalikes] = {}
+        self._newcomers = Newcomers(writer.store.streams, policy)
         # The origins of the rows that only settle, and found a round.
         self._found: list[Ints] = []
         self._notices: list[str | Phrase] = []
@@ -168,10 +164,10 @@ class Stager:
             set_due(batch.settings, batch.records, self.zone)
         must_change = False
         for stream in writer.streams(list(batch.streams), batch.streams_in_all):
-            if refused := self._erased(stream, batch) or self._misspelled_stream(stream, batch):
+            if refused := self._erased(stream, batch) or self._newcomers.misspelled_stream(stream, batch):
                 faults += refused
                 continue
-            faults += (misspelled := self._misspelled_series(stream, batch))
+            faults += (misspelled := self._newcomers.misspelled_series(stream, batch))
             if (own := batch.without(stream.name, misspelled)) is None:
                 continue
             matched = self._match(stream, own, policy)
@@ -188,33 +184,6 @@ class Stager:
             return []
         cause = _ERASED.format(stream.name)
         return [Fault(row, cause, code="erased") for row in batch.order[batch.spans[stream.name]].tolist()]
-
-    def _misspelled_stream(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        if stream.state.rounds or self._policy.direct or batch.rows.only_settles:
-            return []
-        return [
-            Fault(row, cause, batch.rows.roles.stream)
-            for _, cause in self._streams.refusals([stream.name], batch.streams.__contains__)
-            for row in batch.order[batch.spans[stream.name]].tolist()
-        ]
-
-    def _series_of(self, stream: OpenStream) -> Lookalikes:
-        if stream.name not in self._series:
-            self._series[stream.name] = Lookalikes("series", "series", list(stream.texts.values()).copy)
-        return self._series[stream.name]
-
-    def _misspelled_series(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        if not batch.series or self._policy.direct or batch.rows.only_settles:
-            return []
-        keys, rows = batch.streams[stream.name].records[:, SERIES], batch.order[batch.spans[stream.name]]
-        if not (newcomers := _unknown(stream, keys, batch.series).values()):
-            return []
-        refusals = self._series_of(stream).refusals(newcomers, lambda name: series_key(name) in batch.series)
-        return [
-            Fault(row, cause, batch.rows.roles.series)
-            for name, cause in refusals
-            for row in rows[keys == series_key(name)].tolist()
-        ]
 
     def _match(self, stream: OpenStream, batch: Batch, policy: Policy) -> Matched:
         writer, settings, progress = self._writer, stream.settings, self._progress.get(stream.name)
@@ -289,7 +258,7 @@ class Stager:
             set_due(stream.settings, events.records, self.zone)
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
         expects_more = self._progress.get(name) is not None and (receipt.progress or 1) < 1
-        self._introduce(staged, stream, events)
+        self._newcomers.introduce(stream, events, staged.batch, receipt)
         counts = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
         for count, before, after in zip(counts._fields, counts, stream.state.counts, strict=True):
@@ -306,27 +275,7 @@ class Stager:
         receipt.wild += count_wild(
             stream, added, reads_history=not (is_new or self._policy.live or self._progress.get(name))
         )
-        receipt.remarks += tuple(self._streams.begin([name] * is_new))
-        if is_new and self._streams.earlier:
-            receipt.new_streams += (name,)
-        elif (
-            added.newcomers and not is_new and (self._policy.live or folded(name) not in self._streams.begun)
-        ):
-            receipt.new_columns = tuple(
-                dict.fromkeys(receipt.new_columns + tuple(filterfalse(is_feature, added.newcomers)))
-            )
-
-    def _introduce(self, staged: Staged, stream: OpenStream, events: Events) -> None:
-        """Give the stream the texts that these events are the first to use."""
-        batch, receipt, layout = staged.batch, staged.receipt, stream.settings.layout
-        if categories := batch.rows.categories:
-            stream.introduce(_unknown(stream, layout.feedback(events.records), categories))
-        if batch.series and (newcomers := _unknown(stream, events.records[:, SERIES], batch.series)):
-            if not self._policy.direct:
-                names = self._series_of(stream)
-                receipt.remarks += tuple(names.begin(newcomers.values()))
-                receipt.new_series += tuple(newcomers.values()) if names.earlier else ()
-            stream.introduce(newcomers)
+        self._newcomers.announce(name, is_new, added.newcomers, receipt)
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
         rows, receipt, now = staged.batch.rows, staged.receipt, time.time_ns() // 1000
@@ -365,9 +314,3 @@ class Stager:
             zone=self.zone,
             assumed=rows.roles.assumed,
         )
-
-
-def _unknown(stream: OpenStream, numbers: Floats, texts: Mapping[float, str]) -> dict[float, str]:
-    """Those of the texts that are among the numbers, and that the stream lacks."""
-    lacking = filterfalse(stream.texts.__contains__, np.unique(numbers).tolist())
-    return {key: texts[key] for key in lacking if key in texts}

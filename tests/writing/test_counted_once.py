@@ -185,7 +185,7 @@ def test_a_first_outcome_that_is_delivered_again_undoes_no_correction(ledger, is
 
 
 def test_the_moment_at_which_a_revision_was_known_decides_which_is_newest(ledger):
-    ledger.decide({"a": 4.0}, id="r1")
+    ledger.decide({"a": 4.0}, id="r1", time="2024-01-01")
     for known, value, expected in [
         (1, 3.8, 3.8),
         (3, 3.7, 3.7),

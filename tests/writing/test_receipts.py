@@ -50,6 +50,16 @@ def test_only_a_correction_that_came_too_late_to_teach_advises_relearning():
     assert "`saol change LOG --relearn` would learn" in late.warnings()[0]
 
 
+def test_an_outcome_by_id_may_not_be_known_before_its_rounds_time():
+    with saol_es.open(":memory:") as ledger:
+        ledger.decide(AB, id="plain", time="2024-01-05")
+        ledger.decide(AB, id="day ahead", time="2024-01-07", issued="2024-01-05")
+        early = [{"id": name, "y": 2.0, "known": "2024-01-04 12:00"} for name in ("plain", "day ahead")]
+        assert ledger.ingest(early, rejects=True).rejected == 2
+        assert "learned too soon" in ledger.history().rejected()[0].reason
+        assert ledger.ingest([early[1] | {"known": "2024-01-06 12:00"}]).settled == 1
+
+
 def test_a_sources_zone_is_a_setting_unless_the_log_stays_in_an_older_format():
     rows = [AB | {"time": "2024-07-01 12:00", "y": 2.0}]
     with saol_es.open(":memory:") as new, saol_es.open(":memory:", format=2, revision=2) as old:

@@ -84,7 +84,7 @@ def test_outcomes_that_were_not_known_leave_a_decisions_bits_alone_in_any_order_
 @given(backtests(least_horizon=1))
 def test_a_backtest_gives_the_decisions_of_live_calls_made_at_those_moments(case):
     rows, settings, zone, known = case
-    with saol_es.open(":memory:", delay=0) as ledger:
+    with saol_es.open(":memory:", delay=0, timezone=zone) as ledger:
         decisions, waiting = [], []
         for number, row in enumerate(rows):
             for entry in sorted(entry for entry in waiting if entry[0] <= issue_of(row)):

@@ -65,7 +65,7 @@ def doubt_by_itself(name: str, values: Floats, *, is_forecast: bool, has_time: b
     word = as_word(name)
     if is_forecast and re.search(r"[_ ]0\.\d+$", word):
         return Doubt(Kind.OTHER, "is named like a quantile. If it is one, name it like gam-q0.9")
-    if (values[:_FEWEST] % 1 > 0).any() or not len(given := values[np.isfinite(values)]) or (given % 1).any():
+    if not len(given := values[np.isfinite(values)]) or (given[:_FEWEST] % 1).any() or (given % 1).any():
         return None
     if is_forecast and is_horizon(name):
         return Doubt(Kind.LEAD, "says how far ahead a forecast looks")

@@ -63,31 +63,37 @@ def joint_codes(batches: Sequence[Rows], field: str) -> Floats:
     return np.concatenate(parts, dtype=np.float64)
 
 
-def concatenated(batches: Sequence[Rows]) -> Rows:
-    """Batches with the same experts and levels as one. A field that only some have is absent in the rest."""
-    whole: dict[str, Any] = {}
-    for name in PER_ROW:
-        parts = [decoded(getattr(rows, name)) for rows in batches]
-        if (example := next((part for part in parts if part is not None), None)) is None:
-            continue
-        filled = [
-            _nothing(example, len(rows)) if part is None else part
-            for rows, part in zip(batches, parts, strict=True)
-        ]
-        if isinstance(example, pa.Array):
-            whole[name] = pa.concat_arrays(filled)
-        else:
-            # Laid out by rows, whatever the parts are, since rows are what is taken from it.
-            by_rows = np.empty((sum(map(len, batches)), *example.shape[1:]), example.dtype)
-            whole[name] = np.concatenate(filled, out=by_rows)
+def concatenated(batches: list[Rows]) -> Rows:
+    """Batches with the same experts and levels as one. A field that only some have is absent in the rest.
+
+    The list is emptied on the way, so that a long table is not held twice.
+    """
+    stop, last = sum(map(len, batches)), batches[-1]
     categories = {code: text for rows in batches for code, text in rows.categories.items()}
-    return evolve(batches[-1], **whole, categories=categories)
+    examples = {
+        name: part for rows in batches for name in PER_ROW if (part := getattr(rows, name)) is not None
+    }
+    texts = {name: _texts(batches, name) for name, part in examples.items() if isinstance(part, pa.Array)}
+    # Laid out by rows, whatever the parts are, since rows are what is taken from them.
+    numbers: dict[str, Any] = {
+        name: np.empty((stop, *part.shape[1:]), part.dtype)
+        for name, part in examples.items()
+        if name not in texts
+    }
+    while batches:
+        rows = batches.pop()
+        for name, whole in numbers.items():
+            nothing = False if whole.dtype == np.bool_ else ABSENT
+            whole[stop - len(rows) : stop] = nothing if (part := getattr(rows, name)) is None else part
+        stop -= len(rows)
+    return evolve(last, **texts, **numbers, categories=categories)
 
 
-def _nothing(example: Any, size: int) -> Any:
-    if isinstance(example, pa.Array):
-        return pa.nulls(size, example.type)
-    return np.full(size, False if example.dtype == np.bool_ else ABSENT)
+def _texts(batches: list[Rows], name: str) -> pa.Array:
+    parts = ((getattr(rows, name), len(rows)) for rows in batches)
+    return pa.concat_arrays(
+        [pa.nulls(size, pa.string()) if part is None else decoded(part) for part, size in parts]
+    )
 
 
 def _first_rows(groups: Ints, count: int, rows: Ints) -> Ints:

@@ -123,8 +123,8 @@ class Sorter:
         """All that is held as one piece, and the order of its rounds. Nothing is held afterwards."""
         pieces, self._pieces = self._pieces, []
         shapes = {(piece.rounds.names, piece.rounds.levels, piece.forecasts is None) for piece in pieces}
-        piece = self._as_one([self._listed(piece) for piece in pieces] if len(shapes) > 1 else pieces)
-        del pieces
+        pieces = [self._listed(piece) for piece in pieces] if len(shapes) > 1 else pieces
+        piece = self._as_one(pieces)
         size = len(piece.rounds)
         ranks, count = joint_ranks(_keys(piece), size)
         # Files that hold the same rounds are laid side by side, unless rounds share times within a file too.
@@ -151,9 +151,7 @@ class Sorter:
         return _Piece(_without_forecasts(piece.rounds), piece.streams, forecasts)
 
     def _as_one(self, pieces: list[_Piece]) -> _Piece:
-        rounds = evolve(
-            concatenated([piece.rounds for piece in pieces]), sources=tuple(self._sources.numbers)
-        )
+        """The list is emptied, to free each piece once it is copied."""
         starts = np.cumsum([0, *(len(piece.rounds) for piece in pieces)]).tolist()
         listed = [
             piece.forecasts._replace(rounds=piece.forecasts.rounds + start)
@@ -161,6 +159,9 @@ class Sorter:
             if piece.forecasts
         ]
         streams = np.concatenate([piece.streams for piece in pieces])
+        batches = [piece.rounds for piece in pieces]
+        pieces.clear()
+        rounds = evolve(concatenated(batches), sources=tuple(self._sources.numbers))
         rounds = rounds if rounds.series is None else evolve(rounds, series=rounds.series.dictionary_encode())
         return _Piece(rounds, streams, Forecasts.concatenated(listed) if listed else None)
 
