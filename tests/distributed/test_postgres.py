@@ -219,9 +219,9 @@ def test_a_url_with_no_name_is_the_log_called_default(postgres):
     ("statement", "error", "message"),
     [
         (
-            "UPDATE {}.format SET version = 3",
+            "UPDATE {}.format SET version = 4",
             InputError,
-            "is in format 3, and this release reads formats up to 2",
+            "is in format 4, and this release reads formats up to 3",
         ),
         ("ALTER TABLE {}.format RENAME TO orders", InputError, "holds other tables"),
         ("DROP TABLE {}.events", DamagedLogError, "is damaged"),

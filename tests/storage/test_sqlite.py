@@ -63,10 +63,10 @@ def test_two_processes_append_and_each_event_lands_once(tmp_path):
 
 def test_a_newer_format_is_refused_by_name_and_untouched(tmp_path):
     log = make_log(tmp_path / "log", forecasts(5))
-    sql(log, "PRAGMA user_version = 3")
+    sql(log, "PRAGMA user_version = 4")
     before = log.read_bytes()
     for use in (saol_es.open, saol_es.status):
-        with pytest.raises(InputError, match="format 3, and this release reads formats up to 2"):
+        with pytest.raises(InputError, match="format 4, and this release reads formats up to 3"):
             use(log)
     assert log.read_bytes() == before
 
