@@ -29,7 +29,8 @@ def test_every_round_is_explained_as_it_was_issued_and_nothing_changes(rule):
             else found.columns["decision" if rule == "convex" else "weight"]
         )
         assert list(weights) == list(issued.weights.values())
-        assert sum(row["weight"] for row in found.intervals if row["stage"] == 1) == pytest.approx(1)
+        first_stage = sum(row["weight"] for row in found.intervals if row["stage"] == 1)
+        assert first_stage == pytest.approx(0 if "expected_loss" in found.columns.names else 1)
         assert all(row["first"] <= found.round <= (row["last"] or found.round) for row in found.intervals)
         if found.offset is not None:
             assert sum(found.columns["contribution"]) + found.offset == pytest.approx(issued.value)
