@@ -10,15 +10,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from flipping import flip_long_lived
 from fuzzing import fuzz
-from simulation import flip_repeatedly, kill_repeatedly, simulate
+from simulation import JOBS, flip_repeatedly, kill_repeatedly, simulate
 
 if __name__ == "__main__":
     seed = int(sys.argv[1]) if sys.argv[1:] else 100
-    kill_repeatedly(seed, kills=1000)
-    print(
-        "1,000 kills: no acknowledged event lost, and every resumed run had the undisturbed hashes",
-        flush=True,
-    )
+    for job in JOBS:
+        kill_repeatedly(seed, 200, job)
+        print(f"200 kills of the {job.__name__}: nothing acknowledged was lost", flush=True)
     for run in range(100):
         simulate(seed + run, steps=500)
     print("100 simulations of 500 steps: all agreed with the model", flush=True)

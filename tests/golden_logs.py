@@ -160,7 +160,60 @@ def _long_life(log):
     saol_es.prune(log, before=_hour(200))
 
 
-STORIES = {"format_2_days": partial(_days, format=2)}
+def _panel(log, count=40):
+    """Series of several sizes with two horizons, one that joins late, and corrections that teach."""
+    dice = random.Random(5)
+    rows = [
+        {"unique_id": f"s{series}", "cutoff": _hour(24 * day), "ds": _hour(24 * (day + ahead))}
+        | {"y": (1 + series) * (5.0 + (day + ahead) % 7)}
+        | _forecasts(dice, (1 + series) * (6 + (day + ahead) % 7), "abc")
+        for day in range(600 // count)
+        for series in range(count - (day < 4))
+        for ahead in (1, 2)
+    ]
+    half = next(
+        row for row in range(len(rows) // 2, len(rows)) if rows[row]["cutoff"] > rows[row - 1]["cutoff"]
+    )
+    with saol_es.open(log, quantiles=[0.1, 0.5, 0.9]) as ledger:
+        ledger.ingest(rows[:half])
+        ledger.correct(_hour(48), 9.5, series="s1")
+        ledger.change(relearn=True)
+        ledger.ingest(rows[half:])
+        ledger.snapshot()
+
+
+def _routing(log):
+    """Numbers and categories, an arm that joins, rewards that are late or lost, and an erased stream."""
+    dice, waiting = random.Random(6), []
+    with saol_es.open(log, problem="bandit", seed=7, max_pending=8) as ledger:
+        for number in range(400):
+            features = {"tokens": dice.randrange(2_000), "tenant": f"t{dice.randrange(1 + number // 60)}"}
+            arms = ["small", "large", "new"][: 2 + (number > 150)]
+            stream = "gone" if number % 20 == 0 else ""
+            waiting.append(ledger.decide(arms, features=features, id=f"r{number}", stream=stream))
+            if len(waiting) > 3 and (late := waiting.pop(dice.randrange(4))).round % 17:
+                ledger.observe(late, round(dice.random() + (late.value == "large"), 3))
+        ledger.snapshot()
+    saol_es.erase(log, stream="gone")
+
+
+def _revised(log, **options):
+    with saol_es.open(log, seed=7, **options) as ledger:
+        _play(ledger, 280)
+
+
+# Today's release writes each of these to the same hashes. The other golden logs are only replayed.
+STORIES = {
+    "format_2_days": partial(_days, format=2),
+    **{f"format_3{story.__name__}": story for story in (_days, _horizons, _long_life, _panel, _routing)},
+    "format_3_few_series": partial(_panel, count=3),
+    **{
+        f"format_3_{problem}": partial(_revised, problem=problem)
+        for problem in ("regression", "classification")
+    },
+    "format_3_ridge": partial(_revised, learner="ridge"),
+    "format_3_exp3s": partial(_revised, problem="bandit", learner="exp3s"),
+}
 
 
 def add():

@@ -14,7 +14,18 @@ from pathlib import Path
 import numpy as np
 
 import saol_es
-from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, OBSERVED, OUTCOME, ROUND, TIME, WHOLE_ROUND
+from saol_es.model.events import (
+    ABSENT,
+    DECIDED,
+    DECISION,
+    KIND,
+    OBSERVED,
+    OUTCOME,
+    ROUND,
+    SERIES,
+    TIME,
+    WHOLE_ROUND,
+)
 from saol_es.model.problems import PROBLEMS
 from saol_es.model.setting_values import METAS
 from saol_es.model.timing import set_due
@@ -32,6 +43,19 @@ FORMAT_2_OPTIONS = (
     {"revision": 1},
     {"learner": "boa"},
 )
+FORMAT_3_OPTIONS = (
+    *(
+        {"problem": "forecast"} | options
+        for options in ({}, {"delay": 0}, {"delay": "7h"}, {"quantile": 0.9})
+    ),
+    {"problem": "forecast", "loss": "absolute"},
+    {"problem": "forecast", "quantiles": "0.01,0.1,0.5,0.8,0.95"},
+    {"problem": "forecast", "quantiles": "0.01,0.1,0.5,0.8,0.95", "expert_quantiles": True},
+    {"problem": "forecast", "quantiles": "0.1,0.5,0.9", "series": True},
+    {"problem": "forecast", "loss": "absolute", "series": True},
+    *({"problem": problem} for problem in ("regression", "classification", "bandit")),
+    {"problem": "bandit", "learner": "exp3s"},
+)
 UNITS = (1, 1, 30, 1, 1e-3, 1e-3, 1e6, 1, 12, 1, 1 / 70)
 
 
@@ -48,6 +72,7 @@ def runs():
     ]
     chosen += [{"problem": "forecast"} | options for options in OPTIONS]
     chosen += [{"format": 2, "problem": "forecast"} | options for options in FORMAT_2_OPTIONS]
+    chosen += [{"format": 3} | options for options in FORMAT_3_OPTIONS]
     return {",".join(f"{name}={value}" for name, value in options.items()): options for options in chosen}
 
 
@@ -102,6 +127,9 @@ def records_for(settings):
         layout.context(whole)[:] = np.where(np.isnan(rounds[:, 1:]), ABSENT, 1.0)
     else:
         whole[:, OUTCOME], layout.context(whole)[:] = rounds[:, 0], rounds[:, 1:]
+    if settings.series:
+        # A few series at first, which also run a rule of their own, and then too many for that.
+        whole[:, SERIES] = 1 + np.arange(ROUNDS) % np.where(np.arange(ROUNDS) < 12_000, 3, 70)
     for place, level in enumerate(layout.levels if layout.has_expert_quantiles else ()):
         spreads = (level - 0.5) * 0.1 * np.arange(1, EXPERTS + 1)
         quantiles = np.where(np.arange(ROUNDS)[:, None] % 11 == place, ABSENT, rounds[:, 1:] * (1 + spreads))

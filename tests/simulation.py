@@ -7,9 +7,13 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 from model import FAULTS, STREAMS, Twins, hour_of
+from serving import served
 from workbench import forecasts, hashes, rounds_of
 
 import saol_es
@@ -94,7 +98,13 @@ def simulate(seed, steps):
     return sum(plain.pruned_events for plain in twins.plain.values())
 
 
-def _job(path, table, acknowledge):
+@cache
+def _table(size, **options):
+    return forecasts(size, ids=True, **options)
+
+
+def forecast_job(path, acknowledge):
+    table = _table(40_000, streams=2)
     """The same job every time: bulk rounds, then live ones. It tells how many events are acknowledged."""
     with saol_es.open(path) as ledger:
         for end in range(5000, len(table) + 1, 5000):
@@ -109,12 +119,49 @@ def _job(path, table, acknowledge):
             acknowledge(len(table) + 2 * number + 2)
 
 
-def _run_and_kill(path, table, seconds):
+def panel_job(path, acknowledge):
+    """Series with quantiles, a late correction that is relearned, and a tenant who is erased."""
+    rows = np.arange(8_000)
+    table = _table(len(rows)).append_column("series", pa.array((rows % 50).astype(str)))
+    table = table.append_column("time", pa.array(rows // 50, pa.int32()).cast(pa.date32()))
+    with saol_es.open(path, quantiles=[0.1, 0.9]) as ledger:
+        if not ledger.settings.relearned:
+            ledger.ingest(table[:4_000])
+            acknowledge(4_000)
+            ledger.ingest(table[:2_000].append_column("stream", pa.array(["tenant"] * 2_000)))
+            acknowledge(6_000)
+            ledger.correct(table["id"][7].as_py(), 20.0)
+            acknowledge(6_001)
+            ledger.change(relearn=True)
+        saol_es.erase(ledger, stream="tenant")
+        for end in range(5_000, len(table) + 1, 1_000):
+            ledger.ingest(table[end - 1_000 : end])
+            acknowledge(end + 1)
+
+
+def routing_job(path, acknowledge):
+    """Requests with features, through the service, which dies with its caller."""
+    with served(path, problem="bandit") as client:
+        for number in range(100):
+            features = {"tokens": number * 37 % 900, "tenant": f"t{number % 7}"}
+            call = {"id": f"r{number}", "context": ["small", "large"], "features": features}
+            arm = client.post("/decide", json=call).raise_for_status().json()["value"]
+            acknowledge(2 * number + 1)
+            client.post(
+                "/observe", json={"id": call["id"], "outcome": len(arm) + number % 3}
+            ).raise_for_status()
+            acknowledge(2 * number + 2)
+
+
+JOBS = (forecast_job, panel_job, routing_job)
+
+
+def _run_and_kill(path, job, seconds):
     """Run the job in a child, and kill -9 it. Return whether it was running, and what it acknowledged."""
     listening, telling = os.pipe()
     if not (child := os.fork()):
         try:
-            _job(path, table, lambda events: os.write(telling, events.to_bytes(8)))
+            job(path, lambda events: os.write(telling, events.to_bytes(8)))
             os._exit(0)
         finally:
             os._exit(1)
@@ -127,23 +174,23 @@ def _run_and_kill(path, table, seconds):
         return ending != 0, int.from_bytes(pipe.read()[-8:])
 
 
-def kill_repeatedly(seed, kills):
+def kill_repeatedly(seed, kills, job):
     """No kill loses what was acknowledged, and running the job again gives the undisturbed hashes."""
-    dice, table = random.Random(seed), forecasts(40_000, ids=True, streams=2)
+    dice = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
         for name in ("warm", "undisturbed"):
             started = time.perf_counter()
-            _job(Path(folder, name), table, lambda _: None)
+            job(Path(folder, name), lambda _: None)
         seconds, expected = time.perf_counter() - started, hashes(Path(folder, "undisturbed"))
     while kills > 0:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "log")
             for _ in range(min(kills, dice.randint(1, 3))):
-                was_running, acknowledged = _run_and_kill(path, table, dice.uniform(0, 1.2 * seconds))
+                was_running, acknowledged = _run_and_kill(path, job, dice.uniform(0, 1.2 * seconds))
                 kills -= was_running
                 if acknowledged:
                     assert saol_es.status(path).events >= acknowledged, f"seed {seed}"
-            _job(path, table, lambda _: None)
+            job(path, lambda _: None)
             assert saol_es.verify(path, expected[0]).state == expected[1], f"seed {seed}"
 
 

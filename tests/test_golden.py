@@ -20,7 +20,7 @@ USUAL = [
 ]
 
 
-@pytest.mark.parametrize("pattern", ["forecast_[cs]*", "forecast_[!cs]*", "[!f]*", "format_2*"])
+@pytest.mark.parametrize("pattern", ["forecast_[cs]*", "forecast_[!cs]*", "[!f]*", "format_2*", "format_3*"])
 def test_every_rule_replays_to_the_same_bits(pattern):
     # As plain Python, which is quicker than compiling every rule. The script alone runs them compiled.
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 from flipping import flip_long_lived
-from simulation import flip_repeatedly, simulate
+from simulation import JOBS, flip_repeatedly, simulate
 from workbench import SAOL, forecasts, hashes, hashes_of, saol
 
 import saol_es
@@ -22,9 +22,10 @@ def test_a_simulation_with_every_fault_agrees_with_the_model(seed):
     simulate(seed, steps=250)
 
 
-def test_no_kill_loses_an_acknowledged_event():
+@pytest.mark.parametrize("job", [job.__name__ for job in JOBS])
+def test_no_kill_loses_an_acknowledged_event(job):
     # In a process of its own, since it forks.
-    script = "import simulation; simulation.kill_repeatedly(seed=1, kills=12)"
+    script = f"import simulation; simulation.kill_repeatedly(seed=1, kills=6, job=simulation.{job})"
     subprocess.run([sys.executable, "-c", script], cwd=TESTS, check=True)
 
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from servers import program, wait_until
+from serving import client_of, served
 from workbench import SAOL, hashes
 
 import saol_es
@@ -29,24 +30,6 @@ CONTEXT = {"a": 1.0, "b": 3.0}
 GZIP = {"Content-Encoding": "gzip"}
 LOSSES = {"small": 0.25, "large": 0.75}
 TOKEN, READ_TOKEN = "t" * 32, "r" * 32
-
-
-def client_of(url):
-    return httpx.Client(base_url=url, trust_env=False, timeout=120, verify=False)
-
-
-@contextmanager
-def served(log, **options):
-    stop, url = threading.Event(), Future()
-    with ThreadPoolExecutor(1) as thread:
-        ended = thread.submit(saol_es.serve, log, port=0, stop=stop, on_ready=url.set_result, **options)
-        try:
-            wait_until(lambda: url.done() or (ended.done() and ended.result()), 300)
-            with client_of(url.result()) as client:
-                yield client
-        finally:
-            stop.set()
-        ended.result()
 
 
 @pytest.fixture
