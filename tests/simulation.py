@@ -144,7 +144,12 @@ def routing_job(path, acknowledge):
     with served(path, problem="bandit") as client:
         for number in range(100):
             features = {"tokens": number * 37 % 900, "tenant": f"t{number % 7}"}
-            call = {"id": f"r{number}", "context": ["small", "large"], "features": features}
+            call = {
+                "id": f"r{number}",
+                "time": "2030-01-01",
+                "context": ["small", "large"],
+                "features": features,
+            }
             arm = client.post("/decide", json=call).raise_for_status().json()["value"]
             acknowledge(2 * number + 1)
             client.post(
