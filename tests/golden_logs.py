@@ -143,7 +143,7 @@ def _horizons(log, **options):
 
 
 def _long_life(log):
-    """A log of format 1 that moves to the newest rule, whose experts come and go, and is changed and pruned."""
+    """A log of format 1 that moves to a new rule, whose experts come and go, and is changed and pruned."""
     dice = random.Random(4)
     rows = [
         {"time": _hour(number), "y": number % 24}
@@ -160,14 +160,14 @@ def _long_life(log):
     saol_es.prune(log, before=_hour(200))
 
 
-def _panel(log, count=40):
+def _panel(log, count=40, days=10):
     """Series of several sizes with two horizons, one that joins late, and corrections that teach."""
     dice = random.Random(5)
     rows = [
         {"unique_id": f"s{series}", "cutoff": _hour(24 * day), "ds": _hour(24 * (day + ahead))}
         | {"y": (1 + series) * (5.0 + (day + ahead) % 7)}
         | _forecasts(dice, (1 + series) * (6 + (day + ahead) % 7), "abc")
-        for day in range(600 // count)
+        for day in range(days)
         for series in range(count - (day < 4))
         for ahead in (1, 2)
     ]
@@ -206,7 +206,7 @@ def _revised(log, **options):
 STORIES = {
     "format_2_days": partial(_days, format=2),
     **{f"format_3{story.__name__}": story for story in (_days, _horizons, _long_life, _panel, _routing)},
-    "format_3_few_series": partial(_panel, count=3),
+    "format_3_few_series": partial(_panel, count=2, days=70),
     **{
         f"format_3_{problem}": partial(_revised, problem=problem)
         for problem in ("regression", "classification")
