@@ -110,8 +110,8 @@ class FromPoints(NoQuantiles):
     ) -> None:
         if not self.fit.samples:
             for index in range(len(self.bands)):
-                levels = eight_from(self.settings.quantile_levels, index * WIDTH, 0.0)
-                self.bands[index].adopt(levels, self.shape.quantiles)
+                eight = eight_from(self.settings.quantile_levels, index * WIDTH, 0.0)
+                self.bands[index].adopt(eight, self.shape.quantiles)
         point, issued = record.decision, record.quantiles
         given = self.read_shape(work, record)
         sizes = memo.guesses[0] = self.guess(
