@@ -118,9 +118,8 @@ def test_an_address_with_no_scheduler_is_a_clear_error(address, monkeypatch):
 
 
 def test_the_examples_in_the_manual_run(cluster, postgres, broker, tmp_path, monkeypatch):
-    docs = Path(__file__).parents[2] / "docs"
-    page = (docs / "distributed.md").read_text()
-    messages = re.search(r"```json\n(.*?)```", (docs / "feeds.md").read_text(), re.DOTALL)[1]
+    feeds, page = (Path(__file__).parents[2] / "docs/service.md").read_text().split("## Beyond one machine")
+    messages = re.search(r"```json\n(.*?)```", feeds, re.DOTALL)[1]
     for example, ours in {
         "postgresql://saol@db:5432/forecasts?log=demand": postgres.url("demand"),
         "nats://broker:4222/": broker.url(),

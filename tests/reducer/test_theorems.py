@@ -1,4 +1,4 @@
-"""The paper's lemmas and theorems, on the kernels' own decisions. docs/paper.md has the map."""
+"""The paper's lemmas and theorems, on the kernels' own decisions. The rules' README has the map."""
 
 import itertools
 from collections import defaultdict
