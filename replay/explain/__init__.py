@@ -105,7 +105,7 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
     weights = dict(zip(names, trace.weights, strict=False))
     intervals = interval_table(trace.candidates, names)
     # The default router has no intervals to show. What it proposes is each arm's expected loss.
-    expected = next(iter(intervals["proposal"]), {}) if settings.rule == DEFAULT_BANDIT else {}
+    expected = intervals["proposal"][0] if intervals and settings.rule == DEFAULT_BANDIT else {}
     has_times, has_issued, has_known = (
         not np.isnan(events.records[:, at]).all() for at in (TIME, ISSUED, KNOWN)
     )
