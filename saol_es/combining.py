@@ -57,8 +57,14 @@ def combine(
     library_of(future)
     options |= {"quantiles": quantiles, "loss": loss, "delay": delay, "timezone": timezone}
     settings = {name: options.pop(name) for name in SettingOptions.__annotations__ if name in options}
-    roles = {"outcome": outcome, "time": time, "issued": issued, "series": series, "stream": stream}
-    chosen = Roles(columns=columns, ignore=ignore or ())  # type: ignore[arg-type]
+    roles: dict[str, Any] = {
+        "outcome": outcome,
+        "time": time,
+        "issued": issued,
+        "series": series,
+        "stream": stream,
+    }
+    chosen = Roles(columns=columns, ignore=ignore or ())
     with open_log(MEMORY, **settings) as ledger:
         try:
             ledger.ingest(past, **roles, **options, **_chosen_of(past, future, chosen))

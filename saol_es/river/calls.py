@@ -36,11 +36,11 @@ def key_of(features: Any) -> Hashable:
 
 def _taken_by(model: Any, method: str, options: dict[str, Any]) -> dict[str, Any]:
     """The keywords that the model's method declares. A river pipeline hands them to its steps likewise."""
-    return {name: x for name, x in options.items() if _takes(type(model), method, name)}
+    return {name: x for name, x in options.items() if _takes(model.__class__, method, name)}
 
 
 @cache
-def _takes(kind: type, method: str, name: str) -> bool:
+def _takes(kind: Any, method: str, name: str) -> bool:
     parameters = inspect.signature(getattr(kind, method)).parameters
     return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
