@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from saol_es.writing.live.decision import Decision as Decision
     from saol_es.writing.receipt import Receipt as Receipt
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 # Each name is imported when first used, since numba takes longer to load than an audit takes to run.
 _HOMES = {
