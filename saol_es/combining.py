@@ -86,4 +86,6 @@ def _chosen_of(table: Any, other: Any, chosen: Roles) -> dict[str, Any]:
 
 
 def _names(table: Any) -> set[str]:
+    if hasattr(type(table), "collect_schema"):
+        return set(table.collect_schema())
     return set(map(str, getattr(table, "column_names", getattr(table, "columns", ()))))
