@@ -86,7 +86,7 @@ def _corrected(
     layout: Layout, records: Floats, columns: Names, corrections: dict[float, tuple[float, dict[str, float]]]
 ) -> Floats:
     """The events as they would have been had each first outcome been right."""
-    records = records[records[:, KIND] != CORRECTED]
+    records = np.compress(records[:, KIND] != CORRECTED, records, axis=0)
     for row in np.flatnonzero(np.isin(records[:, ROUND], list(corrections)) & (records[:, KIND] != DECIDED)):
         records[row, OUTCOME], feedback = corrections[records[row, ROUND]]
         layout.feedback(records)[row] = [feedback.get(name, ABSENT) for name in columns if feedback]

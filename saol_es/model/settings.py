@@ -23,9 +23,8 @@ MAX_RIDGE_COLUMNS = 1_000
 _USUAL_PENDING = 4_096
 # Format 1 stores every other setting. These are stored only where they differ from their defaults, as any
 # later one must be, so that adding one changes no log's hash.
-_SINCE_FORMAT_2 = ("format", "calendar", "assumes_timing", "quantiles", "expert_quantiles")
 _SINCE_FORMAT_3 = ("series", "timezone", "relearned")
-_SINCE_FORMAT_2 += _SINCE_FORMAT_3
+_SINCE_FORMAT_2 = ("format", "calendar", "assumes_timing", "quantiles", "expert_quantiles", *_SINCE_FORMAT_3)
 
 
 @frozen(init=False, kw_only=True)
