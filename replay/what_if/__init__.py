@@ -78,8 +78,7 @@ def what_if(
     with reading(log) as history:
         problem = history.settings.problem_type
         span = of_series(parse_span(first, last, zone_of(history, timezone)), history, series)
-        tips = history.tips() if stream is None else {stream: history.stream(stream).blocks.tip}
-        tips = {name: tip for name, tip in tips.items() if tip.events}
+        tips = {name: history.tips()[name] for name in history.stream_names(stream)}
         if settings.get("problem") not in (None, history.settings.problem):
             raise InputError(f"a replay keeps the log's problem, which is {history.settings.problem}.")
         if keep_issued and (save is None or problem.is_point):

@@ -192,11 +192,23 @@ def test_an_erased_stream_takes_no_more_rows_and_answers_no_questions():
             lambda: ledger.ingest(rows("north", range(12))),
             lambda: saol_es.export_table(ledger, stream="north"),
             lambda: saol_es.explain(ledger, "north-id-3", stream="north"),
+            lambda: saol_es.what_if(ledger, stream="north"),
         ):
             with pytest.raises(InputError, match="was erased"):
                 call()
         receipt = ledger.ingest(rows("north", range(12)) + rows("south", range(12)), rejects=True)
     assert (receipt.added, receipt.rejected, b"north-id" in bytes_of("log")) == (3, 12, False)
+
+
+def test_a_replay_passes_over_a_stream_that_was_erased_or_pruned_whole():
+    shutil.copy(make_log("erased", rows("north", range(9)) + rows("south", range(200, 209))), "pruned")
+    saol_es.erase("erased", stream="north")
+    saol_es.prune("pruned", day(100))
+    for log in "erased", "pruned":
+        found = saol_es.what_if(log)
+        assert (found.compared, found.changed) == (9, 0)
+    saol_es.what_if("erased", delay=2, save="saved")
+    assert saol_es.status("saved").rounds == 9
 
 
 def test_an_older_export_does_not_bring_an_erased_stream_back_and_a_later_one_is_refused():
