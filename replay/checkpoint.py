@@ -39,7 +39,7 @@ class Mark(NamedTuple):
     events: int
     rounds: int
     head: bytes
-    # The hash of the times at which its events were committed.
+    # The hash of the times at which its events were committed. Empty if it was erased, as those are gone.
     times: bytes
 
 
@@ -114,7 +114,8 @@ def checkpoint(log: Log, out: Location | None = None) -> Checkpoint:
             # Where there are many streams most are one chunk, and need no query of their own.
             last = open_envelope(name, *last_chunks[name])
             chunks = [last] if last.size == last.tip.events else history.stream_at(name).blocks.envelopes()
-            marks[name] = Mark(tip.events, tip.rounds, tip.head, _times_digest(name, chunks, tip.events))
+            times = b"" if name in history.erased else _times_digest(name, chunks, tip.events)
+            marks[name] = Mark(tip.events, tip.rounds, tip.head, times)
         pinned = Checkpoint(
             genesis=history.origin.hex(),
             made=made,
@@ -270,7 +271,7 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
     rounds = StreamHistory(stream.blocks, mark.events).round_count
     if stream.head_after(mark.events) != mark.head or rounds != mark.rounds:
         raise _departure(pinned, "they are not as they were", place)
-    if commits_digest(stream, mark.events) != mark.times:
+    if mark.times and commits_digest(stream, mark.events) != mark.times:
         raise _departure(pinned, "they have other commit times than they had", place)
     is_at_cut = mark.events == stream.pruned.events
     last = stream.pruned.committed if is_at_cut else stream.committed_at(mark.events)

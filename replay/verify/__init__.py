@@ -47,6 +47,8 @@ _WARNINGS: dict[str, str | Phrase] = {
         Option("archive"),
         " to check them whole.",
     ),
+    "erased_elsewhere": "Some streams had been erased from the log that a checkpoint was made of, so it "
+    "vouches for their events but not for their commit times.",
     "erased": "Nothing can be checked of an erased stream but its head and its length.",
     "gaps": "Gaps are times that are missing from regular ones. Rounds may have been left out there.",
     "long_pending": "Long pending rounds are in no score. Their outcomes may have been withheld.",
@@ -71,6 +73,7 @@ class Verification(Displayed):
         head_committed, since: When the log had the given head, and when the oldest checkpoint was made.
         checkpoints, until: How many there are, and when the newest was made.
         unchecked_checkpoints: Those that end in pruned events of some stream, and were checked in the others.
+        erased_elsewhere: Streams that this log holds, and a checkpoint has as erased, with no commit times.
         added: The rounds decided since the oldest checkpoint, or else since that head.
         backdated: Those of them with a time earlier than their stream had already reached.
         corrected, settled: The rounds that got another outcome, and the earlier ones that got their first.
@@ -110,6 +113,7 @@ class Verification(Displayed):
     until: datetime | None = None
     checkpoints: int | None = None
     unchecked_checkpoints: int | None = None
+    erased_elsewhere: int | None = None
     added: int | None = None
     backdated: int | None = None
     corrected: int | None = None
@@ -253,5 +257,7 @@ def _compared(
             "checkpoints": len(pins),
         }
         facts["unchecked_checkpoints"] = unchecked or None
+        untimed = {name for pin in pins for name, mark in pin.streams.items() if not mark.times}
+        facts["erased_elsewhere"] = len(untimed - history.erased.keys()) or None
         facts["changes_of_settings"] = history.era.number - len(first.changes)
     return facts and facts | omissions(history)

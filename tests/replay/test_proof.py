@@ -287,3 +287,33 @@ def test_a_round_whose_outcome_is_in_the_same_checkpoint_is_not_witnessed(tmp_pa
         saol_es.checkpoint(ledger, tmp_path / "second")
         found = saol_es.audit(ledger, witnessed=tmp_path)
     assert (found.rounds, found.unwitnessed) == (1, 2)
+
+
+@pytest.mark.parametrize("pruned_days", [0, 20, 90])
+def test_an_erasure_raises_no_alarm_in_an_honest_backup_and_hides_no_forgery(tmp_path, clock, pruned_days):
+    def made(name, outcome=2.0, days=40, start=1e9):
+        clock[0] = start
+        with saol_es.open(log := tmp_path / name) as ledger:
+            for day in range(days):
+                clock[0] += 1
+                play(ledger, [day], "acme", outcome)
+        return log
+
+    (seen := tmp_path / "seen").mkdir()
+    saol_es.prune(log := made("log"), NEW_YEAR + pruned_days * DAY)
+    saol_es.checkpoint(log, seen / "before")
+    saol_es.backup(log, backup := tmp_path / "backup")
+    saol_es.erase(log, stream="acme")
+    clock[0] += 1
+    saol_es.checkpoint(log, after := seen / "after")
+    assert saol_es.verify(log, since=seen).erased_elsewhere is None
+    checked = saol_es.verify(backup, since=seen)
+    assert checked.erased_elsewhere == 1 and "not for their commit times" in str(checked)
+    for forged, since, found in (
+        (made("altered", outcome=2.5), after, "not as they were"),
+        (made("short", days=39), after, "they are gone"),
+        (made("late", start=2e9), after, "that time is false"),
+        (made("early", start=9e8), seen, "other commit times"),
+    ):
+        with pytest.raises(DamagedLogError, match=found):
+            saol_es.verify(forged, since=since)
