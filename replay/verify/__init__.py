@@ -135,6 +135,9 @@ class Verification(Displayed):
         if self.since:
             several = f"{self.checkpoints:,} checkpoints, from {text_of(self.since)} to {text_of(self.until)}"
             which = f"the checkpoint of {text_of(self.since)}" if self.checkpoints == 1 else several
+            if unchecked := self.unchecked_checkpoints:
+                total = self.checkpoints or 0
+                which = f"{total - unchecked:,} of {total:,} checkpoints, up to {text_of(self.until)}"
             summary.append(f"The log extends {which}, commit times included.")
         if self.new_events is not None:
             start = "the first" if (self.checkpoints or 0) > 1 else "then"

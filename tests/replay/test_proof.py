@@ -247,7 +247,9 @@ def test_every_checkpoint_of_a_folder_is_checked_and_each_change_is_described(tm
     assert checked.changes[0].changed == {"loss": ("square", "absolute"), "timezone": ("", "Asia/Tokyo")}
     assert "loss=absolute" in str(checked)
     saol_es.prune(pruned := shutil.copy(log, tmp_path / "pruned"), NEW_YEAR + 30 * DAY)
-    assert saol_es.verify(pruned, since=seen).unchecked_checkpoints == 1
+    partly = saol_es.verify(pruned, since=seen)
+    assert partly.unchecked_checkpoints == 1
+    assert "extends 2 of 3 checkpoints" in str(partly) and "extends 3 checkpoints" in str(checked)
     with saol_es.open(fork) as ledger:
         play(ledger, [41])
     clock[0] -= 60
