@@ -9,6 +9,7 @@ import numpy as np
 from saol_es.history import StreamHistory, stream_prefix
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, PAIRED, ROUND, Events, Floats
+from saol_es.model.options import Option
 from saol_es.replay.export.round_tables import features_among
 
 Features = dict[str, float | str]
@@ -56,7 +57,10 @@ def _ask(policy: Policy, features: Features, arms: list[str], place: str) -> Map
         )
     for arm in (arm for arm, chance in chances.items() if chance and arm not in arms):
         raise InputError(
-            f"the policy chose {arm!r}, to which the log gave no chance: it offered only {', '.join(arms)}.",
+            f"the policy chose {arm!r}, to which the log gave no chance: it offered only {', '.join(arms)}. "
+            "An arm with no column is offered only from its first play. Start there with ",
+            Option("first"),
+            ", or ingest the file into a new log with an empty column for each arm.",
             place=place,
         )
     return chances

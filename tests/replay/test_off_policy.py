@@ -116,3 +116,16 @@ def test_only_an_arm_whose_rewards_stopped_has_many_overdue():
     assert arms["a0"].plays + arms["a1"].plays == 1000
     assert arms["a0"].overdue > 40 > 5 > arms["a1"].overdue
     assert (arms["a0"].mean_loss, arms["a1"].mean_loss) == pytest.approx((0.2, 0.6), abs=0.1)
+
+
+def test_a_policy_that_chooses_an_arm_before_its_first_play_is_told_two_ways_out(tmp_path):
+    def replayed(name, arms, first=None):
+        plays = [{"model": arm, "propensity": 0.5, "y": 0.2, **arms} for arm in ["small", "large"] * 5]
+        with saol_es.open(tmp_path / name, problem="bandit") as ledger:
+            ledger.ingest(plays, decision="model")
+            return saol_es.what_if(ledger, first, policy=lambda features, arms: "large")
+
+    with pytest.raises(saol_es.InputError, match=r"Start there with first=.* an empty column for each arm"):
+        replayed("bare", {})
+    assert replayed("later", {}, first=2).compared == 9
+    assert replayed("offered", {"small": None, "large": None}).compared == 10
