@@ -107,6 +107,9 @@ class Status(Displayed):
             "settings": listed(chosen),
             "roles": listed(self.roles) or None,
         }
+        if self.erased_streams:
+            labels = {"pruned_rounds": "pruned_or_erased_rounds"}
+            facts = {labels.get(name, name): value for name, value in facts.items()}
         return View("Status", facts, {"changes of settings": changes_table(self.changes)})
 
 

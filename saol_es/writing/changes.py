@@ -44,6 +44,8 @@ class SettingsChange(Displayed):
     def view(self) -> View:
         summary = "Decisions so far stay as they were issued. The next are made under the new settings."
         facts = {name: f"{_shown(old)} to {_shown(new)}" for name, (old, new) in self.differences.items()}
+        if facts.pop("relearned", None):
+            facts["relearning"] = "from the corrected history, at each stream's next event"
         return View(
             "Change",
             facts | {"head": self.head},

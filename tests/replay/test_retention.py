@@ -347,3 +347,8 @@ def test_gaps_and_overdue_outcomes_are_found_in_each_series():
     checked = saol_es.verify(log, since=saol_es.checkpoint(log))
     assert checked.gaps.rows == [("s", "y", "time", 1, day(8), day(10))]
     assert (checked.long_pending["series"], checked.long_pending["time"]) == (("secret-x",), (day(20),))
+
+
+def test_status_does_not_call_erased_rounds_pruned():
+    saol_es.erase(make_log("log", rows("north", range(9))), stream="north")
+    assert "pruned or erased rounds  9" in str(saol_es.status("log"))

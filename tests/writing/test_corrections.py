@@ -125,3 +125,10 @@ def test_rounds_whose_outcomes_are_overdue_expire_and_are_counted(tmp_path):
         for day in range(1, 13):
             ledger.decide(experts_of(day), time=date(2024, 1, day))
     assert counts(tmp_path / "log") == Counts(expired=7)
+
+
+def test_relearning_is_told_in_words():
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(TABLE[:5])
+        shown = str(ledger.change(relearn=True))
+    assert "from the corrected history" in shown and "0 to 1" not in shown
