@@ -149,3 +149,11 @@ def test_a_bad_future_is_refused_whole():
                 ledger.combine(table, quantiles=[0.5])
         assert (saol_es.status(ledger).pending, ledger.settings.quantiles) == (0, ())
         assert list(ledger.combine(future[:0])) == [*future, "combined"]
+
+
+def test_ingest_gives_a_one_step_future_no_issue_time():
+    past = [{"unique_id": "a", "ds": "2024-01-02", "cutoff": "2024-01-01", "y": 1.0, "m": 1.0, "n": 2.0}]
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(past)
+        ledger.ingest([{"unique_id": "a", "ds": "2024-01-03", "m": 1.0, "n": 2.0}])
+        assert saol_es.export_table(ledger)["issued"].is_valid().to_pylist() == [True, False]
