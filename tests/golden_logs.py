@@ -176,7 +176,7 @@ def _panel(log, count=40, days=10):
     )
     with saol_es.open(log, quantiles=[0.1, 0.5, 0.9]) as ledger:
         ledger.ingest(rows[:half])
-        ledger.correct(_hour(48), 9.5, series="s1")
+        ledger.correct(_hour(48), 9.5, series="s0")
         ledger.change(relearn=True)
         ledger.ingest(rows[half:])
         ledger.snapshot()

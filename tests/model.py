@@ -4,7 +4,6 @@ import shutil
 import warnings
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,7 +17,6 @@ from saol_es.ledger import Decide, Observe
 from saol_es.model.events import CORRECTED, DECIDED, DECISION, KNOWN, OBSERVED, OUTCOME, WHOLE_ROUND, Events
 from saol_es.model.times import to_datetime
 from saol_es.model.timing import set_due
-from saol_es.writing.commit.creation import is_due_a_revision
 
 STREAMS = ("", "north")
 FAULTS = ("none", "full disk", "failed write", "lost acknowledgement")
@@ -268,16 +266,12 @@ class Twins:
         )
 
     def prune(self, hours, fault="none"):
-        before, is_due_to_move = hashes(self.ledger), is_due_a_revision(self.ledger.history())
-        # The last rounds always stay, for the sake of columns that leave, which none does here.
-        with patch("saol_es.replay.copying.prune.ROUNDS_OF_ABSENCE", 3):
-            self._call(
-                lambda: saol_es.prune(self.ledger, moment(hours), archive=self.folder / "archive"),
-                None,
-                fault,
-            )
-        # An old log's move to the newer rule is recorded first, and the hashes cover that.
-        has_moved = is_due_to_move and self.ledger.settings.format == 3
+        before, old_format = hashes(self.ledger), self.ledger.settings.format
+        self._call(
+            lambda: saol_es.prune(self.ledger, moment(hours), archive=self.folder / "archive"), None, fault
+        )
+        # An old log's move to format 3 is recorded first, and the hashes cover that.
+        has_moved = self.ledger.settings.format > old_format
         assert (hashes(self.ledger) != before) == has_moved
         for name, plain in self.plain.items():
             plain.pruned_events = self._pruned(name).events
