@@ -353,7 +353,7 @@ def format_1_timetable(events, together=1, delay=0, delay_time=0, max_pending=ma
             yield "decide", t
 
 
-def timetable(events, together=1, delay=0, delay_time=0, max_pending=math.inf):
+def format_2_timetable(events, together=1, delay=0, delay_time=0, max_pending=math.inf):
     """The same for format 2, from ("decide", time, is whole) too. An expired round is "learn expired"."""
     t, times, arrived, counted = 0, {}, set(), set()
     for kind, value, *is_whole in events:
@@ -377,3 +377,32 @@ def timetable(events, together=1, delay=0, delay_time=0, max_pending=math.inf):
             if (together, delay) == (1, 0):
                 counted.add(t)
             yield "decide", t
+
+
+def timetable(events, together=1, delay=0, delay_time=0, max_pending=math.inf):
+    """In format 3, outcomes queue until the next decision, and no round expires before its time."""
+    t, times, arrived, counted, queue = 0, {}, set(), set(), []
+    for kind, value, *is_whole in events:
+        if kind == "observe":
+            arrived.add(value)
+            if value not in times:
+                yield "learn expired", value
+        else:
+            counted |= {r for r in times if math.ceil(r / together) * together + delay <= t}
+        queue += sorted((times.keys() & arrived & counted) - set(queue))
+        if kind == "observe":
+            continue
+        for r in sorted(queue, key=times.get) if delay_time else list(queue):
+            if not delay_time or value >= times[r] + delay_time:
+                del times[r]
+                queue.remove(r)
+                yield "learn", r
+        while len(awaited := times.keys() - arrived) >= max_pending and not any(is_whole):
+            if value < times[min(awaited)]:
+                break
+            del times[min(awaited)]
+        t += 1
+        times[t] = value
+        if (together, delay) == (1, 0):
+            counted.add(t)
+        yield "decide", t

@@ -122,8 +122,8 @@ def test_a_live_call_and_a_change_of_many_streams_each_take_one_round_trip(postg
             ledger.observe(ledger.decide({"a": 1.0}, id=f"r{number}"), 2.0)
         assert relay.requests - before == 2
         before = relay.requests
-        ledger.ingest(forecasts(60, streams=20))
-        assert relay.requests - before < 10
+        ledger.ingest(forecasts(120, streams=40))
+        assert relay.requests - before < 12
 
 
 def test_acknowledged_commits_outlive_a_crash_of_a_server_that_does_not_sync_by_default(postgres):

@@ -44,7 +44,7 @@ timings = st.fixed_dictionaries(
         "delay": st.integers(0, 4),
         "delay_microseconds": st.integers(0, 40),
         "max_pending": st.integers(8, 12),
-        "format": st.just(1),
+        "format": st.sampled_from([1, 2]),
     },
 )
 
@@ -74,7 +74,8 @@ def timetable(settings, events):
         if kind != DECIDED:
             script.append(("observe", int(number)))
     waits = settings.together, settings.delay, settings.delay_microseconds, settings.max_pending
-    return (naive.format_1_timetable if settings.format == 1 else naive.timetable)(script, *waits)
+    by_format = {1: naive.format_1_timetable, 2: naive.format_2_timetable, 3: naive.timetable}
+    return by_format[settings.format](script, *waits)
 
 
 def naive_decisions(settings, rounds, events):

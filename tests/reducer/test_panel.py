@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import saol_es
@@ -343,3 +344,20 @@ def test_a_series_takes_a_few_hundred_bytes():
         return len(reduced(records, settings)[0].to_bytes())
 
     assert size(2048) - size(1024) < 1024 * 300
+
+
+def test_one_outcome_that_is_ten_times_too_large_moves_its_series_next_forecast_little():
+    dice, series, times = np.random.default_rng(0), 100, 25
+    levels = dice.uniform(8, 30, (series, 1)) * (1 + 0.03 * dice.normal(size=(series, times)).cumsum(axis=1))
+    outcomes, *experts = (levels * dice.normal(bias, 0.07, levels.shape) for bias in (1, 1.06, 1.03, 1))
+    table = {"series": np.repeat(np.arange(series), times), "time": np.tile(np.arange(times), series)}
+    table["time"] = table["time"].astype("datetime64[D]")
+    table |= {name: values.ravel() for name, values in zip("abc", experts, strict=True)}
+
+    def last_forecasts():
+        decisions = saol_es.backtest(pa.table(table | {"y": outcomes.ravel()})).decisions
+        return decisions["decision"].to_numpy().reshape(series, times)[:3, -1]
+
+    right = last_forecasts()
+    outcomes[:3, -2] *= 10
+    assert last_forecasts() == pytest.approx(right, rel=0.15)

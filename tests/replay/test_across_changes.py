@@ -10,7 +10,7 @@ import saol_es
 
 @pytest.fixture(scope="module")
 def long_life(tmp_path_factory):
-    golden_logs.STORIES["format_2_long_life"](path := tmp_path_factory.mktemp("life") / "log.saol")
+    golden_logs.STORIES["format_3_long_life"](path := tmp_path_factory.mktemp("life") / "log.saol")
     return path
 
 

@@ -176,6 +176,8 @@ class OwnRegression(_Own, Regression):
 
 class OwnForecasts(OwnRegression):
     def prepare(self, memo: Any, work: Any, record: Any) -> bool:
+        if self.settings.format > 2:  # Older formats hash what the slot happened to hold.
+            memo.outcome = memo.step = ABSENT
         return count_present(record.context) > 0.0
 
     def review(self, memo: Any, work: Any, mixture: Array[float], record: Any) -> bool:

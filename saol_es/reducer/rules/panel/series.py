@@ -12,6 +12,8 @@ from saol_es.reducer.rules.forecast_2.common import FAR, gap
 _LONG, _SHORT = 32.0, 8.0
 # No feature of a correction, and no move from one proposal to another, is larger than this many scales.
 REACH = 2.0
+# A miss counts for at most this many scales, so that one wild outcome at most doubles a settled scale.
+_LARGEST_MISS = 8.0
 
 
 @step
@@ -95,7 +97,7 @@ class Series(Struct):
         """One wild outcome moves the scale only so far, and a lasting change moves it again and again."""
         miss, usual = abs(gap(outcome, lineup.centre)), self.scale if self.scale else abs(lineup.centre)
         if usual > NEGLIGIBLE:
-            miss = smaller(miss, FAR * larger(usual, lineup.spread))
+            miss = smaller(miss, _LARGEST_MISS * larger(usual, lineup.spread))
         # With a little of the spread, one lucky forecast does not make the scale 0.
         square, before = miss * miss + 0.125 * lineup.spread * lineup.spread, self.scale * self.scale
         self.scale = flushed(sqrt(before + (square - before) / self.long_count))
