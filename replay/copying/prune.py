@@ -104,7 +104,7 @@ def prune(
     >>> with saol_es.open("load.saol") as ledger:
     ...     _ = ledger.ingest(pa.table({"time": hours, "y": np.ones(9000), "a": np.ones(9000)}))
     >>> saol_es.prune("load.saol", "2020-07-01", archive="old.saol").rounds
-    4368
+    4224
     """
     with reading(log) as history:  # Opening for writing would make a log that is not there.
         moment = parse_span(before, None, zone_of(history, timezone)).earliest

@@ -136,8 +136,8 @@ def test_a_series_is_compared_alone_in_a_run_that_learns_from_all_and_is_saved_w
                 decision = ledger.decide({"a": a, "b": b}, series=name, time=f"2024-03-{day:02}")
                 ledger.observe(decision, y * len(name) + (name == "south"))
         assert saol_es.what_if(ledger, series="north").changed == 0
-        whole = saol_es.what_if(ledger, delay=3, save=tmp_path / "new.saol")
-        north = saol_es.what_if(ledger, delay=3, series="north")
+        whole = saol_es.what_if(ledger, delay="3d", save=tmp_path / "new.saol")
+        north = saol_es.what_if(ledger, delay="3d", series="north")
         with pytest.raises(saol_es.InputError, match="no series 'west'"):
             saol_es.what_if(ledger, series="west")
     assert (whole.compared, north.compared, north.state) == (40, 20, whole.state)

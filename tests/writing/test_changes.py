@@ -200,15 +200,13 @@ NUMBERED = forecasts(4400, times=True).append_column("id", pa.array(map(str, ran
 RESPELLED = NUMBERED.set_column(5, "id", pa.array(f"{number}.0" for number in range(4400)))
 
 
-@pytest.mark.parametrize(
-    "first", [NUMBERED, NUMBERED.drop_columns(["id"]), NUMBERED.drop_columns(["id", "time"])]
-)
+@pytest.mark.parametrize("first", [NUMBERED, NUMBERED.drop_columns(["id"])])
 def test_pruned_rounds_under_other_ids_are_not_added_again(tmp_path, first):
     with pruned_log(tmp_path / "log", first) as ledger:
         receipt = ledger.ingest(RESPELLED, arrival_order=True)
-        assert (receipt.added, receipt.pruned, "not compared" in str(receipt)) == (0, 4096, True)
+        assert (receipt.added, receipt.pruned, "not compared" in str(receipt)) == (0, 4400, True)
         records = [json.dumps(row, default=str).encode() for row in RESPELLED[4090:4100].to_pylist()]
-        assert "time" not in first.column_names or ledger.receive(records).repeats == 10
+        assert ledger.receive(records).repeats == 10
 
 
 def test_what_a_pruned_range_cannot_take_is_refused(tmp_path):
@@ -217,4 +215,6 @@ def test_what_a_pruned_range_cannot_take_is_refused(tmp_path):
     with pruned_log(tmp_path / "by position", forecasts(4400)) as ledger:
         with pytest.raises(ConflictError, match=r"were pruned.*append=True"):
             ledger.ingest(forecasts(50, seed=1))
+        with pytest.raises(ConflictError, match=r"were pruned.*append=True"):
+            ledger.ingest(RESPELLED, arrival_order=True)
         assert ledger.ingest(forecasts(50, seed=1), append=True).added == 50

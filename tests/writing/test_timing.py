@@ -88,7 +88,7 @@ def test_a_backtest_gives_the_decisions_of_live_calls_made_at_those_moments(case
         decisions, waiting = [], []
         for number, row in enumerate(rows):
             for entry in sorted(entry for entry in waiting if entry[0] <= issue_of(row)):
-                ledger.observe(decisions[entry[1]], rows[entry[1]]["y"])
+                ledger.observe(decisions[entry[1]], rows[entry[1]]["y"], known=rows[entry[1]].get("known"))
                 waiting.remove(entry)
             decisions.append(
                 ledger.decide({"a": row["a"], "b": row["b"]}, time=row["time"], issued=row.get("issued"))
