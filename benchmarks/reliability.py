@@ -1,6 +1,6 @@
 """The long form of the tests' trouble: simulations, real kills, flipped bits and fuzzing.
 
-Usage: python benchmarks/reliability.py [SEED]
+Usage: python benchmarks/reliability.py [SEED] [TIMES]    TIMES makes it that much longer
 """
 
 import sys
@@ -13,13 +13,13 @@ from fuzzing import fuzz
 from simulation import JOBS, flip_repeatedly, kill_repeatedly, simulate
 
 if __name__ == "__main__":
-    seed = int(sys.argv[1]) if sys.argv[1:] else 100
+    seed, times = int(sys.argv[1]) if sys.argv[1:] else 100, int(sys.argv[2]) if sys.argv[2:] else 1
     for job in JOBS:
-        kill_repeatedly(seed, 200, job)
-        print(f"200 kills of the {job.__name__}: nothing acknowledged was lost", flush=True)
-    for run in range(100):
+        kill_repeatedly(seed, 60 * times, job)
+        print(f"{60 * times} kills of the {job.__name__}: nothing acknowledged was lost", flush=True)
+    for run in range(30 * times):
         simulate(seed + run, steps=500)
-    print("100 simulations of 500 steps: all agreed with the model", flush=True)
-    print("10,000 flipped bits, with no wrong answer:", dict(flip_repeatedly(seed, flips=10_000)), flush=True)
-    print("2,000 more in a changed and pruned log:", dict(flip_long_lived(seed, 2_000)), flush=True)
-    print("200,000 fuzzed inputs under a memory cap:", dict(fuzz(seed, cases=200_000)))
+    print(f"{30 * times} simulations of 500 steps: all agreed with the model", flush=True)
+    print("flipped bits, with no wrong answer:", dict(flip_repeatedly(seed, 2_000 * times)), flush=True)
+    print("more in a changed and pruned log:", dict(flip_long_lived(seed, 500 * times)), flush=True)
+    print("fuzzed inputs under a memory cap:", dict(fuzz(seed, 50_000 * times)))
