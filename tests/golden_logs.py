@@ -190,7 +190,9 @@ def _routing(log):
             features = {"tokens": dice.randrange(2_000), "tenant": f"t{dice.randrange(1 + number // 60)}"}
             arms = ["small", "large", "new"][: 2 + (number > 150)]
             stream = "gone" if number % 20 == 0 else ""
-            waiting.append(ledger.decide(arms, features=features, id=f"r{number}", stream=stream))
+            waiting.append(
+                ledger.decide(arms, features=features, id=f"r{number}", time=_hour(number), stream=stream)
+            )
             if len(waiting) > 3 and (late := waiting.pop(dice.randrange(4))).round % 17:
                 ledger.observe(late, round(dice.random() + (late.value == "large"), 3))
         ledger.snapshot()

@@ -9,7 +9,7 @@ import numpy as np
 
 from saol_es.model import plugins
 from saol_es.model.errors import InputError
-from saol_es.model.events import ABSENT, KIND, OUTCOME, WHOLE_ROUND, Floats
+from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, WHOLE_ROUND, Floats
 from saol_es.model.settings import Settings
 from saol_es.reducer.draws import uniform
 from saol_es.reducer.state import State, init
@@ -77,7 +77,8 @@ def _generated(settings: Settings, absences: bool) -> Floats:
     )
     values, gaps, outcomes = noise[:, :_COLUMNS], noise[:, _COLUMNS:-1], noise[:, -1]
     records = np.full((_ROUNDS, layout.width(_COLUMNS)), ABSENT)
-    records[:, KIND] = WHOLE_ROUND
+    # An outcome just before a cut would be learned after it, and could restore what the snapshot lost.
+    records[:, KIND] = np.where(np.isin(np.arange(1, _ROUNDS + 1), _CUTS), DECIDED, WHOLE_ROUND)
     is_absent = (gaps < 0.25) & absences & (not settings.problem_type.is_point)
     layout.context(records)[:] = np.where(is_absent, ABSENT, values)
     if layout.is_paired:
