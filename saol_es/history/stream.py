@@ -10,7 +10,7 @@ from attrs import evolve
 
 from saol_es.history.alignment import joined, under, union, used_columns
 from saol_es.history.blocks import arrivals_of
-from saol_es.history.kept import read_kept
+from saol_es.history.kept import Kept, read_kept
 from saol_es.history.regrouping import Arrived, Regrouped
 from saol_es.history.span import EVERYTHING, Span
 from saol_es.history.stream_events import StreamEvents
@@ -107,15 +107,18 @@ class StreamHistory(StreamEvents):
 
         numbers = self._blocks_of(EVERYTHING, may_hold) if len(values) else ()
         parts = _chosen(map(self._events_in, numbers), is_wanted)
+        current: StreamHistory | Kept = self
         if self.pruned.events and len(values):
-            awaited = self._awaited.take(np.flatnonzero(is_wanted(self._awaited.records)))
+            kept = self._kept
+            current = kept if self._is_empty else self  # Where no block is left, none names the columns.
+            awaited = kept.awaited.take(np.flatnonzero(is_wanted(kept.awaited.records)))
             parts = [awaited, *(self._without_orphans(part, awaited) for part in parts)]
         left = (used_columns(layout, part) for part in parts if self.has_departures)
-        return joined(layout, parts, union([self.columns, *left]), self.labels)
+        return joined(layout, parts, union([current.columns, *left]), current.labels)
 
     @cached_property
-    def _awaited(self) -> Events:
-        return read_kept(self.blocks).awaited
+    def _kept(self) -> Kept:
+        return read_kept(self.blocks)
 
     def _without_orphans(self, events: Events, awaited: Events) -> Events:
         """Less the corrections of rounds that were pruned."""

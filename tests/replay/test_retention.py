@@ -104,6 +104,23 @@ def test_a_stream_that_is_wholly_older_goes_whole_and_forgets_once_it_is_a_month
     assert (ours[0], ours[1]) == (5.0, theirs[1]) != tuple(theirs)
 
 
+@pytest.mark.parametrize(
+    ("problem", "outcomes"), [("forecast", (2.0, 3.0)), ("classification", ("up", "down"))]
+)
+def test_a_decision_that_outlives_its_whole_stream_can_be_sent_again_and_settled(problem, outcomes):
+    row = {"id": "late", "time": day(1), "a": 1.0, "b": 9.0}
+    with saol_es.open("log", problem=problem) as ledger:
+        ledger.observe(ledger.decide({"b": 5.0}, time=day(0)), outcomes[0])
+        made = ledger.decide({"a": 1.0, "b": 9.0}, id="late", time=day(1))
+    assert saol_es.prune("log", day(3)).events == 3
+    with saol_es.open("log") as ledger:
+        assert ledger.ingest([row | {"y": None}], outcome="y").repeats == 1
+        ledger.observe("late", outcomes[1])
+        [events] = ledger.history().stream().events()
+    assert (events.columns, events.records[0, -2:].tolist()) == (("b", "a"), [9.0, 1.0])
+    assert saol_es.verify("log").rounds == made.round
+
+
 def test_a_stream_that_went_whole_to_an_archive_keeps_its_state_and_the_archive_goes_on():
     shutil.copy(make_log("log", rows("s", range(50))), "twin")
     saol_es.prune("log", day(500), archive="old")
