@@ -48,7 +48,8 @@ def warm_state(history: StreamHistory, era: Era, through: int) -> State:
     """The state of the era's rule after that many events, under the columns of the last."""
     blocks, settings, zone = history.blocks, era.settings, parse_zone(era.zone)
     after, rounds = era.starts.get(history.name, (0, 0))
-    if after >= through:  # An archive may end before the cut that the era knew.
+    # An archive may end before the cut that the era knew. Only from format 3 on can a cut take every event.
+    if after > through or (after == through and settings.format < 3):
         after, rounds = history.pruned.events, history.pruned.rounds
     columns: Names = ()
     if after < history.pruned.events:

@@ -133,6 +133,13 @@ def test_a_stream_that_went_whole_to_an_archive_keeps_its_state_and_the_archive_
     assert saol_es.verify("log", archive="old").pruned_events is None
 
 
+def test_an_archive_verifies_across_a_change_that_came_after_its_stream_went_whole():
+    saol_es.prune(make_log("log", rows("s", range(50))), day(60), archive="old")
+    saol_es.change("log", loss="absolute")
+    saol_es.prune(make_log("log", rows("s", range(200))), day(150), archive="old")
+    assert saol_es.verify("log", archive="old").pruned_events is None
+
+
 def test_an_expert_that_was_last_used_just_before_the_cut_stays_as_it_would_have():
     crowds = [{f"m{number}": (at + number) % 17 for number in range(40) if at < 60} for at in range(100)]
     history = [row | crowd for row, crowd in zip(rows("s", range(100)), crowds, strict=True)]
