@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from saol_es.ledger import Ledger
@@ -15,8 +15,8 @@ from saol_es.storage.store import Change
 
 try:
     from saol_es.service.access import Access
-    from saol_es.service.routes import Service
-    from saol_es.service.server import Server
+    from saol_es.service.routes import ROUTES, WATCHING, Service
+    from saol_es.service.server import listening, running
 except ModuleNotFoundError as missing:
     raise InputError(
         f'serving needs {missing.name}. In a clone of saol-es, run: pip install ".[service]"'
@@ -55,18 +55,19 @@ def serve(
     >>> saol_es.serve("demand.saol", port=0, stop=stop, on_ready=lambda url: stop.set())
     """
     _require_stored(os.fspath(log))
-    access, stop = Access.configured(token_file, read_token_file), stop or threading.Event()
+    access, stop = Access(token_file, read_token_file), stop or threading.Event()
+    # The address is taken first, so that a mistake in it leaves no log behind.
     with (
-        closing(Server(host, port, access)) as server,
+        listening(host, port, access) as listener,
         _stopping_on_signals(stop),
         open_log(log, **settings) as ledger,
     ):
-        service = Service(ledger, {"corrections": corrections} | (reading or {}))
+        service = Service(ledger, access, ROUTES, {"corrections": corrections} | (reading or {}))
         service.warm_up()
-        with server.running(service.application(access)):
+        with running(service, listener) as (url, run):
             if on_ready:
-                on_ready(server.url)
-            while server.is_alive() and not stop.wait(0.2):
+                on_ready(url)
+            while not (run.done() or stop.wait(0.2)):
                 pass
         # A service whose store has failed must not end as if all were well.
         ledger.history().store.commit(Change())
@@ -89,12 +90,12 @@ def monitoring(ledger: Ledger, address: str) -> Iterator[str]:
     host, _, port = address.rpartition(":")
     if not (port.isascii() and port.isdigit()):
         raise InputError(f"the address for metrics is a port or HOST:PORT, such as 9464, not {address!r}.")
-    access = Access.configured(None, None)
+    access = Access()
     with (
-        closing(Server(host.strip("[]") or "127.0.0.1", int(port), access)) as server,
-        server.running(Service(ledger, {}).application(access, only=("/metrics", "/health"))),
+        listening(host.strip("[]") or "127.0.0.1", int(port), access) as listener,
+        running(Service(ledger, access, WATCHING, {}), listener) as (url, _),
     ):
-        yield server.url
+        yield url
 
 
 def _require_stored(name: str) -> None:

@@ -4,10 +4,6 @@ import os
 import re
 from hmac import compare_digest
 from pathlib import Path
-from typing import Self
-
-from attrs import frozen
-from starlette.types import Scope
 
 from saol_es.model.errors import InputError
 from saol_es.service.replies import RefusedError
@@ -21,45 +17,34 @@ _LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNO
 _OWN_SITE = (b"none", b"same-origin")
 
 
-@frozen(repr=False)
 class Access:
-    token: bytes | None = None
-    read_token: bytes | None = None
-
-    @classmethod
-    def configured(cls, token_file: Location | None, read_token_file: Location | None) -> Self:
-        access = cls(_token(token_file, TOKEN_VARIABLE), _token(read_token_file, READ_TOKEN_VARIABLE))
-        if access.token and access.token == access.read_token:
+    def __init__(self, token_file: Location | None = None, read_token_file: Location | None = None) -> None:
+        self._token = _token(token_file, TOKEN_VARIABLE)
+        self._read_token = _token(read_token_file, READ_TOKEN_VARIABLE)
+        self.needs_token = bool(self._token or self._read_token)
+        if self._token and self._token == self._read_token:
             raise InputError("the token for reads is the same as the one for writes. Make another.")
-        return access
 
-    @property
-    def needs_token(self) -> bool:
-        return bool(self.token or self.read_token)
-
-    def check(self, scope: Scope) -> None:
-        headers = dict(scope["headers"])
+    def check(self, method: str, route: str, headers: dict[bytes, bytes]) -> None:
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
-        is_foreign = origin is not None and origin not in (b"http://" + host, b"https://" + host)
+        is_foreign = origin not in (None, b"http://" + host, b"https://" + host)
         if is_foreign or headers.get(b"sec-fetch-site", b"none") not in _OWN_SITE:
             raise RefusedError(403, "foreign_origin", "requests made by other sites' pages are refused.")
-        if not self.needs_token:
-            # A page can have its own name point at this machine, and then seems to be on the same site.
-            if not _LOOPBACK.fullmatch(host):
-                way_out = f"Use localhost, or set {TOKEN_VARIABLE} to serve under other names."
-                raise RefusedError(403, "foreign_host", f"the request names another host. {way_out}")
-        elif scope["path"] != "/health":
-            self._check_token(headers.get(b"authorization", b""), is_read=scope["method"] in ("GET", "HEAD"))
-
-    def _check_token(self, authorization: bytes, is_read: bool) -> None:
-        scheme, _, given = authorization.partition(b" ")
-        given = given.strip() if scheme.lower() == b"bearer" else b""
-        if self.token and compare_digest(given, self.token):
+        # A page can have its own name point at this machine, and then seems to be on the same site.
+        if not (self.needs_token or _LOOPBACK.fullmatch(host)):
+            way_out = f"Use localhost, or set {TOKEN_VARIABLE} to serve under other names."
+            raise RefusedError(403, "foreign_host", f"the request names another host. {way_out}")
+        if not self.needs_token or route == "/health" or _bears(headers, self._token):
             return
-        if not (self.read_token and compare_digest(given, self.read_token)):
+        if not _bears(headers, self._read_token):
             raise RefusedError(401, "bad_token", "send the service's token, as Authorization: Bearer TOKEN.")
-        if not is_read:
+        if method not in ("GET", "HEAD"):
             raise RefusedError(403, "read_only", "this token is for reading only.")
+
+
+def _bears(headers: dict[bytes, bytes], token: bytes | None) -> bool:
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    return token is not None and scheme.lower() == b"bearer" and compare_digest(given.strip(), token)
 
 
 def _token(file: Location | None, variable: str) -> bytes | None:

@@ -1,21 +1,20 @@
 """The one thread that writes. What arrives during a commit shares the next, and waits until it is durable."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from functools import partial
-from itertools import groupby, islice
-from typing import Any
-
-from msgspec import Struct, field
+from typing import Any, TypeVar
 
 from saol_es.ledger import Ledger
-from saol_es.model.errors import StoreError
-from saol_es.service.replies import RefusedError
+from saol_es.model.errors import SaolError, StoreError
+from saol_es.service.metrics import Metrics
+from saol_es.service.replies import Limit, Reply
 from saol_es.storage.sealed import LOG, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.live.calls import Decide, Observe
+
+Result = TypeVar("Result")
 
 MOST_WAITING_CALLS = 20_000
 MOST_WAITING_BYTES = 64 << 20
@@ -23,129 +22,86 @@ SECONDS_TO_BE_HEALTHY = 5
 # The event loop waits this long for a commit before it turns to other requests. Most commits take less, and
 # two threads that pass the GIL back and forth are slower than one.
 _SECONDS_TO_STAND_BY = 0.005
-_MOST_TURNS_TO_GATHER = 8
-# A long list of calls takes its turns with other requests, so that it cannot hold them up.
+_MOST_LOOKS_FOR_CALLS = 4
+# A long list of calls takes turns with other requests, so that it cannot hold them up.
 _MOST_CALLS_A_TURN = 64
 _PROBE = (LOG, "probe")
 
 
-class _Job(Struct):
-    # Live calls, which can share a commit, or else something to run by itself.
-    work: Sequence[Decide | Observe] | Callable[[], Any]
-    calls: int
-    size: int
-    done: "asyncio.Future[Any]"
-    # Those of its calls so far.
-    results: list[Any] = field(default_factory=list)
-
-    def next_turn(self) -> Sequence[Decide | Observe] | Callable[[], Any]:
-        return self.work if callable(self.work) else self.work[len(self.results) :][:_MOST_CALLS_A_TURN]
-
-
 class Committer:
-    def __init__(self, ledger: Ledger, on_commit: Callable[[float], None]) -> None:
-        self._ledger, self._on_commit = ledger, on_commit
-        self.location = ledger.history().store.location
-        self._thread = ThreadPoolExecutor(1, "saol-service")
-        self._waiting: list[_Job] = []
-        self.waiting_calls = self._waiting_bytes = 0
-        self._is_busy = self._has_failed = False
-        self._probe: asyncio.Future[Any] | None = None
+    def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
+        self._ledger, self._timings = ledger, metrics.commits
+        self._thread, self._turn = futures.ThreadPoolExecutor(1, "saol-service"), asyncio.Lock()
+        self._waiting_calls = Limit(MOST_WAITING_CALLS, "calls are waiting")
+        self._waiting_bytes = Limit(MOST_WAITING_BYTES, "large writes are waiting")
+        metrics.waiting_calls.set_function(lambda: self._waiting_calls.used)
+        # The calls that will share the next commit.
+        self._gathered: list[Decide | Observe] = []
+        self._has_failed = False
+        self._probe: asyncio.Future[bool] | None = None
 
-    def submit(
-        self, work: Sequence[Decide | Observe] | Callable[[], Any], size: int
-    ) -> "asyncio.Future[Any]":
-        """The result of each call, or of the function. `size` is that of the request's body."""
-        calls = 1 if callable(work) else len(work)
-        if self.waiting_calls + calls > MOST_WAITING_CALLS or self._waiting_bytes + size > MOST_WAITING_BYTES:
-            raise RefusedError(429, "busy", "too many writes are waiting. Nothing was written: try again.")
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
-        self._waiting.append(_Job(work, calls, size, done))
-        self.waiting_calls += calls
-        self._waiting_bytes += size
-        if not self._is_busy:
-            self._is_busy = True
-            loop.call_soon(self._gather)
-        return done
-
-    def _gather(self, counts: tuple[int, ...] = ()) -> None:
-        """Start a commit once the requests that have already arrived are in. None is waited for.
-
-        It takes the event loop one turn to read a request, and another to bring it here.
-        """
-        counts = (len(self._waiting), *counts)
-        if len(counts) < _MOST_TURNS_TO_GATHER and counts[2:3] != counts[:1]:
-            asyncio.get_running_loop().call_soon(self._gather, counts)
-        else:
-            self._start()
-
-    def _start(self) -> None:
-        jobs, self._waiting = self._waiting, []
-        commit = self._thread.submit(self._run, jobs)
-        try:
-            results = commit.result(_SECONDS_TO_STAND_BY)
-        except TimeoutError:
-            asyncio.wrap_future(commit).add_done_callback(lambda done: self._finish(jobs, done.result()))
-        else:
-            self._finish(jobs, results)
-
-    def _run(self, jobs: list[_Job]) -> list[Any]:
-        started, results = time.perf_counter(), list[Any]()
-        for is_alone, group in groupby(jobs, lambda job: callable(job.work)):
-            works: list[Any] = [job.next_turn() for job in group]
-            results += map(self._attempt, works) if is_alone else self._share_commit(works)
-        if any(job.size for job in jobs):  # A probe is no commit.
-            self._on_commit(time.perf_counter() - started)
+    async def call(self, calls: Sequence[Decide | Observe], size: int) -> list[Any]:
+        """The result or the error of each call. `size` is that of the request's body."""
+        results = []
+        with self._waiting_calls.holding(len(calls)), self._waiting_bytes.holding(size):
+            for start in range(0, len(calls), _MOST_CALLS_A_TURN):
+                if not self._gathered:
+                    self._next_commit = asyncio.create_task(self._commit_gathered())
+                first = len(self._gathered)
+                self._gathered += calls[start : start + _MOST_CALLS_A_TURN]
+                own = slice(first, len(self._gathered))
+                results += (await self._next_commit)[own]
         return results
 
-    def _share_commit(self, works: list[Sequence[Decide | Observe]]) -> list[Any]:
-        results = self._attempt(partial(self._ledger.call_together, [call for one in works for call in one]))
-        if isinstance(results, Exception):
-            return [results] * len(works)
+    async def run_alone(self, write: Callable[[], Reply], size: int) -> Reply:
+        with self._waiting_calls.holding(1), self._waiting_bytes.holding(size):
+            return await asyncio.wrap_future(self._thread.submit(self._run, write))
+
+    async def _commit_gathered(self) -> list[Any]:
+        """Commit once the requests that have already arrived are in. None is waited for."""
+        async with self._turn:
+            for _ in range(_MOST_LOOKS_FOR_CALLS):
+                count = len(self._gathered)
+                # It takes the event loop one turn to read a request, and another to bring it here.
+                await asyncio.sleep(0)
+                await asyncio.sleep(0)
+                if len(self._gathered) == count:
+                    break
+            calls, self._gathered = self._gathered, []
+            commit = self._thread.submit(self._run, partial(self._ledger.call_together, calls))
+            if not futures.wait([commit], _SECONDS_TO_STAND_BY).done:
+                await asyncio.wrap_future(commit)
+        results = commit.result()
         self._has_failed |= any(isinstance(result, StoreError) for result in results)
-        remaining = iter(results)
-        return [list(islice(remaining, len(calls))) for calls in works]
+        return results
 
-    def _attempt(self, action: Callable[[], Any]) -> Any:
+    def _run(self, write: Callable[[], Result]) -> Result:
         try:
-            return action()
-        except Exception as error:
-            self._has_failed |= isinstance(error, StoreError)
-            return error
+            with self._timings.time():
+                return write()
+        except StoreError:
+            self._has_failed = True
+            raise
 
-    def _finish(self, jobs: list[_Job], results: list[Any]) -> None:
-        for job, result in zip(jobs, results, strict=True):
-            if not (callable(job.work) or isinstance(result, Exception)):
-                job.results += result
-                if len(result := job.results) < job.calls:
-                    self._waiting.append(job)
-                    continue
-            self.waiting_calls -= job.calls
-            self._waiting_bytes -= job.size
-            if not job.done.cancelled():
-                (job.done.set_exception if isinstance(result, Exception) else job.done.set_result)(result)
-        self._is_busy = bool(self._waiting)
-        if self._is_busy:
-            asyncio.get_running_loop().call_soon(self._gather)
-
-    async def require_health(self) -> None:
+    async def is_healthy(self) -> bool:
         """The probe waits its turn among the writes, so it also finds a commit that is stuck."""
         if self._probe is None or self._probe.done():
-            self._probe = self.submit(self._try_store, 0)
-            self._probe.add_done_callback(lambda probe: probe.exception())  # It may outlast its askers.
+            self._probe = asyncio.wrap_future(self._thread.submit(self._store_works))
         done, _ = await asyncio.wait([self._probe], timeout=SECONDS_TO_BE_HEALTHY)
-        if not done:
-            raise StoreError(f"the store has not answered for {SECONDS_TO_BE_HEALTHY} s.")
-        done.pop().result()
+        return any(probe.result() for probe in done)
 
-    def _try_store(self) -> None:
-        store = self._ledger.history().store
-        store.commit(Change())
-        if self._has_failed:  # A full disk can still be read, so only a write shows that it is well again.
-            store.commit(Change(notes={_PROBE: pack_note(_PROBE, bytes(1 << 16))}))
-            store.commit(Change(notes={_PROBE: None}))
-            self._has_failed = False
+    def _store_works(self) -> bool:
+        try:
+            store = self._ledger.history().store
+            store.commit(Change())
+            # A full disk can still be read, so only a write shows that it is well again.
+            if self._has_failed:
+                store.commit(Change(notes={_PROBE: pack_note(_PROBE, bytes(1 << 16))}))
+                store.commit(Change(notes={_PROBE: None}))
+                self._has_failed = False
+        except (SaolError, OSError):
+            return False
+        return True
 
-    async def close(self) -> None:
-        await asyncio.to_thread(self._thread.shutdown)
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)

@@ -1,21 +1,15 @@
 """The OpenAPI document, made from the same shapes that requests are checked against."""
 
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from saol_es import __version__
-from saol_es.service import reads, requests
-from saol_es.service.replies import Failure, Reply
+from saol_es.service.reads import READS
+from saol_es.service.replies import Failure
+from saol_es.service.requests import ANSWERS, QUESTIONS
+from saol_es.writing.receipt import Receipt
 
-READS: dict[str, tuple[Callable[..., Reply], type[requests.Strict]]] = {
-    "/status": (reads.status, requests.NoOptions),
-    "/audit": (reads.audit, requests.AuditOptions),
-    "/explain": (reads.explain, requests.ExplainOptions),
-    "/checkpoint": (reads.checkpoint, requests.NoOptions),
-    "/report": (reads.report, requests.Range),
-}
 WRITES = {
     "/decide": "Decide a round, or each in a list. The reply comes once the decision is durable.",
     "/observe": "Give a round its outcome, or each in a list.",
@@ -53,32 +47,25 @@ class Decision(msgspec.Struct):
     quantiles: dict[str, float]
 
 
-class Receipt(msgspec.Struct):
-    """What became of the records, once they were durable."""
-
-    rows: int
-    added: int
-    settled: int
-    corrected: int
-    repeats: int
-    parked: int
-    rejected: int
-
-
 def document(needs_token: bool) -> dict[str, Any]:
-    shapes = (requests.QUESTIONS.type, requests.ANSWERS.type, Decision | list[Decision], Receipt, Failure)
+    counts = [(name, int) for name, value in Receipt().as_dict().items() if isinstance(value, int)]
     (questions, answers, decisions, receipt, failure), components = msgspec.json.schema_components(
-        shapes, ref_template="#/components/schemas/{name}"
+        (
+            QUESTIONS.type,
+            ANSWERS.type,
+            Decision | list[Decision],
+            msgspec.defstruct("Receipt", counts),
+            Failure,
+        ),
+        ref_template="#/components/schemas/{name}",
     )
+    failures = {
+        status: {"description": text, "content": _json(failure)} for status, text in _FAILURES.items()
+    }
 
     def operation(summary: str | None, gives: dict[str, Any], **more: Any) -> dict[str, Any]:
-        failures = {
-            status: {"description": text, "content": _json(failure)} for status, text in _FAILURES.items()
-        }
-        return {
-            "summary": summary,
-            "responses": {"200": {"description": "Done.", "content": gives}} | failures,
-        } | more
+        done = {"200": {"description": "Done.", "content": gives}}
+        return {"summary": summary, "responses": done | failures, **more}
 
     def write(path: str, takes: dict[str, Any], gives: dict[str, Any]) -> dict[str, Any]:
         body = {"required": path != "/events", "content": takes}
@@ -90,13 +77,16 @@ def document(needs_token: bool) -> dict[str, Any]:
         "/observe": write("/observe", _json(answers), receipt),
         "/correct": write("/correct", _json(answers), receipt),
         "/events": write("/events", _json({}) | _text("application/x-ndjson") | _text("text/plain"), receipt),
+        "/health": {"get": operation("Whether the store works.", anything, security=[])},
+        "/metrics": {"get": operation("Figures for Prometheus.", _text("text/plain"))},
+        "/openapi.json": {"get": operation("This document.", anything)},
     }
-    for path, (read, shape) in READS.items():
+    for path, (read, options) in READS.items():
         gives = _text("text/html") if path == "/report" else anything
-        paths[path] = {"get": operation(read.__doc__, gives, parameters=_parameters(shape))}
-    paths["/health"] = {"get": operation("Whether the store works.", anything, security=[])}
-    paths["/metrics"] = {"get": operation("Figures for Prometheus.", _text("text/plain"))}
-    paths["/openapi.json"] = {"get": operation("This document.", anything)}
+        takes = [
+            {"name": name, "in": "query", "schema": msgspec.json.schema(options[name])} for name in options
+        ]
+        paths[path] = {"get": operation(read.__doc__, gives, parameters=takes)}
     return {
         "openapi": "3.1.0",
         "info": {"title": "saol-es", "version": __version__},
@@ -115,16 +105,3 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _text(media_type: str) -> dict[str, Any]:
     return {media_type: {"schema": {"type": "string"}}}
-
-
-def _parameters(shape: type[requests.Strict]) -> list[dict[str, Any]]:
-    """A query has no null: an option is simply left out."""
-    properties = msgspec.json.schema(shape)["$defs"][shape.__name__]["properties"]
-    return [
-        {
-            "name": name,
-            "in": "query",
-            "schema": next(one for one in schema.get("anyOf", [schema]) if one.get("type") != "null"),
-        }
-        for name, schema in properties.items()
-    ]

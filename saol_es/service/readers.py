@@ -1,6 +1,7 @@
 """Reads run in processes of their own, so that a long one takes neither the writer's turn nor its GIL.
 
 This file is also the program of such a process. It ends with its input, so it cannot outlive the service.
+A pool of `multiprocessing` would not do, since its workers run the user's script again.
 """
 
 import asyncio
@@ -9,13 +10,14 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from subprocess import PIPE
+from typing import Any, cast
 
 import cloudpickle  # type: ignore[import-untyped]
 
 from saol_es.model import plugins
 from saol_es.model.errors import StoreError
-from saol_es.service.replies import RefusedError, Reply, failed
+from saol_es.service.replies import Limit, RefusedError, Reply, failed
 
 MOST_WAITING_READS = 16
 SECONDS_TO_READ = 300
@@ -26,52 +28,37 @@ class Reader:
     """One process, started when first needed, that takes reads in turn."""
 
     def __init__(self) -> None:
-        self._process: asyncio.subprocess.Process | None = None
-        self._turn, self._waiting = asyncio.Lock(), 0
+        self._process: Any = None
+        self._turn, self._waiting = asyncio.Lock(), Limit(MOST_WAITING_READS, "reads are waiting")
 
-    async def run(self, read: Callable[..., Reply], *arguments: object) -> Reply:
-        if self._waiting >= MOST_WAITING_READS:
-            raise RefusedError(429, "busy", "too many reads are waiting. Try again.")
-        self._waiting += 1
-        try:
+    async def run(self, read: Callable[[], Reply]) -> Reply:
+        with self._waiting.holding(1):
             async with self._turn:
-                return await self._exchange(cloudpickle.dumps((plugins.registered(), read, arguments)))
-        finally:
-            self._waiting -= 1
+                try:
+                    return await asyncio.wait_for(self._exchange(read), SECONDS_TO_READ)
+                except TimeoutError:
+                    await self.close()
+                    message = f"the read took over {SECONDS_TO_READ} s. Ask for less, or use the command."
+                    return failed(RefusedError(503, "too_long", message))
+                except asyncio.IncompleteReadError:
+                    await self.close()
+                    return failed(StoreError("the reading process ended, perhaps for lack of memory."))
 
-    async def _exchange(self, task: bytes) -> Reply:
+    async def _exchange(self, read: Callable[[], Reply]) -> Reply:
         if self._process is None or self._process.returncode is not None:
-            pipe = asyncio.subprocess.PIPE
             # In a session of its own, Ctrl-C leaves it to finish the read in hand.
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable, "-c", _PROGRAM, *sys.path, stdin=pipe, stdout=pipe, start_new_session=True
+                sys.executable, "-c", _PROGRAM, *sys.path, stdin=PIPE, stdout=PIPE, start_new_session=True
             )
-        assert self._process.stdin and self._process.stdout
-        is_answered = False
-        try:
-            async with asyncio.timeout(SECONDS_TO_READ):
-                self._process.stdin.write(task)
-                size = int.from_bytes(await self._process.stdout.readexactly(8))
-                reply: Reply = pickle.loads(await self._process.stdout.readexactly(size))
-            is_answered = True
-        except TimeoutError:
-            way_out = "Ask for less, or use the command."
-            raise RefusedError(
-                503, "too_long", f"the read took over {SECONDS_TO_READ} s. {way_out}"
-            ) from None
-        except asyncio.IncompleteReadError:
-            raise StoreError("the reading process ended, perhaps for lack of memory. Try again.") from None
-        finally:
-            if not is_answered:
-                await self.close()
-        return reply
+        self._process.stdin.write(cloudpickle.dumps((plugins.registered(), read)))
+        size = int.from_bytes(await self._process.stdout.readexactly(8))
+        return cast(Reply, pickle.loads(await self._process.stdout.readexactly(size)))
 
     async def close(self) -> None:
-        process, self._process = self._process, None
-        if process:
+        if self._process:
             with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+                self._process.kill()
+            await self._process.wait()
 
 
 def work() -> None:
@@ -86,10 +73,10 @@ def work() -> None:
             replies.flush()
 
 
-def _answer(needed: tuple[plugins.Plugin, ...], read: Callable[..., Reply], arguments: Any) -> Reply:
+def _answer(needed: tuple[plugins.Plugin, ...], read: Callable[[], Reply]) -> Reply:
     try:
         for plugin in needed:
             plugins.register(plugin)
-        return read(*arguments)
+        return read()
     except Exception as error:
         return failed(error)

@@ -1,6 +1,8 @@
 """What the service answers, in success and in failure."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -8,23 +10,14 @@ import msgspec
 from saol_es.display import as_json
 from saol_es.model.errors import ConflictError, InputError, SaolError, StoreError
 
-JSON = b"application/json"
-
 # As `json_text` would give it, in a tenth of the time.
 encode = msgspec.json.Encoder(enc_hook=as_json).encode
-
-_HEADERS = {
-    401: [(b"www-authenticate", b"Bearer")],
-    429: [(b"retry-after", b"1")],
-    503: [(b"retry-after", b"1")],
-}
 
 
 class Reply(msgspec.Struct, gc=False):
     body: bytes
     status: int = 200
-    media_type: bytes = JSON
-    headers: tuple[tuple[bytes, bytes], ...] = ()
+    media_type: str = "application/json"
 
 
 class Failure(msgspec.Struct):
@@ -42,6 +35,27 @@ class RefusedError(SaolError):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message, code=code)
         self.status = status
+
+
+class Limit:
+    """Counts something that all requests in hand share, and turns away the one that takes too much."""
+
+    def __init__(self, most: int, what: str) -> None:
+        self.used, self._most, self._what = 0, most, what
+
+    def take(self, amount: int) -> None:
+        """The amount counts as used even if it is refused, until the caller takes it off again."""
+        self.used += amount
+        if self.used > self._most:
+            raise RefusedError(429, "busy", f"too many {self._what}. Nothing was done: try again.")
+
+    @contextmanager
+    def holding(self, amount: int) -> Iterator[None]:
+        try:
+            self.take(amount)
+            yield
+        finally:
+            self.used -= amount
 
 
 def status_of(error: SaolError) -> int:
@@ -66,5 +80,4 @@ def failed(error: Exception, **more: Any) -> Reply:
     if not isinstance(error, SaolError):
         logging.getLogger(__name__).error("a request failed unexpectedly", exc_info=error)
         error = SaolError("the service failed, and has logged why.", code="internal")
-    status, fields = status_of(error), msgspec.structs.asdict(failure_of(error))
-    return Reply(encode(fields | more), status, headers=tuple(_HEADERS.get(status, ())))
+    return Reply(encode(msgspec.structs.asdict(failure_of(error)) | more), status_of(error))

@@ -2,13 +2,12 @@
 
 import json
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
-from urllib.parse import parse_qsl
+from typing import Annotated, Any, get_origin
+from urllib.parse import parse_qs
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 from msgspec.structs import astuple
-from starlette.types import Scope
 
 from saol_es.model.errors import InputError
 from saol_es.service.replies import RefusedError, encode
@@ -19,7 +18,6 @@ MOST_ITEMS = 10_000
 Name = str | int
 Time = Annotated[str, Meta(description="ISO 8601", examples=["2024-03-01T14:00:00Z"])]
 Values = dict[str, float | None]
-Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 
 
 class Strict(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -65,64 +63,26 @@ class Answer(Strict):
             raise InputError('name the round by its "id", or by its "time" in ISO 8601.') from None
 
 
-class NoOptions(Strict):
-    pass
-
-
-class Range(Strict):
-    first: str | None = field(default=None, name="from")
-    last: str | None = field(default=None, name="to")
-    stream: str | None = None
-    timezone: str | None = None
-    as_known_at: str | None = None
-    corrections: bool = True
-
-
-class AuditOptions(Range):
-    by: Literal["day", "week", "month", "quarter", "year", "horizon"] | None = None
-    loss: Literal["square", "absolute", "pinball", "percentage", "log", "linear", "quadratic"] | None = None
-    quantile: float | None = None
-    mix: bool = False
-    switches: Count | None = None
-    worst: bool = False
-    window: list[Count] = field(default_factory=list)
-    expected: bool = False
-    bound: bool = True
-
-
-class ExplainOptions(Strict):
-    # A number, a time or an id.
-    round: str | None = None
-    # An id, even if it looks like a number.
-    id: str | None = None
-    stream: str | None = None
-    timezone: str | None = None
-
-
-Options = TypeVar("Options", bound=Strict)
-
 QUESTIONS = msgspec.json.Decoder(Question | list[Question])
 ANSWERS = msgspec.json.Decoder(Answer | list[Answer])
+_KEYWORDS = {"from": "first", "to": "last"}
 _ALIASES = {"first": "from", "last": "to", "by_id": "id"}
 
 
-def options_of(scope: Scope, shape: type[Options]) -> Options:
-    """The query's options, spelled as for the command or for Python. A flag needs no value."""
-    given: dict[str, Any] = {}
-    for spelling, value in parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True):
+def options_of(query: bytes, types: dict[str, Any]) -> dict[str, Any]:
+    """Keywords from a query that spells them as the command or Python does. A flag needs no value."""
+    given = {}
+    for spelling, values in parse_qs(query.decode("latin-1"), keep_blank_values=True).items():
         name = _ALIASES.get(spelling, spelling.replace("-", "_"))
-        if name == "window":
-            given.setdefault(name, []).append(value)
-        elif name in ("quantile", "switches") and value.lower() == "null":
-            raise malformed(f"the option {name!r} takes a number")
-        elif name in given:
-            raise malformed(f"the option {name!r} is given twice")
-        else:
-            given[name] = value or ("true" if name in ("mix", "worst", "expected") else "")
-    try:
-        return msgspec.convert(given, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise malformed(f"the query is not as /openapi.json describes it: {error}") from None
+        keyword, is_list = _KEYWORDS.get(name, name), get_origin(types.get(name)) is list
+        if name not in types or keyword in given or (values[1:] and not is_list):
+            raise malformed(f"the option {name!r} is given twice, or is not one that /openapi.json lists")
+        value = values if is_list else values[0] or ("true" if types[name] is bool else "")
+        try:
+            given[keyword] = msgspec.convert(value, types[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise malformed(f"the option {name!r} is not as /openapi.json describes it: {error}") from None
+    return given
 
 
 def decoded(body: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:

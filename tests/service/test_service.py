@@ -232,6 +232,8 @@ def test_a_real_shipper_delivers_by_the_manuals_configuration(client, log, tmp_p
         ({"method": "GET"}, (405, "wrong_method")),
         ({"url": "/nowhere"}, (404, "no_such_route")),
         ({"method": "GET", "url": "/audit?witnessed=folder"}, (400, "malformed")),
+        ({"method": "GET", "url": "/audit?from=1&first=2"}, (400, "malformed")),
+        ({"method": "GET", "url": "/audit?switches=null"}, (400, "malformed")),
         ({"method": "GET", "url": "/audit?as-of=file"}, (400, "malformed")),
         ({"method": "GET", "url": "/report?out=page.html"}, (400, "malformed")),
     ],
@@ -327,6 +329,13 @@ def test_errors_advise_what_can_be_done_over_http(client):
     decide(client, "17")
     for option in ("by_id", replies["by_id=True"].json()["option"]):
         assert client.get(f"/explain?round=17&{option}=True").json()["round"] == 2
+
+
+def test_a_read_that_takes_too_long_is_given_up_and_the_next_is_answered(client, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("saol_es.service.readers.SECONDS_TO_READ", 0.01)
+        assert refusal(client.get("/status")) == (503, "too_long")
+    assert client.get("/status").json()["rounds"] == 0
 
 
 def test_metrics_hold_before_any_quantile_is_scored(log):
@@ -431,6 +440,9 @@ def test_series_are_decided_and_settled_over_http(client):
     assert (
         client.post("/observe", json=answer).json()["settled"] == client.get("/status").json()["pending"] == 1
     )
+    assert [client.get(f"/audit?series={name}").json()["rounds"] for name in ("north", 7)] == [0, 1]
+    assert client.get("/explain?round=2024-03-05&series=7").json()["round"] in (1, 2)
+    assert client.get("/audit?by=series").is_success
 
 
 def test_a_long_list_does_not_hold_up_other_requests(log, commit_hook):
