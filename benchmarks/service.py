@@ -1,4 +1,4 @@
-"""Durable decisions over HTTP, beside the same framework's empty handler. It needs `wrk`, to send the load.
+"""Durable decisions over HTTP, beside the same server's empty handler. It needs `wrk`, to send the load.
 
 python benchmarks/service.py [SECONDS]      the rate and the p99, with 64 connections
 python benchmarks/service.py memory [N]     memory over a million requests
@@ -20,16 +20,14 @@ from measuring import show, show_ratio
 
 EMPTY = """
 import sys, uvicorn
-from starlette.applications import Starlette
-from starlette.responses import JSONResponse
-from starlette.routing import Route
 
-async def empty(request):
-    return JSONResponse({})
+async def application(scope, receive, send):
+    await receive()
+    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+    await send({"type": "http.response.body", "body": b"{}"})
 
-application = Starlette(routes=[Route("/decide", empty, methods=["POST"])])
 quietly = {"access_log": False, "log_level": "error", "proxy_headers": False, "server_header": False}
-uvicorn.run(application, port=int(sys.argv[1]), **quietly)
+uvicorn.run(application, port=int(sys.argv[1]), lifespan="off", **quietly)
 """
 # Each request has a new id and 10 experts. With outcomes, every other one settles an earlier decision.
 LOAD = """
