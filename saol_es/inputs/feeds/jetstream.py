@@ -12,16 +12,14 @@ import time
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
 from attrs import evolve
 
-from saol_es.inputs.feeds.broker import Broker, Delivery, Msg, OutageError
+from saol_es.inputs.feeds.broker import Broker, Msg, OutageError, connected
 from saol_es.inputs.reading import parse_messages
-from saol_es.inputs.request import Reading
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError
 from saol_es.model.urls import ServerUrl, parse_url
@@ -33,6 +31,9 @@ _POLL_SECONDS = 0.25
 _RECONNECT_SECONDS = 60
 # Long, since a commit may wait for a compiler or a database, and a crash is not made good by redelivery.
 _ACK_WAIT_NANOSECONDS = 3_600 * 10**9
+
+# Rows, and the cursor to commit with them.
+_Batch = tuple[Rows, bytes]
 
 
 class _Position(NamedTuple):
@@ -46,12 +47,6 @@ class _Position(NamedTuple):
     deliveries: int = 0
     # Earlier consumers, which may still be on the server.
     retired: tuple[str, ...] = ()
-
-
-class _Batch(NamedTuple):
-    messages: Sequence[Msg] = ()
-    sequences: Sequence[int] = ()
-    losses: tuple[Reject, ...] = ()
 
 
 def _parsed(url: str) -> ServerUrl:
@@ -72,78 +67,65 @@ def feed_name(url: str) -> str:
 
 
 def consume(
-    url: str,
-    cursor: bytes | None,
-    *,
-    stop: threading.Event,
-    until_idle: bool = False,
-    **reading: Unpack[Reading],
-) -> Iterator[tuple[Rows, bytes]]:
+    url: str, cursor: bytes | None, *, stop: threading.Event, until_idle: bool = False, **reading: Any
+) -> Iterator[_Batch]:
     """Yield the messages after a cursor, each batch with its own cursor, until told to stop.
 
     Asking for the next batch says that the last is committed. Only then is it acknowledged, and more pulled.
     """
-    parts = _parsed(url)
-    position = _Position(*msgpack.unpackb(cursor, use_list=False)) if cursor else _Position()
-    with closing(Broker(parts)) as broker:
-        feed = _Feed(parts, broker, position, stop, until_idle)
-        for messages, sequences, losses in feed.batches():
-            rows = parse_messages(
-                [message.data for message in messages],
-                np.array(sequences, np.int64),
-                source=feed.name,
-                unit="message",
-                **reading,
-            )
-            yield evolve(rows, rejects=rows.rejects + losses), msgpack.packb(feed.position)
+    feed, has_worked, deadline = _Feed(_parsed(url), cursor, reading), False, None
+    patience = feed.url.seconds("reconnect_seconds", _RECONNECT_SECONDS if until_idle else np.inf)
+    while not stop.is_set():
+        try:
+            with connected(feed.url) as feed.broker:
+                yield from feed.attach()
+                has_worked, deadline = True, None
+                if (yield from feed.read(stop, until_idle)):
+                    return
+        except OutageError as outage:
+            if not has_worked:
+                raise InputError(f"{feed.name} cannot be followed: {outage}.") from None
+            if deadline is None:
+                deadline = time.monotonic() + patience
+                warnings.warn(f"{feed.name}: {outage}. Connecting again.", stacklevel=1)
+            if time.monotonic() >= deadline:
+                raise InputError(
+                    f"{feed.name} did not come back within {patience:g} s: {outage}. "
+                    "All that was acknowledged is in the log. Run the same command again."
+                ) from None
+        stop.wait(_POLL_SECONDS)
 
 
 class _Feed:
-    def __init__(
-        self, url: ServerUrl, broker: Broker, position: _Position, stop: threading.Event, until_idle: bool
-    ) -> None:
-        self.name, self.position = url.shown("stream"), position
-        self._url, self._broker, self._stop, self._until_idle = url, broker, stop, until_idle
+    broker: Broker
 
-    def batches(self) -> Iterator[_Batch]:
-        patience = self._url.seconds("reconnect_seconds", _RECONNECT_SECONDS if self._until_idle else np.inf)
-        has_worked, deadline = False, None
-        while not self._stop.is_set():
-            try:
-                self._broker.connect()
-                yield from self._attach()
-                has_worked, deadline = True, None
-                if (yield from self._read()):
-                    return
-            except OutageError as outage:
-                if not has_worked:
-                    raise InputError(f"{self.name} cannot be followed: {outage}.") from None
-                if deadline is None:
-                    deadline = time.monotonic() + patience
-                    warnings.warn(f"{self.name}: {outage}. Connecting again.", stacklevel=1)
-                if time.monotonic() >= deadline:
-                    raise InputError(
-                        f"{self.name} did not come back within {patience:g} s: {outage}. "
-                        "All that was acknowledged is in the log. Run the same command again."
-                    ) from None
-            self._stop.wait(_POLL_SECONDS)
+    def __init__(self, url: ServerUrl, cursor: bytes | None, reading: dict[str, Any]) -> None:
+        self.url, self.name, self._reading = url, url.shown("stream"), reading
+        self.position = _Position(*msgpack.unpackb(cursor, use_list=False) if cursor else ())
+
+    def _batch(
+        self, messages: Sequence[Msg] = (), sequences: Sequence[int] = (), losses: tuple[Reject, ...] = ()
+    ) -> _Batch:
+        payloads, numbers = [message.data for message in messages], np.array(sequences, np.int64)
+        rows = parse_messages(payloads, numbers, source=self.name, unit="message", **self._reading)
+        return evolve(rows, rejects=rows.rejects + losses), msgpack.packb(self.position)
 
     def _stream_info(self, stream: str) -> dict[str, Any]:
-        if not (info := self._broker.ask(f"STREAM.INFO.{stream}")):
+        if not (info := self.broker.ask(f"STREAM.INFO.{stream}")):
             raise OutageError(f"there is no JetStream stream {stream}")
         return info
 
     def _find_stream(self) -> str:
-        if named := self._url.options.get("stream"):
+        if named := self.url.options.get("stream"):
             return named
-        names: list[str] = self._broker.ask("STREAM.NAMES", subject=self._url.path).get("streams") or []
+        names: list[str] = self.broker.ask("STREAM.NAMES", subject=self.url.path).get("streams") or []
         if not names:
             raise OutageError("no JetStream stream takes that subject")
         if len(names) > 1:
             raise InputError(f"{self.name} spans the streams {', '.join(names)}. Name one with ?stream=NAME.")
         return names[0]
 
-    def _attach(self) -> Iterator[_Batch]:
+    def attach(self) -> Iterator[_Batch]:
         """See that a consumer stands where the log does."""
         stream, old = self._find_stream(), self.position
         info = self._stream_info(stream)
@@ -153,15 +135,14 @@ class _Feed:
                 f"{self.name}: stream {stream} is a work queue, which cannot be read from a position. "
                 "Give it limits or interest retention."
             )
-        if old.stream and not self._holds_position(stream, info["state"]["last_seq"]):
-            warnings.warn(
-                f"{self.name}: stream {stream} was made anew or lost its end since message {old.sequence}. "
-                "It is being read from the first message stored after that one.",
-                stacklevel=1,
-            )
+        if not self._holds_position(stream, info["state"]["last_seq"]):
+            if old.stream:
+                warnings.warn(
+                    f"{self.name}: stream {stream} was made anew or lost its end since message "
+                    f"{old.sequence}. It is being read from the first message stored after that one.",
+                    stacklevel=1,
+                )
             self.position = _Position(stream, 0, old.nanoseconds, max(first - 1, 0))
-        elif not old.stream:
-            self.position = _Position(stream, accounted=max(first - 1, 0))
         elif self._is_in_step():
             self._delete_retired()
             return
@@ -170,7 +151,7 @@ class _Feed:
         self.position = self.position._replace(
             consumer=f"saol-{secrets.token_hex(8)}", deliveries=0, retired=retired
         )
-        yield _Batch()
+        yield self._batch()
         if retention != "interest":  # There, messages go with the last consumer that wants them.
             self._delete_retired()
         self._create_consumer()
@@ -181,7 +162,7 @@ class _Feed:
         position = self.position
         if stream != position.stream or last_sequence < max(position.sequence, position.accounted):
             return False
-        found = position.sequence and self._broker.ask(f"STREAM.MSG.GET.{stream}", seq=position.sequence)
+        found = position.sequence and self.broker.ask(f"STREAM.MSG.GET.{stream}", seq=position.sequence)
         if not found:
             return True
         stored = np.datetime64(found["message"]["time"].removesuffix("Z"), "ns")
@@ -189,13 +170,13 @@ class _Feed:
 
     def _is_in_step(self) -> bool:
         position = self.position
-        info = self._broker.ask(f"CONSUMER.INFO.{position.stream}.{position.consumer}")
+        info = self.broker.ask(f"CONSUMER.INFO.{position.stream}.{position.consumer}")
         return bool(info) and (
             (info["delivered"]["consumer_seq"], info["num_ack_pending"]) == (position.deliveries, 0)
         )
 
     def _create_consumer(self) -> None:
-        position, subject = self.position, self._url.path
+        position, subject = self.position, self.url.path
         start = {"deliver_policy": "by_start_sequence", "opt_start_seq": position.sequence + 1}
         if position.nanoseconds and not position.sequence:
             after = np.datetime64(position.nanoseconds + 1, "ns")
@@ -209,28 +190,28 @@ class _Feed:
         operation = f"CONSUMER.CREATE.{position.stream}.{position.consumer}.{subject}"
         try:
             roomy = config | {"max_ack_pending": 2 * _BATCH_MESSAGES}
-            self._broker.ask(operation, stream_name=position.stream, config=roomy)
+            self.broker.ask(operation, stream_name=position.stream, config=roomy)
         except OutageError as refusal:
             if "ack pending" not in str(refusal):
                 raise
             # Asked for no number, the server grants one within its limits.
-            self._broker.ask(operation, stream_name=position.stream, config=config)
+            self.broker.ask(operation, stream_name=position.stream, config=config)
 
     def _delete_retired(self) -> None:
         for consumer in self.position.retired:
-            self._broker.ask(f"CONSUMER.DELETE.{self.position.stream}.{consumer}")
+            self.broker.ask(f"CONSUMER.DELETE.{self.position.stream}.{consumer}")
         self.position = self.position._replace(retired=())
 
-    def _read(self) -> Generator[_Batch, None, bool]:
+    def read(self, stop: threading.Event, until_idle: bool) -> Generator[_Batch, None, bool]:
         """Yield batches while the consumer stays in step. Return whether the feed is done."""
         stream, consumer, saved = self.position.stream, self.position.consumer, self.position
         info, is_idle = self._stream_info(stream), False
-        granted = self._broker.ask(f"CONSUMER.INFO.{stream}.{consumer}").get("config", {})
+        granted = self.broker.ask(f"CONSUMER.INFO.{stream}.{consumer}").get("config", {})
         limits = [granted.get(name, 0) for name in ("max_batch", "max_ack_pending")]
         batch = min([_BATCH_MESSAGES, *(limit for limit in limits if limit > 0)])
-        while not (self._stop.is_set() or (is_idle and self._until_idle)):
+        while not (stop.is_set() or (is_idle and until_idle)):
             most, wait_seconds = (1, _POLL_SECONDS) if is_idle else (batch, 0)
-            pulled = self._broker.pull(stream, consumer, most, wait_seconds)
+            pulled = self.broker.pull(stream, consumer, most, wait_seconds)
             stored_before, info = info["state"]["last_seq"], self._stream_info(stream)
             if (sequences := self._advance(pulled)) is None:
                 return False
@@ -240,33 +221,33 @@ class _Feed:
                 accounted=max(self.position.accounted, accounted, info["state"]["first_seq"] - 1)
             )
             if pulled or losses:
-                yield _Batch(pulled, sequences, losses)
+                yield self._batch(pulled, sequences, losses)
                 saved = self.position
             if pulled:
-                self._broker.acknowledge(pulled[-1])
+                self.broker.acknowledge(pulled[-1])
         if self.position != saved:
-            yield _Batch()
+            yield self._batch()
         return True
 
     def _advance(self, messages: list[Msg]) -> list[int] | None:
         """Move past the messages and return their sequences, unless a delivery was missed or repeated."""
         position, sequences = self.position, []
-        last = Delivery(1, position.sequence, position.deliveries, position.nanoseconds)
-        for delivery in map(Delivery.of, messages):
-            is_next = delivery.attempt == 1 and delivery.ordinal == last.ordinal + 1
-            if not is_next or delivery.sequence <= last.sequence:
+        last, deliveries, stored = position.sequence, position.deliveries, position.nanoseconds
+        for message in messages:
+            # The subject for its acknowledgement tells where it stands. A longer form has two more tokens.
+            tokens = message.reply.split(".")
+            attempt, sequence, ordinal, stored = map(int, tokens[4:8] if len(tokens) == 9 else tokens[6:10])
+            if attempt != 1 or ordinal != deliveries + 1 or sequence <= last:
                 return None
-            sequences.append(delivery.sequence)
-            last = delivery
-        self.position = position._replace(
-            sequence=last.sequence, deliveries=last.ordinal, nanoseconds=last.nanoseconds
-        )
+            sequences.append(sequence)
+            last, deliveries = sequence, ordinal
+        self.position = self.position._replace(sequence=last, deliveries=deliveries, nanoseconds=stored)
         return sequences
 
     def _losses(self, info: dict[str, Any], taken: list[int]) -> tuple[Reject, ...]:
         """Report the messages that the stream dropped unread. Where they were surely ours, keep a record."""
         config, low, high = info["config"], self.position.accounted + 1, info["state"]["first_seq"] - 1
-        is_ours = self._url.path == ">" or config.get("subjects") == [self._url.path]
+        is_ours = self.url.path == ">" or config.get("subjects") == [self.url.path]
         if is_ours and taken:
             high = max(high, taken[-1])
         count = high - low + 1 - (bisect_right(taken, high) - bisect_left(taken, low))
