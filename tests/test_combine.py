@@ -151,9 +151,12 @@ def test_a_bad_future_is_refused_whole():
         assert list(ledger.combine(future[:0])) == [*future, "combined"]
 
 
-def test_ingest_gives_a_one_step_future_no_issue_time():
-    past = [{"unique_id": "a", "ds": "2024-01-02", "cutoff": "2024-01-01", "y": 1.0, "m": 1.0, "n": 2.0}]
+def test_a_one_step_future_is_one_round_whether_it_is_ingested_or_combined():
+    past = [{"unique_id": "a", "ds": "2024-01-02", "cutoff": "2024-01-01", "m": 1.0, "n": 2.0}]
+    future = pd.DataFrame([{"unique_id": "a", "ds": "2024-01-03", "m": 1.0, "n": 2.0}])
     with saol_es.open(":memory:") as ledger:
-        ledger.ingest(past)
-        ledger.ingest([{"unique_id": "a", "ds": "2024-01-03", "m": 1.0, "n": 2.0}])
-        assert saol_es.export_table(ledger)["issued"].is_valid().to_pylist() == [True, False]
+        ledger.ingest(past, outcome="y")
+        ledger.ingest([{"unique_id": "a", "ds": "2024-01-02", "y": 1.0}])
+        ledger.ingest(future)
+        ledger.combine(future)
+        assert saol_es.export_table(ledger)["issued"].is_valid().to_pylist() == [True, True]

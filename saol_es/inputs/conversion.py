@@ -55,7 +55,7 @@ _SKIPPED_HOUR = Fault(
 _KEYS = (
     ("model", "models", keys.read_models),
     ("level", "row_levels", keys.read_levels),
-    ("fold", "folds", partial(texts_of, read=read_texts)),
+    ("fold", "folds", keys.read_models),
 )
 
 

@@ -13,7 +13,7 @@ from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.listing import list_sources
 from saol_es.inputs.request import Reading, Request
 from saol_es.inputs.rows import Rows
-from saol_es.inputs.table.clocks import placed
+from saol_es.inputs.table.clocks import with_hours_placed
 from saol_es.inputs.table.quantile_columns import with_foreign_decision
 from saol_es.inputs.table.timing import with_known_times
 from saol_es.inputs.table.together import read_together
@@ -32,7 +32,7 @@ def read(source: object, **reading: Unpack[Reading]) -> Iterator[Rows]:
     for rows in with_known_times(read_together(list_sources(source, request)), request):
         notices = tuple(notice for notice in dict.fromkeys(rows.notices) if notice not in said)
         said.update(notices)
-        yield evolve(_finished(rows, request), notices=notices)
+        yield evolve(_finished(rows), notices=notices)
 
 
 def parse_messages(
@@ -49,16 +49,15 @@ def parse_messages(
 
 def convert_separately(cells: Cells, request: Request) -> Rows:
     """Convert a feed's records, so that none bears on how another is read."""
-    (rows,) = placed([Converter(request).convert(cells)], request)
+    (rows,) = with_hours_placed([Converter(request).convert(cells)], request)
     rejects = (
         reject
         if reject.text or reject in cells.rejects
         else evolve(reject, text=cells.raw(int(cells.lines.searchsorted(reject.line))))
         for reject in rows.rejects
     )
-    return evolve(_finished(rows, request), rejects=tuple(rejects))
+    return evolve(_finished(rows), rejects=tuple(rejects))
 
 
-def _finished(rows: Rows, request: Request) -> Rows:
-    zone = rows.zone or request.dialect.timezone
-    return evolve(with_foreign_decision(rows), streams=decoded(rows.streams), zone=zone)
+def _finished(rows: Rows) -> Rows:
+    return evolve(with_foreign_decision(rows), streams=decoded(rows.streams))

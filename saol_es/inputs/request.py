@@ -13,6 +13,7 @@ from saol_es.inputs.rows import SUBJECT_ROLES, Roles
 from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.options import Option
+from saol_es.model.settings import Settings
 
 # The roles that an option can give to a column.
 ASSIGNABLE = (
@@ -26,20 +27,22 @@ ASSIGNABLE = (
 class LogFacts:
     """What the reader of a whole table must know of the log that it goes into."""
 
-    # Whether the log's timing goes by the clock, so that a table with only times is put in their order.
-    by_time: bool = False
-    # Whether its outcomes wait for the end of a day or week, and whether it was given no timing at all.
-    by_calendar: bool = False
-    assumes_timing: bool = False
-    delay_microseconds: int = 0
-    # Format 1 has no times of issue.
-    holds_issues: bool = True
+    settings: Settings = Settings(delay=0)
+    # Whether the table is what `combine` decides, whose outcomes cannot be known yet.
+    is_future: bool = False
     keeps_order: bool = False
     streams: Callable[[], Collection[str]] = tuple
     series_of: Callable[[str], Collection[str]] = lambda stream: ()
     columns_of: Callable[[str], Collection[str]] = lambda stream: ()
     # The newest records of one of its streams.
     recent: Callable[[], Floats] = lambda: np.empty((0, OUTCOME))
+
+    @property
+    def by_time(self) -> bool:
+        """Whether the timing goes by the clock, so that a table with only times is put in their order."""
+        settings = self.settings
+        goes_by_clock = settings.calendar or settings.delay_microseconds or settings.assumes_timing
+        return bool(goes_by_clock) and settings.format > 1 and not self.keeps_order
 
 
 # For a feed, or a table that is read again: it is taken as it comes, and no column is doubted.

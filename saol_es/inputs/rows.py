@@ -1,15 +1,15 @@
 """Batches of input rows: parsed and typed, but not yet matched against the log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from attrs import evolve, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from saol_es.inputs.values.arrays import from_numpy, is_present
 from saol_es.model.errors import InputError
-from saol_es.model.events import Bools, Floats, Ints
+from saol_es.model.events import ABSENT, Bools, Floats, Ints
 from saol_es.model.names import FEATURE_MARK
 from saol_es.model.options import Option, Phrase, as_phrase
 
@@ -31,7 +31,16 @@ TIME_ROLES = ("time", "issued", "known")
 # The roles that say what a row is about, each of which may have several columns.
 SUBJECT_ROLES = ("stream", "series")
 _WHILE_READING = ("models", "row_levels", "folds", "second_times")
-PER_ROW = ("lines", "origins", "values", "quantiles", "named", *ROLE_FIELDS.values(), *_WHILE_READING)
+PER_ROW = (
+    "lines",
+    "origins",
+    "rounds",
+    "values",
+    "quantiles",
+    "named",
+    *ROLE_FIELDS.values(),
+    *_WHILE_READING,
+)
 # An origin is the number of a source, shifted by this many bits, plus a line of that source.
 LINE_BITS = 40
 
@@ -103,6 +112,10 @@ class Roles:
         if self.lead_unit not in (None, *LEAD_UNITS):
             raise InputError(Option("lead_unit"), f" must be one of {', '.join(LEAD_UNITS)}.")
 
+    def overlaid(self, other: Self) -> Self:
+        """These roles, but for those that the other assigns."""
+        return evolve(self, **{role: name for role, name in asdict(other, recurse=False).items() if name})
+
     @property
     def subject(self) -> list[str]:
         """The columns that name a row's stream, and then those that name its series."""
@@ -150,13 +163,13 @@ class Rows:
     """Rows of a source, one for each round or outcome. A missing number is ABSENT, and missing text null."""
 
     source: str
-    # What `lines` counts: "line", "row" or "message".
+    # What `lines` counts: "line", "row", "message", or "item" in a call.
     unit: str = "line"
     # These always rise. Where rows were put in order or come from several sources, they only count the
     # rows, and `origins` says where each came from, among `sources` such as "jan.csv, line".
     lines: Ints
     origins: Ints | None = None
-    sources: tuple[str, ...] = ()
+    sources: Sequence[str] = ()
     # The experts or features, as the source names them. `values` has a row for each row.
     names: tuple[str, ...]
     values: Floats
@@ -165,8 +178,10 @@ class Rows:
     quantiles: Floats | None = None
     # Each of these is None where the source has no such column.
     ids: pa.StringArray | None = None
-    streams: pa.StringArray | None = None
-    # Where rows were sorted, their batches share one dictionary of the names.
+    # The numbers of the rounds that a caller named.
+    rounds: Floats | None = None
+    # A table's names are coded. Where rows were sorted, their batches share one dictionary.
+    streams: pa.StringArray | pa.DictionaryArray | None = None
     series: pa.StringArray | pa.DictionaryArray | None = None
     times: Floats | None = None
     issued: Floats | None = None
@@ -185,8 +200,8 @@ class Rows:
     # These are gone once the table is read. In a long table: each row's model, and its level or ABSENT.
     models: pa.DictionaryArray | None = None
     row_levels: Floats | None = None
-    folds: pa.StringArray | None = None
-    # Each row's time if it is on the second pass of an hour that the clock repeats.
+    folds: pa.DictionaryArray | None = None
+    # Each row's time on the second pass of an hour that the clock repeats, and ABSENT in any other hour.
     second_times: Floats | None = None
     # What options can name in a long table: its columns, and the batch's models, chosen or not.
     nameable: tuple[str, ...] = ()
@@ -217,28 +232,45 @@ class Rows:
         """The row's line in its own source."""
         return int(self.lines[row] if self.origins is None else self.origins[row] % (1 << LINE_BITS))
 
+    @property
+    def moments(self) -> Floats:
+        """When each round was issued, which is at its time if nothing else is said."""
+        times = np.full(len(self), ABSENT) if self.times is None else self.times
+        return times if self.issued is None else np.where(np.isnan(self.issued), times, self.issued)
+
     def place(self, row: int, column: str | None = None) -> str:
+        if self.unit == "item":
+            return self.source + f", item {row + 1}" * (len(self) > 1) + (f', "{column}"' if column else "")
         own = f"{self.source}, {self.unit}"
         source = own if self.origins is None else self.sources[self.origins[row] >> LINE_BITS]
-        return f"{source} {self.line(row)}" + (
-            f', column "{column.removeprefix(FEATURE_MARK)}"' if column else ""
-        )
+        within = f', column "{column.removeprefix(FEATURE_MARK)}"' if column else ""
+        return f"{source} {self.line(row)}{within}"
 
     def take(self, rows: Ints) -> Self:
         rows = np.asarray(rows, np.int64)
         present = {name: column for name in PER_ROW if (column := getattr(self, name)) is not None}
-        taken: dict[str, Any] = {name: taken_from(column, rows) for name, column in present.items()}
-        return evolve(self, **taken)
+        return evolve(self, **{name: taken_from(column, rows) for name, column in present.items()})
 
-    def before(self, line: int) -> Self:
-        """The rows and the rejects that come before a line."""
-        rejects = tuple(reject for reject in self.rejects if reject.line < line)
-        return evolve(self.take(np.flatnonzero(self.lines < line)), rejects=rejects)
+    def where(self, is_kept: Bools) -> Self:
+        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
 
-    def remarks(self) -> Self:
-        """What was rejected, skipped and noticed, with no rows."""
-        nothing: dict[str, Any] = dict.fromkeys(PER_ROW) | {
-            "lines": self.lines[:0],
-            "values": np.empty((0, 0)),
-        }
-        return evolve(self, **nothing, names=(), levels=(), progress=None)
+    def keys(self) -> Self:
+        """The rows without their forecasts."""
+        nothing: dict[str, Any] = dict.fromkeys(("quantiles", "named", "models", "row_levels"))
+        return evolve(self, **nothing, names=(), levels=(), values=np.empty((len(self), 0)))
+
+    def remarks(self) -> list[Self]:
+        """What was rejected, skipped or noticed, if anything, as a batch with no rows."""
+        if not (self.rejects or self.skipped or self.notices):
+            return []
+        return [evolve(self.take(self.lines[:0]).keys(), progress=None)]
+
+    def without_remarks(self) -> Self:
+        return evolve(self, rejects=(), skipped=0, notices=())
+
+    def traced(self, sources: list[str]) -> Self:
+        """The rows alone, with origins by which they can be mixed with those of the other `sources`."""
+        if sources[-1:] != [own := f"{self.source}, {self.unit}"]:
+            sources.append(own)
+        origins = self.lines + ((len(sources) - 1) << LINE_BITS)
+        return evolve(self.without_remarks(), origins=origins, sources=sources, named=None)

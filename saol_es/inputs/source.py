@@ -57,8 +57,8 @@ class Source:
         converted = map(converter.convert, read_cells(self.content, request, converter.numbers))
         for rows in with_cutoffs(with_hours_placed(converted, request), request):
             if ambiguity := next((reject for reject in rows.rejects if reject.is_ambiguity), None):
-                if len(rows := rows.before(ambiguity.line)) or rows.rejects:
-                    yield rows
+                earlier = tuple(reject for reject in rows.rejects if reject.line < ambiguity.line)
+                yield evolve(rows.where(rows.lines < ambiguity.line), rejects=earlier)
                 raise ambiguity.error
             yield rows
 

@@ -64,7 +64,7 @@ class TimeColumns:
         if not (cells.is_target_data or self.request.keys_only):
             self._note_unplaced_days(cells, fields)
             fields |= {"known": self._checked_known(cells, fields)} if "known" in fields else {}
-        return fields | {"zone": self._moments and self._moments.stated_zone}
+        return fields | {"zone": (self._moments.dialect if self._moments else self.request.dialect).timezone}
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -80,7 +80,11 @@ class TimeColumns:
         if self._moments is None:
             request = self.request
             # A zone also changes how later times with none are read, so a log takes one late only if it must.
-            takes_zone = not request.experts or request.log.assumes_timing or request.log.by_calendar
+            takes_zone = (
+                not request.experts
+                or request.log.settings.assumes_timing
+                or bool(request.log.settings.calendar)
+            )
             self._moments = MomentReader(
                 request.dialect, *parts[0], learns=not request.is_feed, takes_zone=takes_zone
             )
@@ -88,10 +92,10 @@ class TimeColumns:
         for part, faults in zip(parts, moments.faults, strict=False):
             self._faults.note(*part, faults)
         first, second = moments.first, moments.second
-        if first is second:
+        if not (abs(first - second) > 0).any():
             return {ROLE_FIELDS[role]: canonical(np.ascontiguousarray(first))}
         if role == "time":
-            return {"times": canonical(first), "second_times": second}
+            return {"times": canonical(first), "second_times": np.where(first == second, ABSENT, second)}
         # Around a change of the clock, these are the readings under which nothing is learned too soon.
         return {role: canonical((np.minimum if role == "issued" else np.maximum)(first, second))}
 
@@ -131,15 +135,15 @@ class TimeColumns:
 
     def _note_unplaced_days(self, cells: Cells, fields: dict[str, Any]) -> None:
         """An offset does not say when the clock changes, so it cannot show where each local day ends."""
-        log, moments, parts = self.request.log, self._moments, cells.parts("time")
+        log, moments, parts = self.request.log.settings, self._moments, cells.parts("time")
         if not (parts and moments and (cells.values or cells.parts("value"))) or moments.dialect.timezone:
             return
         if known := cells.parts("known"):
             goes_by_days = bool(are_bare_dates(known[0][1][:1]).all())
         else:
-            goes_by_days = log.by_calendar or (log.assumes_timing and "issued" not in fields)
+            goes_by_days = bool(log.calendar) or (log.assumes_timing and "issued" not in fields)
         needs_zone = goes_by_days and moments.has_offsets([column for _, column in parts])
-        if needs_zone and (log.by_calendar or (np.diff(np.unique(fields["times"])) < 23 * HOUR).any()):
+        if needs_zone and (log.calendar or (np.diff(np.unique(fields["times"])) < 23 * HOUR).any()):
             self._faults.note(*parts[0], {int(np.isnan(fields["times"]).argmin()): _UNPLACED_DAY})
 
 

@@ -116,14 +116,8 @@ class Reading:
         }
 
     def of_the_log(self, policy: Policy) -> LogFacts:
-        settings = self._writer.log.settings
-        goes_by_clock = settings.calendar or settings.delay_microseconds or settings.assumes_timing
         return LogFacts(
-            by_time=bool(goes_by_clock) and settings.format > 1 and not policy.arrival_order,
-            by_calendar=bool(settings.calendar),
-            assumes_timing=settings.assumes_timing,
-            delay_microseconds=settings.delay_microseconds,
-            holds_issues=settings.format > 1,
+            settings=self._writer.log.settings,
             keeps_order=policy.arrival_order,
             streams=self._writer.store.streams,
             series_of=self._series,

@@ -63,3 +63,21 @@ def test_an_outcome_is_not_learned_while_its_period_runs(step):
 def test_each_fold_is_decided_at_once():
     table = walk(pd.date_range("2024-01-03", periods=19), fold=np.repeat([0, 1, 2], [6, 9, 4]))
     assert [first_to_learn(table, row) for row in (0, 5, 6, 14)] == [6, 6, 15, 15]
+
+
+@pytest.mark.parametrize("batch_rows", [65_536, 7])
+@pytest.mark.parametrize(
+    ("step", "length"), [("MS", {"months": 1}), ("QS", {"months": 3}), ("W-MON", {"days": 7})]
+)
+def test_each_series_has_its_own_period(load, monkeypatch, batch_rows, step, length):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", batch_rows)
+    slow, daily = pd.date_range("2024-01-01", periods=4, freq=step), pd.date_range("2024-02-02", periods=40)
+    table = pd.concat([walk(slow, series="slow"), walk(daily, series="daily")])
+    table = table.assign(issued=table.date - pd.Timedelta(hours=1))
+    records = pd.DataFrame(load(table, delay=None, columns="a,b").records)
+    known = pd.to_datetime(records.known).dt.tz_localize(None)
+    assert (known[records.series == "daily"] == daily + pd.Timedelta(days=1)).all()
+    # A first time alone in its batch shows no step.
+    assert (
+        (known[records.series == "slow"] == slow + pd.DateOffset(**length)).iloc[int(batch_rows < 9) :].all()
+    )

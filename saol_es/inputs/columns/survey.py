@@ -168,7 +168,12 @@ class Survey:
         rows, request = self.rows, self.request
         is_waived = any(as_word(name) in request.usual_names("issued") for name in request.ignored())
         is_said = rows.issued is not None or rows.known is not None or rows.folds is not None
-        if rows.times is None or is_said or is_waived or not (rows.names and request.log.assumes_timing):
+        if (
+            rows.times is None
+            or is_said
+            or is_waived
+            or not (rows.names and request.log.settings.assumes_timing)
+        ):
             return None
         if horizons := [name for name in rows.roles.subject if is_horizon(name)]:
             return f"{quoted(horizons[0])} holds horizons"

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.inputs.values.zones import candidates
-from saol_es.model.events import ABSENT, Floats
+from saol_es.model.events import ABSENT, Bools, Floats, Ints
 from saol_es.model.times import DAY, MINUTE, SECOND, SECONDS_PER_UNIT, to_datetime
 
 Dates = NDArray[Any]
+_MONTH = 30.44 * DAY
 
 
 def _on_the_clock(times: Floats, zone: tzinfo) -> Floats:
@@ -83,23 +85,56 @@ def steps_before(times: Floats, others: Floats, zone: tzinfo) -> list[float]:
     return list(_from_the_clock(starts, zone))
 
 
+def step_before(time: float, known: Floats, zone: tzinfo) -> float:
+    """The time before a lone one, by the least step among some rising times: of months, days or the clock."""
+    at = int(np.diff(known).argmin())
+    start, end, times = known[at], known[at + 1 : at + 2], np.array([time])
+    stepped = times - (end - start)
+    for unit, length in (("d", DAY), ("mo", _MONTH)):
+        count = -np.rint((end - start) / length)
+        stepped = shifted(times, count, unit, zone) if shifted(end, count, unit, zone) == start else stepped
+    # A weekend makes the step of business days look longer than it is.
+    return float(known[known < time].max(initial=stepped[0]))
+
+
 def _even_step(points: NDArray[Any]) -> int:
     steps = np.diff(points).astype(np.int64)
     return int(steps[0]) if (steps == steps[0]).all() else 0
 
 
-def period_ends(times: Floats, others: Floats, zone: tzinfo, *, are_last_days: bool) -> Floats:
-    """When the period that each time stands for is over. The spacing of these and the `others` shows it."""
-    distinct = np.unique(np.append(times, others))
-    distinct = distinct[~np.isnan(distinct)]
-    clock = _on_the_clock(distinct, zone)
+def distinct_times(series: Ints, times: Floats) -> tuple[Ints, Floats, Ints]:
+    """The pairs of a series and a time that occur, in order; and each row's pair, or -1 if it has no time."""
+    timed, pairs = np.flatnonzero(~np.isnan(times)), np.full(len(times), -1)
+    pairs[timed], count = joint_ranks([series[timed], times[timed]], len(timed))
+    firsts = timed[first_rows(pairs[timed], count)]
+    return series[firsts], times[firsts], pairs
+
+
+def period_ends(series: Ints, times: Floats, zone: tzinfo, *, are_last_days: bool) -> Floats:
+    """When the period that each time stands for is over, by the spacing of its own series' times.
+
+    Beside other series, a lone first of a month is taken for a month.
+    """
+    series, times, pairs = distinct_times(series, times)
+    begins = np.diff(series, prepend=series[:1] - 1) != 0
+    starts, own = np.flatnonzero(begins), np.cumsum(begins) - 1
+
+    def step(points: NDArray[Any]) -> Ints:
+        """The longest that divides all the gaps within each one's series, or 0 if that has none."""
+        return np.asarray(np.gcd.reduceat(np.diff(points.astype(np.int64), prepend=0) * ~begins, starts)[own])
+
+    def throughout(holds: Bools) -> Bools:
+        return np.asarray(np.logical_and.reduceat(holds, starts)[own])
+
+    clock, gap = _on_the_clock(times, zone), step(times)
+    is_timed = np.where(gap, step(clock % DAY), clock % DAY) > 0
+    by_clock = times + np.where(gap >= MINUTE, np.minimum(gap, DAY), ABSENT)
+    if is_timed.all():
+        return np.append(by_clock, ABSENT)[pairs]
     dates = _dates(clock)
-    if not len(clock) or (np.ptp(clock % DAY) > 0 or (len(clock) == 1 and clock[0] % DAY)):
-        step = np.gcd.reduce(np.diff(distinct).astype(np.int64))
-        return times + (min(step, DAY) if step >= MINUTE else ABSENT)
-    if are_last_days or len(dates) == 1 or (dates == _last_days(_months(dates))).all():
-        return shifted(times, 1, "d", zone)
-    if (dates == _months(dates)).all():
-        return shifted(times, min(np.gcd.reduce(np.diff(_months(dates)).astype(np.int64)), 12), "mo", zone)
-    is_weekly = not (np.diff(dates).astype(np.int64) % 7).any()
-    return shifted(times, 1, "w" if is_weekly else "d", zone)
+    months = _months(dates)
+    is_day = are_last_days | throughout(dates == _last_days(months)) | ((gap == 0) & (len(starts) == 1))
+    rest_of_months = ((months + np.clip(step(months), 1, 12)).astype(dates.dtype) - dates).astype(np.int64)
+    is_weekly = (gap > 0) & (step(dates) % 7 == 0)
+    days = np.select([is_day, throughout(dates == months), is_weekly], [1, rest_of_months, 7], 1)
+    return np.append(np.where(is_timed, by_clock, _from_the_clock(clock + days * DAY, zone)), ABSENT)[pairs]

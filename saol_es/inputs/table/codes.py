@@ -1,7 +1,6 @@
-"""Numbers for texts that hold across batches, and rows joined and compared by them."""
+"""Numbers for texts that hold across batches, and batches joined into one."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ import pyarrow as pa
 from attrs import evolve
 
 from saol_es.inputs.faults import quoted
-from saol_es.inputs.request import Request
-from saol_es.inputs.rows import PER_ROW, ROLE_FIELDS, TIME_ROLES, Rows, is_there, taken_from
-from saol_es.inputs.values.arrays import codes_of, decoded
+from saol_es.inputs.rows import PER_ROW, ROLE_FIELDS, Rows, is_there, taken_from
+from saol_es.inputs.values.arrays import codes_of
+from saol_es.inputs.values.ranks import first_rows
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.options import Option
 from saol_es.model.times import to_text
-from saol_es.model.zones import parse_zone
 
 SAME_ROUND = (
     *("Correct one, or name what tells them apart with ", Option("series"), ", ", Option("issued"), " or "),
@@ -24,15 +22,11 @@ SAME_ROUND = (
 )
 
 
-class Codes:
-    """Gives each text the next number when it first comes. A missing text counts as the empty one."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Any, int] = {}
+class Codes(dict[Any, int]):
+    """Gives each key the next number when it first comes. A missing text counts as the empty one."""
 
     def of(self, keys: Iterable[Hashable]) -> Ints:
-        numbers = self.numbers
-        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+        return np.array([self.setdefault(key, len(self)) for key in keys], np.int64)
 
     def of_column(self, column: pa.Array | None, size: int) -> Ints:
         if column is None:
@@ -41,26 +35,10 @@ class Codes:
         return self.of([*distinct.to_pylist(), *[""] * bool(column.null_count)])[codes]
 
 
-def moments(rows: Rows) -> Floats:
-    """When each round was issued, which is at its time if nothing else is said."""
-    times = np.full(len(rows), ABSENT) if rows.times is None else rows.times
-    if rows.issued is None:
-        return times
-    is_unsaid = np.isnan(rows.issued)
-    return np.where(is_unsaid, times, rows.issued) if is_unsaid.any() else rows.issued
-
-
-def zone_of(rows: Rows, request: Request) -> tzinfo:
-    return parse_zone(rows.zone or request.dialect.timezone)
-
-
 def joint_codes(batches: Sequence[Rows], field: str) -> Floats:
     """A field of several batches as numbers, which for text only tell equal from unequal."""
-    codes, parts = Codes(), []
-    for rows in batches:
-        column = getattr(rows, field)
-        parts.append(column if isinstance(column, np.ndarray) else codes.of_column(column, len(rows)))
-    return np.concatenate(parts, dtype=np.float64)
+    codes = Codes()
+    return np.concatenate([codes.of_column(getattr(rows, field), len(rows)) for rows in batches], dtype=float)
 
 
 def concatenated(batches: list[Rows]) -> Rows:
@@ -73,7 +51,11 @@ def concatenated(batches: list[Rows]) -> Rows:
     examples = {
         name: part for rows in batches for name in PER_ROW if (part := getattr(rows, name)) is not None
     }
-    texts = {name: _texts(batches, name) for name, part in examples.items() if isinstance(part, pa.Array)}
+    texts = {
+        name: pa.concat_arrays([getattr(rows, name) or pa.nulls(len(rows), part.type) for rows in batches])
+        for name, part in examples.items()
+        if isinstance(part, pa.Array)
+    }
     # Laid out by rows, whatever the parts are, since rows are what is taken from them.
     numbers: dict[str, Any] = {
         name: np.empty((stop, *part.shape[1:]), part.dtype)
@@ -89,25 +71,16 @@ def concatenated(batches: list[Rows]) -> Rows:
     return evolve(last, **texts, **numbers, categories=categories)
 
 
-def _texts(batches: list[Rows], name: str) -> pa.Array:
-    parts = ((getattr(rows, name), len(rows)) for rows in batches)
-    return pa.concat_arrays(
-        [pa.nulls(size, pa.string()) if part is None else decoded(part) for part, size in parts]
-    )
-
-
-def _first_rows(groups: Ints, count: int, rows: Ints) -> Ints:
-    """The first of these rows that is in each group, or -1."""
-    firsts = np.full(count, -1)
-    firsts[groups[rows[::-1]]] = rows[::-1]
-    return firsts
+def split_like(batches: Sequence[Rows], column: Floats) -> Iterable[tuple[Rows, Floats]]:
+    """Each batch, with its part of a column that runs through them all."""
+    return zip(batches, np.split(column, np.cumsum(list(map(len, batches)))[:-1]), strict=True)
 
 
 def one_for_each(rows: Rows, groups: Ints, count: int) -> Rows:
     """A row for each group. Its rows must agree on the outcome and the like, wherever they give one."""
-    firsts = np.empty(count, np.int64)
-    firsts[groups[::-1]] = np.arange(len(rows) - 1, -1, -1)
-    merged, filled = rows.take(firsts), {}
+    if count == len(rows) and (groups[1:] > groups[:-1]).all():
+        return rows
+    firsts, filled = first_rows(groups, count), {}
     for role in ("outcome", "known", "decision", "propensity"):
         if (column := getattr(rows, ROLE_FIELDS[role])) is None:
             continue
@@ -115,20 +88,14 @@ def one_for_each(rows: Rows, groups: Ints, count: int) -> Rows:
         if (keys == keys[firsts][groups]).all():
             continue
         given = np.flatnonzero(is_there(column))
-        givers = _first_rows(groups, count, given)
-        if len(others := given[keys[given] != keys[givers[groups[given]]]]):
-            pair = [int(givers[groups[others[0]]]), int(others[0])]
-            shown = [_shown(column[row], role) for row in pair]
+        givers = np.append(given, -1)[first_rows(groups[given], count)]
+        for other in given[keys[given] != keys[givers[groups[given]]]][:1]:
+            giver, show = givers[groups[other]], to_text if role == "known" else quoted
             raise InputError(
-                f"{shown[1]} differs from {shown[0]} in {rows.place(pair[0])}, which is the same round. ",
+                f"{show(column[other])} differs from {show(column[giver])} in {rows.place(giver)}, which is "
+                "the same round. ",
                 *SAME_ROUND,
-                place=rows.place(pair[1], getattr(rows.roles, role)),
+                place=rows.place(other, getattr(rows.roles, role)),
             )
         filled[ROLE_FIELDS[role]] = taken_from(column, np.where(givers < 0, firsts, givers))
-    return evolve(merged, **filled)
-
-
-def _shown(cell: Any, role: str) -> str:
-    if isinstance(cell, pa.Scalar):
-        return quoted(cell.as_py())
-    return to_text(cell) if role in TIME_ROLES else quoted(float(cell))
+    return evolve(rows.take(firsts), **filled)

@@ -1,11 +1,10 @@
 """Forecasts one by one, as a long table has them, and laying them out with a column for each expert."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from attrs import evolve
-from numpy.typing import NDArray
 
 from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.columns.layouts import POINT
@@ -13,7 +12,7 @@ from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.inputs.table.codes import SAME_ROUND, Codes
-from saol_es.inputs.values.arrays import codes_of, from_numpy, view
+from saol_es.inputs.values.arrays import codes_of, from_numpy
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.limits import MAX_COLUMNS
@@ -24,127 +23,90 @@ _MOST_LEVELS = 1_000
 _FEW_EXPERTS = 64
 
 
-class Forecasts(NamedTuple):
-    rounds: NDArray[Any]
-    experts: NDArray[np.int16]
-    levels: NDArray[np.int16]
-    values: Floats
-    origins: Ints
-
-    @classmethod
-    def concatenated(cls, parts: Sequence[Self]) -> Self:
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def take(self, chosen: Any) -> Self:
-        return type(self)(*(column[chosen] for column in self))
-
-
-class Panel:
-    """The experts and the levels that have been seen, by whose numbers forecasts are filed."""
+class Forecasts:
+    """Holds forecasts under the numbers of their rounds, experts and levels, until they are laid out."""
 
     def __init__(self) -> None:
-        self._experts, self._levels = Codes(), Codes()
-        self._levels.of([POINT])
+        self._experts, self._levels = Codes(), Codes({POINT: 0})
         # "ETS" and "ets" are one expert, under whichever sorts first.
         self._spellings: dict[int, str] = {}
+        # In parts: each forecast's round, expert, level, value and origin.
+        self.held: list[tuple[Any, ...]] = []
 
-    def listed(self, rows: Rows, rounds: Ints, origins: Ints) -> Forecasts:
-        """The forecasts in some rows, each of which belongs to that round and came from that origin."""
-        cube = rows.values[:, :, None]
-        if rows.quantiles is not None:
-            cube = np.concatenate([cube, rows.quantiles], axis=2)
+    def take_from(self, rows: Rows, rounds: Ints) -> Rows:
+        """Hold the forecasts of some rows, each of which belongs to that round. Return what is left."""
+        cube = rows.values[:, :, None] if rows.quantiles is None else np.dstack([rows.values, rows.quantiles])
         is_given = ~np.isnan(cube)
         # A long table mostly has just one forecast in each row.
-        found: Any = (
-            (slice(None), 0, 0) if cube.shape[1:] == (1, 1) and is_given.all() else np.nonzero(is_given)
-        )
-        row, column, level = found
-        values = cube[found]
-        levels = np.broadcast_to(self._level_numbers([POINT, *rows.levels], rows)[level], len(values))
+        is_plain = rows.models is not None and cube.shape[1:] == (1, 1) and is_given.all()
+        row, column, level = (slice(None), 0, 0) if is_plain else np.nonzero(is_given)
+        names, values = list(rows.names), cube[row, column, level]
+        levels = self._levels.of([POINT, *rows.levels])[level]
         if rows.row_levels is not None:
-            codes, distinct = codes_of(from_numpy(np.fmax(rows.row_levels, POINT)))
-            own = self._level_numbers(view(distinct, np.float64).tolist(), rows)[codes[row]]
-            levels = np.where(levels, levels, own)
-        if rows.models is None:
-            experts = np.broadcast_to(self._expert_numbers(rows.names, rows)[column], len(values))
-        else:
-            codes, names = codes_of(rows.models)
-            experts = self._expert_numbers(names.to_pylist(), rows)[codes[row]]
-        return Forecasts(rounds.astype(np.int32)[row], experts, levels, values, origins[row])
-
-    def _expert_numbers(self, names: Sequence[str], rows: Rows) -> NDArray[np.int16]:
-        numbers = self._experts.of(map(folded, names))
-        for number, name in zip(numbers.tolist(), names, strict=True):
-            self._spellings[number] = min(name, self._spellings.get(number, name))
-        if len(self._experts.numbers) > MAX_COLUMNS:
+            own = self._levels.of_column(from_numpy(np.fmax(rows.row_levels, POINT)), len(rows))
+            levels = np.where(levels, levels, own[row])
+        if rows.models is not None:
+            codes, models = codes_of(rows.models)
+            names, column = models.to_pylist(), codes[row]
+        experts = self._experts.of(map(folded, names))
+        for expert, name in zip(experts.tolist(), names, strict=True):
+            self._spellings[expert] = min(name, self._spellings.get(expert, name))
+        if len(self._experts) > MAX_COLUMNS or len(self._levels) > 1 + _MOST_LEVELS:
             raise InputError(
-                f"{rows.source} has more models than the limit of {MAX_COLUMNS:,}. Check ",
-                Option("model"),
-                ".",
+                f"it has more than the limit of {MAX_COLUMNS:,} models or {_MOST_LEVELS:,} levels. Check ",
+                *(Option("model"), " and ", Option("level"), "."),
+                place=rows.source,
             )
-        return numbers.astype(np.int16)
+        numbers = np.broadcast_arrays(experts.astype(np.int16)[column], levels.astype(np.int16))
+        self.held.append((rounds.astype(np.int32)[row], *numbers, values, rows.origins[row]))  # type: ignore[index]
+        return rows.keys()
 
-    def _level_numbers(self, levels: Sequence[float], rows: Rows) -> NDArray[np.int16]:
-        numbers = self._levels.of(levels)
-        if len(self._levels.numbers) > 1 + _MOST_LEVELS:
-            raise InputError(
-                f"{rows.source} has more levels than the limit of {_MOST_LEVELS:,}. Check ",
-                Option("level"),
-                ".",
-            )
-        return numbers.astype(np.int16)
-
-    def laid_out(self, rounds: Rows, forecasts: Forecasts) -> Iterator[Rows]:
-        """The rounds in batches, with their forecasts. Two that clash are both rejected."""
-        size = batch_rows(len(self._experts.numbers) * len(self._levels.numbers))
-        count = -(-len(rounds) // size)
+    def laid_out(self, table: Rows, places: Ints) -> Iterator[Rows]:
+        """The table in batches, with the forecasts that were held. `places` has its row for each round."""
+        rounds, *rest = map(np.concatenate, zip(*self.held, strict=True))
+        rounds, self.held = places.astype(np.int32)[rounds], []
+        size = batch_rows(len(self._experts) * len(self._levels))
         # A stable sort of small integers is a radix sort.
-        batches = (forecasts.rounds // size).astype(np.min_scalar_type(count))
+        batches = (rounds // size).astype(np.min_scalar_type(len(table) // size))
         order = None if (batches[1:] >= batches[:-1]).all() else np.argsort(batches, kind="stable")
-        cuts = [0, *np.cumsum(np.bincount(batches, minlength=count)).tolist()]
-        for batch in range(count):
+        cuts = np.cumsum([0, *np.bincount(batches, minlength=len(table) // size + 1)])
+        for batch, start in enumerate(range(0, len(table), size)):
             span = slice(cuts[batch], cuts[batch + 1])
-            own = forecasts.take(span if order is None else order[span])
-            start = batch * size
-            rows = rounds.take(np.arange(start, min(start + size, len(rounds))))
-            yield self._batch(rows, own._replace(rounds=own.rounds.astype(np.int64) - start))
+            own = [column[span if order is None else order[span]] for column in (rounds, *rest)]
+            rows = table.take(np.arange(start, min(start + size, len(table))))
+            yield self._batch(rows, own[0].astype(np.int64) - start, *own[1:])
 
-    def _batch(self, rows: Rows, forecasts: Forecasts) -> Rows:
-        names, levels = list(self._spellings.values()), list(self._levels.numbers)
+    def _batch(
+        self, rows: Rows, at: Ints, experts: Ints, levels: Ints, values: Floats, origins: Ints
+    ) -> Rows:
+        """Two forecasts that clash are both left out, and one is rejected."""
+        names, all_levels = list(self._spellings.values()), list(self._levels)
         is_shown = np.full(len(names), len(names) <= _FEW_EXPERTS)
-        is_shown[forecasts.experts if len(forecasts.values) else slice(1)] = True
+        is_shown[experts if len(values) else slice(1)] = True
         shown = sorted(np.flatnonzero(is_shown).tolist(), key=names.__getitem__)
         columns = np.zeros(len(names), np.int64)
         columns[shown] = np.arange(len(shown))
-        places = forecasts.rounds * len(shown) + columns[forecasts.experts]
-        if len(levels) > 1:
-            places = places * len(levels) + np.argsort(np.argsort(levels))[forecasts.levels]
-        cells = np.full(len(rows) * len(shown) * len(levels), ABSENT)
-        cells[places] = forecasts.values
-        rejects = []
-        if len(clashing := np.flatnonzero(cells[places] != forecasts.values)):
-            kept = np.empty(len(cells), np.int64)
+        places = at * len(shown) + columns[experts]
+        if len(all_levels) > 1:
+            places = places * len(all_levels) + np.argsort(np.argsort(all_levels))[levels]
+        cube = np.full((len(rows), len(shown), len(all_levels)), ABSENT)
+        cells, rejects = cube.reshape(-1), []
+        cells[places] = values
+        if len(clashes := np.flatnonzero(cells[places] != values)):
+            kept, given = np.empty(len(cells), np.int64), evolve(rows, origins=origins)
             kept[places] = np.arange(len(places))
-            rejects = [self._clash(rows, forecasts.take([at, kept[places[at]]]), names) for at in clashing]
-            cells[places[clashing]] = ABSENT
-        cube = cells.reshape(len(rows), len(shown), len(levels))
+            for one, other in zip(clashes, kept[places[clashes]], strict=True):
+                cause = (
+                    f"{quoted(names[experts[one]])} forecasts {values[other]}, but {values[one]} in "
+                    f"{given.place(one)}, which is the same round. "
+                )
+                rejects.append(Reject(given.line(other), (cause, *SAME_ROUND), place=given.place(other)))
+            cells[places[clashes]] = ABSENT
         return evolve(
             rows,
             names=tuple(names[expert] for expert in shown),
             values=cube[:, :, 0],
-            levels=tuple(sorted(levels[1:])),
-            quantiles=cube[:, :, 1:] if len(levels) > 1 else None,
+            levels=tuple(sorted(all_levels[1:])),
+            quantiles=cube[:, :, 1:] if len(all_levels) > 1 else None,
             rejects=tuple(rejects),
-        )
-
-    def _clash(self, rows: Rows, pair: Forecasts, names: Sequence[str]) -> Reject:
-        both = evolve(rows, origins=pair.origins)
-        return Reject(
-            both.line(1),
-            (
-                f"{quoted(names[pair.experts[0]])} forecasts {float(pair.values[1])!r}, but "
-                f"{float(pair.values[0])!r} in {both.place(0)}, which is the same round. ",
-                *SAME_ROUND,
-            ),
-            place=both.place(1),
         )

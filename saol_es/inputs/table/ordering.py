@@ -5,46 +5,100 @@ those are in order it streams, and otherwise it is sorted in memory.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
-from attrs import evolve
 
 from saol_es.inputs.rows import Rows, is_there
 from saol_es.inputs.source import Source, rows_of
-from saol_es.inputs.table.codes import Codes, moments
+from saol_es.inputs.table.codes import Codes
 from saol_es.inputs.table.sorting import Sorter
 from saol_es.model.errors import InputError
+from saol_es.model.events import Bools, Floats, Ints
 
 # In numbers held: how much is read before a source counts as long, and how much of one is sorted at a time.
-_LOOK_AHEAD = 1 << 21
-_STEP = 1 << 22
+_LOOK_AHEAD, _STEP = 1 << 21, 1 << 22
 
 
-class _Order:
-    """Watches whether the rows of each stream come in order of issue."""
+class _Latest:
+    """The latest issue that each stream has had."""
 
     def __init__(self) -> None:
-        self._streams, self._latest = Codes(), np.zeros(0)
+        self._streams, self._issues = Codes(), np.zeros(0)
 
-    def first_late_row(self, rows: Rows) -> int | None:
-        if not len(rows):
-            return None
-        streams, issues = self._streams.of_column(rows.streams, len(rows)), moments(rows)
-        issues = np.fmin(issues, np.inf)  # A row with no time goes last.
-        if (more := len(self._streams.numbers) - len(self._latest)) > 0:
-            self._latest = np.append(self._latest, np.full(more + len(self._latest), -np.inf))
-        order = None
-        if (streams[1:] < streams[:-1]).any():
-            order = np.argsort(streams.astype(np.min_scalar_type(streams.max())), kind="stable")
-            streams, issues = streams[order], issues[order]
-        starts = np.flatnonzero(np.diff(streams, prepend=-1))
-        before = np.roll(issues, 1)
-        before[starts] = self._latest[streams[starts]]
-        self._latest[streams[starts]] = issues[np.append(starts[1:], len(rows)) - 1]
-        late = np.flatnonzero(issues < before)
-        return None if not len(late) else int((late if order is None else order[late]).min())
+    def _keys(self, rows: Rows) -> tuple[Ints, Floats]:
+        """A row with no time goes last."""
+        return self._streams.of_column(rows.streams, len(rows)), np.fmin(rows.moments, np.inf)
+
+    def advance(self, rows: Rows) -> Ints:
+        """Take note of more rows, and return any that were issued before the previous row of their stream."""
+        streams, issues = self._keys(rows)
+        self._issues = np.append(self._issues, np.full(len(self._streams) - len(self._issues), -np.inf))
+        order = np.argsort(streams.astype(np.min_scalar_type(len(self._streams))), kind="stable")
+        streams, issues = streams[order], issues[order]
+        before = np.where(np.diff(streams, prepend=-1), self._issues[streams], np.roll(issues, 1))
+        self._issues[streams] = issues
+        return order[issues < before]
+
+    def has_passed(self, rows: Rows) -> Bools:
+        streams, issues = self._keys(rows)
+        return issues < self._issues[streams]
+
+
+def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[Rows]:
+    """The rounds of sources which, unless they `are_alike`, may each hold some experts of the same rounds."""
+    batches, log = rows_of(sources), sources[0].request.log
+    for first in batches:
+        if len(first):
+            break
+        yield from [first] if first.models is None else first.remarks()
+    else:
+        return
+    batches, has_times = chain([first], batches), first.times is not None
+    # Rounds have an order of their own, whatever the timing, if rows must be gathered or have issue times.
+    has_keys = has_times or first.ids is not None
+    must_gather = first.models is not None or first.issued is not None or (has_keys and not are_alike)
+    goes_by_time = has_times and (log.by_time or first.known is not None)
+    # A pipe of records, or of rows with only times, may be a feed that never ends.
+    may_not_end = sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
+    # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
+    is_panel = first.series is not None and has_times and not log.keeps_order
+    if (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:
+        batches = _ordered(batches, sources, must_gather=must_gather or is_panel)
+    yield from batches
+
+
+def _ordered(batches: Iterator[Rows], sources: Sequence[Source], *, must_gather: bool) -> Iterator[Rows]:
+    held = _some(batches, _LOOK_AHEAD)
+    is_whole = _size(held) <= _LOOK_AHEAD
+    can_scan = not is_whole and all(source.can_be_read_again for source in sources)
+    latest, is_sorted, has_events = _Latest(), True, False
+    for rows in rows_of([source.asking(keys_only=True) for source in sources]) if can_scan else held:
+        is_sorted, has_events = is_sorted and not len(latest.advance(rows)), _tells_of_events(rows)
+        may_tell = rows.named is not None or rows.corrections is not None or rows.ids is not None
+        if has_events or not (is_sorted or (may_tell and rows.models is None)):
+            break
+    batches, latest = chain((held.pop(0) for _ in range(len(held))), batches), _Latest()
+    if has_events or (is_sorted and not must_gather and (is_whole or can_scan)):
+        return batches
+    if is_whole or not is_sorted:
+        return Sorter().sorted(batches, 1.0)
+    return _in_steps(_checked(batches, latest), latest) if must_gather else _checked(batches, latest)
+
+
+def _size(batches: Iterable[Rows]) -> int:
+    """About how many numbers they hold."""
+    return sum(len(rows) * (4 + len(rows.names) * (1 + len(rows.levels))) for rows in batches)
+
+
+def _some(batches: Iterator[Rows], size: int) -> list[Rows]:
+    """The next batches, as far as one that takes them past that size."""
+    taken = []
+    for rows in batches:
+        taken.append(rows)
+        if (size := size - _size([rows])) < 0:
+            break
+    return taken
 
 
 def _tells_of_events(rows: Rows) -> bool:
@@ -55,106 +109,27 @@ def _tells_of_events(rows: Rows) -> bool:
         return True
     if rows.named is not None:
         return rows.outcomes is not None and bool((is_there(rows.outcomes) & ~rows.named.any(axis=1)).any())
-    return rows.ids is not None and rows.times is not None and bool(np.isnan(moments(rows)).any())
+    return rows.ids is not None and rows.times is not None and bool(np.isnan(rows.moments).any())
 
 
-def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[Rows]:
-    """The rounds of sources which, unless they `are_alike`, may each hold some experts of the same rounds."""
-    batches = rows_of(sources)
-    for first in batches:
-        if len(first):
-            batches = chain([first], batches)
-            break
-        yield first if first.models is None else first.remarks()
-    else:
-        return
-    # Rounds have an order of their own, whatever the timing, if rows must be gathered or have issue times.
-    has_keys = first.times is not None or first.ids is not None
-    must_gather = first.models is not None or first.issued is not None or (has_keys and not are_alike)
-    goes_by_time = first.times is not None and (sources[0].request.log.by_time or first.known is not None)
-    # A pipe of records, or of rows with only times, may be a feed that never ends.
-    may_not_end = sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
-    # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
-    is_panel = first.series is not None and first.times is not None and not sources[0].request.log.keeps_order
-    if (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:
-        batches = _ordered(batches, sources, must_gather or is_panel)
-    yield from batches
-
-
-def _ordered(batches: Iterator[Rows], sources: Sequence[Source], must_gather: bool) -> Iterator[Rows]:
-    held: list[Rows] = []
-    try:
-        is_whole = _look_ahead(held, batches)
-    except InputError:
-        # The rows before a fault can be taken only if no later row could belong among them.
-        if not must_gather and any(_survey(held, stops=False)):
-            yield from held
-        raise
-    is_timed = held[0].times is not None
-    can_scan = not is_whole and all(source.can_be_read_again for source in sources)
-    keys = rows_of([source.asking(keys_only=True) for source in sources]) if can_scan else held
-    is_sorted, has_events = _survey(keys, stops=must_gather)
-    batches = chain(_emptied(held), batches)
-    if is_sorted and not (is_whole or can_scan or has_events):
-        batches = _checked(batches)
-    if has_events or (is_sorted and not must_gather):
-        yield from batches
-    else:
-        yield from _sorted(batches, streams=is_sorted and is_timed and not is_whole)
-
-
-def _look_ahead(held: list[Rows], batches: Iterator[Rows]) -> bool:
-    """Hold some more batches, and return whether those were all."""
-    size = 0
+def _checked(batches: Iterable[Rows], latest: _Latest) -> Iterator[Rows]:
     for rows in batches:
-        held.append(rows)
-        if (size := size + len(rows) * (4 + len(rows.names) * (1 + len(rows.levels)))) > _LOOK_AHEAD:
-            return False
-    return True
-
-
-def _emptied(held: list[Rows]) -> Iterator[Rows]:
-    while held:
-        yield held.pop(0)
-
-
-def _survey(batches: Iterable[Rows], *, stops: bool) -> tuple[bool, bool]:
-    """Whether the rows are in order, and whether they tell of events. A fault of the source may end this."""
-    order, is_sorted = _Order(), True
-    with suppress(*() if stops else (InputError,)):
-        for rows in batches:
-            if _tells_of_events(rows):
-                return is_sorted, True
-            is_sorted = is_sorted and order.first_late_row(rows) is None
-            may_tell = rows.named is not None or rows.corrections is not None or rows.ids is not None
-            if not is_sorted and (rows.models is not None or not may_tell):
-                break
-    return is_sorted, False
-
-
-def _checked(batches: Iterable[Rows]) -> Iterator[Rows]:
-    order = _Order()
-    for rows in batches:
-        if (late := order.first_late_row(rows)) is not None:
+        if len(late := latest.advance(rows)):
             raise InputError(
-                f"{rows.place(late)} was issued before rows that came earlier, and this source can be "
+                f"{rows.place(late.min())} was issued before rows that came earlier, and this source can be "
                 "read only once. Sort it by time of issue, or give it as a file or a frame, to a new log."
             )
         yield rows
 
 
-def _sorted(batches: Iterable[Rows], *, streams: bool) -> Iterator[Rows]:
-    """A source that `streams` is in order of issue already, so its earlier issues can be given out."""
-    sorter, step, progress = Sorter(), _STEP, 0.0
-    for rows in batches:
-        # Rejects go ahead of the rounds, since a round must not be committed with a forecast left out.
-        if rows.rejects or rows.skipped or rows.notices:
-            yield rows.remarks()
-        if len(rows):
-            sorter.add(rows)
-        if streams and sorter.size > step:
-            progress = rows.progress or 0.0
-            yield from (evolve(ready, progress=rows.progress) for ready in sorter.release(is_complete=False))
-            step = max(_STEP, 2 * sorter.size)
-    for ready in sorter.release(is_complete=True):
-        yield evolve(ready, progress=progress + (1 - progress) * (ready.progress or 0))
+def _in_steps(batches: Iterator[Rows], latest: _Latest) -> Iterator[Rows]:
+    """Sort a source that is in order of issue. Only each stream's latest issue may still get more rows."""
+    sorter, held = Sorter(), list[Rows]()
+    while more := _some(batches, max(_STEP, _size(held))):
+        yield from (remarks for rows in more for remarks in rows.remarks())
+        parts = [(rows.without_remarks(), latest.has_passed(rows)) for rows in held + more]
+        held = [rows.where(~is_ready) for rows, is_ready in parts if not is_ready.all()]
+        yield from sorter.sorted(
+            (rows.where(ready) for rows, ready in parts), (more[-1].progress or 0) * 0.99
+        )
+    yield from sorter.sorted(held, 1.0)

@@ -1,11 +1,11 @@
 """Outcomes in files of their own, joined to forecasts by stream and series, and by id or else by time.
 
-A row's *subject* is the name of its stream, a NUL, and the name of its series.
+A row's *subject* is the names of its stream and its series. Subjects that have the same outcomes are a *group*.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,211 +18,173 @@ from saol_es.inputs.columns.layouts import HUB_VERSION
 from saol_es.inputs.columns.times import HORIZON
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import as_word
-from saol_es.inputs.rows import LINE_BITS, SUBJECT_ROLES, Roles, Rows, is_there, taken_from
+from saol_es.inputs.rows import Roles, Rows, is_there, taken_from
 from saol_es.inputs.source import Source
 from saol_es.inputs.table.codes import Codes, concatenated, one_for_each
-from saol_es.inputs.values.arrays import coded, codes_of, decoded, from_numpy, from_texts, joined, to_floats
+from saol_es.inputs.values.arrays import coded, decoded, from_numpy, from_texts, to_floats
 from saol_es.inputs.values.keys import stream_parts
+from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Ints
 from saol_es.model.options import Option
 
+Subject = tuple[str, ...]
 # Subjects that differ only in these have the same outcomes.
 _SHARING = re.compile(f"{HORIZON}|scenario_id")
 
 
-class Outcomes:
-    """All the outcomes of some sources, in memory, for forecasts whose columns have the given roles."""
-
-    def __init__(self, sources: Sequence[Source], forecast_roles: Roles) -> None:
-        self._roles, self._request = forecast_roles, sources[0].request
-        kept = {role: getattr(forecast_roles, role) for role in (*SUBJECT_ROLES, "issued")}
-        stored = evolve(self._request.stored, **kept)
-        self._sources = [source.asking(stored=stored) for source in sources]
-        self._groups, self._ids = Codes(), Codes()
-        # By group of outcomes, what its forecasts' subjects have in the columns that the outcomes lack.
-        self._unmatched_parts: dict[str, list[str]] = {}
-        self._table: Rows | None = None
-        self._newest: Rows | None = None
-
-    def joined_to(self, forecasts: Iterable[Rows] | None) -> Iterator[Rows]:
-        """The sources' rejects, the outcomes for the log's rounds, and any forecasts with their outcomes."""
-        yield from self._load()
-        if (table := self._table) is None:
-            yield from forecasts or ()
-            return
-        log, role = self._request.log, "series" if self._roles.series else "stream"
-        subjects = dict.fromkeys(
-            f"{stream}\0{series}" for stream in log.streams() for series in log.series_of(stream) or [""]
+def joined_outcomes(
+    sources: Sequence[Source], roles: Roles, forecasts: Iterable[Rows] | None
+) -> Iterator[Rows]:
+    """The sources' rejects, their outcomes for the log's rounds, and any forecasts, which have those roles."""
+    request, held, places = sources[0].request, [], list[str]()
+    stored = evolve(request.stored, stream=roles.stream, series=roles.series, issued=roles.issued)
+    for rows in chain.from_iterable(source.asking(stored=stored).rows() for source in sources):
+        if rows.names:
+            raise InputError(f"{rows.source} holds outcomes, but also {listed(rows.names)}. Ingest it alone.")
+        rows = evolve(rows, only_settles=True, progress=None)
+        yield from rows.remarks()
+        if rows.outcomes is not None:
+            held.append(rows.traced(places).where(is_there(rows.outcomes)))
+    if not any(map(len, held)):
+        yield from forecasts or ()
+        return
+    outcomes, log = _Outcomes(concatenated(held), roles), request.log
+    logged = [(stream, series) for stream in log.streams() for series in log.series_of(stream) or [""]]
+    if (outcomes.groups_of(logged) < 0).all() and forecasts is None:
+        raise InputError(
+            f"the log has no {'series' if roles.series else 'stream'} for this outcome, nor for any other here. "
+            "Check that names are written as in the forecasts, which must come first.",
+            place=outcomes.table.place(0),
         )
-        if forecasts is None and (self._groups_of(list(subjects)) < 0).all():
-            raise InputError(
-                f"the log has no {role} for this outcome, nor for any other here. Check that names are "
-                "written as in the forecasts, which must come first.",
-                place=table.place(0),
+    yield from outcomes.for_subjects(outcomes.table)
+    yield from map(outcomes.filled, forecasts or ())
+    yield from outcomes.for_subjects(outcomes.newest) if outcomes.newest else ()
+    unjoined = outcomes.table.where(~outcomes.is_joined)
+    yield evolve(unjoined.take(unjoined.lines[:0]), unjoined=unjoined.origins)
+
+
+class _Outcomes:
+    """A table with one outcome for each key, in order of key. Of a hub's versions, it has the first."""
+
+    def __init__(self, table: Rows, roles: Roles) -> None:
+        self._roles, self._source, self._words = roles, table.source, _words(roles)
+        pairs = zip(_words(table.roles), self._words, strict=True)
+        self._own_words = [other if len(own) == len(other) == 1 else own for own, other in pairs]
+        if len(table.roles.subject) == len(roles.subject) == 1:
+            # Each side's one column names the same things, whichever role its name gave it.
+            names, self._own_words = table.streams or table.series, self._words
+            table = evolve(
+                table, streams=names if roles.stream else None, series=names if roles.series else None
             )
-        yield from self._for_subjects(table, subjects)
-        is_used = np.zeros(len(table), np.bool_)
-        for rows in forecasts or ():
-            if len(rows):
-                found = self._find(rows, subjects)
-                is_used[found[found >= 0]] = True
-                rows = self._filled(rows, table, found)
-            yield rows
-        if self._newest is not None:
-            yield from self._for_subjects(self._newest, subjects)
-        yield evolve(
-            table.remarks(), only_settles=True, unjoined=taken_from(table.origins, np.flatnonzero(~is_used))
-        )
+        self._by_id = table.ids is not None and bool(roles.id or not roles.time)
+        if not (self._by_id or (table.times is not None and (roles.time or roles.issued))):
+            raise InputError(
+                f"{table.source} holds outcomes, but shares no time or id with the forecasts. Name the "
+                "column that both have with ",
+                *(Option("time"), " or ", Option("id"), "."),
+            )
+        for row in np.flatnonzero(~is_there(table.ids if self._by_id else table.times))[:1]:
+            cause = f"this outcome has no {'id' if self._by_id else 'time'}. Add it, or remove the row."
+            raise InputError(cause, place=table.place(row))
+        self._groups, self._ids = Codes(), Codes()
+        # Of the forecasts' subjects so far: each one's group, and by group what they have in other columns.
+        self._subjects, self._other_parts = dict[Subject, int](), dict[Subject, object]()
+        codes, subjects = _subjects(table)
+        groups = self._groups.of([self._split(subject, self._own_words)[0] for subject in subjects])[codes]
+        keys = self._keys_of(table, groups)
+        ranks, count = joint_ranks([keys.real, keys.imag], len(keys))
+        self._keys, self.is_joined = keys[first_rows(ranks, count)], np.zeros(count, np.bool_)
+        table = evolve(table, times=None) if self._by_id else evolve(table, ids=None)
+        table, self.newest = evolve(table, streams=None, series=None), None
+        if table.known is not None and as_word(table.roles.known or "") == HUB_VERSION:
+            # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
+            table = evolve(table, corrections=np.ones(len(table), np.bool_))
+            self.table, self.newest = (_version(table, ranks, count, pick) for pick in (np.fmin, np.fmax))
+        else:
+            self.table = one_for_each(table, ranks, count)
 
-    def _for_subjects(self, table: Rows, subjects: Iterable[str]) -> Iterator[Rows]:
-        """The outcomes of each subject. Those of a stream's series come in order of time, then of name."""
-        names = sorted(subjects)
-        groups = self._groups_of(names)
-        starts, stops = (np.searchsorted(self._keys, (groups + end) * self._span) for end in (0, 1))
+    def _keys_of(self, rows: Rows, groups: Ints) -> Any:
+        """Pairs of a group and a time or id, as complex numbers, which numpy can search."""
+        within = self._ids.of_column(rows.ids, len(rows)) if self._by_id else rows.times
+        return groups + 1j * (ABSENT if within is None else within)
+
+    def _split(self, subject: Subject, words: list[list[str]]) -> tuple[Subject, dict[str, str]]:
+        """What a subject has in the columns that both sides have, and in each of the others."""
+        if self._own_words == self._words:
+            return subject, {}
+        parts: dict[str, str] = {}
+        for name, own in zip(subject, words, strict=True):
+            parts.update(zip(own, stream_parts(name) if len(own) > 1 else [name], strict=False))
+        shared = (word for word in chain(*self._words) if word in chain(*self._own_words))
+        return tuple(parts.pop(word, "") for word in shared), parts
+
+    def groups_of(self, subjects: list[Subject]) -> Ints:
+        """The group of each subject of forecasts, or -1."""
+        for subject in (subject for subject in subjects if subject not in self._subjects):
+            shared, others = self._split(subject, self._words)
+            lacking = others and {word: part for word, part in others.items() if not _SHARING.fullmatch(word)}
+            if lacking and self._other_parts.setdefault(shared, lacking) != lacking:
+                raise InputError(
+                    f"{self._source} has no column {listed(lacking)}, so it does not say which of the series "
+                    f"like {quoted('/'.join(filter(None, subject)))} its outcomes are for. Add that column to it."
+                )
+            self._subjects[subject] = self._groups.get(shared, -1)
+        return np.array(list(map(self._subjects.get, subjects)), np.int64)
+
+    def for_subjects(self, table: Rows) -> Iterator[Rows]:
+        """The outcomes of each subject so far. Those of a stream's series come by time, then by name."""
+        subjects = sorted(self._subjects)
+        starts, stops = (self._keys.real.searchsorted(self.groups_of(subjects) + end) for end in (0, 1))
         sizes = stops - starts
-        owners = np.repeat(np.arange(len(names)), sizes)
+        owners = np.repeat(np.arange(len(subjects)), sizes)
         rows = np.arange(len(owners)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        halves = pc.split_pattern(from_texts(names), "\0").flatten()
-        streams, series = (halves.take(from_numpy(np.arange(half, len(halves), 2))) for half in (0, 1))
+        streams, series = (from_texts([subject[at] for subject in subjects]) for at in (0, 1))
+        streams = streams.dictionary_encode()
         if self._roles.series:
-            order = np.lexsort([self._keys[rows] % self._span, codes_of(streams)[0][owners]])
+            order = np.lexsort([self._keys.imag[rows], to_floats(streams.indices)[owners]])
             owners, rows = owners[order], rows[order]
         for start in range(0, len(rows), batch_rows(1)):
             part = slice(start, start + batch_rows(1))
             yield evolve(
                 table.take(rows[part]),
-                lines=1 + np.arange(start, start + len(rows[part])),
-                streams=streams.take(from_numpy(owners[part])) if self._roles.stream else None,
+                lines=1 + start + np.arange(len(rows[part])),
+                streams=taken_from(streams, owners[part]) if self._roles.stream else None,
                 series=coded(owners[part], series) if self._roles.series else None,
-                only_settles=True,
             )
 
-    def _load(self) -> Iterator[Rows]:
-        batches, places = [], Codes()
-        for rows in (rows for source in self._sources for rows in source.rows()):
-            if rows.names:
+    def filled(self, rows: Rows) -> Rows:
+        """Forecasts with their outcomes."""
+        if not len(rows):
+            return rows
+        table, (codes, subjects) = self.table, _subjects(rows)
+        wanted = self._keys_of(rows, self.groups_of(subjects)[codes])
+        found = np.minimum(self._keys.searchsorted(wanted), len(table) - 1)
+        is_found = self._keys[found] == wanted
+        self.is_joined[found[is_found]] = True
+        if is_text := isinstance(table.outcomes, pa.Array):
+            outcomes = table.outcomes.take(from_numpy(found, is_found))  # type: ignore[union-attr]
+        else:
+            outcomes = np.where(is_found, taken_from(table.outcomes, found), ABSENT)
+        if (own := rows.outcomes) is not None:
+            differ = to_floats(pc.not_equal(own, outcomes)) if is_text else abs(own - outcomes)
+            for row in np.flatnonzero(differ > 0)[:1]:
                 raise InputError(
-                    f"{rows.source} holds outcomes, but also {listed(rows.names)}. Ingest it alone."
+                    f"the outcome differs from that in {table.place(found[row])}, which is the same round. "
+                    "Correct one of them.",
+                    place=rows.place(row, rows.roles.outcome),
                 )
-            if rows.rejects or rows.skipped or rows.notices:
-                yield evolve(rows.remarks(), only_settles=True)
-            if rows.outcomes is not None:
-                origins = rows.lines + (int(places.of([f"{rows.source}, {rows.unit}"])[0]) << LINE_BITS)
-                rows = evolve(
-                    rows, origins=origins, named=None, rejects=(), skipped=0, notices=(), progress=None
-                )
-                batches.append(rows.take(np.flatnonzero(is_there(rows.outcomes))))
-        if any(map(len, batches)):
-            self._index(evolve(concatenated(batches), sources=tuple(places.numbers)))
-
-    def _index(self, table: Rows) -> None:
-        self._words = theirs = _words(self._roles)
-        self._own_words = [
-            other if len(own) == len(other) == 1 else own
-            for own, other in zip(_words(table.roles), theirs, strict=True)
-        ]
-        if len(table.roles.subject) == len(self._roles.subject) == 1:
-            # Each side's one column names the same things, whichever role its name gave it.
-            names, self._own_words = table.series if table.streams is None else table.streams, theirs
-            table = evolve(table, streams=names if theirs[0] else None, series=names if theirs[1] else None)
-        self._shared = [word for word in chain(*theirs) if word in chain(*self._own_words)]
-        self._by_id = bool(table.ids is not None and (self._roles.id or not self._roles.time))
-        if not (self._by_id or (table.times is not None and (self._roles.time or self._roles.issued))):
-            raise InputError(
-                f"{table.source} holds outcomes, but shares no time or id with the forecasts. Name the "
-                "column that both have with ",
-                Option("time"),
-                " or ",
-                Option("id"),
-                ".",
+            outcomes = pc.coalesce(outcomes, own) if is_text else np.fmax(outcomes, own)
+        known = rows.known
+        if table.known is not None:
+            known = np.fmax(
+                np.where(is_found, table.known[found], ABSENT), ABSENT if known is None else known
             )
-        if len(unplaced := np.flatnonzero(~is_there(table.ids if self._by_id else table.times))):
-            key = "id" if self._by_id else "time"
-            raise InputError(
-                f"this outcome has no {key}. Add it, or remove the row.", place=table.place(unplaced[0])
-            )
-        codes, subjects = _subjects(table)
-        if self._own_words != theirs:
-            subjects = [self._projected(subject, self._own_words)[0] for subject in subjects]
-        groups = self._groups.of(subjects)[codes]
-        if self._by_id:
-            places, self._span = self._ids.of_column(table.ids, len(table)), len(self._ids.numbers)
-        else:
-            assert table.times is not None
-            self._times, places = np.unique(table.times, return_inverse=True)
-            self._span = len(self._times)
-        keys = groups * self._span + places
-        table = evolve(table, streams=None, series=None)
-        table = evolve(table, times=None) if self._by_id else evolve(table, ids=None)
-        self._keys, groups = np.unique(keys, return_inverse=True)
-        if table.known is not None and as_word(table.roles.known or "") == HUB_VERSION:
-            # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
-            table = evolve(table, corrections=np.ones(len(table), np.bool_))
-            self._table, self._newest = (_version(table, groups, pick) for pick in (np.fmin, np.fmax))
-        else:
-            self._table = one_for_each(table, groups, len(self._keys))
-
-    def _projected(self, subject: str, words: list[list[str]]) -> tuple[str, dict[str, str]]:
-        """What a subject has in the columns that both sides have, as one text, and in each of the others."""
-        parts: dict[str, str] = {}
-        for name, own in zip(subject.split("\0"), words, strict=True):
-            parts.update(zip(own, stream_parts(name) if len(own) > 1 else [name], strict=False))
-        return "\0".join(parts.pop(word, "") for word in self._shared), parts
-
-    def _groups_of(self, subjects: list[str]) -> Ints:
-        """The group of outcomes for each subject of forecasts, or -1."""
-        if self._own_words != self._words:
-            subjects = list(map(self._shared_part, subjects))
-        return np.array(list(map(self._groups.numbers.get, subjects, repeat(-1))), np.int64)
-
-    def _shared_part(self, subject: str) -> str:
-        shared, others = self._projected(subject, self._words)
-        lacking = {word: part for word, part in others.items() if not _SHARING.fullmatch(word)}
-        if self._unmatched_parts.setdefault(shared, [*lacking.values()]) != [*lacking.values()]:
-            name = subject.strip("\0").replace("\0", "/")
-            raise InputError(
-                f"{self._request.source} has no column {listed(lacking)}, so it does not say which of "
-                f"the series like {quoted(name)} its outcomes are for. Add that column to it."
-            )
-        return shared
-
-    def _find(self, rows: Rows, seen: dict[str, None]) -> Ints:
-        """The row of the table for each of these, or -1. Their subjects are added to those `seen`."""
-        codes, subjects = _subjects(rows)
-        seen |= dict.fromkeys(subjects)
-        groups = self._groups_of(subjects)[codes]
-        if self._by_id and rows.ids is not None:
-            places = np.array([self._ids.numbers.get(name, -1) for name in rows.ids.to_pylist()], np.int64)
-        elif not self._by_id and rows.times is not None:
-            places = _positions(self._times, rows.times)
-        else:
-            return np.full(len(rows), -1)
-        return np.where((groups < 0) | (places < 0), -1, _positions(self._keys, groups * self._span + places))
-
-    def _filled(self, rows: Rows, table: Rows, found: Ints) -> Rows:
-        outcomes, known = (_picked(column, found) for column in (table.outcomes, table.known))
-        if rows.outcomes is not None:
-            is_text = isinstance(outcomes, pa.Array)
-            differ = (
-                to_floats(pc.not_equal(rows.outcomes, outcomes)) if is_text else abs(rows.outcomes - outcomes)
-            )
-            if len(clashes := np.flatnonzero(differ > 0)):
-                raise InputError(
-                    f"the outcome differs from that in {table.place(found[clashes[0]])}, which is the same "
-                    "round. Correct one of them.",
-                    place=rows.place(clashes[0], rows.roles.outcome),
-                )
-            outcomes = pc.coalesce(outcomes, rows.outcomes) if is_text else np.fmax(outcomes, rows.outcomes)
-        if rows.known is not None:
-            known = rows.known if known is None else np.fmax(known, rows.known)
-        roles = evolve(
-            rows.roles,
-            outcome=rows.roles.outcome or table.roles.outcome,
-            known=rows.roles.known or (table.roles.known if self._newest is None else None),
+        roles = Roles(outcome=table.roles.outcome, known=None if self.newest else table.roles.known)
+        corrections = is_found if self.newest else rows.corrections
+        return evolve(
+            rows, outcomes=outcomes, known=known, roles=roles.overlaid(rows.roles), corrections=corrections
         )
-        corrections = rows.corrections if self._newest is None else found >= 0
-        return evolve(rows, outcomes=outcomes, known=known, roles=roles, corrections=corrections)
 
 
 def _words(roles: Roles) -> list[list[str]]:
@@ -230,30 +192,22 @@ def _words(roles: Roles) -> list[list[str]]:
     return [list(map(as_word, names.split(","))) if names else [] for names in (roles.stream, roles.series)]
 
 
-def _subjects(rows: Rows) -> tuple[Ints, list[str]]:
+def _subjects(rows: Rows) -> tuple[Ints, list[Subject]]:
     """Each row's place among the distinct subjects, and those."""
-    halves = [decoded(names) for names in (rows.streams, rows.series)]
-    halves = [pa.nulls(len(rows), pa.string()) if names is None else names for names in halves]
-    codes, distinct = codes_of(joined(halves, "\0", null_handling="replace"))
-    return codes.astype(np.int64), distinct.to_pylist()
+    codes, count = joint_ranks([rows.streams, rows.series], len(rows))
+    firsts = first_rows(codes, count)
+    halves = (
+        [""] * count
+        if names is None
+        else [name or "" for name in decoded(taken_from(names, firsts)).to_pylist()]
+        for names in (rows.streams, rows.series)
+    )
+    return codes, list(zip(*halves, strict=True))
 
 
-def _version(table: Rows, groups: Ints, pick: Any) -> Rows:
+def _version(table: Rows, groups: Ints, count: int, pick: Any) -> Rows:
     """For each group, the row whose time of publication is picked."""
-    assert table.known is not None
-    picked = np.full(groups.max() + 1, ABSENT)
+    picked = np.full(count, ABSENT)
     pick.at(picked, groups, table.known)
-    kept = np.flatnonzero((table.known == picked[groups]) | np.isnan(picked[groups]))
-    return one_for_each(table.take(kept), groups[kept], len(picked))
-
-
-def _positions(known: Any, wanted: Any) -> Ints:
-    places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-    return np.where(known[places] == wanted, places, -1)
-
-
-def _picked(column: Any, rows: Ints) -> Any:
-    """Those rows of a column, where -1 gives nothing."""
-    if column is None or isinstance(column, pa.Array):
-        return None if column is None else column.take(from_numpy(rows, rows >= 0))
-    return np.where(rows >= 0, taken_from(column, rows), ABSENT)
+    is_kept = (table.known == picked[groups]) | np.isnan(picked[groups])
+    return one_for_each(table.where(is_kept), groups[is_kept], count)

@@ -13,7 +13,7 @@ from saol_es.inputs.names import folded
 from saol_es.inputs.rows import SUBJECT_ROLES, Rows
 from saol_es.inputs.source import Source
 from saol_es.inputs.table.ordering import in_order
-from saol_es.inputs.table.outcomes import Outcomes
+from saol_es.inputs.table.outcomes import joined_outcomes
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 
@@ -51,7 +51,7 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
         are_alike=len({frozenset(columns.values) for columns in known.values()}) <= 1,
     )
     roles = next((columns.roles for columns in known.values()), request.roles)
-    return Outcomes(outcomes, roles).joined_to(batches) if outcomes else batches
+    return joined_outcomes(outcomes, roles, batches) if outcomes else batches
 
 
 def _read_alone(source: Source) -> Iterator[Rows]:
@@ -68,7 +68,7 @@ def _read_alone(source: Source) -> Iterator[Rows]:
                 is_panel or columns.is_target_data or len(columns.roles.subject) < len(stored.subject)
             )
             if is_wider and _has_only_outcomes(columns):
-                return Outcomes([lenient], stored).joined_to(None)
+                return joined_outcomes([lenient], stored, None)
     return in_order([source])
 
 

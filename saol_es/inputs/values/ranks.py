@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from saol_es.inputs.values.arrays import codes_of, from_numpy, view
 from saol_es.model.events import Ints
@@ -15,8 +14,12 @@ from saol_es.model.events import Ints
 _PLACES_PER_NUMBER = 8
 
 
-def ranks(keys: NDArray[Any]) -> tuple[Ints, int]:
-    """The position of each key among the distinct ones in order, and how many those are. NaN is last."""
+def ranks(keys: Any) -> tuple[Ints, int]:
+    """The position of each key among the distinct ones in order, and how many those are.
+
+    NaN is last. The texts of an Arrow array are only told apart, and come in no particular order.
+    """
+    keys = codes_of(keys)[0] if isinstance(keys, pa.Array) else keys
     if not len(keys):
         return np.zeros(0, np.int64), 0
     if keys.dtype.kind == "f":
@@ -30,24 +33,22 @@ def ranks(keys: NDArray[Any]) -> tuple[Ints, int]:
         found = np.concatenate([[0], np.cumsum(keys[1:] != keys[:-1])])
         return found, int(found[-1]) + 1
     codes, distinct = codes_of(from_numpy(keys))
-    by_code = np.empty(len(distinct), np.int64)
-    by_code[np.argsort(view(distinct, keys.dtype))] = np.arange(len(distinct))
-    return by_code[codes], len(distinct)
+    return (view(pc.rank(distinct), np.int64) - 1)[codes], len(distinct)
 
 
-def ranks_of_texts(texts: pa.Array) -> Ints:
-    """Numbers that rise as the texts do, by their bytes. A missing text comes first."""
-    codes, distinct = codes_of(texts)
-    by_code = view(pc.rank(distinct), np.int64) if len(distinct) else np.zeros(0, np.int64)
-    return np.append(by_code, 0)[codes]
-
-
-def joint_ranks(columns: Iterable[NDArray[Any]], size: int) -> tuple[Ints, int]:
-    """The same for keys of several columns, of which the first counts most."""
+def joint_ranks(columns: Iterable[Any], size: int) -> tuple[Ints, int]:
+    """The same for keys of several columns, of which the first counts most. Any of them may be None."""
     joint, count = np.zeros(size, np.int64), min(size, 1)
     for column in columns:
-        if count < size:
+        if count < size and column is not None:
             own, own_count = ranks(column)
             if own_count > 1:
                 joint, count = ranks(joint * own_count + own) if count > 1 else (own, own_count)
     return joint, count
+
+
+def first_rows(groups: Ints, count: int) -> Ints:
+    """The first row of each group, or -1 if it has none."""
+    firsts = np.full(count, -1)
+    firsts[groups[::-1]] = np.arange(len(groups) - 1, -1, -1)
+    return firsts
