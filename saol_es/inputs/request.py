@@ -27,7 +27,7 @@ ASSIGNABLE = (
 class LogFacts:
     """What the reader of a whole table must know of the log that it goes into."""
 
-    settings: Settings = Settings(delay=0)
+    settings: Settings = field(factory=lambda: Settings(delay=0))
     # Whether the table is what `combine` decides, whose outcomes cannot be known yet.
     is_future: bool = False
     keeps_order: bool = False

@@ -35,12 +35,6 @@ class Codes(dict[Any, int]):
         return self.of([*distinct.to_pylist(), *[""] * bool(column.null_count)])[codes]
 
 
-def joint_codes(batches: Sequence[Rows], field: str) -> Floats:
-    """A field of several batches as numbers, which for text only tell equal from unequal."""
-    codes = Codes()
-    return np.concatenate([codes.of_column(getattr(rows, field), len(rows)) for rows in batches], dtype=float)
-
-
 def concatenated(batches: list[Rows]) -> Rows:
     """Batches with the same experts and levels as one. A field that only some have is absent in the rest.
 

@@ -23,7 +23,7 @@ def _needs_cutoffs(rows: Rows, request: Request) -> bool:
     log = request.log
     if not len(rows) or rows.times is None or rows.issued is not None or log.settings.format < 2:
         return False
-    if rows.folds is not None or (log.is_future and not np.isnan(log.recent()[:, ISSUED]).all()):
+    if rows.folds is not None or (log.is_future and not np.isnan(log.recent()[-1:, ISSUED]).all()):
         return True
     keys = [as_word(name) for name in (*rows.roles.subject, rows.roles.time or "")]
     if not (rows.names and rows.outcomes is None and layout_of(keys).later_outcome):

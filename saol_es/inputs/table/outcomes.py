@@ -1,6 +1,6 @@
 """Outcomes in files of their own, joined to forecasts by stream and series, and by id or else by time.
 
-A row's *subject* is the names of its stream and its series. Subjects that have the same outcomes are a *group*.
+A row's *subject* is the names of its stream and its series. Subjects with the same outcomes are a *group*.
 """
 
 import re
@@ -36,7 +36,7 @@ _SHARING = re.compile(f"{HORIZON}|scenario_id")
 def joined_outcomes(
     sources: Sequence[Source], roles: Roles, forecasts: Iterable[Rows] | None
 ) -> Iterator[Rows]:
-    """The sources' rejects, their outcomes for the log's rounds, and any forecasts, which have those roles."""
+    """The sources' rejects, their outcomes for the log's rounds, and any forecasts, in those roles."""
     request, held, places = sources[0].request, [], list[str]()
     stored = evolve(request.stored, stream=roles.stream, series=roles.series, issued=roles.issued)
     for rows in chain.from_iterable(source.asking(stored=stored).rows() for source in sources):
@@ -53,8 +53,8 @@ def joined_outcomes(
     logged = [(stream, series) for stream in log.streams() for series in log.series_of(stream) or [""]]
     if (outcomes.groups_of(logged) < 0).all() and forecasts is None:
         raise InputError(
-            f"the log has no {'series' if roles.series else 'stream'} for this outcome, nor for any other here. "
-            "Check that names are written as in the forecasts, which must come first.",
+            f"the log has no {'series' if roles.series else 'stream'} for this outcome, nor for any other "
+            "here. Check that names are written as in the forecasts, which must come first.",
             place=outcomes.table.place(0),
         )
     yield from outcomes.for_subjects(outcomes.table)
@@ -127,7 +127,7 @@ class _Outcomes:
             if lacking and self._other_parts.setdefault(shared, lacking) != lacking:
                 raise InputError(
                     f"{self._source} has no column {listed(lacking)}, so it does not say which of the series "
-                    f"like {quoted('/'.join(filter(None, subject)))} its outcomes are for. Add that column to it."
+                    f"like {quoted('/'.join(filter(None, subject)))} its outcomes are for. Add that column."
                 )
             self._subjects[subject] = self._groups.get(shared, -1)
         return np.array(list(map(self._subjects.get, subjects)), np.int64)

@@ -100,7 +100,7 @@ def _by_text(texts: pa.Array) -> Ints:
 
 
 def _order(table: Rows, ranks: Ints, count: int) -> Ints:
-    """The rows by rank. With no times they keep their order; and forecasts order those of one issue and key."""
+    """The rows by rank. With no times they keep their order. Forecasts order those of one issue and key."""
     if table.times is None and table.issued is None:
         ranks, count = joint_ranks([table.streams, table.origins], len(table))
     elif table.issued is not None:

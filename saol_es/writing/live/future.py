@@ -17,7 +17,6 @@ from saol_es.model.settings import Settings
 from saol_es.writing import changes
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
-from saol_es.writing.live.cutoffs import with_true_cutoffs
 from saol_es.writing.matching.faults import first_error
 from saol_es.writing.matching.incoming import Batch, prepare
 from saol_es.writing.matching.policy import Policy
@@ -60,12 +59,12 @@ def library_of(frame: Any) -> str:
 
 def _checked_batches(writer: Writer, reading: Reading, future: Any, names_models: bool) -> list[Batch]:
     """All the frame's rounds, so that a bad row anywhere is refused before any is decided."""
-    log = reading.of_the_log(Policy())
+    log = evolve(reading.of_the_log(Policy()), is_future=True)
     parts = list(read(future, **reading.arguments, log=log)) if len(future) else []
     # Outcomes in the future must not reach the decisions of its later rows.
     parts = [evolve(rows, outcomes=None, known=None, corrections=None) for rows in parts]
     batches = []
-    for rows in with_true_cutoffs(parts, log.recent(), reading.zone):
+    for rows in parts:
         if rows.roles.model or rows.roles.level:
             raise InputError("combine needs a column for each model. Pivot the future, or use `ingest`.")
         batch = prepare(writer.log.settings, rows)
