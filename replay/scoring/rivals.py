@@ -57,13 +57,15 @@ def rival_measures(settings: Settings, records: Floats, ours: Measures, newest_k
     return beside(ours, list(RIVALS), scalar_loss(settings)(forecasts, records[:, OUTCOME]))
 
 
-def newest_known_outcomes(stream: StreamHistory) -> Floats:
+def newest_known_outcomes(stream: StreamHistory, first: int = 0, last: int = 0) -> Floats:
     """For each kept round, the latest outcome of its own series that its decision could learn from.
 
     It is NaN where there was none. Where an outcome is not one number, it is 0 if there was any.
+    Given a `first` and a `last` round, it is for those alone, from the outcomes that came among them.
     """
-    following, found = _Following(stream.settings, stream.pruned.rounds), [np.empty(0)]
-    for era, parts in groupby(stream.parts(), lambda part: part[0].header.era):
+    events = (stream.event_opening(first) - 1, stream.event_opening(last)) if first else (0, None)
+    following, found = _Following(stream.settings, max(first - 1, stream.pruned.rounds)), [np.empty(0)]
+    for era, parts in groupby(stream.parts(*events), lambda part: part[0].header.era):
         settings, waiting = stream.blocks.log.eras[era].settings, []
         for block, start, stop in parts:
             records = block.events.records[start:stop]
