@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,7 +22,6 @@ from saol_es.storage import Location
 from saol_es.storage.codec import (
     BLOCK_EVENTS,
     Envelope,
-    Tip,
     damaged,
     open_envelope,
     stream_prefix,
@@ -31,6 +30,7 @@ from saol_es.storage.codec import (
 from saol_es.storage.sealed import ARCHIVE
 
 _KEY, _VERSION = "saol_checkpoint", 1
+_OPENING = re.compile(rb'(\xef\xbb\xbf)?[{\s]*"%s"(\s*:\s*(?P<version>\d+))?' % _KEY.encode())
 
 
 class Mark(NamedTuple):
@@ -158,25 +158,42 @@ def read_checkpoint(source: Location | Checkpoint) -> Checkpoint:
         return source
     if not Path(source).exists() or Path(source).is_dir():
         raise InputError(f"there is no checkpoint at {source}.")
-    with Path(source).open("rb") as file:
-        if not _starts_checkpoint(start := file.read(64)):
-            raise InputError(f"{source} is not a checkpoint. `saol checkpoint` makes one.")
+    if found := _checkpoint_in(Path(source)):
+        return found
+    raise InputError(f"{source} is not a checkpoint. `saol checkpoint` makes one.")
+
+
+def read_checkpoints(source: Location | Checkpoint) -> list[Checkpoint]:
+    """That one, or those in a folder and its subfolders, oldest first. Other files there are passed over."""
+    if isinstance(source, Checkpoint) or not Path(source).is_dir():
+        return [read_checkpoint(source)]
+    paths = sorted(filter(_may_be_checkpoint, Path(source).rglob("*")))
+    if found := sorted(filter(None, map(_checkpoint_in, paths)), key=lambda one: one.made):
+        return found
+    raise InputError(f"{source} holds no checkpoint. `saol checkpoint` makes one.")
+
+
+def _may_be_checkpoint(path: Path) -> bool:
+    """An open log is never looked into, since closing a second handle would drop SQLite's locks."""
+    is_in_use = path.name.endswith((".saol", "-shm", "-wal", ".partial")) or Path(f"{path}-wal").exists()
+    return path.is_file() and not is_in_use
+
+
+def _checkpoint_in(path: Path) -> Checkpoint | None:
+    with path.open("rb") as file:
+        start = file.read(64)
+        if not (opening := _OPENING.match(start)):
+            return None
+        if opening["version"] not in (None, b"%d" % _VERSION):
+            raise InputError(f"{path} was made by a later release. Upgrade saol-es to read it.")
         try:
             return _parsed((start + file.read()).decode("utf-8-sig"))
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise InputError(f"{source} was edited or cut off. Use a whole copy of it.") from None
-
-
-def _starts_checkpoint(start: bytes) -> bool:
-    return start.removeprefix(b"\xef\xbb\xbf").lstrip(b"{ \t\r\n").startswith(b'"%s"' % _KEY.encode())
+            raise InputError(f"{path} was edited or cut off. Use a whole copy of it.") from None
 
 
 def _parsed(text: str) -> Checkpoint:
     fields = json.loads(text)
-    if fields[_KEY] != _VERSION:
-        raise InputError("this checkpoint was made by a later release. Upgrade saol-es to read it.")
     marks = {
         name: Mark(mark["events"], mark["rounds"], bytes.fromhex(mark["head"]), bytes.fromhex(mark["times"]))
         for name, mark in fields["streams"].items()
@@ -198,30 +215,10 @@ def _parsed(text: str) -> Checkpoint:
 
 def kept_streams(history: History, pinned: Checkpoint) -> list[str]:
     """The checkpoint's streams, without those whose end in it has been pruned since."""
-    cuts = {name: history.pruned.get(name, Tip()).events for name in pinned.streams}
+    marks = pinned.streams.items()
     return [
-        name for name, mark in pinned.streams.items() if mark.events >= cuts[name] or name in history.erased
+        name for name, mark in marks if mark.events >= history.cut_of(name).events or name in history.erased
     ]
-
-
-def read_checkpoints(folder: Location) -> list[Checkpoint]:
-    """Those in a folder and its subfolders, oldest first. Signatures and other files are passed over."""
-    if not Path(folder).is_dir():
-        raise InputError(f"{folder} is not a folder. Name the one that holds the checkpoints.")
-    found = []
-    for path in sorted(path for path in Path(folder).rglob("*") if _may_be_checkpoint(path)):
-        with path.open("rb") as file:
-            if _starts_checkpoint(file.read(64)):
-                found.append(read_checkpoint(path))
-    if not found:
-        raise InputError(f"{os.fspath(folder)} holds no checkpoint. `saol checkpoint` makes one.")
-    return sorted(found, key=lambda one: one.made)
-
-
-def _may_be_checkpoint(path: Path) -> bool:
-    """An open log is never looked into, since closing a second handle would drop SQLite's locks."""
-    is_in_use = path.name.endswith((".saol", "-shm", "-wal", ".partial")) or Path(f"{path}-wal").exists()
-    return path.is_file() and not is_in_use
 
 
 def require_extends(
@@ -238,8 +235,8 @@ def require_extends(
         if changes == pinned.changes[: len(changes)]:
             _refuse_if_archive(history, pinned)
         raise _departure(pinned, "its changes of settings, or their times, were altered")
-    if pinned.changes:
-        _require_made_after(pinned, pinned.changes[-1][1], "its last change of settings")
+    for _, committed in pinned.changes:
+        _require_made_after(pinned, committed, "a change of settings")
     for name in pinned.streams if streams is None else sorted(pinned.streams.keys() & set(streams)):
         _require_mark(history.stream_at(name), pinned, archive)
 

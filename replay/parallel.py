@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -23,10 +23,7 @@ _MOST_IN_FLIGHT = 256
 # A task should outweigh the cost of sending it, and of opening the log again.
 EVENTS_PER_TASK = 1 << 17
 _EVENTS_PER_STREAM = 256
-
-
-def local_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def stream_groups(tips: dict[str, Tip]) -> Iterator[dict[str, Tip]]:
@@ -54,13 +51,15 @@ def run_tasks(
     """
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
-    if history.name == MEMORY or (executor is None and len(first) < 2):
+    # In short streams most of the work is Python's own, and threads would only wait for each other.
+    is_light = len(first) < 2 or all(tip.events < _EVENTS_PER_STREAM for tip in history.tips().values())
+    if history.name == MEMORY or (executor is None and is_light):
         yield from (work(history, task) for task in chain(first, tasks))
         return
     job = partial(_Job, history.store.location, history.era.number, history.settings != history.era.settings)
     waiting: deque[Future[Result]] = deque()
     with ExitStack() as cleanup:
-        executor = executor or cleanup.enter_context(ThreadPoolExecutor(local_cores()))
+        executor = executor or cleanup.enter_context(ThreadPoolExecutor(_CORES))
         cleanup.callback(lambda: [future.cancel() for future in waiting])
         for task in chain(first, tasks):
             waiting.append(executor.submit(job(plugins.registered(), work, task).run))
@@ -68,6 +67,15 @@ def run_tasks(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def read_ahead(items: Iterator[Result], most: int = 64) -> Generator[Result, None, None]:
+    """The same items, and then any error, made on another thread before they are asked for."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, items, None) for _ in range(most))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
 
 
 @frozen(repr=False, eq=False)

@@ -27,7 +27,7 @@ from saol_es.model.settings import Settings
 from saol_es.reducer import State, init
 from saol_es.replay.copying.copier import Copier, adopt_settings, exclusive_store, log_in
 from saol_es.replay.copying.event_reading import EventFile, FileBlock
-from saol_es.replay.verify.due import DueCheck
+from saol_es.replay.verify.due import check_due
 from saol_es.replay.verify.texts import UsedTexts
 from saol_es.storage import Location
 from saol_es.storage.codec import Block, unpack_commits
@@ -117,19 +117,17 @@ def _check(log: Location | Ledger, file: EventFile, blocks: Iterator[FileBlock])
         with suppress(InputError):  # There is no log yet, or opening it for writing will say why.
             history = opened.enter_context(reading(log))
         _require_same_settings(history, file.eras)
-        due = DueCheck(file.notes.get(TIMEZONE))
         for stream, reads in groupby(blocks, lambda read: read.stream):
             names, used = dict[float, str](), UsedTexts()
             for read in reads:
                 names.update(read.preface.names)
                 if block := read.block:
                     settings = file.eras[block.header.era].settings
-                    due.add(settings, stream, block.events.records)
+                    check_due(settings, file.notes.get(TIMEZONE), block.header, block.events.records)
                     used.add(settings.layout, block.events)
                 if history:
                     _require_same_past(history.stream_at(stream), read, file.name)
             used.require_named(stream, names)
-        due.finish()
 
 
 def _require_same_past(held: StreamHistory, read: FileBlock, source: str) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -20,7 +19,6 @@ from saol_es.model.times import to_datetime
 from saol_es.replay.checkpoint import (
     Checkpoint,
     kept_streams,
-    read_checkpoint,
     read_checkpoints,
     require_extends,
 )
@@ -133,16 +131,13 @@ class Verification(Displayed):
         if self.head_committed:
             summary.append(f"The log had that head after its commit of {text_of(self.head_committed)}.")
         if self.since:
-            several = f"{self.checkpoints:,} checkpoints, from {text_of(self.since)} to {text_of(self.until)}"
-            which = f"the checkpoint of {text_of(self.since)}" if self.checkpoints == 1 else several
-            if unchecked := self.unchecked_checkpoints:
-                total = self.checkpoints or 0
-                which = f"{total - unchecked:,} of {total:,} checkpoints, up to {text_of(self.until)}"
-            summary.append(f"The log extends {which}, commit times included.")
+            total, unchecked = self.checkpoints or 0, self.unchecked_checkpoints or 0
+            share = f"{total - unchecked:,} of " if unchecked else ""
+            which = "the checkpoint of" if total == 1 else f"{share}{total:,} checkpoints, up to"
+            summary.append(f"The log extends {which} {text_of(self.until)}, commit times included.")
         if self.new_events is not None:
             start = "the first" if (self.checkpoints or 0) > 1 else "then"
-            grown = f"It has grown by {self.new_events:,} events since {start}."
-            summary.append(grown if self.new_events else "It has gained no event since.")
+            summary.append(f"It has grown by {self.new_events:,} events since {start}.")
         told = "ok", "warnings", "head_committed", "since", "until", "checkpoints", "new_events", "changes"
         zone = self.timezone if self.timezone_is_pinned else f"{self.timezone} (outside the chain)"
         found = {
@@ -193,20 +188,19 @@ def verify(
         raise InputError(
             f"{head!r} is not a head: that is 64 hexadecimal digits, as `saol status` prints it."
         )
-    if since is None or isinstance(since, Checkpoint):
-        pins = [since] if since else []
-    else:
-        pins = read_checkpoints(since) if Path(since).is_dir() else [read_checkpoint(since)]
+    pins = [] if since is None else read_checkpoints(since)
     with reading(log) as history, nullcontext() if archive is None else reading(archive) as older:
         tips = history.tips()
         checked_notes(history.store)
-        whole = replay_all(history, executor, on_progress)
-        unarchived, in_other_zones = 0, whole.due_in_other_zones
+        stretches = replay_all(history, executor, on_progress)
+        unarchived, in_other_zones = 0, sum(one.due_in_other_zones for one in stretches)
         if older:
             in_other_zones += verify(older, executor=executor).due_in_other_zones or 0
             unarchived = check_archive(older, history)
-        past = _compared(history, older, head, pins)
-        for message in (messages := tuple(dict.fromkeys(whole.warnings))):
+        past = {} if head is None else _since_head(history, older, head, is_listed=not pins)
+        past |= _since_checkpoints(history, older, pins) if pins else {}
+        messages = tuple(dict.fromkeys(text for one in stretches for text in one.warnings))
+        for message in messages:
             warnings.warn(message, DamagedCacheWarning, stacklevel=2)
         return Verification(
             rounds=sum(tip.rounds for tip in tips.values()),
@@ -218,15 +212,16 @@ def verify(
             unarchived_events=unarchived or None,
             due_in_other_zones=in_other_zones or None,
             streams=len(tips),
-            snapshots=whole.snapshots,
+            snapshots=sum(one.snapshots for one in stretches),
             head=history.head(),
-            state=history.era.combined(whole.state_digests),
+            state=history.era.combined({one.stream: one.digest for one in stretches}),
             timezone=history.zone or "UTC",
             timezone_is_pinned=history.settings.format > 2,
             changes=past_changes(history),
             erased=_erased(history),
             warnings=messages,
             **past,
+            **omissions(history) if past else {},
         )
 
 
@@ -236,31 +231,25 @@ def _erased(history: History) -> Table:
     return Table.from_rows(("stream", "erased", "rounds", "events"), rows)
 
 
-def _compared(
-    history: History, archive: History | None, head: str | None, pins: list[Checkpoint]
-) -> dict[str, Any]:
-    facts: dict[str, Any] = {}
-    if head is not None:
-        then = log_with_head(history, archive, head)
-        facts["head_committed"] = to_datetime(then.committed) if then.committed else None
-        if not pins:
-            facts |= growth(history, archive, then.events) | {"predated": None}
-            facts["changes_of_settings"] = history.era.number - then.era
-    if pins:
-        first, unchecked = pins[0], 0
-        for pin in pins:
-            # The newest must be checked whole, or a log could be rewritten and then pruned past them all.
-            names = list(pin.streams) if archive or pin is pins[-1] else kept_streams(history, pin)
-            require_extends(history, pin, names, archive)
-            unchecked += len(names) < len(pin.streams)
-        facts |= growth(history, archive, {name: mark.events for name, mark in first.streams.items()}, pins)
-        facts |= {
-            "since": to_datetime(first.made),
-            "until": to_datetime(pins[-1].made),
-            "checkpoints": len(pins),
-        }
-        facts["unchecked_checkpoints"] = unchecked or None
-        untimed = {name for pin in pins for name, mark in pin.streams.items() if not mark.times}
-        facts["erased_elsewhere"] = len(untimed - history.erased.keys()) or None
-        facts["changes_of_settings"] = history.era.number - len(first.changes)
-    return facts and facts | omissions(history)
+def _since_head(history: History, archive: History | None, head: str, is_listed: bool) -> dict[str, Any]:
+    era, lengths, committed = log_with_head(history, archive, head)
+    gains = growth(history, archive, era, lengths) | {"predated": None} if is_listed else {}
+    return gains | {"head_committed": to_datetime(committed) if committed else None}
+
+
+def _since_checkpoints(history: History, archive: History | None, pins: list[Checkpoint]) -> dict[str, Any]:
+    unchecked = 0
+    for pin in pins:
+        # The newest must be checked whole, or a log could be rewritten and then pruned past them all.
+        names = list(pin.streams) if archive or pin is pins[-1] else kept_streams(history, pin)
+        require_extends(history, pin, names, archive)
+        unchecked += len(names) < len(pin.streams)
+    lengths = {name: mark.events for name, mark in pins[0].streams.items()}
+    untimed = {name for pin in pins for name, mark in pin.streams.items() if not mark.times}
+    return growth(history, archive, len(pins[0].changes), lengths, pins) | {
+        "since": to_datetime(pins[0].made),
+        "until": to_datetime(pins[-1].made),
+        "checkpoints": len(pins),
+        "unchecked_checkpoints": unchecked or None,
+        "erased_elsewhere": len(untimed - history.erased.keys()) or None,
+    }

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from saol_es.history import Tip, stream_prefix
+from saol_es.history import Tip
 from saol_es.history.blocks import Blocks
 from saol_es.history.ids import hashes_through, stored_hashes_of
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import Node, completed_by
-from saol_es.model.errors import DamagedLogError
 from saol_es.model.scores import COUNTS, WILD
 from saol_es.storage.codec import BLOCK_EVENTS, Block, damaged
 
@@ -29,9 +28,14 @@ def check_block(blocks: Blocks, number: int) -> None:
 
 
 def _has_commits_in_order(block: Block, before: Tip) -> bool:
-    counts, times = np.vstack([[0, before.committed], block.commits()]).T
-    ends_at_tip = counts[-1] == len(block.events) and times[-1] == block.tip.committed
-    return bool(ends_at_tip and (counts[1:] > counts[:-1]).all() and (times[1:] >= times[:-1]).all())
+    counts, times = block.commits().T.tolist()
+    ends_at_tip = counts[-1:] == [len(block.events)] and times[-1] == block.tip.committed
+    return (
+        ends_at_tip
+        and counts == sorted({*counts})
+        and before.committed <= times[0]
+        and times == sorted(times)
+    )
 
 
 def check_pruned(blocks: Blocks) -> tuple[str, ...]:
@@ -48,21 +52,16 @@ def check_pruned(blocks: Blocks) -> tuple[str, ...]:
 
 
 def _check_caches(blocks: Blocks, number: int) -> None:
-    place_name = f"{stream_prefix(blocks.name)}block {number}"
-    for place in completed_by(number):
-        if not _agree(blocks.node(place), blocks.rebuilt(place)):
-            raise DamagedLogError(
-                f"{place_name}: an audit sum passes its checksum, but is not the sum of the events."
-            )
-    if not np.array_equal(
-        stored_hashes_of(blocks, number), hashes_through(blocks, blocks[number], BLOCK_EVENTS)
-    ):
-        raise DamagedLogError(
-            f"{place_name}: the id hashes pass their checksum, but are not those of the events."
-        )
+    if not all(_agree(blocks.node(place), blocks.rebuilt(place)) for place in completed_by(number)):
+        raise blocks.fault(f"block {number}: an audit sum passes its checksum, but is not that of the events")
+    hashes = hashes_through(blocks, blocks[number], BLOCK_EVENTS)
+    if stored_hashes_of(blocks, number).tobytes() != hashes.tobytes():
+        raise blocks.fault(f"block {number}: the id hashes pass their checksum, but are not its own")
 
 
 def _agree(stored: Node, rebuilt: Node) -> bool:
+    if stored.to_bytes() == rebuilt.to_bytes():
+        return True
     if stored.extent != rebuilt.extent or (stored.sums.totals != rebuilt.sums.totals)[:COUNTS].any():
         return False
     if stored.scoring != rebuilt.scoring or not stored.scoring:

@@ -1,7 +1,7 @@
 """Checking when each outcome was due. A replay trusts that, so a forged time would let a rule peek."""
 
 from contextlib import suppress
-from datetime import UTC, tzinfo
+from datetime import UTC
 
 import numpy as np
 
@@ -24,67 +24,44 @@ from saol_es.model.settings import Settings
 from saol_es.model.times import DAY, SECOND
 from saol_es.model.timing import issue_moments, set_due
 from saol_es.model.zones import parse_zone
-from saol_es.storage.codec import BLOCK_EVENTS, stream_prefix
+from saol_es.storage.codec import Header, stream_prefix
 
-_WRONG_DUE = (
-    "the outcome of round {:.0f} is not recorded as due when the settings say, so decisions may have learned "
-    "from it too soon."
-)
-_WRONG_OFFSET = "round {:.0f} records another offset from UTC than the log's zone has at its time."
+_TIMES = 1 << TIME | 1 << ISSUED | 1 << KNOWN | 1 << DUE
 
 
-class DueCheck:
-    """Refuses a `due` or an offset that the settings would not give. It works in batches, for speed."""
+def check_due(settings: Settings, noted_zone: str | None, header: Header, records: Floats) -> int:
+    """Refuse a `due` or an offset that the settings would not give. Count the events that fit another zone.
 
-    def __init__(self, noted_zone: str | None) -> None:
-        """Before format 3 the zone is a note outside the chain, and not a setting."""
-        self._noted_zone = noted_zone
-        self._waiting: dict[Settings, list[tuple[str, Floats]]] = {}
-        self._rows = self._in_other_zones = 0
-
-    def add(self, settings: Settings, stream: str, records: Floats) -> None:
-        last = OFFSET if settings.layout.is_extended else DUE
-        self._waiting.setdefault(settings, []).append((stream, np.array(records[:, : last + 1], order="F")))
-        self._rows += len(records)
-        if self._rows >= BLOCK_EVENTS:
-            self.finish()
-
-    def finish(self) -> int:
-        """Check what is waiting. Return how many events so far went by another zone than the log's.
-
-        That is no fault in itself, since a zone's rules can change, and before format 3 so could the zone.
-        """
-        for settings, parts in self._waiting.items():
-            records, zone = np.concatenate([some for _, some in parts]), None
-            with suppress(InputError):  # A log still verifies on a machine that does not know its zone.
-                zone = parse_zone(settings.timezone or None if settings.format > 2 else self._noted_zone)
-            is_certain = settings.format > 2 and zone is not None and zone.utcoffset(None) is not None
-            has_other_due, has_other_offset = _differences(settings, records, zone or UTC)
-            rows = np.flatnonzero(has_other_due | has_other_offset)
-            if len(rows) and not is_certain:
-                offsets = records[rows, -1]
-                is_an_offset = (abs(offsets) < DAY) & (offsets % SECOND == 0)
-                has_other_due[rows] &= ~_fits_some_zone(settings, records[rows])
-                has_other_offset[rows] &= ~is_an_offset
-            for row in np.flatnonzero(has_other_due | has_other_offset)[:1]:
-                stream = parts[np.cumsum([len(some) for _, some in parts]).searchsorted(row, "right")][0]
-                fault = _WRONG_DUE if has_other_due[row] else _WRONG_OFFSET
-                raise DamagedLogError(stream_prefix(stream) + fault.format(records[row, ROUND]))
-            self._in_other_zones += len(rows)
-        self._waiting, self._rows = {}, 0
-        return self._in_other_zones
-
-
-def _differences(settings: Settings, records: Floats, zone: tzinfo) -> tuple[Bools, Bools]:
-    """For each record: whether that zone gives a first outcome another `due`, and whether another offset."""
-    redone, is_extended = records.copy("F"), settings.layout.is_extended
+    That is no fault in itself, since a zone's rules can change. Before format 3 so could the zone, which
+    was only a note outside the chain.
+    """
+    is_extended, zone = settings.layout.is_extended, None
+    if header.omitted & _TIMES == _TIMES and not is_extended:
+        return 0
+    with suppress(InputError):  # A log still verifies on a machine that does not know its zone.
+        zone = parse_zone(settings.timezone or None if settings.format > 2 else noted_zone)
+    records = records[:, : (OFFSET if is_extended else DUE) + 1]
+    redone = np.array(records, order="F")
     redone[:, DUE] = ABSENT
-    if is_extended or not np.isnan(redone[:, TIME:DUE]).all():
-        set_due(settings, redone, zone)
-    recorded, expected, kinds = records[:, DUE], redone[:, DUE], records[:, KIND]
-    differs = (recorded != expected) & ~(np.isnan(recorded) & np.isnan(expected))
-    is_first = (kinds == WHOLE_ROUND) | (kinds == OBSERVED)
-    return differs & is_first, is_extended & (records[:, -1] != redone[:, -1])
+    set_due(settings, redone, zone or UTC)
+    differs = records[:, DUE:].view(np.int64) != redone[:, DUE:].view(np.int64)
+    if not differs.any():
+        return 0
+    is_first = (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED)
+    has_other_due, has_other_offset = differs[:, 0] & is_first, differs[:, -1] & is_extended
+    in_other_zones = int(np.count_nonzero(has_other_due | has_other_offset))
+    if settings.format < 3 or zone is None or zone.utcoffset(None) is None:
+        has_other_due &= ~_fits_some_zone(settings, records)
+        has_other_offset &= ~((abs(records[:, -1]) < DAY) & (records[:, -1] % SECOND == 0))
+    for row in np.flatnonzero(has_other_due | has_other_offset):
+        place, number = stream_prefix(header.stream), records[row, ROUND]
+        raise DamagedLogError(
+            f"{place}the outcome of round {number:.0f} is not recorded as due when the settings say, so "
+            "decisions may have learned from it too soon."
+            if has_other_due[row]
+            else f"{place}round {number:.0f} records another offset from UTC than the log's zone has then."
+        )
+    return in_other_zones
 
 
 def _fits_some_zone(settings: Settings, records: Floats) -> Bools:

@@ -1,5 +1,6 @@
 """What a log has gained since an earlier moment, as someone who distrusts its operator would ask."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import Any
@@ -24,37 +25,39 @@ _Part = tuple[Tip, Block, int, int]
 
 
 def growth(
-    history: History, archive: History | None, lengths: Mapping[str, int], pins: Sequence[Checkpoint] = ()
+    history: History,
+    archive: History | None,
+    era: int,
+    lengths: Mapping[str, int],
+    pins: Sequence[Checkpoint] = (),
 ) -> dict[str, Any]:
-    """Count and list the rounds that each stream has gained or had changed, past that many events.
+    """Count and list the rounds that each stream has gained or had changed, past that era and those lengths.
 
     `pins` are checkpoints, oldest first, at which the log is known to have held no more than they do.
     """
-    rows: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
-    made = np.array([-inf, *(pin.made for pin in pins)])
+    rows, made = list[dict[str, Any]](), np.array([-inf, *(pin.made for pin in pins)])
     for name in history.tips():
-        runs: dict[str, list[Floats]] = {kind: [] for kind in KINDS}
         held = np.maximum.accumulate([pin.streams[name].events if name in pin.streams else 0 for pin in pins])
-        later = _blocks(
-            history.stream_at(name), None if name in history.erased else archive, lengths.get(name, 0)
-        )
+        later, runs = _parts(history.stream_at(name), archive, lengths.get(name, 0)), defaultdict(list)
         for kind, records in _gains(later, made, held):
-            rounds, times = records[:, ROUND], records[:, TIME]
-            runs[kind].append(_merged(np.column_stack([rounds, rounds, times, times])))
+            runs[kind].append(_merged(records[:, [ROUND, ROUND, TIME, TIME]]))
         for kind, parts in runs.items():
-            rows[kind] += (_row(kind, name, *run) for run in (_merged(np.vstack(parts)) if parts else ()))
-    counts = {kind: sum(row["rounds"] for row in found) for kind, found in rows.items()}
+            rows += (_row(kind, name, *run) for run in _merged(np.vstack(parts)))
+    counts = {kind: sum(row["rounds"] for row in rows if row["what"] == kind) for kind in KINDS}
     return counts | {
         "new_events": sum(tip.events for tip in history.tips().values()) - sum(lengths.values()),
         "new_streams": sum(not lengths.get(name) for name in history.tips()),
-        "growth": Table.from_dicts([row for found in rows.values() for row in found]),
+        "changes_of_settings": history.era.number - era,
+        "growth": Table.from_dicts(sorted(rows, key=lambda row: KINDS.index(row["what"]))),
     }
 
 
-def _blocks(stream: StreamHistory, archive: History | None, length: int) -> Iterator[_Part]:
-    if length < (cut := stream.pruned.events) and archive:
-        yield from _blocks(StreamHistory(archive.stream(stream.name).blocks, cut), None, length)
-    for block, start, stop in stream.parts(max(length, cut)):
+def _parts(stream: StreamHistory, archive: History | None, after: int) -> Iterator[_Part]:
+    """The stream's events past that many, with any pruned ones from the archive."""
+    cut = stream.pruned.events
+    if archive and after < cut and stream.name not in stream.blocks.log.erased:
+        yield from _parts(StreamHistory(archive.stream(stream.name).blocks, cut), None, after)
+    for block, start, stop in stream.parts(max(after, cut)):
         yield stream.blocks.tip_before(block.header.number), block, start, stop
 
 

@@ -4,22 +4,15 @@ import hashlib
 import heapq
 from collections.abc import Iterator
 from itertools import chain, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgpack
 
-from saol_es.history import History, Tip
+from saol_es.history import History
 from saol_es.model.errors import DamagedLogError, InputError, SaolError
 from saol_es.model.options import Option
 from saol_es.storage.codec import Block, Hasher
-
-
-class PastLog(NamedTuple):
-    """A log as it once was: its era, and the number of events in each stream."""
-
-    era: int
-    events: dict[str, int]
-    committed: int
 
 
 class _Step(NamedTuple):
@@ -34,25 +27,24 @@ class _Step(NamedTuple):
     rank: int = 0
 
 
-def log_with_head(history: History, archive: History | None, head: str) -> PastLog:
-    """Raise an error unless the log once had this head. Its chain must already have been checked."""
-    era, sizes = history.era.number, {name: tip.events for name, tip in history.tips().items()}
-    # Kept packed, so that undoing a commit costs little more than the hash.
-    packed = {name: msgpack.packb((name, tip.head)) for name, tip in history.tips().items()}
+def log_with_head(history: History, archive: History | None, head: str) -> tuple[int, dict[str, int], int]:
+    """The era, the streams' lengths and the commit time when the log had this head, or else an error.
 
-    def has_head() -> bool:
-        """The same bytes as `Era.combined` hashes."""
+    Its chain must already have been checked.
+    """
+    era, sizes = history.era.number, {name: tip.events for name, tip in history.tips().items()}
+    # What `Era.combined` hashes, kept packed so that undoing a commit costs little more than the hash.
+    packed = {name: msgpack.packb((name, tip.head)) for name, tip in history.tips().items()}
+    changes = [_Step(one.committed, None, one.number - 1, b"") for one in history.eras[:0:-1]]
+    streams = (_ranked(_steps(history, archive, name)) for name in sizes)
+    steps = heapq.merge(changes, *streams, key=attrgetter("time", "rank"), reverse=True)
+    before_all = (0, 0), iter(())
+    for (time, _), commit in chain(groupby(steps, attrgetter("time", "rank")), [before_all]):
         start = msgpack.packb([history.eras[era].hash, []])[:-1] + msgpack.Packer().pack_array_header(
             len(packed)
         )
-        return hashlib.sha256(start + b"".join(packed.values())).hexdigest() == head
-
-    changes = [_Step(one.committed, None, one.number - 1, b"") for one in history.eras[:0:-1]]
-    streams = (_ranked(_steps(history, archive, name)) for name in sizes)
-    steps = heapq.merge(changes, *streams, key=lambda step: (step.time, step.rank), reverse=True)
-    for (time, _), commit in groupby(steps, lambda step: (step.time, step.rank)):
-        if has_head():
-            return PastLog(era, sizes, time)
+        if hashlib.sha256(start + b"".join(packed.values())).hexdigest() == head:
+            return era, sizes, time
         for _, stream, size, earlier, _ in commit:
             if earlier is None:
                 raise InputError(
@@ -68,8 +60,6 @@ def log_with_head(history: History, archive: History | None, head: str) -> PastL
             sizes[stream], packed[stream] = size, msgpack.packb((stream, earlier))
             if not size:
                 del packed[stream]
-    if has_head():
-        return PastLog(era, sizes, 0)
     raise _not_found(history, head)
 
 
@@ -102,7 +92,7 @@ def _ranked(steps: Iterator[_Step]) -> Iterator[_Step]:
 
 def _steps(log: History, archive: History | None, name: str) -> Iterator[_Step]:
     """Newest first. The last has no head if what came before it has gone."""
-    cut = log.pruned.get(name, Tip())
+    cut = log.cut_of(name)
     for number in range(log.tips()[name].block, cut.block, -1):
         # Read anew each time, so that no stream holds on to its blocks.
         yield from reversed(_steps_in(log.stream_at(name).blocks.as_of_tip(number)))

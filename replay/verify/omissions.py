@@ -1,5 +1,6 @@
 """What a whole chain can still hide: rounds that were never logged, and outcomes that were never given."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -38,20 +39,15 @@ def omissions(history: History) -> dict[str, Any]:
         pending += (
             {"stream": stream.name, "series": names.get(key), "round": int(number)}
             | {"time": to_datetime(time) if time == time else None}
-            for number, time, key in overdue[:_MOST_ROWS, [ROUND, TIME, _SERIES]].tolist()
+            for number, time, key in overdue[: _MOST_ROWS - len(pending), [ROUND, TIME, _SERIES]].tolist()
         )
-        if len(gaps) + len(pending) > 4 * _MOST_ROWS:
-            gaps, pending = _widest(gaps), pending[:_MOST_ROWS]
+        gaps = sorted(gaps, key=itemgetter("missing"), reverse=True)[:_MOST_ROWS]
     return {
-        "gaps": Table.from_dicts(_widest(gaps)),
+        "gaps": Table.from_dicts(gaps),
         "missing_times": missing_times,
-        "long_pending": Table.from_dicts(pending[:_MOST_ROWS]),
+        "long_pending": Table.from_dicts(pending),
         "long_pending_rounds": overdue_rounds,
     }
-
-
-def _widest(gaps: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(gaps, key=lambda gap: -gap["missing"])[:_MOST_ROWS]
 
 
 def _rounds(stream: StreamHistory) -> tuple[Floats, Floats]:

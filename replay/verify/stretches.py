@@ -4,168 +4,179 @@ Each stretch between two snapshots is checked alone, on any worker. It ends by c
 which the next one starts.
 """
 
+import hashlib
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
+from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
 from attrs import define, field
 
-from saol_es.history import History, Tip, stream_prefix
+from saol_es.history import History, StreamHistory, Tip
+from saol_es.history.blocks import Blocks
 from saol_es.history.cursor import Cursor
 from saol_es.history.net_sums import packed_net_sums
-from saol_es.history.snapshots import snapshot_rows, unpack_snapshot
-from saol_es.model.errors import DamagedLogError
-from saol_es.model.events import Ints
-from saol_es.replay.parallel import EVENTS_PER_TASK, run_tasks, stream_groups
+from saol_es.history.snapshots import newest_snapshot
+from saol_es.model.events import Events, Ints
+from saol_es.replay.parallel import EVENTS_PER_TASK, read_ahead, run_tasks, stream_groups
 from saol_es.replay.verify.block_checks import check_block, check_pruned
-from saol_es.replay.verify.due import DueCheck
+from saol_es.replay.verify.due import check_due
 from saol_es.replay.verify.outcomes import NO_SUMMARIES, check_outcomes, summaries_of, unmatched
 from saol_es.replay.verify.texts import UsedTexts
-from saol_es.storage.sealed import TIMEZONE, read_note, unpack_cache
-from saol_es.storage.store import Row, Table
+from saol_es.storage.codec import Header
+from saol_es.storage.sealed import TIMEZONE, unpack_cache
+from saol_es.storage.store import LAST_POSITION, Table, rows_between
+
+# Events of the block with that header, and the hash of the state in the snapshot that follows them, if any.
+_Piece = tuple[Header, Events, bytes | None]
 
 
-class _Stretch(NamedTuple):
+@define
+class Stretch:
+    """The events of a stream after `after` and through `through`, and what checking them has found."""
+
     stream: str
     tip: Tip
     after: int
     through: int
-
-
-@define
-class Findings:
-    events: int = 0
     snapshots: int = 0
     due_in_other_zones: int = 0
-    state_digests: dict[str, bytes] = field(factory=dict)
+    # That of the stream's state, if the stretch is its last.
+    digest: bytes = b""
     warnings: list[str] = field(factory=list)
-    # By stream: the summaries of decisions and outcomes whose other halves may lie in another stretch.
-    unmatched: dict[str, list[Ints]] = field(factory=dict)
-    texts: dict[str, UsedTexts] = field(factory=dict)
+    # The summaries of decisions and outcomes whose other halves may lie in another stretch.
+    unmatched: Ints = NO_SUMMARIES
+    texts: UsedTexts = field(factory=UsedTexts)
+
+    def opened_in(self, log: History) -> StreamHistory:
+        """The stream, for one thread to read. Its warnings are kept with the findings."""
+        stream = log.stream_at(self.stream, self.tip)
+        stream.blocks.warn = self.warnings.append
+        return stream
 
 
 def replay_all(
     history: History, executor: Executor | None, on_progress: Callable[[float], None] | None
-) -> Findings:
-    tips, whole, secret = history.tips(), Findings(), secrets.token_bytes(16)
+) -> list[Stretch]:
+    """Every stretch of the log in order, once all have passed."""
+    tips, secret, checked, passed = history.tips(), secrets.token_bytes(16), list[Stretch](), 0
     events = sum(tip.events for tip in tips.values()) - sum(tip.events for tip in history.pruned.values())
     for name in history.pruned.keys() - tips.keys():
-        raise DamagedLogError(f"{stream_prefix(name)}every block is missing. Restore the log from a backup.")
-    for part in run_tasks(history, partial(_check, secret), _tasks(history), executor):
-        whole.events += part.events
-        whole.snapshots += part.snapshots
-        whole.due_in_other_zones += part.due_in_other_zones
-        whole.state_digests |= part.state_digests
-        whole.warnings += part.warnings
-        for name, summaries in part.unmatched.items():
-            whole.unmatched.setdefault(name, []).extend(summaries)
-        for name, used in part.texts.items():
-            for feature, keys in used.keys.items():
-                whole.texts.setdefault(name, UsedTexts()).keys[feature] |= keys
+        raise history.stream_at(name).blocks.fault("every block is missing")
+    for stretches in run_tasks(history, partial(_check_each, secret), _tasks(history), executor):
+        checked += stretches
+        passed += sum(one.through - one.after for one in stretches)
         if on_progress:
-            on_progress(whole.events / max(1, events))
-    for name, summaries in whole.unmatched.items():
-        stream = history.stream_at(name, tips[name])
-        stream.blocks.warn = whole.warnings.append
-        check_outcomes(secret, stream, np.concatenate(summaries))
-    for name, used in whole.texts.items():
-        used.require_named(name, history.names(name))
-    return whole
+            on_progress(passed / max(1, events))
+    for name, [*stretches] in groupby(checked, lambda one: one.stream):
+        if len(summaries := np.concatenate([one.unmatched for one in stretches])):
+            check_outcomes(secret, stretches[0].opened_in(history), summaries)
+        if any(one.texts for one in stretches):
+            names = history.names(name)
+            for one in stretches:
+                one.texts.require_named(name, names)
+    return checked
 
 
-def _tasks(history: History) -> Iterator[list[_Stretch]]:
+def _events_per_task(tip: Tip) -> int:
+    """Wide records make short blocks, and then fewer events are worth a task."""
+    return max(1, EVENTS_PER_TASK * tip.events // (tip.position + 1))
+
+
+def _tasks(history: History) -> Iterator[list[Stretch]]:
     for group in stream_groups(history.tips()):
-        stretches: list[_Stretch] = []
+        stretches: list[Stretch] = []
         for name, tip in group.items():
-            # Wide records make short blocks, and then fewer events are worth a task.
-            step = max(1, EVENTS_PER_TASK * tip.events // (tip.position + 1))
-            after = history.pruned.get(name, Tip()).events
-            while tip.events - after > step:
-                found = history.store.read(Table.SNAPSHOTS, name, after + step, tip.events - 1, limit=1)
-                if not (found and after < found[0][0] < tip.events):
-                    break
-                yield [*stretches, _Stretch(name, tip, after, found[0][0])]
+            after, step = history.cut_of(name).events, _events_per_task(tip)
+            while tip.events - after > step and (
+                found := history.store.read(Table.SNAPSHOTS, name, after + step, tip.events - 1, limit=1)
+            ):
+                yield [*stretches, Stretch(name, tip, after, found[0][0])]
                 stretches, after = [], found[0][0]
-            stretches.append(_Stretch(name, tip, after, tip.events))
+            stretches.append(Stretch(name, tip, after, tip.events))
         yield stretches
 
 
-def _check(secret: bytes, log: History, stretches: list[_Stretch]) -> Findings:
+def _check_each(secret: bytes, log: History, tasks: list[Stretch]) -> list[Stretch]:
     # Freeing one large buffer makes glibc keep smaller ones for reuse, which saves page faults.
     np.empty(16 << 20, np.uint8)
-    findings, due = Findings(), DueCheck(read_note(log.store, TIMEZONE))
-    for name, tip, after, through in stretches:
-        history, summaries = log.stream_at(name, tip), [NO_SUMMARIES]
-        history.blocks.warn = findings.warnings.append
-        if after == tip.events:  # No event is left to replay.
-            check_pruned(history.blocks)
-            findings.state_digests[name] = tip.state
-            continue
-        if name in log.erased:
-            raise DamagedLogError(f"{stream_prefix(name)}it is marked as erased, but holds events.")
-        cursor, used = Cursor(history), findings.texts.setdefault(name, UsedTexts())
-        cursor.seek(after)
-        for row in snapshot_rows(history, after):
-            if row[0] > through:
-                _require_within_log(log, name, row, tip)
-                break
-            summaries += _advance(secret, cursor, row[0], due, used)
-            findings.snapshots += _check_snapshot(cursor, row)
-        summaries += _advance(secret, cursor, through, due, used)
-        findings.events += through - after
-        if any(map(len, summaries)):
-            findings.unmatched[name] = [unmatched(np.concatenate(summaries))]
-        if through == tip.events:
-            findings.state_digests[name] = cursor.state.digest()
-            if tip.state not in (b"", findings.state_digests[name]):
-                raise DamagedLogError(
-                    f"{stream_prefix(name)}the stored state hash is not the one that a replay gives."
+    # A cluster may run a task twice, and must then start from the same blank findings.
+    stretches = [Stretch(one.stream, one.tip, one.after, one.through) for one in tasks]
+    for stretch in stretches:
+        if stretch.after < stretch.tip.events:
+            _replay(secret, log, stretch)
+        else:
+            check_pruned(stretch.opened_in(log).blocks)
+            stretch.digest = stretch.tip.state
+    return stretches
+
+
+def _replay(secret: bytes, log: History, stretch: Stretch) -> None:
+    history, tip = stretch.opened_in(log), stretch.tip
+    if history.name in log.erased:
+        raise history.blocks.fault("it is marked as erased, but holds events")
+    cursor = Cursor(history)
+    cursor.seek(stretch.after)
+    pieces = _pieces(secret, history, stretch)
+    # A large state has few snapshots to start from, so another core can only do the work around the kernel.
+    if stretch.through - stretch.after > 2 * _events_per_task(tip):
+        pieces = read_ahead(_pieces(secret, stretch.opened_in(log), stretch))
+    with closing(pieces):
+        for header, events, snapshot in pieces:
+            cursor.take(header, events)
+            if snapshot is not None or cursor.events == tip.events:
+                stretch.digest = cursor.state.digest()
+            if snapshot == stretch.digest:
+                stretch.snapshots += 1
+            elif snapshot is not None and newest_snapshot(history, cursor.events - 1, cursor.events):
+                raise history.blocks.fault(
+                    f"the snapshot after event {cursor.events} (round {cursor.state.rounds}) passes its "
+                    "checksum, but is not the state that a replay gives"
                 )
-            if (sums := packed_net_sums(history)) is not None and sums != cursor.state.net_sums():
-                raise DamagedLogError(
-                    f"{stream_prefix(name)}the sums behind the regret bound pass their checksum, but are not "
-                    "those that a replay gives."
-                )
-    findings.due_in_other_zones = due.finish()
-    return findings
+    if stretch.through == tip.events:
+        if tip.state not in (b"", stretch.digest):
+            raise history.blocks.fault("the stored state hash is not the one that a replay gives")
+        if (sums := packed_net_sums(history)) is not None and sums != cursor.state.net_sums():
+            raise history.blocks.fault(
+                "the sums behind the regret bound pass their checksum, but are not those that a replay gives"
+            )
+        _require_no_later_snapshot(history.blocks)
 
 
-def _advance(secret: bytes, cursor: Cursor, through: int, due: DueCheck, used: UsedTexts) -> Iterator[Ints]:
-    history = cursor.history
-    for block, start, stop in history.parts(cursor.events, through):
-        events = block.events.slice(start, stop)
-        cursor.take(block.header, events)
-        if cursor.events == min(block.tip.events, history.size):
-            check_block(history.blocks, block.header.number)
-        due.add(cursor.era.settings, history.name, events.records)
-        used.add(cursor.era.settings.layout, events)
-        yield summaries_of(secret, history, events, block.header.era)
+def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator[_Piece, None, None]:
+    """Read the stretch, and check all that needs no state.
+
+    A block is checked after it is given out, so that the replay's own faults are reported first.
+    """
+    log, summaries = stream.blocks.log, []
+    for block, start, stop in stream.parts(stretch.after, stretch.through):
+        header, before = block.header, block.header.events_before
+        for row in rows_between(log.store, Table.SNAPSHOTS, stream.name, before + start + 1, before + stop):
+            end, payload = row[0] - before, memoryview(unpack_cache(Table.SNAPSHOTS, stream.name, row) or b"")
+            state = payload[32:] if payload[:32] == block.head_after(end) else b""
+            yield header, block.events.slice(start, end), hashlib.sha256(state).digest()
+            start = end
+        if start < stop:
+            yield header, block.events.slice(start, stop), None
+        if before + stop == min(block.tip.events, stream.size):
+            events, settings = block.events.slice(0, stop), log.eras[header.era].settings
+            check_block(stream.blocks, header.number)
+            stretch.due_in_other_zones += check_due(settings, log.note(TIMEZONE), header, events.records)
+            stretch.texts.add(settings.layout, events)
+            summaries.append(summaries_of(secret, stream, events, header.era))
+    if any(map(len, summaries)):
+        stretch.unmatched = unmatched(np.concatenate(summaries))
 
 
-def _check_snapshot(cursor: Cursor, row: Row) -> bool:
-    history = cursor.history
-    expected = history.head_after(row[0]) + cursor.state.to_bytes()
-    if unpack_cache(Table.SNAPSHOTS, history.name, row) == expected:
-        return True
-    if unpack_snapshot(history, row) is not None:
-        raise DamagedLogError(
-            f"{stream_prefix(history.name)}the snapshot after event {row[0]} (round {cursor.state.rounds}) "
-            "passes its checksum, but is not the state that a replay gives."
-        )
-    history.blocks.report(f"the snapshot after event {row[0]} is damaged")
-    return False
-
-
-def _require_within_log(log: History, name: str, snapshot: Row, tip: Tip) -> None:
-    events = snapshot[0]
-    if events <= tip.events or unpack_cache(Table.SNAPSHOTS, name, snapshot) is None:
-        return
-    # A writer may have gone on since the tip was read.
-    if events > log.read_tips([name]).get(name, tip).events:
-        raise DamagedLogError(
-            f"{stream_prefix(name)}the log ends at event {tip.events} (round {tip.rounds}), but holds a "
-            f"snapshot after event {events}: its end was cut off. Restore it from a backup."
-        )
+def _require_no_later_snapshot(blocks: Blocks) -> None:
+    name, tip = blocks.name, blocks.tip
+    for row in blocks.store.read(Table.SNAPSHOTS, name, tip.events + 1, LAST_POSITION, limit=1):
+        newest = blocks.log.read_tips([name]).get(name, tip)  # A writer may have gone on meanwhile.
+        if row[0] > newest.events and unpack_cache(Table.SNAPSHOTS, name, row):
+            raise blocks.fault(
+                f"the log ends at event {tip.events} (round {tip.rounds}), but holds a snapshot after event "
+                f"{row[0]}: its end was cut off"
+            )

@@ -37,7 +37,7 @@ class Blocks:
 
     def __init__(self, log: Catalog, name: str, tip: Tip) -> None:
         self.log, self.store, self.settings, self.name, self.tip = log, log.store, log.settings, name, tip
-        self.pruned = log.pruned.get(name) or Tip()
+        self.pruned = log.cut_of(name)
         self.first, self.last = self.pruned.block + 1, tip.block
         if 0 < tip.events < self.pruned.events:
             raise self.pruned_error()
@@ -91,6 +91,9 @@ class Blocks:
             if old == new
             else evolve(block.events, records=relaid(block.events.records, old, new))
         )
+
+    def fault(self, cause: str) -> DamagedLogError:
+        return DamagedLogError(f"{stream_prefix(self.name)}{cause}. Restore the log from a backup.")
 
     def pruned_error(self) -> InputError:
         pruned = self.pruned

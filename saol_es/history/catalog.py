@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 
 from saol_es.history.eras import Era, chained
-from saol_es.model.errors import ConflictError, DamagedLogError, InputError, StaleWriteError
+from saol_es.model.errors import DamagedLogError, InputError, StaleWriteError
 from saol_es.model.events import Counts
 from saol_es.model.settings import Settings
 from saol_es.storage.codec import Tip, damaged, open_envelope
@@ -39,12 +39,11 @@ class Catalog:
         """Given an `era`, later changes of settings are ignored."""
         self.store, self.name = store, store.name
         self._notes: dict[tuple[str, str], bytes | None] = {}
-        packed_settings = self._note(SETTINGS)
-        if packed_settings is None:
+        if self.note(SETTINGS) is None:
             if store.streams():
                 raise DamagedLogError(f"{store.name} has lost its settings. Restore it from a backup.")
             raise InputError(f"{store.name} holds no log yet.")
-        self.eras = chained(packed_settings, (self._note(ERAS) or ())[:era])
+        self.eras = chained(self.note(SETTINGS), (self.note(ERAS) or ())[:era])
         self.era, self.origin = self.eras[-1], self.eras[0].hash
         self.settings = self.era.settings
         self.layouts = [one.settings.layout for one in self.eras]
@@ -57,7 +56,7 @@ class Catalog:
             self._notes[name] = self.store.note(*name)
         return self._notes[name]
 
-    def _note(self, name: tuple[str, str]) -> Any:
+    def note(self, name: tuple[str, str]) -> Any:
         return unpack_note(name, self.packed_note(name))
 
     @cached_property
@@ -66,7 +65,11 @@ class Catalog:
 
         After a cut inside a block, the tip's position is the last of the block before.
         """
-        return {name: Tip(*tip) for name, tip in self._note(PRUNED) or ()}
+        return {name: Tip(*tip) for name, tip in self.note(PRUNED) or ()}
+
+    def cut_of(self, stream: str) -> Tip:
+        """The stream's entry in `pruned`, or a blank tip if it has lost nothing."""
+        return self.pruned.get(stream) or Tip()
 
     @cached_property
     def erased(self) -> dict[str, int]:
@@ -75,7 +78,7 @@ class Catalog:
 
     @cached_property
     def replayed(self) -> dict[str, int]:
-        return dict(self._note(REPLAYED) or ())
+        return dict(self.note(REPLAYED) or ())
 
     @property
     def zone(self) -> str | None:
@@ -184,10 +187,6 @@ def record_change(log: Catalog, change: Change, settings: Settings) -> None:
     if len(log.eras) == 1 and not tips:
         record_creation(change, settings)
         change.expected_notes[BEGUN] = None
-    elif settings.problem != log.settings.problem:
-        raise ConflictError(
-            f"the log's problem is {log.settings.problem}, and its events fit no other. Name a new log."
-        )
     else:
         starts = {name: (tip.events, tip.rounds) for name, tip in log.pruned.items()}
         # Commit times order a change among the events, even after the clock was set back.

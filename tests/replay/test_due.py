@@ -10,16 +10,14 @@ from saol_es.model.events import ABSENT, DUE, ISSUED, KIND, KNOWN, OBSERVED, OUT
 from saol_es.model.settings import Settings
 from saol_es.model.timing import set_due
 from saol_es.model.zones import parse_zone
-from saol_es.replay.verify.due import DueCheck
+from saol_es.replay.verify.due import check_due
+from saol_es.storage.codec import Header
 from saol_es.writing import staging
 
 TIMINGS = [{}, {"together": "1d"}, {"together": "1w", "delay": "90min"}, {"delay": "2h"}]
 
 
-def check_due(settings, records, zone):
-    check = DueCheck(zone)
-    check.add(settings, "", records)
-    return check.finish()
+HEADER = Header("", 0, 0, 0, (), (), b"", omitted=0)
 
 
 def forge(monkeypatch, due_of):
@@ -103,9 +101,9 @@ def test_what_any_zone_gives_is_accepted_and_no_outcome_may_be_due_before_its_ti
             random.random(3000) < 0.3, times + HOUR * random.integers(-9, 30, 3000), ABSENT
         )
     set_due(settings, records, parse_zone(zone))
-    assert check_due(settings, records, zone) == 0
-    assert (check_due(settings, records, None) > 0) == (timing != {"delay": "2h"})
+    assert check_due(settings, zone, HEADER, records) == 0
+    assert (check_due(settings, None, HEADER, records) > 0) == (timing != {"delay": "2h"})
     for record in records[:40]:
         record[DUE] = record[TIME] - 10 * HOUR
         with pytest.raises(DamagedLogError):
-            check_due(settings, record[None], zone)
+            check_due(settings, zone, HEADER, record[None])

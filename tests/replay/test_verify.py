@@ -202,6 +202,17 @@ def test_stretches_give_the_same_result_on_any_number_of_workers(tmp_path):
         saol_es.verify(log)
 
 
+def test_a_long_stretch_that_is_read_on_another_thread_has_the_same_faults_found(log, monkeypatch):
+    monkeypatch.setattr("saol_es.replay.verify.stretches.EVENTS_PER_TASK", 1000)
+    assert (saol_es.verify(log).state, saol_es.verify(log).snapshots) == (hashes(log)[1], 2)
+    forge(log, 11, DECISION)
+    with pytest.raises(DamagedLogError, match=r"event 12300 .* records the decision"):
+        saol_es.verify(log)
+    flip(log, "events", 1, "payload", 99)
+    with pytest.raises(DamagedLogError, match="block 1 "):
+        saol_es.verify(log)
+
+
 def test_a_backup_beside_a_live_writer_has_the_same_head_and_overwrites_nothing(log, tmp_path):
     with saol_es.open(log) as ledger:
         ledger.decide({"e0": 1.0})
