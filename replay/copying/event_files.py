@@ -3,9 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from itertools import chain, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -26,7 +25,8 @@ from saol_es.model.events import Ints
 from saol_es.model.settings import Settings
 from saol_es.reducer import State, init
 from saol_es.replay.copying.copier import Copier, adopt_settings, exclusive_store, log_in
-from saol_es.replay.copying.event_reading import EventFile, FileBlock
+from saol_es.replay.copying.event_format import Preface
+from saol_es.replay.copying.event_reading import EventFile, Streams
 from saol_es.replay.verify.due import check_due
 from saol_es.replay.verify.texts import UsedTexts
 from saol_es.storage import Location
@@ -78,27 +78,16 @@ def import_events(
     True
     """
     with _seekable(source) as opened:
-        file, passed = EventFile(opened, os.fspath(source)), 0
-
-        def blocks() -> Iterator[FileBlock]:
-            nonlocal passed
-            for read in file.blocks():
-                yield read
-                passed += len(read.block.events) if read.block else 0
-                if on_progress:
-                    on_progress(min(1.0, passed / max(1, 2 * file.events)))
-
-        for era in file.eras:
-            init(era.settings)  # A missing plugin is refused before the log exists.
-        _check(log, file, blocks())
+        file = EventFile(opened, os.fspath(source))
+        _check(log, file, file.streams(on_progress and (lambda share: on_progress(share / 2))))
         with exclusive_store(log, sources=[source]) as store:
             _require_same_settings(held := log_in(store), file.eras)
             notes = {
-                name: pack_note(name, value) for name, value in file.notes.items() if not store.note(*name)
+                name: pack_note(name, note) for name, note in file.notes.items() if not store.note(*name)
             }
             copier = adopt_settings(store, held, file.eras, notes)
-            streams = groupby(blocks(), lambda read: read.stream)
-            added = sum(_add_stream(copier, name, its_blocks, file.name) for name, its_blocks in streams)
+            streams = file.streams(on_progress and (lambda share: on_progress(0.5 + share / 2)))
+            added = sum(_add_stream(copier, *stream) for stream in streams)
             copier.commit()
             history = History(store)
             if added:
@@ -110,52 +99,45 @@ def import_events(
             )
 
 
-def _check(log: Location | Ledger, file: EventFile, blocks: Iterator[FileBlock]) -> None:
+def _check(log: Location | Ledger, file: EventFile, streams: Streams) -> None:
     """Read the whole file, and compare it with what the log holds, if there is one."""
+    for era in file.eras:
+        init(era.settings)  # A missing plugin is refused before the log exists.
     with ExitStack() as opened:
         history = None
         with suppress(InputError):  # There is no log yet, or opening it for writing will say why.
             history = opened.enter_context(reading(log))
         _require_same_settings(history, file.eras)
-        for stream, reads in groupby(blocks, lambda read: read.stream):
-            names, used = dict[float, str](), UsedTexts()
-            for read in reads:
-                names.update(read.preface.names)
-                if block := read.block:
-                    settings = file.eras[block.header.era].settings
-                    check_due(settings, file.notes.get(TIMEZONE), block.header, block.events.records)
-                    used.add(settings.layout, block.events)
-                if history:
-                    _require_same_past(history.stream_at(stream), read, file.name)
-            used.require_named(stream, names)
+        for name, preface, blocks in streams:
+            used, held = UsedTexts(), history and history.stream_at(name)
+            _require_same_past(held, preface.cut, None)
+            for block in blocks:
+                settings = file.eras[block.header.era].settings
+                check_due(settings, file.notes.get(TIMEZONE), block.header, block.events.records)
+                used.add(settings.layout, block.events)
+                _require_same_past(held, preface.cut, block)
+            used.require_named(name, dict(preface.names))
 
 
-def _require_same_past(held: StreamHistory, read: FileBlock, source: str) -> None:
-    """Refuse a block that contradicts the log's stream, or that leaves a gap after it."""
-    block, place, log = read.block, stream_prefix(held.name), held.blocks.log
-    start = read.start.tip if read.start else Tip()
-    before, head, end = (
-        (block.header.events_before, block.header.previous, block.tip)
-        if block
-        else (start.events, start.head, start)
-    )
-    if 0 < held.size < start.events:
-        raise ConflictError(
-            f"{place}{source} is pruned up to event {before:,}, but {log.name} ends at event {held.size:,}. "
-            "Nothing was written. Import the archive's events first, or name a new log."
-        )
+def _require_same_past(held: StreamHistory | None, cut: Tip, block: Block | None) -> None:
+    """Refuse a block of the file that contradicts the log's stream; or with none, the file's pruned start."""
+    if held is None:
+        return
+    before, head = (block.header.events_before, block.header.previous) if block else (cut.events, cut.head)
+    end, log = block.tip if block else cut, held.blocks.log
+    if 0 < held.size < cut.events:
+        gap = f"ends at event {held.size:,}, and the file is pruned up to event {cut.events:,}"
+        raise _conflict(held, gap, "Import the archive's events first, or name a new log")
     if end.events > held.size and (end.block < held.blocks.first or held.name in log.erased):
-        raise ConflictError(
-            f"{place}{source} goes on from events that {log.name} has pruned or erased to their end. "
-            "Nothing was written. Name a new log."
-        )
+        raise _conflict(held, "has pruned or erased to their end the events from which the file goes on")
     if (shared := min(held.size, end.events)) >= max(1, before, held.pruned.events):
         head = block.head_after(shared - before) if block and shared > before else head
         if head != held.head_after(shared):
-            raise ConflictError(
-                f"{place}{log.name} and {source} differ by event {shared:,}, so they are two histories. "
-                "Nothing was written. Name a new log."
-            )
+            raise _conflict(held, f"and the file differ by event {shared:,}, so they are two histories")
+
+
+def _conflict(held: StreamHistory, cause: str, way_out: str = "Name a new log") -> ConflictError:
+    return ConflictError(f"{stream_prefix(held.name)}{held.blocks.log.name} {cause}. {way_out}.")
 
 
 def _require_same_settings(history: History | None, eras: tuple[Era, ...]) -> None:
@@ -179,67 +161,59 @@ def require_equal(ours: Settings, theirs: Settings) -> None:
             raise ConflictError(f"the log has {name} {value}, not {getattr(theirs, name)}. Name a new log.")
 
 
-def _add_stream(copier: Copier, name: str, blocks: Iterator[FileBlock], source: str) -> int:
+def _add_stream(copier: Copier, name: str, preface: Preface, blocks: Iterator[Block]) -> int:
     """Add each block that the log lacks, once its decisions have come out again. Count the new events."""
-    cursor, added, unsnapped_bytes, names = None, 0, 0, dict[float, str]()
-    for read, following in pairwise(chain(blocks, [None])):
-        assert read is not None
-        names.update(read.preface.names)
-        if read.start and not copier.tip(name).events:
-            cursor = _begin_at_cut(copier, read, read.start)
-        block, held = read.block, copier.tip(name)
-        if not block or block.tip.events <= held.events:
-            continue
-        if cursor is None:
-            cursor = Cursor(copier.stored(name))
-            _require_same_past(cursor.history, read, source)  # A writer may have come since the first look.
-            cursor.seek(held.events)
-        elif block.header.era != held.era:
+    before, unsnapped_bytes = copier.tip(name).events, 0
+    block = next((one for one in blocks if one.tip.events > before), None)
+    if before and not block:
+        return 0
+    cursor = Cursor(ours := copier.stored(name))
+    _require_same_past(ours, preface.cut, block)  # A writer may have come since the first look.
+    known = ours.blocks.log.names(name) if preface.names else {}
+    record_names(copier.change, name, {key: text for key, text in preface.names if key not in known})
+    if preface.start and not before:
+        _begin_at_cut(copier, cursor, preface.start, preface.counts)
+    else:
+        cursor.seek(before)
+    while block:
+        held, following, counts = copier.tip(name), next(blocks, None), cursor.state.counts
+        if held.events and block.header.era != held.era:
             cursor.history = copier.stored(name)  # A new rule first learns from the events so far.
-        if names and not added:
-            known = cursor.history.blocks.log.names(name)
-            record_names(copier.change, name, {key: text for key, text in names.items() if key not in known})
-        counts = cursor.state.counts
         events = block.events.slice(held.events - block.header.events_before, len(block.events))
         try:
             cursor.take(block.header, events)
         except DamagedLogError as error:
-            if not added and (read.start or name in cursor.history.blocks.log.pruned) and held.events:
-                raise ConflictError(
-                    f"{stream_prefix(name)}{source} does not go on from the state that the log has, which "
-                    "pruning may have reset in one of them. That block was not written. Name a new log."
+            if held.events == before > 0 and (preface.start or ours.pruned.events):
+                raise _conflict(
+                    ours, "and the file go on from other states, as pruning may reset one"
                 ) from None
             raise DamagedLogError(
-                f"{source} records decisions that its rule does not make: {error.message} "
+                f"the file records decisions that its rule does not make: {error.message} "
                 "That block was not written."
             ) from None
-        state, tip, commits = cursor.state, block.tip, _commits(cursor.history, block, held)
-        tip = tip._replace(committed=int(commits[-1, 1]), state=b"" if following else state.digest())
+        state, commits = cursor.state, _commits(cursor.history, block, held)
+        tip = block.tip._replace(committed=int(commits[-1, 1]), state=b"" if following else state.digest())
         if state.counts != counts:
             copier.change.notes[COUNTS, name] = pack_note((COUNTS, name), state.counts)
         copier.add(evolve(block, tip=tip, packed_commits=commits.tobytes()))
-        added, unsnapped_bytes = added + len(events), unsnapped_bytes + events.records.nbytes
+        block, unsnapped_bytes = following, unsnapped_bytes + events.records.nbytes
         if unsnapped_bytes >= bytes_between_snapshots(state, is_closing=not following):
             copier.put(pack_snapshot(name, tip.events, tip.head, state.to_bytes()))
             unsnapped_bytes = 0
         if not following and (sums := state.net_sums()):
             copier.put(pack_net_sums(name, tip.head, sums))
-    return added
+    return copier.tip(name).events - max(before, preface.cut.events)
 
 
-def _begin_at_cut(copier: Copier, read: FileBlock, start: PrunedStart) -> Cursor:
-    """Give the log what a stream kept of its pruned events, and return a cursor that stands after them."""
-    name, (_, _, columns, labels, *_) = read.stream, start.kept
-    cursor = Cursor(copier.stored(name))
+def _begin_at_cut(copier: Copier, cursor: Cursor, start: PrunedStart, counts: Sequence[int] | None) -> None:
+    """Give the log what a stream kept of its pruned events, and have the cursor stand after them."""
+    name, (_, _, columns, labels, *_) = cursor.history.name, start.kept
     era = cursor.history.blocks.log.eras[start.tip.era]
     state = State.from_bytes(era.settings, name, states_in(start.kept)[era.number])
     cursor.stand(start.tip.events, state, era, columns, labels)
     copier.lay_pruned_start(name, start)
-    if not read.block:
-        record_names(copier.change, name, dict(read.preface.names))
-    if read.preface.counts:
-        copier.change.notes[COUNTS, name] = pack_note((COUNTS, name), read.preface.counts)
-    return cursor
+    if counts:
+        copier.change.notes[COUNTS, name] = pack_note((COUNTS, name), counts)
 
 
 def _commits(stream: StreamHistory, block: Block, held: Tip) -> Ints:

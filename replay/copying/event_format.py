@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import Blocks
-from saol_es.history.kept import pruned_start
+from saol_es.history.kept import PrunedStart, pruned_start
 from saol_es.model.errors import InputError
 from saol_es.model.events import (
     ABSENT,
@@ -70,11 +70,15 @@ class Preface(NamedTuple):
     """What a stream has beside its events. Rows that lead the stream hold it, packed and in base 64."""
 
     names: Sequence[tuple[float, str]] = ()
-    # The rest is of a pruned stream: the fields of its `PrunedStart`, and its counts.
-    start: Sequence[Any] = ()
+    # The rest is of a pruned stream: what it kept, and its counts.
+    start: PrunedStart | tuple[()] = ()
     counts: Sequence[int] | None = None
     # Of a block that was cut: the events that it lost, the fields that it omits, and its commits until then.
     split: tuple[int, int, bytes] | None = None
+
+    @property
+    def cut(self) -> Tip:
+        return self.start.tip if self.start else Tip()
 
 
 def lists_of(layout: Layout, records: Floats) -> dict[str, Floats]:
@@ -89,13 +93,8 @@ def lists_of(layout: Layout, records: Floats) -> dict[str, Floats]:
 
 
 def numbers_of(layout: Layout) -> dict[str, int]:
-    return (
-        NUMBERS | {"propensity": PROPENSITY}
-        if layout.is_paired
-        else NUMBERS | EXTRAS
-        if layout.is_extended
-        else NUMBERS
-    )
+    extras = EXTRAS if layout.is_extended else {}
+    return NUMBERS | ({"propensity": PROPENSITY} if layout.is_paired else extras)
 
 
 def summary_checksum(fields: dict[str, Any]) -> int:
@@ -116,7 +115,7 @@ def write_events(
     tips = history.tips()
     if stream is not None:
         tips = {stream: tips[stream]} if history.stream(stream).size else {}
-    total = sum(tip.events - history.pruned.get(name, Tip()).events for name, tip in tips.items())
+    total = sum(tip.events - history.cut_of(name).events for name, tip in tips.items())
     summary = {
         KEY: VERSION,
         "settings": history.eras[0].settings.to_mapping(),

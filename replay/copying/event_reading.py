@@ -4,8 +4,10 @@ import base64
 import json
 import time
 import zlib
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import IO, Any
 
 import msgpack
 import numpy as np
@@ -44,13 +46,7 @@ _MALFORMED = (
 )
 
 
-class FileBlock(NamedTuple):
-    stream: str
-    # None for a stream that has no events left.
-    block: Block | None
-    # These come with a stream's first block in the file.
-    preface: Preface
-    start: PrunedStart | None
+Streams = Iterator[tuple[str, Preface, Iterator[Block]]]
 
 
 class EventFile:
@@ -61,70 +57,87 @@ class EventFile:
         self._is_parquet = file.read(4) == b"PAR1"
         file.seek(0)
         try:
-            line = pq.read_metadata(file).metadata[KEY.encode()] if self._is_parquet else self._line()
-            summary = json.loads(line)
-            self._version, checksum = summary[KEY], summary.pop("checksum", None)
-            is_known = self._version in range(1, VERSION + 1)
-            if is_whole := is_known and (self._version == 1 or checksum == summary_checksum(summary)):
-                self._take(summary)
-        except InputError as error:
-            raise InputError(
-                f"{name} has settings that this release does not know: {error.message}"
-            ) from None
+            summary = json.loads(
+                pq.read_metadata(file).metadata[KEY.encode()] if self._is_parquet else self._line()
+            )
+            self._take(summary)
+        except InputError:
+            raise
         except _MALFORMED:
             raise InputError(
                 f"{name} is not a whole file from `saol export --events`. For a table, use `saol ingest`."
             ) from None
-        if not is_known:
-            raise InputError(
-                f"{name} is an export of version {self._version}, and this release reads versions up to "
-                f"{VERSION}. Upgrade saol-es to import it."
-            )
-        if not is_whole:
-            raise self._refusal("its settings and notes do not match their checksum")
 
     def _take(self, summary: dict[str, Any]) -> None:
-        changes = [
-            (Settings.from_mapping(one).to_bytes(), *rest) for one, *rest in summary.get("changes", ())
-        ]
-        self.eras = chained(Settings.from_mapping(summary["settings"]).to_bytes(), changes)
+        self._version, checksum = summary[KEY], summary.pop("checksum", None)
+        if self._version not in range(1, VERSION + 1):
+            raise InputError(
+                f"{self.name} is an export of version {self._version}, and this release reads versions up to "
+                f"{VERSION}. Upgrade saol-es to import it."
+            )
+        if self._version > 1 and checksum != summary_checksum(summary):
+            raise self._refusal("its settings and notes do not match their checksum")
+        try:
+            changes = [
+                (Settings.from_mapping(one).to_bytes(), *rest) for one, *rest in summary.get("changes", ())
+            ]
+            self.eras = chained(Settings.from_mapping(summary["settings"]).to_bytes(), changes)
+        except InputError as error:
+            raise InputError(
+                f"{self.name} has settings that this release does not know: {error.message}"
+            ) from None
         notes = summary["notes"] if self._version > 1 else {"roles": summary["roles"]}
         self.notes = {(LOG, key): value for key, value in notes.items() if value and is_portable((LOG, key))}
-        self.events, self.head = int(summary["events"]), str(summary["head"])
-        self.was_shared = bool(summary.get("shared"))
+        self.events, self.head, self.was_shared = (
+            int(summary["events"]),
+            summary["head"],
+            summary.get("shared"),
+        )
         Roles(**notes.get("roles") or {})
 
     def _line(self) -> bytes:
         return self._file.readline(_LONGEST_LINE)
 
-    def blocks(self) -> Iterator[FileBlock]:
-        """Each block, once it has matched its hash; and at the end, a refusal unless the file was whole."""
-        heads: dict[str, bytes] = {}
-        stream, tip, columns, events, rows = None, Tip(), tuple[str, ...](), 0, 0
+    def streams(self, on_progress: Callable[[float], object] | None) -> Streams:
+        """Each stream with its blocks, which have matched their hashes. A cut-off file is refused."""
+        for (name, preface), reads in groupby(self._blocks(on_progress), itemgetter(0, 1)):
+            yield name, preface, filter(None, map(itemgetter(2), reads))
+
+    def _blocks(
+        self, on_progress: Callable[[float], object] | None
+    ) -> Iterator[tuple[str, Preface, Block | None]]:
+        """A stream that has no events left comes once, with no block."""
+        heads, stream, events, rows = dict[str, bytes](), None, 0, 0
         try:
             for table in self._block_tables():
-                [name], preface, start = table["stream"].unique().to_pylist(), Preface(), None
+                [name] = table["stream"].unique().to_pylist()
                 if name != stream:
-                    preface, start = _stream_start(name, table)
-                    tip, columns = (start.tip, start.kept[2]) if start else (Tip(), ())
+                    preface = _preface_in(name, table)
+                    tip, columns = (
+                        (preface.start.tip, preface.start.kept[2]) if preface.start else (Tip(), ())
+                    )
                 block, own = None, table.slice(len(table) - table["kept"].null_count)
                 if len(own):
-                    block = self._block(name, tip, columns, own, preface.split)
+                    block = self._block(name, tip, columns, own, preface.split if name != stream else None)
                     tip, columns = block.tip, block.header.columns
                 if tip.head.hex() != table["head"][-1].as_py() or (name != stream and name in heads):
-                    raise self._refusal(f"{self._place(rows, len(table))} do not match their hash")
-                yield FileBlock(name, block, preface, start)
+                    unit, first = ("rows", rows + 1) if self._is_parquet else ("lines", rows + 2)
+                    doubt = "" if rows else ", or the settings,"
+                    raise self._refusal(
+                        f"{unit} {first} to {first + len(table) - 1}{doubt} do not match their hash"
+                    )
+                yield name, preface, block
                 stream, heads[name], events, rows = name, tip.head, events + len(own), rows + len(table)
+                if on_progress:
+                    on_progress(events / max(1, events, self.events))
         except InputError:
             raise
         except _MALFORMED as error:
             raise self._refusal(
                 f"what follows its first {events:,} events cannot be read ({error})"
             ) from None
-        if events != self.events:
-            raise self._refusal(f"it holds {events:,} events in whole blocks, not {self.events:,}")
-        if self.eras[-1].combined(heads) != self.head:
-            raise self._refusal("its streams do not add up to the head that it names")
+        if (events, self.eras[-1].combined(heads)) != (self.events, self.head):
+            raise self._refusal(f"its {events:,} events are not the {self.events:,} that its summary names")
 
     def _block(
         self,
@@ -151,10 +164,6 @@ class EventFile:
         return Block(
             header, events, tip, earlier_commits + np.add(commits, [skipped, 0]).tobytes(), 1, hasher
         )
-
-    def _place(self, passed: int, count: int) -> str:
-        unit, first = ("rows", passed + 1) if self._is_parquet else ("lines", passed + 2)
-        return f"{unit} {first} to {first + count - 1}" + ", or the settings," * (not passed)
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"{self.name} was edited or cut off: {cause}. Export the events again.")
@@ -191,19 +200,18 @@ class EventFile:
             yield pa.json.read_json(pa.BufferReader(lines), whole, parsing)
 
 
-def _stream_start(stream: str, table: pa.RecordBatch) -> tuple[Preface, PrunedStart | None]:
-    """From a stream's first rows: its preface, and what is left of its pruned events."""
+def _preface_in(stream: str, table: pa.RecordBatch) -> Preface:
     if not (letters := "".join(table["kept"].drop_null().to_pylist())):
-        return Preface(), None
+        return Preface()
     fields = msgpack.unpackb(zlib.decompress(base64.b64decode(letters)), use_list=False)
     if isinstance(fields, tuple):  # Version 2 has only the rows and the note.
         fields = {"start": (fields[0], open_envelope(stream, *fields[0][-1][:2]).tip, fields[1], None)}
-    if not (preface := Preface(**fields)).start:
-        return preface, None
-    rows, tip, kept, erased = preface.start
-    if any(unpack_pruned_row(stream, row) is None for row in rows):
-        raise ValueError("what is kept of the pruned events is damaged")
-    return preface, PrunedStart(rows, Tip(*tip), kept, erased)
+    if fields["start"]:
+        rows, tip, *rest = fields["start"]
+        if any(unpack_pruned_row(stream, row) is None for row in rows):
+            raise ValueError("what is kept of the pruned events is damaged")
+        fields["start"] = PrunedStart(rows, Tip(*tip), *rest)
+    return Preface(**fields)
 
 
 def _commits(table: pa.RecordBatch) -> Ints:
