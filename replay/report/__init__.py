@@ -75,7 +75,7 @@ def report_page(
 def report_of_backtest(history: History, out: Location, title: str, verdict: Verdict) -> None:
     """Write the page of a backtest's log, which leads with the backtest's own verdict."""
     with opened(out, []) as file:
-        file.write(_made(history, backtest=page.Backtested(title, verdict))[1].encode())
+        file.write(_made(history, title=title, verdict=verdict)[1].encode())
 
 
 def _made(
@@ -88,7 +88,8 @@ def _made(
     as_known_at: str | date | None = None,
     corrections: bool = True,
     executor: Executor | None = None,
-    backtest: page.Backtested | None = None,
+    title: str = "",
+    verdict: Verdict | None = None,
 ) -> tuple[Audit, str]:
     page.chart_library()  # If it is missing, say so before any work.
     history = history.as_issued()
@@ -100,5 +101,5 @@ def _made(
     audit = answered(history, question, stream, executor)
     if not audit.rounds:
         raise InputError("no round in that range has been scored yet, so there is nothing to draw.")
-    audit = audit.as_backtest() if backtest else audit
-    return audit, page.render(history, question, audit, executor, backtest)
+    audit = audit.as_backtest() if verdict else audit
+    return audit, page.render(history, question, audit, executor, title, verdict)

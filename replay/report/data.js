@@ -1,85 +1,34 @@
-// The page's data: tables of sums, under the scorer's names. A row holds one slot of one stream, for one name.
-// A slot is a stretch of time, or of rounds in a log with no times. A period is slots `start` up to `stop`.
+// The page's data: tables of sums, under the scorer's names. A row is one name in one slot of one stream.
+// A slot is a stretch of time, or of rounds in a log with no times. A view is the slots from `start` up to
+// `stop`, and a stream's number, or null for all streams.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const { slots, tables, words } = data;
-const hasExperts = () => Boolean(tables.experts);
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
 
-function inflated(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+async function inflated(base64) {
+  const { body } = await fetch(`data:;base64,${base64}`);
+  return new Response(body.pipeThrough(new DecompressionStream("gzip")));
 }
 
-// A column is stored as the first bytes of all its numbers, then the second bytes, and so on.
-async function numbersOf(base64) {
-  const planes = new Uint8Array(await inflated(base64).arrayBuffer());
-  const count = planes.length / 8;
-  const bytes = new Uint8Array(planes.length);
-  for (let index = 0; index < bytes.length; index++)
-    bytes[index] = planes[(index & 7) * count + (index >> 3)];
-  return new Float64Array(bytes.buffer);
-}
+const numbersOf = async (base64) => new Float64Array(await (await inflated(base64)).arrayBuffer());
+const slots = await (await inflated(data.slots)).json();
+for (const table of Object.values(data.tables))
+  table.columns = await Promise.all(table.columns.map(numbersOf));
 
-async function unpackData() {
-  const unpack = (table) =>
-    Object.keys(table).map(async (name) => (table[name] = await numbersOf(table[name])));
-  await Promise.all([slots, ...Object.values(tables)].flatMap(unpack));
-  for (const table of Object.values(tables)) {
-    indexes.set(table, rowsByStream(table));
-    if (table.our_loss) restoreOurLosses(table);
+// For each name in the view, the sum of each field.
+function sumsOf(tableName, { start, stop, stream }) {
+  if (!data.tables[tableName]) return [];
+  const { names, fields, columns } = data.tables[tableName];
+  const [firstRows, streams, places, ...values] = columns;
+  const found = [];
+  for (let row = firstRows[start]; row < firstRows[stop]; row++) {
+    if (stream !== null && streams[row] !== stream) continue;
+    const sums = (found[places[row]] ??= fields.map(() => 0));
+    for (let at = 0; at < sums.length; at++) sums[at] += values[at][row];
   }
-}
-
-// To save room, our loss beside a forecaster is NaN where it is simply our loss in that slot and stream.
-function restoreOurLosses({ our_loss, slot, stream }) {
-  const { issued } = tables;
-  let same = 0;
-  our_loss.forEach((loss, row) => {
-    while (issued.slot[same] !== slot[row] || issued.stream[same] !== stream[row]) same++;
-    if (Number.isNaN(loss)) our_loss[row] = issued.loss[same];
-  });
-}
-
-// The numbers of a table's rows, in order of slot: for each stream, and under null for them all.
-function rowsByStream(table) {
-  const rows = Array.from(table.slot.keys());
-  return Map.groupBy(rows, (row) => table.stream[row]).set(null, rows);
-}
-
-const indexes = new Map();
-
-// A view is a period and a stream's index, or null for all streams.
-function rowsIn(table, { start, stop, stream }) {
-  const rows = indexes.get(table).get(stream) ?? [];
-  function placeOf(slot) {
-    let [low, high] = [0, rows.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (table.slot[rows[middle]] < slot) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
-  return rows.slice(placeOf(start), placeOf(stop));
-}
-
-// For each name in the view, the sum of each column. `index` is the name's place among the table's names.
-function sumsOf(tableName, view) {
-  const table = tables[tableName];
-  if (!table) return [];
-  const fields = Object.keys(table).filter((field) => !["slot", "stream", "name"].includes(field));
-  // Typed arrays are several times as fast here as fields by name.
-  const [columns, found] = [fields.map((field) => table[field]), []];
-  for (const row of rowsIn(table, view)) {
-    const sums = (found[table.name[row]] ??= new Float64Array(fields.length));
-    for (let place = 0; place < sums.length; place++) sums[place] += columns[place][row];
-  }
-  return found.flatMap((sums, index) => {
-    const named = Object.fromEntries(fields.map((field, place) => [field, sums[place]]));
-    return { index, name: data.names[tableName][index], ...named };
-  });
+  const byField = (sums) => Object.fromEntries(fields.map((field, at) => [field, sums[at]]));
+  return found.flatMap((sums, place) => ({ name: names[place], ...byField(sums) }));
 }
 
 const totalOf = (tableName, view) => sumsOf(tableName, view)[0];
+const named = (rows, name) => rows.find((row) => row.name === name);

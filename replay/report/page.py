@@ -9,7 +9,6 @@ from importlib.resources import files
 from math import inf
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
 
 from attrs import asdict
 
@@ -26,19 +25,22 @@ from saol_es.replay.export.round_tables import features_among
 from saol_es.replay.report import words
 from saol_es.replay.report.data import page_data
 from saol_es.replay.report.packing import compressed
-from saol_es.replay.scoring.verdict import SIGNIFICANT, TOLERANCE, Verdict
+from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import is_server
 
 _MOST_BYTES = 5_900_000
 _SCRIPTS = (
-    *("data", "figures", "periods", "elements", "tables", "chart"),
-    *("verdict", "accuracy", "forecasts", "weights", "page"),
+    "data",
+    "periods",
+    "figures",
+    "filling",
+    "chart",
+    "verdict",
+    "accuracy",
+    "forecasts",
+    "weights",
+    "page",
 )
-
-
-class Backtested(NamedTuple):
-    title: str
-    verdict: Verdict
 
 
 @cache
@@ -52,16 +54,22 @@ def chart_library() -> str:
 
 
 def render(
-    history: History, question: Question, audit: Audit, executor: Executor | None, backtest: Backtested | None
+    history: History,
+    question: Question,
+    audit: Audit,
+    executor: Executor | None,
+    title: str,
+    verdict: Verdict | None,
 ) -> str:
+    """A backtest gives the title and the verdict. Any other page has its own."""
     settings, here = history.settings, files(__package__)
     # A page is handed to others, so it does not say which folder the log is in.
     name = history.name if is_server(history.store.location) else Path(history.name).name
     # No command can open a log that was only in memory.
     is_kept = history.name != ":memory:"
     command = _command(name, audit, len(history.tips())) if is_kept else []
-    title = backtest.title if backtest else name if is_kept else "A log in memory"
-    texts = words.wording_of(settings)._asdict() | {
+    title = title or (name if is_kept else "A log in memory")
+    texts = words.for_page(settings) | {
         "title": ": ".join(filter(None, (title, audit.stream, audit.only_series))),
         "command": shlex.join([*command, *_whole_range(question)]) if is_kept else "",
         "unless_kept": "" if is_kept else "hidden",
@@ -75,22 +83,14 @@ def render(
         "cautions": "".join(
             f"<li>{_phrase_html(line)}</li>" for line in words.provenance(audit, settings, features)
         ),
-        "glossary": "".join(
-            f"<dt>{term}</dt><dd>{escape(meaning)}</dd>"
-            for term, meaning in words.glossary(settings, audit).items()
-        ),
         "audit": as_html(audit.view()),
         "hashes": facts_html({"head": history.head(), "state": history.state()}),
         "library": chart_library(),
         "style": (here / "page.css").read_text("utf-8"),
         "script": "".join((here / f"{script}.js").read_text("utf-8") for script in _SCRIPTS),
     }
-    more = words.for_script(settings, audit) | {
-        "command": command,
-        "tested": asdict(backtest.verdict) if backtest else None,
-        "significant": SIGNIFICANT,
-        "tolerance": TOLERANCE,
-    }
+    tested = verdict or words.panel_verdict(audit)
+    more = words.for_script(settings, audit) | {"command": command, "tested": tested and asdict(tested)}
     template = Template((here / "page.html").read_text("utf-8"))
     room = _MOST_BYTES - len(template.substitute(parts, data="").encode())
     return template.substitute(parts, data=page_data(history, question, audit, executor, more, room))

@@ -1,79 +1,93 @@
 """The page's horizontal axis, time or rounds, and how finely it is cut into slots."""
 
-from datetime import date, tzinfo
+from collections.abc import Iterator
+from datetime import tzinfo
 from math import inf
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve, frozen
 
-from saol_es.model.events import ROUND, TIME, Floats
-from saol_es.model.times import DAY, to_datetime
+from saol_es.display import text_of
+from saol_es.model.events import ROUND, TIME, Floats, Ints
+from saol_es.model.times import DAY, HOUR, MINUTE, to_datetime, to_local
 from saol_es.model.timing import period_ends
-from saol_es.replay.ranges import period_of
+from saol_es.replay.ranges import last_moment, period_of
 
-# Each grain is made of whole slots of the one before. Its size is in microseconds, and a month's is rough.
-_IN_TIME = (
-    *(("time step", 1.0), ("second", 1e6), ("10 seconds", 10e6), ("minute", 60e6), ("10 minutes", 600e6)),
-    *(("hour", 3_600e6), ("6 hours", 21_600e6), ("day", DAY), ("month", 30 * DAY), ("year", 365 * DAY)),
-    ("whole range", inf),
-)
-_IN_ROUNDS = (
-    ("round", 1.0),
-    *(
-        (f"{size:,} rounds", float(size))
-        for power in range(15)
-        for size in (5 * 10**power, 10 ** (power + 1))
-    ),
-    ("whole range", inf),
-)
+# Sizes are in microseconds, and those of the calendar are rough.
+_IN_TIME = {
+    "time step": 1,
+    "second": 1e6,
+    "10 seconds": 10e6,
+    "minute": MINUTE,
+    "10 minutes": 10 * MINUTE,
+    "hour": HOUR,
+    "6 hours": 6 * HOUR,
+    "day": DAY,
+    "week": 7 * DAY,
+    "month": 30 * DAY,
+    "quarter": 90 * DAY,
+    "year": 365 * DAY,
+}
+_IN_ROUNDS = {"round": 1} | {
+    f"{step * 10**power:,} rounds": step * 10**power for power in range(12) for step in (2, 5, 10)
+}
 
 
-@frozen
-class Grain:
+class Grain(NamedTuple):
     """A size of slot, on the zone's clocks. A round's position is its time or, with no zone, its number."""
 
     zone: tzinfo | None
-    level: int = 0
+    name: str
+    size: float
 
-    @property
-    def name(self) -> str:
-        return (_IN_TIME if self.zone else _IN_ROUNDS)[self.level][0]
+    @classmethod
+    def ladder(cls, zone: tzinfo | None) -> list["Grain"]:
+        return [cls(zone, *named) for named in (_IN_TIME if zone else _IN_ROUNDS).items()]
 
-    @property
-    def size(self) -> float:
-        return (_IN_TIME if self.zone else _IN_ROUNDS)[self.level][1]
-
-    def coarser(self) -> Self:
-        return evolve(self, level=self.level + 1)
+    @classmethod
+    def nested(cls, zone: tzinfo | None) -> list["Grain"]:
+        """The grains that sums may be kept in: every coarser one is made of their whole slots."""
+        kept = [one for one in cls.ladder(zone) if not one.name.startswith(("week", "2"))]
+        return [*kept, cls(zone, "whole range", inf)]
 
     def positions(self, records: Floats) -> Floats:
         return np.array(records[:, TIME if self.zone else ROUND])
 
+    def keys(self, positions: Floats) -> Floats:
+        """A number for each position's slot, which rises with the position."""
+        if self.zone is None or self.size in (1, inf):
+            return np.floor((positions - 1) / self.size)
+        if self.name in ("day", "week"):
+            return period_ends(positions, f"1{self.name[0]}", self.zone)
+        if self.size < DAY:
+            day_ends = period_ends(positions, "1d", self.zone)
+            return day_ends - np.ceil((day_ends - positions) / self.size) * self.size
+        ends, latest = [positions.min()], positions.max()
+        while ends[-1] <= latest:
+            period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
+            ends.append(last_moment(period, self.zone) + 1)
+        return np.array(ends)[np.searchsorted(ends, positions, "right")]
+
+    def starts(self, ordered: Floats) -> Ints:
+        """The places, among positions in order, at which a slot starts."""
+        return np.flatnonzero(np.diff(self.keys(ordered), prepend=np.nan))
+
     def ends(self, positions: Floats) -> tuple[Floats, Floats]:
         """For each slot that has any of these positions, in order: the first of them, and the last."""
-        positions = np.unique(positions)
-        starts = np.flatnonzero(np.diff(self._keys(positions), prepend=np.nan))
-        return positions[starts], np.maximum.reduceat(positions, starts)
+        ordered = np.sort(positions)
+        starts = self.starts(ordered)
+        return ordered[starts], np.maximum.reduceat(ordered, starts)
 
-    def _keys(self, positions: Floats) -> Floats:
-        """A number for each position's slot, which rises with the position."""
-        if self.level == 0:
-            return positions
-        if self.size == inf:
-            return np.zeros(len(positions))
-        if self.zone is None:
-            return (positions - 1) // self.size
-        day_ends = period_ends(positions, "1d", self.zone)
-        if self.size < DAY:
-            return day_ends - np.ceil((day_ends - positions) / self.size) * self.size
-        ends, places = np.unique(day_ends, return_inverse=True)
-        days = (to_datetime(end).astimezone(self.zone).date() - date.resolution for end in ends.tolist())
-        return np.array([period_of(day, self.name).first.toordinal() for day in days], np.float64)[places]
+    def groups(self, firsts: Floats) -> Iterator[tuple[str, list[int]]]:
+        """The ways in which a chart may group these slots, finest first: a name, and where groups start.
 
-    def offsets(self, positions: Floats) -> Floats:
-        """How far the zone's clocks were ahead of UTC, in microseconds."""
-        if self.zone is None:
-            return np.zeros(len(positions))
-        offsets = (to_datetime(time).astimezone(self.zone).utcoffset() for time in positions.tolist())
-        return np.array([offset.total_seconds() * 1e6 if offset else 0.0 for offset in offsets])
+        Of grains that give as many groups, the coarsest is the one to name: hourly rounds are "by hour".
+        """
+        coarser = [one for one in self.ladder(self.zone) if one.size > self.size]
+        ways = [(one.name, one.starts(firsts).tolist()) for one in (self, *coarser)]
+        return iter(
+            {len(starts): (name if starts[1:] else self.name, starts) for name, starts in ways}.values()
+        )
+
+    def text(self, position: float) -> str:
+        return text_of(to_local(position, self.zone)) if self.zone else f"{position:.0f}"

@@ -1,6 +1,8 @@
 """The scorer's sums by slot and stream. Every period on the page is whole slots, so its figures are exact."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,8 +17,8 @@ from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, SumTable
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.report.slots import Grain
-from saol_es.replay.scoring import Tables, joining, measures_of, summed
-from saol_es.replay.scoring.rivals import AVERAGE, rival_measures
+from saol_es.replay.scoring import Tables, measures_of, summed
+from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes, rival_measures
 
 # A group's key is its slot's number times this, plus its stream's number, which must be smaller.
 KEYS_PER_SLOT = 1024
@@ -29,6 +31,17 @@ _SHOWN = {
     "expert_quantiles": ("wis", "our_wis"),
     "average_quantiles": ("wis", "our_wis"),
 }
+# More rows than this never fit in the page, so the first sums need be no finer.
+MOST_ROWS = 600_000
+MOST_WEIGHED = 100_000
+_MOST_TRACED = 180
+# Where each learner proposes a number for every column, a trace takes longer, so fewer rounds are traced.
+_MOST_COLUMNS_TRACED = 20_000
+# By this round, every rule that runs learners on intervals has started some.
+_ROUNDS_TO_SHOW_LEVELS = 64
+# How far before the range an outcome may have come, to count as the newest known one.
+_ROUNDS_LOOKED_BACK = 1 << 20
+_CELLS_PER_TASK = 1 << 22
 _MOST_BANDS = 3
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -62,22 +75,45 @@ class Slots:
     firsts: Floats
     lasts: Floats
 
-    def __len__(self) -> int:
-        return sum(map(len, self.tables.values()))
-
     @classmethod
     def joining(cls, parts: Sequence[Self], grain: Grain, separate: int) -> Self:
         """Add up parts, in slots as coarse as theirs or more. Streams from `separate` on become one."""
         firsts, lasts = grain.ends(np.concatenate([[part.firsts, part.lasts] for part in parts], axis=None))
-        return cls(joining(part._regrouped(firsts, separate) for part in parts), firsts, lasts)
+        named: defaultdict[str, list[SumTable]] = defaultdict(list)
+        for part in parts:
+            new_slots = firsts.searchsorted(part.firsts, "right") - 1.0
+            for name, table in part.tables.items():
+                slots, streams = np.divmod(table.groups.astype(np.int64), KEYS_PER_SLOT)
+                keys = new_slots[slots] * KEYS_PER_SLOT + np.minimum(streams, separate)
+                named[name].append(evolve(table, groups=keys))
+        return cls({name: SumTable.joining(tables) for name, tables in named.items()}, firsts, lasts)
 
-    def _regrouped(self, firsts: Floats, separate: int) -> Tables:
-        new_slots, tables = firsts.searchsorted(self.firsts, "right") - 1.0, {}
-        for name, table in self.tables.items():
-            slots, streams = np.divmod(table.groups.astype(np.int64), KEYS_PER_SLOT)
-            keys = new_slots[slots] * KEYS_PER_SLOT + np.minimum(streams, separate)
-            tables[name] = SumTable.joining([evolve(table, groups=keys)])
-        return tables
+
+def summed_slots(selections: Sequence[Selection], grain: Grain, separate: int, rounds: int) -> Slots:
+    """The sums of that many rounds, with the first `separate` streams kept apart."""
+    parts: list[Slots] = []
+    new_rows, traced = 0, _traced(selections[0]) / rounds if len(selections) == 1 else 0.0
+    for stream, selection in enumerate(selections):
+        summing = Summing(grain, min(stream, separate), MOST_WEIGHED / rounds, traced)
+        start = max(selection.stream.first_kept_round, selection.first - _ROUNDS_LOOKED_BACK)
+        newest = newest_known_outcomes(selection.stream, start, selection.last)
+        cuts = selection.cut(_CELLS_PER_TASK)
+        tasks = (Part(first, last, newest[first - start : last + 1 - start]) for first, last in cuts)
+        for part in chain.from_iterable(selection.map(summing, tasks)):
+            parts.append(part)
+            new_rows += sum(map(len, part.tables.values()))
+            if new_rows > 2 * MOST_ROWS:
+                parts, new_rows = [Slots.joining(parts, grain, separate)], 0
+    return Slots.joining(parts, grain, separate)
+
+
+def _traced(selection: Selection) -> float:
+    """How many rounds to trace: none, unless the rule's learners run on intervals."""
+    trace = Cursor(selection.stream).trace(min(selection.last, selection.first + _ROUNDS_TO_SHOW_LEVELS))
+    if all(one.level is None for one in trace.candidates):
+        return 0.0
+    proposals = len(selection.stream.columns) if selection.settings.layout.is_paired else 1
+    return min(_MOST_TRACED, _MOST_COLUMNS_TRACED / proposals)
 
 
 class Part(NamedTuple):
@@ -99,11 +135,8 @@ class Summing:
     traced: float
 
     def __call__(self, selection: Selection, part: Part) -> list[Slots]:
-        return list(self._batches(selection.between(part.first, part.last), part))
-
-    def _batches(self, selection: Selection, part: Part) -> Iterator[Slots]:
-        weigher, tracer = Cursor(selection.stream), Cursor(selection.stream)
-        for batch in selection.batches():
+        weigher, tracer, found = Cursor(selection.stream), Cursor(selection.stream), []
+        for batch in selection.between(part.first, part.last).batches():
             newest_known = part.newest_known[batch.records[:, ROUND].astype(np.int64) - part.first]
             measures = _shown_measures(selection.settings, batch, newest_known)
             is_scored = ~np.isnan(measures["issued"].values["loss"])
@@ -120,7 +153,8 @@ class Summing:
                 if (is_taken := is_scored & (draws < share)).any():
                     sample = evolve(batch, records=batch.records[is_taken], packed_ids=b"")
                     tables |= summed(replay(cursor, sample), keys[is_taken])
-            yield Slots({name: table for name, table in tables.items() if len(table)}, firsts, lasts)
+            found.append(Slots({name: table for name, table in tables.items() if len(table)}, firsts, lasts))
+        return found
 
 
 def _shown_measures(settings: Settings, batch: Events, newest_known: Floats) -> dict[str, Measures]:

@@ -1,216 +1,127 @@
 // The sections on who carried the weight, and on the workings of the rule.
 
-const usualColours = new Map();
-
-// A name keeps its colour from chart to chart, unless another in the same chart has it.
-function coloursFor(names) {
-  const colours = new Map();
-  const isFree = (colour) => ![...colours.values()].includes(colour);
-  for (const name of names)
-    if (usualColours.has(name) && isFree(usualColours.get(name))) colours.set(name, usualColours.get(name));
-  for (const name of names.filter((name) => !colours.has(name))) {
-    colours.set(name, PALETTE.find(isFree));
-    if (!usualColours.has(name)) usualColours.set(name, colours.get(name));
-  }
-  return colours;
-}
-
-const weightText = (weight) => (words.areShares ? percent(weight) : meanText(weight));
-const weightIn = (weights, name) => weights.find((one) => one.name === name)?.weight;
-
 // Consecutive parts with the same heaviest name, as one view each.
 function spellsInTheLead(parts, byPart) {
   const spells = [];
-  byPart.forEach(([leader], index) => {
-    if (!leader) return;
-    if (spells.at(-1)?.name !== leader.name)
-      spells.push({ name: leader.name, view: { ...parts[index] }, length: 0 });
-    spells.at(-1).view.stop = parts[index].stop;
-    spells.at(-1).length++;
-  });
-  return spells;
+  for (const [at, [leader]] of byPart.entries()) {
+    if (!leader) continue;
+    if (spells.at(-1)?.name !== leader.name) spells.push({ name: leader.name, ...parts[at] });
+    spells.at(-1).stop = parts[at].stop;
+  }
+  return spells.map((view) => ({ view, size: view.stop - view.start, ...named(weightsOf(view), view.name) }));
 }
 
-// There are only so many colours. They go to the five heaviest overall, to whoever leads at the end, to those
-// that led for longest, and then to the next heaviest.
-function namesToDraw(overall, spells) {
-  const leaders = spells.toSorted((left, right) => right.length - left.length);
-  const names = [...new Set([...overall.slice(0, 5), spells.at(-1), ...leaders, ...overall].map((one) => one.name))];
-  const drawn = names.slice(0, PALETTE.length);
-  return overall.map((one) => one.name).filter((name) => drawn.includes(name));
+// There are only so many colours, and they go to the first of these rows. They are dealt in the order of the
+// log's names, so where there are enough, a name keeps its colour in every view.
+function coloursFor(rows) {
+  const all = [...new Set(["weights", "experts"].flatMap((table) => data.tables[table]?.names ?? []))];
+  const chosen = [...new Set([...rows.map((row) => row.name), ...all])].slice(0, PALETTE.length);
+  return new Map(all.filter((name) => chosen.includes(name)).map((name, place) => [name, PALETTE[place]]));
 }
 
-function leadersTable(spells) {
-  const rows = spells.map((spell) => ({ ...spell, weight: weightIn(weightsOf(spell.view), spell.name) }));
-  const columns = [
-    periodColumn,
-    { title: `Heaviest ${words.holder}`, value: (row) => row.name },
-    { title: `Its mean ${words.weight}`, value: (row) => row.weight, text: weightText },
-  ];
-  return foldedTable("Who led when", "Leaders", columns, rows);
+function weightsChart(parts, byPart, drawn, colours) {
+  const type = data.areShares && byPart.flat().every((one) => one.weight >= 0) ? "bar" : "scatter";
+  const valuesOf = (name) => byPart.map((some) => named(some, name)?.weight ?? (some.length ? 0 : null));
+  const series = drawn.map(({ name }) => ({ type, name, colour: colours.get(name), y: valuesOf(name) }));
+  // Whoever is heaviest in a part is named in its readings, even if it is not drawn.
+  const readingOf = ({ name, weight }) => ({ name, colour: colours.get(name), value: weightText(weight) });
+  const read = (index) => byPart[index].slice(0, 8).map(readingOf);
+  return { parts, series, read, yaxis: data.areShares && PERCENTS };
 }
 
-function weightsChart({ unit, parts }, byPart, overall) {
-  const spells = spellsInTheLead(parts, byPart);
-  const names = namesToDraw(overall, spells);
-  const colours = coloursFor(names);
-  const valuesOf = (name) => byPart.map((weights) => weightIn(weights, name) ?? (weights.length ? 0 : null));
-  const series = names.map((name) => [colours.get(name), name, valuesOf(name)]);
-  const isStacked = words.areShares && byPart.flat().every((one) => one.weight >= 0);
-  const among = `, of ${names.length} leading ${words.holder}s among ${counted(overall.length)}`;
-  const readingOf = ({ name, weight }) => [colours.get(name) ?? COLOURS.others, name, weightText(weight)];
-  const figure = chart({
-    id: "weights-by-period",
-    yTitle: capitalised(words.weight),
-    title: `Mean ${words.weight}, by ${unit}${names.length < overall.length ? among : ""}`,
-    parts,
-    yaxis: words.areShares && { tickformat: ".0%" },
-    ...drawingOf(parts, series, weightText, isStacked ? (...given) => barTrace(...given, 1) : lineTrace),
-    // Whoever is heaviest in a part is named in its readings, even if it is not drawn.
-    read: (index) => byPart[index].slice(0, 8).map(readingOf),
-  });
-  return [figure, isStacked && leadersTable(spells)];
+function expertRows({ view, experts, best }, weights) {
+  const quantiles = quantileRivalsOf("expert_quantiles", view);
+  const tagOf = (one) => (one === best ? "best" : one.isBrief ? "brief" : "");
+  const moreOf = ({ name }) => ({ weight: named(weights, name)?.weight, wis: named(quantiles, name) });
+  const rows = experts.map((one) => ({ ...one, ...moreOf(one), tag: tagOf(one) }));
+  return sortedBy("weight", -1, rows);
 }
 
-function expertsTable(view, { experts, rounds, best }, overall) {
-  const byName = (rows) => new Map(rows.map((row) => [row.name, row]));
-  const [weights, quantiles] = [byName(overall), byName(quantileRivalsOf("expert_quantiles", view))];
-  const weightOf = (row) => weights.get(row.name)?.weight;
-  const tag = (words) => element("small.tag", {}, words);
-  const tagged = (row) => [row.name, " ", row === best && tag("best"), row.isBrief && tag("brief")];
-  const comeAndGo = experts.some((one) => one.rounds < rounds);
-  const wisColumn = (title, field) =>
-    quantiles.size && { title, value: (row) => quantiles.get(row.name)?.[field], text: meanText };
-  const columns = [
-    { title: capitalised(words.holder), value: (row) => row.name, cell: tagged },
-    { title: `Mean ${words.weight}`, value: weightOf, text: weightText },
-    comeAndGo && roundsColumn,
-    hasExperts() && scoreColumn(capitalised(measure.name), (row) => row.score),
-    comeAndGo && scoreColumn("Ours on those", (row) => row.ourScore),
-    hasExperts() && { title: "Regret", value: (row) => row.regret, text: sumText },
-    wisColumn("WIS", "score"),
-    wisColumn("Our WIS on those", "ourScore"),
-  ];
-  return table("Weights", columns, hasExperts() ? sortedBy({ value: weightOf }, -1, experts) : overall);
-}
-
-// Who had the most weight on average, and who had it at the end, which is often another.
-function leadersText(view, [first, second], lastPart, [last]) {
-  const { offset, rounds } = totalOf("weighed", view);
-  return paragraph(
-    `On average, ${words.holder} `,
-    strong(first.name),
-    ` had the most, with a mean ${words.weight} of ${weightText(first.weight)}`,
-    second ? `, and next came ${second.name}, with ${weightText(second.weight)}.` : ".",
-    " At the end, in ",
-    linkTo(lastPart),
-    ", ",
-    strong(last.name),
-    ` led with ${weightText(last.weight)}.`,
-    offset > 0 &&
-      ` A learned offset was added to the weighted mean: ${meanText(offset / rounds)} on average, up or down.`,
-  );
-}
-
-function weightsSection(view, standing) {
+function weightsIn(standing) {
+  const { view, experts, rounds } = standing;
   const overall = weightsOf(view);
-  if (!overall.length && !standing.experts.length) return null;
-  const cut = partsOf(view, innerWidth < 700 ? USUAL_PARTS : 2 * USUAL_PARTS);
-  const byPart = cut.parts.map(weightsOf);
-  const last = byPart.findLastIndex((weights) => weights.length);
-  return [
-    words.areShares && overall[0]?.weight && leadersText(view, overall, cut.parts[last], byPart[last]),
-    overall.length && weightsChart(cut, byPart, overall),
-    expertsTable(view, standing, overall),
-    standing.experts.some((one) => one.isBrief) &&
-      note(
-        "A brief expert was present for under half of these rounds, so it cannot count as the best. An absent expert has no weight.",
-      ),
-    data.weighedShare < 1 &&
-      note(
-        `This log is long, so weights are means over one round in ${counted(1 / data.weighedShare)}, spread evenly.`,
-      ),
-  ];
+  if (!overall.length && !experts.length) return null;
+  const { unit, parts } = partsOf(view, innerWidth < 700 ? 62 : 124);
+  const byPart = parts.map(weightsOf);
+  const spells = spellsInTheLead(parts, byPart);
+  const foremost = [...experts.slice(0, 5), ...overall.slice(0, 4), ...spells.slice(-1)];
+  const colours = coloursFor([...foremost, ...sortedBy("size", -1, spells), ...overall]);
+  const drawn = overall.filter(({ name }) => colours.has(name));
+  const end = byPart.findLastIndex((weights) => weights.length);
+  const weighed = totalOf("weighed", view);
+  return {
+    unit,
+    overall,
+    spells,
+    colours,
+    onlyDrawn: drawn.length < overall.length && drawn.length,
+    atEnd: data.areShares && overall[0]?.weight && { view: parts[end], ...byPart[end][0] },
+    offset: weighed?.offset / weighed?.rounds,
+    chart: overall.length && weightsChart(parts, byPart, drawn, colours),
+    rows: data.hasExperts ? expertRows(standing, overall) : overall,
+    comeAndGo: experts.some((one) => one.rounds < rounds),
+    hasBrief: experts.some((one) => one.isBrief),
+  };
 }
 
-function regretChart(view, { experts }) {
+function regretChart({ view, experts }, colours) {
   const { parts } = partsOf(view, 200);
-  const rivals = experts.slice(0, 5);
-  const colours = coloursFor(rivals.map((one) => one.name));
-  const byPart = parts.map((part) => sumsOf("experts", part));
-  const series = rivals.map(({ name, index }) => {
+  const byPart = parts.map((part) => rivalsOf("experts", part));
+  const series = experts.slice(0, 5).map(({ name }) => {
     let regret = 0;
-    const steps = byPart.map((sums) => sums.find((one) => one.index === index));
-    return [colours.get(name), name, steps.map((step) => (regret += step ? step.our_loss - step.loss : 0))];
+    const y = byPart.map((rivals) => (regret += named(rivals, name)?.regret ?? 0));
+    return { name, colour: colours.get(name), y };
   });
-  return chart({
-    id: "regret",
-    yTitle: "Regret so far",
-    title: `Regret so far against the best ${rivals.length > 1 ? `${rivals.length} experts` : "expert"}. A line falls while we do better`,
-    parts,
-    ...drawingOf(parts, series, sumText),
-  });
+  return { parts, series, text: sumText };
 }
 
-function regretMap(view) {
-  const { unit, parts } = partsOf(view);
+// Its colours are spread evenly from `zmin` to `zmax`.
+function heatMap(parts, y, z, zmin, zmax, colours) {
+  const colorscale = colours.map((colour, place) => [place / (colours.length - 1), colour]);
+  const series = [{ type: "heatmap", y, z, zmin, zmax, colorscale, showscale: false, ygap: 1 }];
+  return { parts, series, yaxis: { type: "category", nticks: 10, showgrid: false } };
+}
+
+function regretMap(parts) {
   const lengths = [1, 2, 4, 8, 16, 32].filter((length) => length <= parts.length);
-  const standingFrom = (first, last) => last && standingOf({ ...first, stop: last.stop });
-  const cells = lengths.map((length) => parts.map((part, at) => standingFrom(part, parts[at + length - 1])));
+  const bestFrom = (first, last) => last && standingOf({ ...first, stop: last.stop }).best;
+  const cells = lengths.map((length) => parts.map((part, at) => bestFrom(part, parts[at + length - 1])));
   // Regret over the root of the rounds is the paper's scale. A second root keeps small ones visible.
-  const depthOf = ({ best, rounds }) => Math.sign(best.regret) * Math.sqrt(Math.abs(best.regret) / rounds ** 0.5);
-  const depths = cells.map((row) => row.map((cell) => (cell?.best ? depthOf(cell) : null)));
+  const depthOf = ({ regret, rounds }) => Math.sign(regret) * Math.sqrt(Math.abs(regret) / Math.sqrt(rounds));
+  const depths = cells.map((row) => row.map((best) => (best ? depthOf(best) : null)));
   const limit = Math.max(...depths.flat().map(Math.abs)) || 1;
-  const colours = [
-    [0, COLOURS.ours],
-    [0.5, "#f6f6f4"],
-    [1, COLOURS.worse],
-  ];
-  const readingOf = (best, length) =>
-    best && [null, `Regret over ${plural(length, "step")} from here`, sumText(best.regret)];
-  return chart({
-    id: "regret-map",
-    yTitle: "Length, in steps",
-    title: `Regret on every stretch, by its start and length. Each column is one step (${unit})`,
-    parts,
-    ...heatMap(parts, lengths.map(String), depths, [-limit, limit], colours),
+  const readingOf = (best, steps) => ({ name: `Regret of ${steps} from here`, value: sumText(best?.regret) });
+  return {
+    ...heatMap(parts, lengths.map(String), depths, -limit, limit, [OURS, styled("--wash"), WORSE]),
     legend: [
-      [COLOURS.ours, "Ahead of the stretch's best expert"],
-      [COLOURS.worse, "Behind it"],
+      { colour: OURS, name: "Ahead of the stretch's best expert" },
+      { colour: WORSE, name: "Behind it" },
     ],
-    read: (index) => cells.map((row, place) => readingOf(row[index]?.best, lengths[place])),
-  });
+    read: (index) => cells.map((row, place) => readingOf(row[index], lengths[place])),
+  };
 }
 
-function memoryChart(view) {
+// Length 0 is that of a learner whose interval has no end.
+function memoryChart(view, parts) {
   const lengths = sumsOf("lengths", view).map((one) => one.name);
   if (lengths.length < 2) return null;
-  lengths.sort((left, right) => (left || Infinity) - (right || Infinity));
-  const names = lengths.map((length) => (length ? compact(length) : "all"));
-  const { unit, parts } = partsOf(view);
+  lengths.sort((one, other) => (one || Infinity) - (other || Infinity));
+  const names = lengths.map((length) => (length ? compact(length) : "All"));
   const byPart = parts.map((part) => sumsOf("lengths", part));
-  const shareIn = (sums, length) =>
-    (weightIn(sums, length) ?? 0) / sums.reduce((whole, one) => whole + one.weight, 0);
-  const shares = lengths.map((length) => byPart.map((sums) => shareIn(sums, length)));
-  const colours = [
-    [0, "#f4f6f9"],
-    [0.3, "#8db4ee"],
-    [1, "#0f3573"],
-  ];
-  const readingOf = (share, name) => share > 0.005 && [null, `${capitalised(name)} rounds`, percent(share)];
-  const figure = chart({
-    id: "memory",
-    yTitle: "Memory, in rounds",
-    title: `Weight by how many rounds a learner remembers at most, by ${unit}`,
-    parts,
-    ...heatMap(parts, names, shares, [0, 1], colours),
-    legend: colours.map(([share, colour]) => [colour, `${100 * share}% of the weight`]),
-    read: (index) => shares.map((row, place) => readingOf(row[index], names[place])).reverse(),
-  });
-  return [figure, note("Weight moves to short memories when the world changes. It is from a sample of rounds.")];
+  const wholeOf = (sums) => sums.reduce((whole, one) => whole + one.weight, 0);
+  const shares = lengths.map((one) => byPart.map((sums) => (named(sums, one)?.weight ?? 0) / wholeOf(sums)));
+  const colours = styled("--shares").split(" ");
+  const readingOf = (share, name) => (share > 0.005 ? { name: `${name} rounds`, value: percent(share) } : []);
+  return {
+    ...heatMap(parts, names, shares, 0, 1, colours),
+    legend: colours.map((colour, place) => ({ colour, name: `${50 * place}% of the weight` })),
+    read: (index) => shares.flatMap((row, place) => readingOf(row[index], names[place])).reverse(),
+  };
 }
 
-function workingsSection(view, standing) {
-  const memory = memoryChart(view);
-  return standing.experts.length ? [regretChart(view, standing), regretMap(view), memory] : memory;
+function workingsIn(standing, colours) {
+  const { unit, parts } = partsOf(standing.view);
+  const memory = memoryChart(standing.view, parts);
+  if (!standing.experts.length) return memory && { unit, memory };
+  return { unit, memory, regret: regretChart(standing, colours), map: parts.length > 1 && regretMap(parts) };
 }

@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from saol_es.display import text_of
+from saol_es.display.figures import compared, rounded
 from saol_es.model.options import Phrase
 from saol_es.model.settings import Settings
 from saol_es.replay.audit.results import Audit
-from saol_es.replay.scoring.rivals import RIVALS
+from saol_es.replay.scoring.rivals import AVERAGE, RIVALS
+from saol_es.replay.scoring.verdict import TOLERANCE, Verdict, judge
 
 
 class Wording(NamedTuple):
@@ -25,6 +27,15 @@ class Wording(NamedTuple):
 
 
 _FEATURES_NAMED = 30
+_MEASURES = {
+    "square": ("RMSE", "the typical size of a miss, in the data's units"),
+    "absolute": ("MAE", "the mean size of a miss, in the data's units"),
+}
+_PANEL_HEADLINES = {
+    "helped": "It beat the plain average",
+    "unclear": "It came out ahead of the plain average, which could be chance",
+    "not_helped": "No",
+}
 _HELPED = "Did combining help?", "When did it help, and when not?", "Who carried the weight?"
 _FARED = "How good were the predictions?", "When was it best, and worst?"
 _WORDINGS = {
@@ -61,35 +72,57 @@ _WORDINGS = {
 }
 
 
-def wording_of(settings: Settings) -> Wording:
-    return _WORDINGS[settings.problem]
-
-
-def measure_of(settings: Settings) -> dict[str, Any]:
-    """The mean of the log's own loss, under the name that its readers know."""
+def measure_of(settings: Settings) -> tuple[str, str]:
+    """The mean of the log's own loss, under the name that its readers know; and what that means."""
     problem = settings.problem_type
     if problem.has_labels:
-        return {"name": "error rate", "meaning": "the share of labels that were wrong", "isShare": True}
-    if problem.is_numeric and settings.loss == "square":
-        return {"name": "RMSE", "meaning": "the typical size of a miss, in the data's units", "isRoot": True}
-    if problem.is_numeric and settings.loss == "absolute":
-        return {"name": "MAE", "meaning": "the mean size of a miss, in the data's units", "isMae": True}
-    return {"name": "mean loss", "meaning": f"the {settings.loss} loss of a round, on average"}
+        return "error rate", "the share of labels that were wrong"
+    usual = "mean loss", f"the {settings.loss} loss of a round, on average"
+    return _MEASURES.get(settings.loss, usual) if problem.is_numeric else usual
+
+
+def for_page(settings: Settings) -> dict[str, str]:
+    """The words that page.html takes. Each is also there with a capital, as $Weight is beside $weight."""
+    measure, meaning = measure_of(settings)
+    words = _WORDINGS[settings.problem]._asdict() | {"measure": measure, "meaning": meaning}
+    words |= {name.capitalize(): text[0].upper() + text[1:] for name, text in words.items()}
+    gain = words["Measure"] + " saved" * settings.problem_type.has_experts
+    return words | {"gain": gain, "loss": settings.loss}
 
 
 def for_script(settings: Settings, audit: Audit) -> dict[str, Any]:
-    """The wording, and the traits of the problem by which the page's script chooses what to say."""
-    problem = settings.problem_type
-    traits = {
-        "areShares": not problem.is_point and (problem.has_labels or not problem.has_features),
-        "isNumeric": problem.is_numeric,
-        "isEstimate": audit.is_estimate,
-    }
+    """The traits of the problem by which the page chooses what to show, and some words for its charts."""
+    problem, (measure, _) = settings.problem_type, measure_of(settings)
+    best = "best arm, by estimate," if audit.is_estimate else "best expert," * problem.has_experts
     return {
-        "words": wording_of(settings)._asdict() | traits,
-        "measure": measure_of(settings),
-        "rivals": RIVALS,
+        "hasExperts": problem.has_experts,
+        "isNumeric": problem.is_numeric,
+        "areShares": not problem.is_point and (problem.has_labels or not problem.has_features),
+        "isEstimate": audit.is_estimate,
+        "isByQuantiles": not audit.has_points,
+        "isRoot": measure == "RMSE",
+        "isRate": problem.has_labels,
+        "showsMae": problem.is_numeric and measure != "MAE",
+        "label": _WORDINGS[settings.problem].label,
+        "bestIs": f"the {best}".strip(),
+        "rivals": RIVALS | {"": RIVALS[AVERAGE]},  # The average of quantiles has no name in its table.
+        "tolerance": TOLERANCE,
     }
+
+
+def panel_verdict(audit: Audit) -> Verdict | None:
+    if not (panel := audit.panel):
+        return None
+    pair = panel.scaled_loss, panel.average_scaled_loss
+    kind, p_value = judge({AVERAGE: pair}, panel.p_value), text_of(rounded("p_value", panel.p_value))
+    test = "too few times to test" if panel.p_value is None else f"p = {p_value}".replace("= <", "< ")
+    return Verdict(
+        kind=kind,
+        of="points" if audit.has_points else "quantiles",
+        headline=_PANEL_HEADLINES[kind],
+        detail=f"the scaled {'loss' if audit.has_points else 'WIS'} of the combined forecast was "
+        f"{compared(*pair)} that of the plain average ({test}).",
+    )
 
 
 def provenance(audit: Audit, settings: Settings, features: Collection[str]) -> Iterator[str | Phrase]:
@@ -98,7 +131,7 @@ def provenance(audit: Audit, settings: Settings, features: Collection[str]) -> I
     def some(count: int) -> str:
         return "All" if count == audit.rounds else f"{count:,} of the"
 
-    decisions = f"{audit.rounds:,} {wording_of(settings).decisions}"
+    decisions = f"{audit.rounds:,} {_WORDINGS[settings.problem].decisions}"
     if audit.backtested:
         yield f"{some(audit.backtested)} {decisions} were backtested: worked out afterwards, from past data."
     if audit.live:
@@ -123,39 +156,3 @@ def provenance(audit: Audit, settings: Settings, features: Collection[str]) -> I
     if audit.as_known_at:
         yield f"Whatever the log was told after {text_of(audit.as_known_at)} is left out."
     yield from audit.cautions()
-
-
-def glossary(settings: Settings, audit: Audit) -> dict[str, str]:
-    problem, measure = settings.problem_type, measure_of(settings)
-    rival = "best expert" if problem.has_experts else "best fixed choice"
-    with_forecasts = {
-        "Median": "The middle one of the experts' forecasts.",
-        "Newest known outcome": "The latest outcome known at the time, simply repeated as the forecast.",
-    }
-    with_experts = {
-        "Expert": "One of the sources that were combined, such as a model, a vendor or a person.",
-        "Plain average": "Every expert counted equally. It takes no learning, so it is the first to beat.",
-        **(with_forecasts if problem.is_numeric else {}),
-        "Best expert": "The one that did best in the period shown, which nobody knew beforehand.",
-        "Weight": "How much an expert counted in a round. It is learned from earlier rounds only.",
-        "Skill": "The share of the plain average's loss that was saved. Above 0 is good."
-        + " It counts squared misses, so it is larger than the gain in RMSE." * ("isRoot" in measure),
-    }
-    with_quantiles = {
-        "Coverage": "The share of outcomes inside an interval. A 90% interval should hold about 90%.",
-        "WIS": "The weighted interval score, which charges for width and for misses. Lower is better.",
-    }
-    with_series = {"Scaled loss": "The mean loss, with each series in units of its own experts' mean loss."}
-    return {
-        "Round": "One decision, and the outcome that followed it.",
-        "Loss": f"What a round cost, here by the {settings.loss} loss. Lower is better.",
-        **(
-            {"RMSE": "The root of the mean squared miss. Large misses count most."}
-            if "isRoot" in measure
-            else {}
-        ),
-        **(with_experts if problem.has_experts else {}),
-        **(with_series if audit.panel else {}),
-        "Regret": f"Our total loss minus that of the {rival} in hindsight. Negative is good: we did better.",
-        **(with_quantiles if settings.quantiles else {}),
-    }

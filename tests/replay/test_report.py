@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from datetime import datetime
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -38,54 +39,53 @@ def chromium():
 
 
 class Reader:
-    """A log's report, open in a browser. Any error in the page, or request from it, is a fault."""
+    """A log's report, open in a browser."""
 
     def __init__(self, tab, log, write=report, **asked):
-        self.tab, self.log, self.faults, self.path = tab, log, [], log.with_suffix(".html")
-        tab.on("pageerror", lambda error: self.faults.append(error))
-        tab.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
-        tab.on("request", lambda request: request.url.startswith("http") and self.faults.append(request.url))
+        self.tab, self.log, self.path = tab, log, log.with_suffix(".html")
         write(log, self.path, **asked)
+        tab.goto("about:blank")
         tab.goto(self.path.as_uri())
         tab.wait_for_selector(DRAWN)
 
     def text(self, selector):
-        return self.tab.inner_text(selector)
+        return self.texts(selector)[0].strip()
+
+    def texts(self, selector):
+        script = "all => all.filter(one => one.checkVisibility()).map(one => one.innerText)"
+        return self.tab.eval_on_selector_all(selector, script) or [""]
 
     def rows(self, table):
         script = """table => {
-            const textsOf = row => [...row.cells].map(cell => cell.textContent);
+            const textsOf = row => [...row.cells].filter(cell => !cell.hidden).map(cell => cell.textContent);
             const [titles, ...rows] = [...table.rows].map(textsOf);
             return rows.map(row => Object.fromEntries(row.map((text, at) => [titles[at], text.trim()])));
         }"""
         return self.tab.eval_on_selector(f'table[aria-label="{table}"]', script)
 
     def tiles(self):
-        return {
-            tile[0]: tile[1] for tile in map(str.splitlines, self.tab.locator(".tiles div").all_inner_texts())
-        }
+        return dict(zip(*map(self.texts, (".tiles dt", ".tiles b")), strict=True))
 
     def type(self, first, last):
         self.tab.fill("#from", first)
         self.tab.fill("#to", last)
         self.tab.press("#to", "Enter")
-        self.tab.wait_for_selector(DRAWN)
 
     def visit(self, address):
         self.tab.evaluate("address => location.assign(address)", address)
-        self.tab.wait_for_selector(DRAWN)
 
     def verdict(self):
         """Its kind, and the scores that the bars show."""
-        scores = self.tab.locator(".comparison b").all_inner_texts()
-        return self.tab.get_attribute(".answer", "data-kind"), list(map(number, scores))
+        scores = self.texts(".comparison b")
+        return self.tab.get_attribute(".answer:visible", "data-kind"), list(map(number, scores))
 
     def after(self, action):
         before = self.text("#showing")
         action()
-        self.tab.wait_for_selector(f"{DRAWN} #showing:not(:text-is({json.dumps(before)}))")
+        self.tab.wait_for_function("before => showing.innerText != before", arg=before)
 
-    def drag(self, chart, start, end):
+    def drag(self, figure, start, end):
+        chart = f"{figure} .area"
         self.tab.eval_on_selector(chart, "area => area.scrollIntoView({block: 'center'})")
         box, mouse = self.tab.locator(chart).bounding_box(), self.tab.mouse
         mouse.move(box["x"] + start * box["width"], box["y"] + 60)
@@ -100,7 +100,7 @@ class Reader:
         found = audit(self.log, **asked)
         printed = set(as_text(found.view(), top=1000).split())
         tiles = self.tiles()
-        assert {*tiles.values(), self.text(".verdict b:not(.answer) >> nth=0")} <= printed
+        assert {*tiles.values(), self.text(".verdict b:not(.answer)")} <= printed
         assert tiles["Rounds"] == f"{found.rounds:,}"
         if found.average_loss is not None:
             regret = found.greatest_regret if self.tab.is_visible("#beside") else found.regret
@@ -108,7 +108,7 @@ class Reader:
             assert found.best_expert in self.text(".verdict")
             experts = {row["expert"]: row for row in found.experts}
             for row in self.rows("Weights"):
-                theirs = experts[re.sub(" (best|brief)$", "", row["Expert"])]
+                theirs = experts[row["Expert"]]
                 assert row["Regret"] == text_of(theirs["regret"])
                 assert number(row["RMSE"]) == approx(theirs["rmse"], rel=1e-3)
         return found
@@ -118,20 +118,29 @@ def number(text):
     return float(text.replace(",", "").removesuffix("%"))
 
 
-@pytest.fixture
-def read(chromium):
-    readers = []
+@pytest.fixture(scope="module")
+def tabs(chromium):
+    """One for each kind of device, since a tab that has compiled the chart library opens pages sooner."""
 
-    def open_report(log, browser={}, **asked):  # noqa: B006
+    @cache
+    def tab_of(is_phone):
         # The reader's own zone must play no part.
-        tab = chromium.new_page(offline=True, timezone_id="Pacific/Auckland", **browser)
-        readers.append(Reader(tab, log, **asked))
-        return readers[-1]
+        tab = chromium.new_page(offline=True, timezone_id="Pacific/Auckland", **(PHONE if is_phone else {}))
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        tab.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+        return tab
 
-    yield open_report
-    for reader in readers:
-        reader.tab.close()
-        assert not reader.faults
+    return tab_of, (faults := [])
+
+
+@pytest.fixture
+def read(tabs):
+    """Any error in a page, or request from it, is a fault."""
+    tab_of, faults = tabs
+    faults.clear()
+    yield lambda log, is_phone=False, **asked: Reader(tab_of(is_phone), log, **asked)
+    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -195,7 +204,7 @@ def test_a_drag_a_link_and_the_keyboard_each_choose_a_period(read, hourly):
     found = reader.audited()
     assert (found.first, found.last) == approx((720, 1440), abs=12)
 
-    reader.tab.focus("#weights-by-period")
+    reader.tab.focus("#weights-by-period input")
     reader.tab.keyboard.press("ArrowRight")
     readings = reader.text("#weights-by-period .tip")
     reader.after(lambda: reader.tab.keyboard.press("Enter"))
@@ -203,9 +212,13 @@ def test_a_drag_a_link_and_the_keyboard_each_choose_a_period(read, hourly):
     found = reader.audited()
     weights = saol_es.export_table(hourly, found.first, found.last, weights=True)
     for row in reader.rows("Weights"):
-        name = row["Expert"].split()[0]
-        mean = np.nan_to_num(weights[f"weight.{name}"].to_numpy()).mean()
+        mean = np.nan_to_num(weights[f"weight.{row['Expert']}"].to_numpy()).mean()
         assert row["Mean weight"] == f"{mean:.1%}" and row["Mean weight"] in readings
+    reader.type("2024-03", "2024-03")
+    reader.tab.focus("#gains input")
+    for key in "End", "ArrowLeft", "Shift+ArrowLeft", "Shift+ArrowLeft", "Enter":
+        reader.tab.keyboard.press(key)
+    assert reader.text("#showing") == "2024-03-28 to 2024-03-30"
 
 
 def test_a_log_too_long_for_the_page_is_summed_and_still_exact(read, hourly, monkeypatch):
@@ -239,9 +252,10 @@ def test_every_stream_can_be_seen_and_names_stay_whole_and_stay_text(read, tmp_p
     for stream in streams[:2]:
         reader.after(lambda stream=stream: reader.tab.select_option("#stream", label=stream))
         assert reader.audited().stream == stream and reader.tiles()["Regret"] == rows[stream]["Regret"]
-    reader.tab.click("#weights > div > .listing .more")
-    assert all(name in reader.text("#weights > div > .listing") for name in names)
-    assert reader.rows("Weights")[0]["Expert"].split()[0] in reader.text("#weights .legend")
+    assert len(reader.texts("#weights div.listing tbody th")) == 10
+    reader.tab.click("#weights .more")
+    assert {*names} <= {*reader.texts("#weights div.listing tbody th")}
+    assert reader.rows("Weights")[0]["Expert"] in reader.text("#weights .legend")
     assert reader.tab.locator("h1, img, td i, th i").count() == 1
 
 
@@ -322,11 +336,11 @@ def test_rounds_out_of_the_order_of_time_are_counted_in_rounds_where_times_would
 
 
 def test_on_a_phone_the_charts_fill_the_width_and_a_swipe_scrolls(read, hourly):
-    tab = read(hourly, PHONE).tab
+    tab = read(hourly, is_phone=True).tab
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
-    tab.tap("#gains")
+    tab.tap("#gains .area")
     assert tab.is_visible("#gains .tip")
-    box, before = tab.locator("#gains").bounding_box(), tab.evaluate("scrollY")
+    box, before = tab.locator("#gains .area").bounding_box(), tab.evaluate("scrollY")
     assert box["width"] > 280
     session = tab.context.new_cdp_session(tab)
     for kind, rise in ("touchStart", 0), ("touchMove", 40), ("touchMove", 90):
@@ -337,17 +351,18 @@ def test_on_a_phone_the_charts_fill_the_width_and_a_swipe_scrolls(read, hourly):
         before,
         timeout=10_000,
     )
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
 def test_on_a_phone_every_column_is_in_sight_and_a_bar_says_that_the_page_is_zoomed(read, stores):
-    reader = read(stores, PHONE)
+    reader = read(stores, is_phone=True)
     tab, cells = reader.tab, reader.tab.locator(".listing td:visible")
     edges = cells.evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
     assert tab.locator(f"{STRETCHES} td").count() == 25 and max(edges) <= 390
     assert not tab.is_visible("#zoomed")
     reader.drag("#forecasts", 0.3, 0.6)
     assert tab.evaluate("scrollY") > 800 and tab.locator("#zoomed").bounding_box()["y"] == 0
-    assert reader.text("#showing") in reader.text("#zoomed")
+    assert reader.text("#showing").removeprefix("All streams, ") in reader.text("#zoomed")
     reader.after(lambda: tab.tap("#everything"))
     assert not tab.is_visible("#zoomed") and reader.audited().rounds == audit(stores).rounds
 
@@ -360,6 +375,7 @@ def test_typing_and_dragging_leave_the_page_where_it_is_and_back_returns_to_the_
     link = tab.locator(f"{STRETCHES} a").first
     link.evaluate("link => link.scrollIntoView({block: 'center'})")
     place, rows = link.bounding_box(), reader.rows("Periods")
+    assert rows == sorted(rows, key=lambda row: number(row["Skill"]))
     box = tab.locator("#from").bounding_box()
     tab.mouse.click(box["x"] + 9, box["y"] + 9)
     tab.keyboard.type("2024")
@@ -370,17 +386,17 @@ def test_typing_and_dragging_leave_the_page_where_it_is_and_back_returns_to_the_
     tab.wait_for_function("() => scrollY > 0")
     assert link.bounding_box() == place and reader.rows("Periods") == rows
 
-    tab.eval_on_selector("#forecasts", "area => area.scrollIntoView({block: 'center'})")
+    tab.eval_on_selector("#forecasts .area", "area => area.scrollIntoView({block: 'center'})")
     place = tab.locator("#forecasts").bounding_box()
     reader.drag("#forecasts", 0.3, 0.4)
     assert tab.locator("#forecasts").bounding_box() == approx(place, abs=1)
 
 
-@pytest.mark.parametrize("browser", [{}, PHONE], ids=["desktop", "phone"])
-def test_every_control_and_chart_has_an_accessible_name(read, stores, browser):
-    reader = read(stores, browser)
+@pytest.mark.parametrize("is_phone", [False, True], ids=["desktop", "phone"])
+def test_every_control_and_chart_has_an_accessible_name(read, stores, is_phone):
+    reader = read(stores, is_phone)
     reader.visit("#stream=store+2")
-    for summary in reader.tab.locator("summary").all():
+    for summary in reader.tab.locator("summary:visible").all():
         summary.click()
     tree = reader.tab.context.new_cdp_session(reader.tab).send("Accessibility.getFullAXTree")
     names = {}
@@ -389,7 +405,7 @@ def test_every_control_and_chart_has_an_accessible_name(read, stores, browser):
         if not node["ignored"] and (is_focusable or node["role"]["value"] in ("figure", "image", "SvgRoot")):
             names.setdefault(node["role"]["value"], []).append(node["name"]["value"].strip())
     assert {"textbox", "combobox", "button", "link", "figure"} <= names.keys()
-    assert len(set(names["application"])) == reader.tab.locator(".chart").count() >= 6
+    assert len(set(names["slider"])) == reader.tab.locator(".chart:visible").count() >= 6
     assert [role for role in names if not all(names[role])] == []
 
 
@@ -427,7 +443,10 @@ def test_a_worst_stretch_opens_with_the_expert_count_and_regret_of_its_row(read,
     assert any(row["Who did better"] == "visitor" and " of " in row["Rounds"] for row in rows)
     for place, row in enumerate(rows):
         reader.after(reader.tab.locator(f"{STRETCHES} a").nth(place).click)
-        assert f"{row['Who did better']} took part in {row['Rounds']} round" in reader.text("#beside")
+        shared = row["Rounds"].split()
+        assert f"{row['Who did better']} took part in {shared[0]} of the {shared[-1]} round" in reader.text(
+            "#beside"
+        )
         assert reader.tiles()["Regret"] == row["Regret"] and reader.audited().rounds < audit(log).rounds
         reader.after(reader.tab.go_back)
 
@@ -444,7 +463,7 @@ def test_the_worst_stretch_of_coverage_is_the_audits_and_a_month_shows_its_day(r
     found = reader.audited()
     assert (found.first, found.last) == (worst["first"], worst["last"])
     reader.type("2024-03", "2024-03")
-    reader.tab.focus("#coverage-by-period")
+    reader.tab.focus("#coverage-by-period input")
     for _ in range(15):
         reader.tab.keyboard.press("ArrowRight")
     assert reader.text("#coverage-by-period .tip").split() == ["2024-03-16", "90%", "interval", "0.0%"]
@@ -467,7 +486,7 @@ def test_the_page_says_which_way_the_forecast_ran_and_who_leads_at_the_end(read,
     early, late = np.where(rounds < 220, -1.0, 9.0), np.where(rounds < 220, -9.0, 1.0)
     table = pa.table({"y": np.sin(rounds), "early": np.sin(rounds) + early, "late": np.sin(rounds) + late})
     reader = read(make_log(tmp_path / "log.saol", table))
-    assert re.match("On average, expert early .* At the end, .* late led", reader.text("#weights p"))
+    assert re.match("On average, expert early .* At the end, .* late led", reader.text("#weights > p"))
     for ends, way in (("2", "4"), "low"), (("221", "222"), "high"):
         reader.type(*ends)
         assert (reader.audited().bias > 0) == (way == "high") and f"ran {way}" in reader.text(".tiles")
@@ -497,13 +516,16 @@ def test_any_period_is_judged_against_the_backtests_rivals_and_is_never_said_to_
 
 def test_firefox_shows_what_chromium_does(read, hourly, tmp_path):
     reader = read(hourly, timezone="Europe/Berlin")
-    texts = "[...document.querySelectorAll('section p, dd, td, figcaption')].map(part => part.textContent)"
+    texts = """[...document.querySelectorAll('section > p, .verdict, dd, td, figcaption')]
+        .filter(part => part.checkVisibility()).map(part => part.textContent)"""
     with firefox(program("firefox-esr", "firefox"), tmp_path / "profile") as tab:
         tab.command(
             "browsingContext.navigate", url=f"{reader.path.as_uri()}#from=2024/02/01", wait="complete"
         )
         tab.wait_until(f"document.querySelector('{DRAWN}')")
-        box = tab.evaluate("(gains.scrollIntoView({block: 'center'}), gains.getBoundingClientRect())")
+        box = tab.evaluate(
+            "(gains.scrollIntoView({block: 'center'}), gains.querySelector('.area').getBoundingClientRect())"
+        )
         tab.drag(*((box["x"] + share * box["width"], box["y"] + 60) for share in (0.2, 0.5)))
         tab.wait_until(f"!showing.textContent.includes('02-01') && document.querySelector('{DRAWN}')")
         address, shown = tab.evaluate(f"[location.href, {texts}]")
@@ -533,19 +555,15 @@ def test_a_report_never_replaces_the_log_and_a_refusal_leaves_no_file(tmp_path, 
     assert log.read_bytes() == before and set(tmp_path.glob("*.html*")) == files
 
 
-def test_a_panel_leads_with_its_scaled_score_and_ranks_its_series(chromium, tmp_path):
+def test_a_panel_leads_with_its_scaled_score_and_ranks_its_series(read, tmp_path):
     table = forecasts(600, times=True, streams=3)
     log = tmp_path / "panel.saol"
     with saol_es.open(log) as ledger:
         ledger.ingest(table, series="stream")
-    with chromium.new_page() as tab:
-        reader, found = Reader(tab, log), audit(log, by="series")
-        assert "scaled loss" in reader.text("p.verdict")
-        assert reader.tiles()["Series won"] == f"{found.panel.won:.1%}"
-        assert tuple(row["Series"] for row in reader.rows("Series")) == found.series["series"]
-        assert not reader.faults
-    with chromium.new_page() as tab:
-        reader = Reader(tab, log, series=(name := found.series["series"][0]))
-        assert reader.tiles()["Rounds"] == str(found.series["rounds"][0])
-        assert f"--series={name}" in reader.text("#command")
-        assert not reader.faults
+    reader, found = read(log), audit(log, by="series")
+    assert "scaled loss" in reader.text("p.verdict")
+    assert reader.tiles()["Series won"] == f"{found.panel.won:.1%}"
+    assert tuple(row["Series"] for row in reader.rows("Series")) == found.series["series"]
+    reader = read(log, series=(name := found.series["series"][0]))
+    assert reader.tiles()["Rounds"] == str(found.series["rounds"][0])
+    assert f"--series={name}" in reader.text("#command")
