@@ -21,6 +21,7 @@ from saol_es.display import as_text, text_of
 from saol_es.replay.report import data, page, report_page
 
 DRAWN = "body[data-state=drawn]"
+IS_DRAWN = f"() => document.querySelector('{DRAWN}')"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 STRETCHES = 'table[aria-label="Worst stretches"]'
 
@@ -41,12 +42,12 @@ def chromium():
 class Reader:
     """A log's report, open in a browser."""
 
-    def __init__(self, tab, log, write=report, **asked):
-        self.tab, self.log, self.path = tab, log, log.with_suffix(".html")
+    def __init__(self, tab, path, log, write=report, **asked):
+        self.tab, self.log, self.path = tab, log, path
         write(log, self.path, **asked)
         tab.goto("about:blank")
         tab.goto(self.path.as_uri())
-        tab.wait_for_selector(DRAWN)
+        tab.wait_for_function(IS_DRAWN)
 
     def text(self, selector):
         return self.texts(selector)[0].strip()
@@ -135,11 +136,12 @@ def tabs(chromium):
 
 
 @pytest.fixture
-def read(tabs):
+def read(tabs, tmp_path_factory):
     """Any error in a page, or request from it, is a fault."""
     tab_of, faults = tabs
     faults.clear()
-    yield lambda log, is_phone=False, **asked: Reader(tab_of(is_phone), log, **asked)
+    path = tmp_path_factory.getbasetemp() / "report.html"  # What was compiled is kept by address.
+    yield lambda log, is_phone=False, **asked: Reader(tab_of(is_phone), path, log, **asked)
     assert not faults
 
 
@@ -175,7 +177,7 @@ def test_typed_dates_name_a_period_exactly_and_it_outlives_a_reload(read, hourly
         assert reader.audited().rounds == 31 * 24 - 1
     reader.type("2024-03-31 01:00", "2024-03-31T02:00Z")
     reader.tab.reload()
-    reader.tab.wait_for_selector(DRAWN)
+    reader.tab.wait_for_function(IS_DRAWN)
     assert reader.text("#showing") == "2024-03-31 01:00 to 2024-03-31 04:00"
     assert reader.audited().rounds == 3
     refusals = {
