@@ -21,6 +21,7 @@ class Constants(Struct):
     keys = integer()
     arms = integer()
     features = integer()
+    own_rules = integer()
     key = integer()
 
     format = integer()

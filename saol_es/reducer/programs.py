@@ -14,6 +14,7 @@ from saol_es.reducer.compiler import growth
 from saol_es.reducer.compiler.structs import Place, Shape, lay_out, part, remembered
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.engine import Counters, Engine, Issue, Kernel, engine_for, kernel_for
+from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.intervals import LEVELS
 from saol_es.reducer.rules.table import rule_for
 
@@ -29,6 +30,7 @@ class Program:
     """Settings, with the code that runs them."""
 
     settings: Settings
+    rule: type[Rule]
     engine: type[Engine]
     kernel: Kernel
     # The engine as a field, which is how a whole state is filled and moved.
@@ -87,7 +89,7 @@ def _program(settings: Settings, in_python: bool, plugin_identities: tuple[int, 
     with _ASSEMBLING:
         rule = rule_for(settings)
         return Program(
-            settings, engine_for(rule), kernel_for(rule, subject, not in_python), part(engine_for(rule))
+            settings, rule, engine_for(rule), kernel_for(rule, subject, not in_python), part(engine_for(rule))
         )
 
 
@@ -124,7 +126,7 @@ def levels_for(engine: type[Engine], bit_length: int) -> int:
     """The most levels that fit in the layout which rounds of this many bits need."""
 
     def size(levels: int) -> int:
-        return lay_out(engine, Shape(1, 1, levels, 1, 1, keys=1, arms=1, features=1))[1]
+        return lay_out(engine, Shape(1, 1, levels, 1, 1, keys=1, arms=1, features=1, own_rules=1))[1]
 
     levels = max(bit_length, 1)
     while levels < LEVELS and size(levels + 1) == size(levels):

@@ -19,6 +19,8 @@ class Rule(Struct):
     memo_type: ClassVar[type[Struct]] = Struct
     # Scratch space, outside the state: it holds anything at the start of `decide` and of `learn`.
     work_type: ClassVar[type[Struct]] = Struct
+    # The sizes in its shape, besides `keys`, that `grown` sets. A snapshot must hold them.
+    grown_sizes: ClassVar[tuple[str, ...]] = ()
 
     def decide(self, memo: Any, work: Any, record: Any, round_number: int) -> None:
         """Write the decision into the record, without reading its outcome."""
@@ -48,7 +50,7 @@ class Rule(Struct):
 
     def grown(self, record: Any) -> Shape:
         """The shape to try next, once `needs_room` has said so. Only Python calls this."""
-        return self.shape._replace(keys=max(2 * self.shape.keys, 2))
+        raise NotImplementedError
 
     def play(self, memo: Any, work: Any, record: Any, round_number: int) -> bool:
         """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""

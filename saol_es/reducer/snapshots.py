@@ -1,9 +1,8 @@
-"""A state's canonical bytes: three counts, the clock, the rule, the newest issue, and each pending round.
+"""A state's canonical bytes: its counts, the clock, the rule, the newest issue, and each pending round.
 
 Everything is little-endian, in eight-byte cells. Nothing depends on the size of any buffer.
 """
 
-import struct
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,22 @@ import numpy as np
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Floats, Ints
 from saol_es.model.limits import MAX_LABELS
-from saol_es.model.settings import DEFAULT_BANDIT
 from saol_es.reducer.compiler.structs import Shape, size_of
 from saol_es.reducer.pending import AWAITED, HELD_TILL_KNOWN, NOWHERE, Pending, most_pending
 from saol_es.reducer.programs import CellMap, Program, cell_map_for, issue_size, levels_for
 from saol_es.reducer.rules.intervals import LEVELS
 
-_COUNTS = struct.Struct("<4q")  # of columns, labels or room for keys, pending rounds and all rounds
-_ROUTING_COUNTS = struct.Struct("<2q")  # of arms and features
+# Columns, labels or room for keys, pending rounds and all rounds. Any sizes that the rule adds come next.
+_COUNTS = 4
 
 
 def pieces(cell_map: CellMap, cells: Floats) -> list[Any]:
     """Buffers whose concatenation is the canonical form."""
     integers, shape = cells.view(np.int64), cell_map.shape
     count = integers.item(cell_map.pending_count)
-    counts = _COUNTS.pack(shape.columns, shape.labels + shape.keys, count, integers.item(cell_map.clock))
-    if cell_map.program.settings.rule == DEFAULT_BANDIT:
-        counts += _ROUTING_COUNTS.pack(shape.arms, shape.features)
-    found = [counts, cells[cell_map.rule], cells[cell_map.issue]]
+    counts = [shape.columns, shape.labels + shape.keys, count, integers.item(cell_map.clock)]
+    counts += [getattr(shape, name) for name in cell_map.program.rule.grown_sizes]
+    found = [np.array(counts, "<i8"), cells[cell_map.rule], cells[cell_map.issue]]
     if count:
         pending = cell_map.view(cells).pending
         found.append(_slots(pending)[pending_entries(pending)[:, 1]])
@@ -44,9 +41,10 @@ def pending_entries(pending: Pending) -> Ints:
 
 def restore(program: Program, key: int, data: bytes) -> tuple[CellMap, Floats]:
     """Rebuild a state, trusting no size or index in the bytes."""
-    _require(len(data) >= _COUNTS.size, "it is cut short")
-    columns, labels, count, rounds = _COUNTS.unpack_from(data)
-    settings, start, has_labels = program.settings, _COUNTS.size, program.settings.problem_type.has_labels
+    settings, start = program.settings, 8 * (_COUNTS + len(program.rule.grown_sizes))
+    _require(len(data) >= start, "it is cut short")
+    columns, labels, count, rounds, *sizes = np.frombuffer(data, "<i8", start // 8).tolist()
+    has_labels = settings.problem_type.has_labels
     _require(
         0 <= columns <= settings.max_columns and 0 <= labels <= (MAX_LABELS if has_labels else len(data)),
         "its width is impossible",
@@ -58,12 +56,10 @@ def restore(program: Program, key: int, data: bytes) -> tuple[CellMap, Floats]:
     shape = Shape(
         columns, labels, levels, max(count, 1), len(settings.quantiles), settings.layout.extras, keys
     )
-    if settings.rule == DEFAULT_BANDIT:
-        start += _ROUTING_COUNTS.size
-        _require(len(data) >= start, "it is cut short")
-        arms, features = _ROUTING_COUNTS.unpack_from(data, _COUNTS.size)
-        _require(0 <= arms <= columns and 0 <= features <= len(data), "its width is impossible")
-        shape = shape._replace(arms=arms, features=features)
+    shape = shape._replace(**dict(zip(program.rule.grown_sizes, sizes, strict=True)))
+    _require(
+        all(0 <= size <= len(data) for size in sizes) and shape.arms <= columns, "its width is impossible"
+    )
     rule_size, slot_size = (program.engine.fields[name].size(shape) for name in ("rule", "scratch"))
     core_size = rule_size + issue_size(settings)
     _require(len(data) == start + 8 * (core_size + count * slot_size), "its length is wrong")

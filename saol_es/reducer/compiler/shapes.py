@@ -22,6 +22,8 @@ class Shape(NamedTuple):
     # How many of a bandit's columns are arms, and how many are features.
     arms: int = 0
     features: int = 0
+    # 1 where each series of a panel also has a rule of its own.
+    own_rules: int = 0
 
 
 # Lengths use only + - * // and `least`, as they are also worked out as formulas and by generated code.

@@ -1,25 +1,22 @@
-"""In a panel of few series, each also runs the rule that it would have in a stream of its own.
+"""Beside the pooled rule, each series may run the rule that it would have in a stream of its own.
 
-That rule does better on a long series, but takes a hundred times the room. So a larger panel has none:
-the arrays here have no elements once the state has room for more than a few series.
+That rule does better on a long series, but takes a hundred times the room. So a few series have it from
+the start, more get it once they are longer than the pooled rule's memory, and a very large panel never does.
 """
 
 from typing import Any
 
-from saol_es.reducer.compiler.structs import Shape, Struct, integer, least, number, part
-from saol_es.reducer.rule import Rule
+from saol_es.reducer.compiler.structs import Shape, Struct, integer, number, part
 
-FEW_SERIES = 32
-# A series' own rule has half of the say once it has learned from this many times.
-_TIMES_TO_HALF = 64.0
+FEW_SERIES, MOST_SERIES = 32, 4_096
 
 
-def one_if_few(shape: Shape) -> Any:
-    return 1 - least(shape.keys, FEW_SERIES + 1) // (FEW_SERIES + 1)
+def one_if_alone(shape: Shape) -> int:
+    return shape.own_rules
 
 
-def per_key_if_few(shape: Shape) -> Any:
-    return shape.keys * one_if_few(shape)
+def per_key_if_alone(shape: Shape) -> int:
+    return shape.keys * shape.own_rules
 
 
 class AloneMemo(Struct):
@@ -29,12 +26,3 @@ class AloneMemo(Struct):
     forecast = number()
     # The weight of the pooled forecast beside it.
     pooled_weight = number()
-
-
-class Alone(Struct):
-    rule = part(Rule)
-    times = number()
-
-    def pooled_share(self, series_count: int) -> float:
-        """The other series' part of the panel, fading as this one grows. A lone series is left alone."""
-        return (1.0 - 1.0 / series_count) * _TIMES_TO_HALF / (_TIMES_TO_HALF + self.times)

@@ -7,6 +7,7 @@ from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import larger, smaller, spread, sqrt
 from saol_es.reducer.compiler.structs import (
     Array,
+    Shape,
     Struct,
     array,
     integer,
@@ -28,9 +29,15 @@ from saol_es.reducer.rules.forecast_2.common import gap
 from saol_es.reducer.rules.forecast_3 import default_forecast
 from saol_es.reducer.rules.forecast_3.net import Net, Wager
 from saol_es.reducer.rules.keys import UNKNOWN, Keys
-from saol_es.reducer.rules.panel.alone import Alone, AloneMemo, one_if_few, per_key_if_few
+from saol_es.reducer.rules.panel.alone import (
+    FEW_SERIES,
+    MOST_SERIES,
+    AloneMemo,
+    one_if_alone,
+    per_key_if_alone,
+)
 from saol_es.reducer.rules.panel.correcting import Corrector
-from saol_es.reducer.rules.panel.learning import LARGEST_ERROR, Lesson
+from saol_es.reducer.rules.panel.learning import LARGEST_ERROR, MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup, Screen
 from saol_es.reducer.rules.panel.mixing import Mixer, Mixture
 from saol_es.reducer.rules.panel.quantiles import FromExperts, FromPoints, NoQuantiles
@@ -61,7 +68,7 @@ class Memo(Struct):
     # How many steps the round lay past the newest known outcome, or 0 if it has expired.
     age = number()
     wager = part(Wager)
-    alone = array(part(AloneMemo), one_if_few)
+    alone = array(part(AloneMemo), one_if_alone)
 
     def pooled(self) -> float:
         return self.mixture.mix() + self.correction_share * self.correction
@@ -82,6 +89,8 @@ class Pooled(Rule):
     One net guards all the series, in the loss's own units, so the bound is on their summed regret.
     """
 
+    grown_sizes = ("own_rules",)
+
     settings = shared(Constants)
     screen = part(Screen)
     mixer = part(Mixer)
@@ -94,12 +103,26 @@ class Pooled(Rule):
     # How often the outcomes' time has changed, and to what.
     times = integer()
     last_time = number()
+    # The most times that a series has had, on average.
+    length = number()
+    # How far to move from the pooled forecast towards that of a series' own rule.
+    alone_gate = part(Gate)
     keys = part(Keys)
     series = array(part(Series), per_key)
-    alone = array(part(Alone), per_key_if_few)
+    alone = array(part(Rule), per_key_if_alone)
 
     def needs_room(self, record: Any) -> bool:
+        return self.needs_key(record) or self.shape.own_rules != self.own_rules_with(self.shape.keys)
+
+    def needs_key(self, record: Any) -> bool:
         return self.keys.room() == 0 and self.keys.find(record.series()) == UNKNOWN
+
+    def own_rules_with(self, keys: int) -> int:
+        return 1 if keys <= (MOST_SERIES if self.length >= MEMORY else FEW_SERIES) else 0
+
+    def grown(self, record: Any) -> Shape:
+        keys = max(2 * self.shape.keys, 2) if self.needs_key(record) else self.shape.keys
+        return self.shape._replace(keys=keys, own_rules=self.own_rules_with(keys))
 
     def has_series(self, memo: Memo) -> bool:
         return 0 <= memo.series < len(self.series)
@@ -114,10 +137,11 @@ class Pooled(Rule):
             return
         series, share = self.series[memo.series], 1.0
         if len(self.alone):
-            alone, own = self.alone[memo.series], memo.alone[0]
-            alone.rule.decide(own.memo, work.alone, record, series.rounds)
+            own = memo.alone[0]
+            self.alone[memo.series].decide(own.memo, work.alone, record, series.rounds)
             own.round, own.forecast = series.rounds, record.decision
-            share = alone.pooled_share(self.keys.count)
+            # The pooled forecast has at most the other series' part, so a lone series is left alone.
+            share = (1.0 - 1.0 / self.keys.count) * (1.0 - self.alone_gate.share())
             move = gap(memo.wager.forecast, own.forecast)
             own.pooled_weight = share * series.allowed(move)
             memo.wager.forecast = own.forecast + own.pooled_weight * move
@@ -130,7 +154,7 @@ class Pooled(Rule):
         self.propose(memo, work, record, False)
         if self.has_series(memo) and len(self.alone):
             own, rounds = memo.alone[0], self.series[memo.series].rounds
-            own.round = rounds * self.alone[memo.series].rule.reconsider(own.memo, work.alone, record, rounds)
+            own.round = rounds * self.alone[memo.series].reconsider(own.memo, work.alone, record, rounds)
         return self.has_series(memo)
 
     @outlined
@@ -160,8 +184,8 @@ class Pooled(Rule):
     def expire(self, memo: Memo) -> None:
         if self.has_series(memo):
             self.series[memo.series].awaited -= 1
-            if len(self.alone):
-                self.alone[memo.series].rule.expire(memo.alone[0].memo)
+            if len(self.alone) and memo.alone[0].round:
+                self.alone[memo.series].expire(memo.alone[0].memo)
 
     def learn(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
         if not self.has_series(memo):
@@ -170,7 +194,7 @@ class Pooled(Rule):
         series.awaited -= memo.age > 0.0
         if len(self.alone) and memo.alone[0].round:
             own = memo.alone[0]
-            self.alone[memo.series].rule.learn(own.memo, work.alone, record, own.round, series.rounds)
+            self.alone[memo.series].learn(own.memo, work.alone, record, own.round, series.rounds)
         if is_present(record.outcome):
             self.learn_pooled(memo, work, record, series)
         return False
@@ -181,8 +205,6 @@ class Pooled(Rule):
         lineup, lesson, outcome = memo.lineup, work.lesson, record.outcome
         lesson.outcome, lesson.age = outcome, larger(memo.age, 1.0)
         self.keep_time(series, record, lesson)
-        if len(self.alone) and lesson.elapsed:
-            self.alone[memo.series].times += 1.0
         self.possible.learn(outcome)
         self.screen.learn(lineup, series, record.context, outcome)
         series.learn_scale(lineup, outcome)
@@ -197,6 +219,9 @@ class Pooled(Rule):
             )
             if memo.age:
                 self.corrector.learn(memo, todays_mix, lesson, self.possible)
+            if memo.age and len(self.alone) and memo.alone[0].round:
+                move = gap(memo.alone[0].forecast, memo.pooled())
+                self.alone_gate.learn(lesson, memo.pooled(), move, lesson.kept(MEMORY))
         if memo.age:
             self.net.learn(record.context, outcome, memo.wager, work.scratch)
             self.quantiles.learn(memo, work, record, series, self.possible)
@@ -207,6 +232,7 @@ class Pooled(Rule):
         if series.note_outcome(record.time, record.outcome):
             self.news += 1.0
             lesson.elapsed, series.known_at = 1.0 / (self.news - series.known_at + _LEAST_TIME), self.news
+            self.length = larger(self.news / self.keys.count, self.length)
         if record.time != self.last_time:
             self.times, self.last_time = self.times + 1, record.time if is_present(record.time) else 0.0
         lesson.time = self.times
@@ -217,7 +243,7 @@ class Pooled(Rule):
         context, wager, share = record.context, memo.wager, 1.0
         if len(self.alone):
             own = memo.alone[0]
-            self.alone[memo.series].rule.describe(own.memo, work.alone, record, weights)
+            self.alone[memo.series].describe(own.memo, work.alone, record, weights)
             share = own.pooled_weight
             for index in range(len(context) + 1):
                 weights[index] *= (1.0 - share) * wager.forecasters_share
@@ -246,6 +272,7 @@ class Pooled(Rule):
             *(
                 ("the series alone", own.forecast, "pooled", memo.pooled(), own.pooled_weight)
                 for own in memo.alone
+                if own.round
             ),
         ]
         if staked := 1.0 - wager.forecasters_share:
@@ -267,10 +294,10 @@ def panel_rule(scoring: type[Scoring], has_quantiles: bool, from_experts: bool) 
     return Pooled.having(
         quantiles=part(FromExperts if from_experts else FromPoints if has_quantiles else NoQuantiles),
         net=part(Net.having(scoring=part(scoring))),
-        alone=array(part(Alone.having(rule=part(single))), per_key_if_few),
+        alone=array(part(single), per_key_if_alone),
         record_type=single.record_type,
         memo_type=Memo.having(
-            alone=array(part(AloneMemo.having(memo=part(single.memo_type))), one_if_few),
+            alone=array(part(AloneMemo.having(memo=part(single.memo_type))), one_if_alone),
             guesses=array(lanes(), int(has_quantiles)),
         ),
         work_type=Work.having(

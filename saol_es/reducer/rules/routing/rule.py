@@ -89,6 +89,7 @@ class Router(Rule):
     record_type = PairedRecord
     memo_type = Memo
     work_type = Work
+    grown_sizes = ("arms", "features")
 
     settings = shared(Constants)
     context = part(Context)
