@@ -37,23 +37,28 @@ def names_kind(stream: str) -> str:
     return f"names/{stream}"
 
 
-def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:
+def _seal(place: tuple[str | int, ...], *pieces: bytes) -> bytes:
     """The hash covers the place too, so a good value in the wrong place is found."""
     seal = hashlib.sha256(msgpack.packb(place))
-    seal.update(payload)
+    for piece in pieces:
+        seal.update(piece)
     return seal.digest()
+
+
+def cache_seal(table: Table, stream: str, position: int, *pieces: bytes) -> bytes:
+    return _seal((table.value, stream, position), *pieces)
 
 
 def pack_cache(
     table: Table, stream: str, position: int, payload: bytes
 ) -> tuple[Table, str, int, bytes, bytes]:
-    return table, stream, position, _seal((table.value, stream, position), payload), payload
+    return table, stream, position, cache_seal(table, stream, position, payload), payload
 
 
 def unpack_cache(table: Table, stream: str, row: Row) -> bytes | None:
     """The row's payload, or None if it is damaged."""
     position, seal, payload = row
-    is_whole = isinstance(payload, bytes) and seal == _seal((table.value, stream, position), payload)
+    is_whole = isinstance(payload, bytes) and seal == cache_seal(table, stream, position, payload)
     return payload if is_whole else None
 
 

@@ -11,6 +11,7 @@ from attrs import evolve
 from saol_es.history import Era, History, StreamHistory, Tip, record_creation
 from saol_es.history.blocks import Blocks
 from saol_es.history.kept import PrunedStart, format_of, pruned_start
+from saol_es.history.snapshots import pack_snapshot, snapshot_rows
 from saol_es.history.tree import positions_touching
 from saol_es.model.errors import InputError
 from saol_es.model.events import concatenate
@@ -68,7 +69,9 @@ class Copier:
         for number in range(max(held.block, source.first), last + 1):
             if (block := source.as_of_tip(number)).tip.events > held.events:
                 self.add(block)
-        self.copy_cache(source, Table.SNAPSHOTS, held.events + 1, self.tip(name).events)
+        for row in snapshot_rows(source, held.events, self.tip(name).events):
+            if payload := unpack_cache(Table.SNAPSHOTS, name, row):
+                self.put(*pack_snapshot(name, row[0], payload[:32], payload[32:]))
         self.put()
 
     def copy_cache(self, source: Blocks, table: Table, first: int, last: int) -> None:

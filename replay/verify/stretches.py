@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 from attrs import define, field
@@ -19,7 +19,7 @@ from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import Blocks
 from saol_es.history.cursor import Cursor
 from saol_es.history.net_sums import packed_net_sums
-from saol_es.history.snapshots import newest_snapshot
+from saol_es.history.snapshots import newest_snapshot, snapshot_rows
 from saol_es.model.events import Events, Ints
 from saol_es.replay.parallel import EVENTS_PER_TASK, read_ahead, run_tasks, stream_groups
 from saol_es.replay.verify.block_checks import check_block, check_pruned
@@ -28,7 +28,7 @@ from saol_es.replay.verify.outcomes import NO_SUMMARIES, check_outcomes, summari
 from saol_es.replay.verify.texts import UsedTexts
 from saol_es.storage.codec import Header
 from saol_es.storage.sealed import TIMEZONE, unpack_cache
-from saol_es.storage.store import LAST_POSITION, Table, rows_between
+from saol_es.storage.store import Table
 
 # Events of the block with that header, and the hash of the state in the snapshot that follows them, if any.
 _Piece = tuple[Header, Events, bytes | None]
@@ -91,11 +91,12 @@ def _tasks(history: History) -> Iterator[list[Stretch]]:
         stretches: list[Stretch] = []
         for name, tip in group.items():
             after, step = history.cut_of(name).events, _events_per_task(tip)
-            while tip.events - after > step and (
-                found := history.store.read(Table.SNAPSHOTS, name, after + step, tip.events - 1, limit=1)
-            ):
-                yield [*stretches, Stretch(name, tip, after, found[0][0])]
-                stretches, after = [], found[0][0]
+            while tip.events - after > step:
+                blocks = history.stream_at(name, tip).blocks
+                if not (found := next(snapshot_rows(blocks, after + step, tip.events - 1), None)):
+                    break
+                yield [*stretches, Stretch(name, tip, after, found[0])]
+                stretches, after = [], found[0]
             stretches.append(Stretch(name, tip, after, tip.events))
         yield stretches
 
@@ -154,7 +155,7 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
     log, summaries = stream.blocks.log, []
     for block, start, stop in stream.parts(stretch.after, stretch.through):
         header, before = block.header, block.header.events_before
-        for row in rows_between(log.store, Table.SNAPSHOTS, stream.name, before + start + 1, before + stop):
+        for row in snapshot_rows(stream.blocks, before + start, before + stop):
             end, payload = row[0] - before, memoryview(unpack_cache(Table.SNAPSHOTS, stream.name, row) or b"")
             state = payload[32:] if payload[:32] == block.head_after(end) else b""
             yield header, block.events.slice(start, end), hashlib.sha256(state).digest()
@@ -173,7 +174,7 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
 
 def _require_no_later_snapshot(blocks: Blocks) -> None:
     name, tip = blocks.name, blocks.tip
-    for row in blocks.store.read(Table.SNAPSHOTS, name, tip.events + 1, LAST_POSITION, limit=1):
+    for row in islice(snapshot_rows(blocks, tip.events), 1):
         newest = blocks.log.read_tips([name]).get(name, tip)  # A writer may have gone on meanwhile.
         if row[0] > newest.events and unpack_cache(Table.SNAPSHOTS, name, row):
             raise blocks.fault(

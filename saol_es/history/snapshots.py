@@ -2,21 +2,28 @@
 
 from collections.abc import Iterator
 
+from saol_es.history.blocks import Blocks
 from saol_es.history.stream import StreamHistory
 from saol_es.model.errors import DamagedLogError
 from saol_es.reducer import State
-from saol_es.storage.sealed import pack_cache, unpack_cache
+from saol_es.storage.sealed import cache_seal, unpack_cache
 from saol_es.storage.store import LAST_POSITION, Put, Row, Table, rows_between
 
 _WORTH_REPLAYING = 16 << 20
+# No store takes a row of a gigabyte, and each copies a row several times. So a large snapshot is cut. Its
+# first row's envelope counts the other parts, which lie at the positions just before it, with no envelope.
+_PART_BYTES = 8 << 20
+_HASH_BYTES = 32
 
 
 def bytes_between_snapshots(state: State, is_closing: bool = False) -> int:
     """A snapshot is due once the events since the last weigh four states, and 4 MiB if more follow.
 
-    On closing it is due sooner for a large state, so that the next opening has little to replay.
+    On closing it is due sooner for a large state: once replaying would cost about as much as writing it.
     """
-    return min(4 * state.nbytes, _WORTH_REPLAYING) if is_closing else max(4 * state.nbytes, 4 << 20)
+    if is_closing:
+        return min(4 * state.nbytes, max(state.nbytes // 2, _WORTH_REPLAYING))
+    return max(4 * state.nbytes, 4 << 20)
 
 
 def superseded_snapshots(
@@ -28,28 +35,49 @@ def superseded_snapshots(
     return [(Table.SNAPSHOTS, stream, events - events % spacing, events)] if is_early else []
 
 
-def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> Put:
+def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> list[Put]:
     """A snapshot names the head that it follows, so it cannot pass for one of another history."""
-    return pack_cache(Table.SNAPSHOTS, stream, events, head + state)
+    size = max(_PART_BYTES, len(state) // events + 1)
+    first, *rest = (memoryview(state)[start : start + size] for start in range(0, len(state), size))
+    envelope = cache_seal(Table.SNAPSHOTS, stream, events, head, state)
+    if rest:
+        envelope += len(rest).to_bytes(4, "little")
+    parts = [(envelope, head + first), *((b"", part) for part in rest)]
+    return [(Table.SNAPSHOTS, stream, events - back, *part) for back, part in enumerate(parts)]
+
+
+def _joined(blocks: Blocks, row: Row) -> Row | None:
+    """The whole snapshot that starts in the row. None if none does, or if a part has been deleted."""
+    events, envelope, payload = row
+    if not (isinstance(envelope, bytes) and len(envelope) > _HASH_BYTES):
+        return None if envelope == b"" else row
+    count = int.from_bytes(envelope[_HASH_BYTES:], "little")
+    first = max(events - count, 0)
+    rest = blocks.store.read(Table.SNAPSHOTS, blocks.name, first, events - 1, newest=True)
+    parts = [payload, *(part for _, _, part in rest)]
+    if len(rest) != count or not all(isinstance(part, bytes) for part in parts):
+        return None
+    return events, envelope[:_HASH_BYTES], b"".join(parts)
 
 
 def unpack_snapshot(history: StreamHistory, row: Row) -> State | None:
-    """The state in a snapshot's row, or None if the row is damaged."""
+    """The state in a whole snapshot, or None if it is damaged."""
     blocks, events, payload = history.blocks, row[0], unpack_cache(Table.SNAPSHOTS, history.name, row)
     if payload is None or not history.pruned.events < events <= history.size:
         return None
-    if payload[:32] != history.head_after(events):
+    if payload[:_HASH_BYTES] != history.head_after(events):
         return None
     era = blocks.log.eras[blocks[blocks.number_with_event(events)].header.era]
     try:
-        return State.from_bytes(era.settings, history.name, payload[32:])
+        return State.from_bytes(era.settings, history.name, memoryview(payload)[_HASH_BYTES:])
     except DamagedLogError:
         return None
 
 
-def snapshot_rows(history: StreamHistory, after: int = -1) -> Iterator[Row]:
-    """Every stored snapshot past that many events, in order, whether damaged or not."""
-    return rows_between(history.blocks.store, Table.SNAPSHOTS, history.name, after + 1, LAST_POSITION)
+def snapshot_rows(blocks: Blocks, after: int, through: int = LAST_POSITION) -> Iterator[Row]:
+    """Every stored snapshot within those events, whole and in order, whether damaged or not."""
+    rows = rows_between(blocks.store, Table.SNAPSHOTS, blocks.name, after + 1, through)
+    return filter(None, (_joined(blocks, row) for row in rows))
 
 
 def newest_snapshot(history: StreamHistory, after: int, through: int) -> tuple[int, State] | None:
@@ -59,9 +87,10 @@ def newest_snapshot(history: StreamHistory, after: int, through: int) -> tuple[i
         rows := blocks.store.read(Table.SNAPSHOTS, name, after + 1, through, limit=1, newest=True)
     ):
         covered = rows[0][0]
-        if (state := unpack_snapshot(history, rows[0])) is not None:
-            return covered, state
-        blocks.report(f"the snapshot after event {covered} is damaged")
-        blocks.repairs.removals.append((Table.SNAPSHOTS, name, covered, covered))
+        if row := _joined(blocks, rows[0]):
+            if (state := unpack_snapshot(history, row)) is not None:
+                return covered, state
+            blocks.report(f"the snapshot after event {covered} is damaged")
+            blocks.repairs.removals.append((Table.SNAPSHOTS, name, covered, covered))
         through = covered - 1
     return None

@@ -171,7 +171,7 @@ class Engine(Struct):
         slot = self.pending.slots[index]
         if slot.arrival == ARRIVED:
             slot.record.due = _BEFORE_ALL + _STEP * self.pending.held
-        self.pending.hold(index)
+        self.pending.hold(slot.record.due, slot.round)
 
     def due(self, record: Record) -> float:
         """The moment before which the record's outcome may not be learned, or NaN."""
@@ -275,7 +275,8 @@ class Engine(Struct):
         pending = self.pending
         ends_group = self.settings.cuts_days != 0 and pending.held >= LARGEST_ASSUMED_GROUP
         while pending.held:
-            slot = pending.slots[pending.queue[0]]
+            position = pending.find(float(pending.queue[0].round))
+            slot = pending.slots[pending.entries[position].slot]
             kept = slot.record
             is_cut_short = ends_group and slot.arrival == HELD_BY_TIME and not is_present(kept.issued)
             due = kept.time if is_cut_short else kept.due
@@ -283,7 +284,7 @@ class Engine(Struct):
                 return
             pending.release_first()
             self.learn(slot)
-            pending.remove(pending.find(float(slot.round)))
+            pending.remove(position)
 
     @outlined
     def learn(self, slot: Slot) -> None:

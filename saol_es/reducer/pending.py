@@ -34,6 +34,16 @@ class Entry(Struct):
     slot = integer()
 
 
+class Turn(Struct):
+    """A held outcome's place in the queue. It repeats what it is sorted by, as slots lie far apart."""
+
+    due = number()
+    round = integer()
+
+    def is_before(self, due: float, round_number: int) -> bool:
+        return (self.due < due) | ((self.due == due) & (self.round < round_number))
+
+
 class Pending(Struct):
     """A pool of slots, with a sorted index. Removal leaves a hole in the index, so it takes constant time.
 
@@ -49,12 +59,12 @@ class Pending(Struct):
     # How many rounds await their outcome. No entry before `awaited_from` does.
     awaited = integer()
     awaited_from = integer()
-    # The slots that wait only for their moment, as a binary heap: the first due is at the top.
+    # The rounds that wait only for their moment, as a binary heap: the first due is at the top.
     held = integer()
     # From the round `in_order_from` on, times never fall.
     in_order_from = integer()
     last_time = number()
-    queue = array(integer(), lambda shape: shape.capacity)
+    queue = array(part(Turn), lambda shape: shape.capacity)
     freed = array(integer(), lambda shape: shape.capacity)
     entries = array(part(Entry), lambda shape: 2 * shape.capacity)
     slots = array(part(Slot), lambda shape: shape.capacity)
@@ -81,18 +91,19 @@ class Pending(Struct):
 
     def find(self, round_number: float) -> int:
         """The position of a round's entry, or NOWHERE."""
-        low, high = self.head, self.tail
-        if low < high and self.entries[low].round == round_number:
-            return low
-        while low < high:
+        if not (self.count and 0 < round_number <= self.entries[self.tail - 1].round):
+            return NOWHERE
+        # Where every later round has an entry too, as is usual, this is the place.
+        high = self.tail - 1
+        low = max(high - (self.entries[high].round - int(round_number)), self.head)
+        while low < high and self.entries[low].round != round_number:
             middle = (low + high) >> 1
             if self.entries[middle].round < round_number:
                 low = middle + 1
             else:
                 high = middle
-        if low == self.tail or self.entries[low].round != round_number or self.entries[low].slot == NOWHERE:
-            return NOWHERE
-        return low
+        is_found = self.entries[low].round == round_number and self.entries[low].slot != NOWHERE
+        return low if is_found else NOWHERE
 
     def oldest_awaited(self) -> int:
         """The position of the first round that has no outcome. There must be one."""
@@ -105,31 +116,33 @@ class Pending(Struct):
         self.awaited_from = position
         return position
 
-    def is_due_before(self, first: int, second: int) -> bool:
-        one, other = self.slots[first], self.slots[second]
-        return bool(
-            one.record.due < other.record.due
-            or (one.record.due == other.record.due and one.round < other.round)
-        )
-
-    def hold(self, index: int) -> None:
-        at = self.held
+    def hold(self, due: float, round_number: int) -> None:
         self.held += 1
-        while at and self.is_due_before(index, self.queue[(at - 1) >> 1]):
-            self.queue[at], at = self.queue[(at - 1) >> 1], (at - 1) >> 1
-        self.queue[at] = index
+        self.rise(self.held - 1, due, round_number)
 
     def release_first(self) -> None:
+        """The gap at the top sinks to the bottom, where the last turn fills it."""
         self.held -= 1
         at, last = 0, self.queue[self.held]
-        while 2 * at + 1 < self.held:
-            child = 2 * at + 1
-            if child + 1 < self.held and self.is_due_before(self.queue[child + 1], self.queue[child]):
-                child += 1
-            if not self.is_due_before(self.queue[child], last):
-                break
-            self.queue[at], at = self.queue[child], child
-        self.queue[at] = last
+        while 2 * at + 2 < self.held:
+            left = self.queue[2 * at + 1]
+            child = 2 * at + 1 + self.queue[2 * at + 2].is_before(left.due, left.round)
+            self.move_turn(child, at)
+            at = child
+        if 2 * at + 1 < self.held:
+            self.move_turn(2 * at + 1, at)
+            at = 2 * at + 1
+        self.rise(at, last.due, last.round)
+
+    def rise(self, at: int, due: float, round_number: int) -> None:
+        """Put a turn into the gap at that place, or as far above it as it belongs."""
+        while at and not self.queue[(at - 1) >> 1].is_before(due, round_number):
+            self.move_turn((at - 1) >> 1, at)
+            at = (at - 1) >> 1
+        self.queue[at].due, self.queue[at].round = due, round_number
+
+    def move_turn(self, source: int, target: int) -> None:
+        self.queue[target].due, self.queue[target].round = self.queue[source].due, self.queue[source].round
 
     def remove(self, position: int) -> None:
         self.awaited -= self.slots[self.entries[position].slot].arrival == AWAITED

@@ -3,6 +3,7 @@
 Everything is little-endian, in eight-byte cells. Nothing depends on the size of any buffer.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,29 +18,31 @@ from saol_es.reducer.rules.intervals import LEVELS
 
 # Columns, labels or room for keys, pending rounds and all rounds. Any sizes that the rule adds come next.
 _COUNTS = 4
+_SLOTS_AT_ONCE = 1024
 
 
-def pieces(cell_map: CellMap, cells: Floats) -> list[Any]:
-    """Buffers whose concatenation is the canonical form."""
+def pieces(cell_map: CellMap, cells: Floats) -> Iterator[Any]:
+    """Buffers whose concatenation is the canonical form. The pending rounds are copied a few at a time."""
     integers, shape = cells.view(np.int64), cell_map.shape
     count = integers.item(cell_map.pending_count)
     counts = [shape.columns, shape.labels + shape.keys, count, integers.item(cell_map.clock)]
     counts += [getattr(shape, name) for name in cell_map.program.rule.grown_sizes]
-    found = [np.array(counts, "<i8"), cells[cell_map.rule], cells[cell_map.issue]]
+    yield from (np.array(counts, "<i8"), cells[cell_map.rule], cells[cell_map.issue])
     if count:
         pending = cell_map.view(cells).pending
-        found.append(_slots(pending)[pending_entries(pending)[:, 1]])
-    return found
+        slots, in_use = _rows(pending, "slots"), pending_entries(pending)[:, 1]
+        for start in range(0, count, _SLOTS_AT_ONCE):
+            yield slots.take(in_use[start : start + _SLOTS_AT_ONCE], axis=0)
 
 
 def pending_entries(pending: Pending) -> Ints:
     """The round and the slot of every pending round, oldest first."""
-    entries = _entries(pending)[pending.head : pending.tail]
+    entries = _rows(pending, "entries").view(np.int64)[pending.head : pending.tail]
     in_use: Ints = entries[entries[:, 1] != NOWHERE]
     return in_use
 
 
-def restore(program: Program, key: int, data: bytes) -> tuple[CellMap, Floats]:
+def restore(program: Program, key: int, data: bytes | memoryview) -> tuple[CellMap, Floats]:
     """Rebuild a state, trusting no size or index in the bytes."""
     settings, start = program.settings, 8 * (_COUNTS + len(program.rule.grown_sizes))
     _require(len(data) >= start, "it is cut short")
@@ -80,24 +83,20 @@ def _restore_pending(pending: Pending, slots: Floats, clock: int) -> None:
     _require(bool(in_order and are_known), "its pending rounds are impossible")
     count = pending.count = pending.tail = len(slots)
     pending.in_order_from, pending.awaited = clock + 1, int(np.count_nonzero(arrivals == AWAITED))
-    _slots(pending)[:count] = slots
-    _entries(pending)[:count] = np.column_stack([rounds, np.arange(count)])
+    _rows(pending, "slots")[:count] = slots
+    _rows(pending, "entries").view(np.int64)[:count] = np.column_stack([rounds, np.arange(count)])
     held = np.flatnonzero((arrivals != AWAITED) & (is_due == 1))
     due_cell = pending.slots[0].record.place_of("due").at - pending.place_of("slots").at
-    cells, at, _ = pending.place_of("queue")
     # A sorted array is a heap.
-    cells.view(np.int64)[at : at + len(held)] = held[np.argsort(slots[held, due_cell], kind="stable")]
+    held = held[np.argsort(slots[held, due_cell], kind="stable")]
+    _rows(pending, "queue")[: len(held)] = slots[held[:, None], [due_cell, 0]]
     pending.held = len(held)
 
 
-def _entries(pending: Pending) -> Ints:
-    cells, at, shape = pending.place_of("entries")
-    return cells[at : at + 4 * shape.capacity].view(np.int64).reshape(-1, 2)
-
-
-def _slots(pending: Pending) -> Floats:
-    cells, at, shape = pending.place_of("slots")
-    return cells[at : at + shape.capacity * size_of(pending.slots[0])].reshape(shape.capacity, -1)
+def _rows(pending: Pending, name: str) -> Floats:
+    """The cells of one of its arrays, with a row for each element."""
+    (cells, at, _), elements = pending.place_of(name), getattr(pending, name)
+    return cells[at : at + len(elements) * size_of(elements[0])].reshape(len(elements), -1)
 
 
 def _require(holds: bool, fault: str) -> None:

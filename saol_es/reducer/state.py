@@ -1,6 +1,7 @@
 """One stream's state, and the fold of events into it."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from typing import Self
 
@@ -55,7 +56,9 @@ class State:
         self._hold(cell_map, cells)
 
     @classmethod
-    def from_bytes(cls, settings: Settings, stream: str, data: bytes, *, in_python: bool = False) -> Self:
+    def from_bytes(
+        cls, settings: Settings, stream: str, data: bytes | memoryview, *, in_python: bool = False
+    ) -> Self:
         key = stream_key(settings.seed, stream)
         cell_map, cells = snapshots.restore(program_for(settings, in_python), key, data)
         return cls(cell_map, key, cells)
@@ -97,7 +100,9 @@ class State:
         return type(self)(self._map, self._key, cells)
 
     def to_bytes(self) -> bytes:
-        return b"".join(snapshots.pieces(self._map, self._cells))
+        whole = io.BytesIO()  # `join` would hold all the pieces beside their copy.
+        whole.writelines(snapshots.pieces(self._map, self._cells))
+        return whole.getvalue()
 
     def digest(self) -> bytes:
         """The SHA-256 of `to_bytes`, which depends on the settings and the events alone."""

@@ -189,6 +189,34 @@ def test_each_series_own_bias_is_corrected_unless_offsets_are_off():
     assert ((panel.forecasts.min(axis=1) <= plain) & (plain <= panel.forecasts.max(axis=1))).all()
 
 
+def with_a_rhythm(cutoffs):
+    """All the experts miss a weekly pattern, another in each series, which only its own rule finds."""
+    panel = generated(cutoffs=cutoffs, noises=(0.3,) * 4)
+    rhythms = np.random.default_rng(2).normal(0, 3, (MANY, 7))
+    return panel._replace(forecasts=panel.forecasts + rhythms[panel.series, panel.time % 7][:, None])
+
+
+def test_many_long_series_lose_little_by_sharing_a_stream():
+    panel = with_a_rhythm(cutoffs=1000)
+    apart = np.zeros(len(panel.time))
+    for number in range(MANY):
+        apart[panel.series == number] = issued(panel.where(panel.series == number))[0]
+    is_late = panel.cutoff > 500
+    assert excess(panel, issued(panel)[0], is_late) < 1.1 * excess(panel, apart, is_late)
+
+
+def test_a_snapshot_resumes_to_the_same_state_around_the_time_when_series_get_their_own_rules():
+    settings = settings_with()
+    records = records_of(with_a_rhythm(cutoffs=70), settings)
+    whole, sizes = reduced(records, settings)[0], []
+    for cut in range(63 * MANY, 68 * MANY, 13):
+        snapshot = reduced(records[:cut], settings)[0].to_bytes()
+        state = reduced(records[cut:], settings, State.from_bytes(settings, "", snapshot))[0]
+        assert state.digest() == whole.digest()
+        sizes.append(len(snapshot))
+    assert sizes[-1] > 10 * sizes[0]
+
+
 def test_a_change_of_the_best_expert_is_followed_within_ten_times():
     panel = generated(series=100, cutoffs=120)
     panel.forecasts[panel.time > 100] = panel.forecasts[panel.time > 100, ::-1]

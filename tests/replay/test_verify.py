@@ -166,7 +166,7 @@ def test_deleted_and_damaged_caches_are_rebuilt_to_the_same_bytes(log):
 def test_a_wrong_snapshot_or_sum_with_a_good_checksum_fails(log):
     with reading(log) as history:
         stream = history.stream()
-        wrong_state = pack_snapshot("", 5000, stream.head_after(5000), Cursor(stream).seek(4999).to_bytes())
+        [wrong_state] = pack_snapshot("", 5000, stream.head_after(5000), Cursor(stream).seek(4999).to_bytes())
         node = stream.blocks.rebuilt(Place(0, 0))
         node.sums.experts[-1] *= 1.001
         wrong_sum = pack_cache(Table.SUMS, "", Place(0, 0).position, node.to_bytes())
@@ -230,9 +230,9 @@ def test_a_damaged_log_is_not_backed_up(log, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 
-def test_a_large_state_is_stored_on_each_closing_in_place_of_the_last(tmp_path, monkeypatch):
+def test_a_large_state_is_stored_on_closing_in_place_of_the_last(tmp_path, monkeypatch):
     monkeypatch.setattr("saol_es.history.snapshots._WORTH_REPLAYING", 1)
-    for size in (10, 20, 30):
+    for size in (300, 600, 900):
         log = make_log(tmp_path / "log", TABLE.slice(0, size))
-    assert [key % 1024 for (key,) in sql(log, "SELECT key FROM snapshots")] == [30]
+    assert [key % 1024 for (key,) in sql(log, "SELECT key FROM snapshots")] == [900]
     assert saol_es.verify(log).snapshots == 1

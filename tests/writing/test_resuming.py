@@ -7,9 +7,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from workbench import forecasts, hashes, hashes_of, make_log, sql
+from workbench import forecasts, hashes, hashes_of, make_log, saol, sql
 
 import saol_es
+from saol_es.model.errors import DamagedCacheWarning
 
 RULES = [
     {},
@@ -82,6 +83,40 @@ def test_small_commits_are_merged_and_keep_their_times(tmp_path):
 def test_snapshots_are_taken_as_the_log_grows(tmp_path):
     make_log(tmp_path / "log", forecasts(200_000))
     assert saol_es.verify(tmp_path / "log").snapshots >= 3
+
+
+@pytest.fixture
+def large_state(tmp_path):
+    """A log whose one snapshot, of 10,000 waiting rounds of 50 experts, takes three rows."""
+    table = forecasts(10_000, experts=50)
+    with saol_es.open(tmp_path / "log", delay=10_000) as ledger:
+        ledger.ingest(table, columns=[f"e{number}" for number in range(50)])
+        ledger.snapshot()
+    return tmp_path / "log"
+
+
+def test_a_large_snapshot_is_stored_in_rows_that_any_store_takes(large_state, tmp_path):
+    sizes = [size for (size,) in sql(large_state, "SELECT length(payload) FROM snapshots")]
+    assert len(sizes) == 3 and max(sizes) < 9 << 20
+    saol_es.backup(large_state, tmp_path / "copy")
+    for log in (large_state, tmp_path / "copy"):
+        checked = saol_es.verify(log)
+        assert (checked.snapshots, checked.warnings) == (1, ())
+
+
+def test_a_snapshot_that_has_lost_a_part_is_passed_over(large_state):
+    before = hashes(large_state)
+    sql(large_state, "DELETE FROM snapshots WHERE key = (SELECT min(key) FROM snapshots)")
+    checked = saol_es.verify(large_state)
+    assert (checked.snapshots, checked.warnings, (checked.head, checked.state)) == (0, (), before)
+
+
+def test_a_damaged_part_of_a_snapshot_is_found_and_rebuilt(large_state):
+    sql(large_state, "UPDATE snapshots SET payload = zeroblob(length(payload)) WHERE length(envelope) = 0")
+    with pytest.warns(DamagedCacheWarning):
+        assert saol_es.verify(large_state).snapshots == 0
+    assert saol("repair", large_state).stdout.split() == ["rebuilt", "3"]
+    assert saol_es.verify(large_state).snapshots == 1
 
 
 def test_a_large_state_is_hashed_by_the_reader_while_a_writer_is_live(tmp_path):

@@ -105,7 +105,7 @@ class Journal:
             if events is not None:
                 self._extend(change, events, state_digest if number == len(pieces) else b"", now)
             if snapshot is not None:
-                change.puts.append(pack_snapshot(self._name, self.tip.events, self.tip.head, snapshot))
+                change.puts += pack_snapshot(self._name, self.tip.events, self.tip.head, snapshot)
         if self._fresh:
             self._put(change, merge=self._chunks >= _MOST_CHUNKS)
         elif self.tip is self._stored and self._header and (self.is_fragmented or not self.tip.state):

@@ -98,11 +98,11 @@ def _mend_sums(blocks: Blocks) -> None:
 
 def _mend_states(history: StreamHistory, change: Change) -> None:
     cursor = Cursor(history)
-    for row in snapshot_rows(history, history.pruned.events):
+    for row in snapshot_rows(history.blocks, history.pruned.events):
         events = row[0]
         # One past the end is evidence that the end was cut off, which `verify` must go on finding.
         if events <= history.size and unpack_snapshot(history, row) is None:
             state = cursor.seek(events).to_bytes()
-            change.puts.append(pack_snapshot(history.name, events, history.head_after(events), state))
+            change.puts += pack_snapshot(history.name, events, history.head_after(events), state)
     if packed_net_sums(history) is None and (sums := cursor.seek(history.size).net_sums()):
         change.puts.append(pack_net_sums(history.name, history.blocks.tip.head, sums))

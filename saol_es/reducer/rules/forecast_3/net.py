@@ -13,9 +13,7 @@ _KEPT = 1.0 - 1.0 / 256
 
 
 class Wager(net.Wager):
-    # Whether the plain average, and each expert, had a stake when the net decided.
-    is_average_backed = integer()
-    is_backed = array(integer(), per_column)
+    round = number()
 
 
 class Net(net.Net):
@@ -24,24 +22,31 @@ class Net(net.Net):
     # The largest size that an epoch has set aside, and that epoch.
     excused = number()
     excused_in = integer()
+    # The last round in which the plain average, and each expert, had a stake.
+    average_backed_in = number()
+    backed_in = array(number(), per_column)
 
     place_stakes = net.Net.decide
 
     def decide(self, context: Array[float], wager: Wager) -> None:  # type: ignore[override]
         self.place_stakes(context, wager)
-        has_bets = self.has_bets != 0
-        wager.is_average_backed = has_bets and largest(self.averages_wealth) > THRESHOLD
+        wager.round = self.totals.rounds
+        if not self.has_bets:
+            return
+        if largest(self.averages_wealth) > THRESHOLD:
+            self.average_backed_in = wager.round
         for column in range(len(context)):
-            wager.is_backed[column] = has_bets and largest(self.wealth[column]) > THRESHOLD
+            if largest(self.wealth[column]) > THRESHOLD:
+                self.backed_in[column] = wager.round
 
     def size_of(self, regrets: Array[float], experts: int, forecasters_regret: float, wager: Wager) -> float:
-        """First clip the regrets to rivals that lost by far more than is usual, and had no stake.
+        """First clip the regrets to rivals that lost by far more than is usual, and have had no stake since.
 
-        The risk is the largest regret that may not be clipped: one above 0, or to whatever had a stake.
+        The risk is the largest regret that may not be clipped: one above 0, or to whatever was backed.
         """
         risk = abs(forecasters_regret)
         for rival in range(experts + 1):
-            is_backed = wager.is_backed[rival] if rival < experts else wager.is_average_backed
+            is_backed = (self.backed_in[rival] if rival < experts else self.average_backed_in) >= wager.round
             risk = larger(abs(regrets[rival]) if is_backed else regrets[rival], risk)
         if risk <= self.totals.scale:
             self.usual_risk = larger(risk, faded(self.usual_risk, _KEPT))
