@@ -42,8 +42,8 @@ def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> list[P
     envelope = cache_seal(Table.SNAPSHOTS, stream, events, head, state)
     if rest:
         envelope += len(rest).to_bytes(4, "little")
-    parts = [(envelope, head + first), *((b"", part) for part in rest)]
-    return [(Table.SNAPSHOTS, stream, events - back, *part) for back, part in enumerate(parts)]
+    others: list[Put] = [(Table.SNAPSHOTS, stream, events - at, b"", part) for at, part in enumerate(rest, 1)]
+    return [(Table.SNAPSHOTS, stream, events, envelope, head + first), *others]
 
 
 def _joined(blocks: Blocks, row: Row) -> Row | None:

@@ -232,7 +232,7 @@ def test_a_damaged_log_is_not_backed_up(log, tmp_path):
 
 def test_a_large_state_is_stored_on_closing_in_place_of_the_last(tmp_path, monkeypatch):
     monkeypatch.setattr("saol_es.history.snapshots._WORTH_REPLAYING", 1)
-    for size in (300, 600, 900):
+    for size in (500, 1000, 1500):
         log = make_log(tmp_path / "log", TABLE.slice(0, size))
-    assert [key % 1024 for (key,) in sql(log, "SELECT key FROM snapshots")] == [900]
+    assert [key % 4096 for (key,) in sql(log, "SELECT key FROM snapshots")] == [1500]
     assert saol_es.verify(log).snapshots == 1
