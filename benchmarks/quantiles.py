@@ -144,9 +144,9 @@ def from_points(data: Path, panel: dict) -> tuple[float, str]:
         rows = rows.dropna(subset=experts, how="all")[["y", *experts]]
         quantiles = issue(rows, NINETY, timing, columns=experts)
         scores = score_quantiles(NINETY, quantiles[start:], rows["y"].to_numpy()[start:])
-        # The interval score of a 90% interval is 40 times its mean pinball loss.
-        losses.append(40 * scores.loss.mean())
-        covered.extend(scores.covered[0])
+        # The interval score of a 90% interval is 20 times the weighted interval score of its two levels.
+        losses.append(20 * scores["quantiles"].values["wis"].mean())
+        covered.extend(scores["intervals"].values["covered"][0])
     return geometric_mean(losses), f"coverage {np.mean(covered):.1%}"
 
 

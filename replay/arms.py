@@ -7,7 +7,6 @@ import numpy as np
 from saol_es.history import History, Span
 from saol_es.model.events import DECIDED, KIND, ROUND
 from saol_es.model.problems import issued_decisions
-from saol_es.model.scores import LAG_ROUNDS, LATE_OUTCOMES
 from saol_es.replay.off_policy import sum_rewards
 
 
@@ -22,8 +21,10 @@ class ArmHealth(NamedTuple):
 def arms_of(history: History, stream: str, last_rounds: int) -> dict[str, ArmHealth]:
     """Each arm that was played in a stream's last rounds."""
     events = history.stream(stream)
-    totals = events.sums(Span()).totals
-    overdue_before = events.round_count - 2 * totals[LAG_ROUNDS] / max(totals[LATE_OUTCOMES], 1)
+    totals = events.sums()["totals"]
+    overdue_before = events.round_count - 2 * totals.total("lag_rounds") / max(
+        totals.total("late_outcomes"), 1
+    )
     batches = list(events.rounds(Span(first=max(events.round_count - last_rounds + 1, 1))))
     table = sum_rewards(batches)
     overdue = dict.fromkeys(table.row_names, 0)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from saol_es.model.events import DECIDED, FOREIGN, KIND, PAIRED, PROPENSITY, Events, Floats
 from saol_es.model.problems import issued_decisions
@@ -36,14 +36,16 @@ def _plays(records: Floats) -> tuple[Floats, Floats]:
 
 def sum_rewards(batches: Iterable[Events]) -> SumTable:
     """For each arm that was played: its `rounds`, its `rewards`, and the sums of their losses and squares."""
-    tables = [SumTable.of(_reward_measures(Events(np.empty((0, PAIRED.header)), ())))]
-    return SumTable.joining(tables + [SumTable.of(_reward_measures(batch)) for batch in batches])
-
-
-def _reward_measures(rounds: Events) -> Measures:
-    played, losses = _plays(rounds.records)
-    arrived = np.where(played > 0, ~np.isnan(losses), np.nan)
-    return Measures(rounds.columns, {"rewards": arrived, "loss": losses, "squares": losses * losses})
+    tables = [SumTable.of_rows((), (), ())]
+    for rounds in batches:
+        played, losses = _plays(rounds.records)
+        fields = {
+            "rewards": np.where(played > 0, ~np.isnan(losses), np.nan),
+            "loss": losses,
+            "squares": losses * losses,
+        }
+        tables.append(SumTable.of(Measures(rounds.columns, fields)))
+    return SumTable.joining(tables)
 
 
 def _by_arm(arms: Sequence[str], table: SumTable, values: Floats, otherwise: float) -> Floats:
@@ -127,11 +129,12 @@ class Estimator:
         )
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def loss_in(self, part: SumTable, whole: SumTable) -> float:
-        """The policy's loss in some of the rounds, by the fit to all of them, so that parts add up."""
-        means, scales = (_by_arm(part.row_names, whole, values, 0.0) for values in self._fit(whole))
-        return float(
-            np.sum(part["share"] * means + scales * (part["weighted_loss"] - means * part["weight"]))
+    def compared(self, parts: SumTable, whole: SumTable) -> SumTable:
+        """The policy's loss and ours in groups of rounds, by the fit to all of them, so that parts add up."""
+        means, scales = (_by_arm(parts.row_names, whole, values, 0.0) for values in self._fit(whole))
+        losses = parts["share"] * means + scales * (parts["weighted_loss"] - means * parts["weight"])
+        return evolve(
+            parts, columns={"rounds": parts["share"], "loss": losses, "our_loss": parts["issued_loss"]}
         )
 
     def _fit(self, sums: SumTable) -> tuple[Floats, Floats]:

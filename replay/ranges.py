@@ -5,7 +5,7 @@ from calendar import monthrange
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from math import inf
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -14,7 +14,7 @@ from saol_es.model.errors import InputError
 from saol_es.model.names import series_key
 from saol_es.model.options import Option
 from saol_es.model.settings import Settings
-from saol_es.model.times import to_microseconds
+from saol_es.model.times import to_local, to_microseconds
 from saol_es.model.zones import Zone, parse_zone
 
 End = int | str | date | datetime | timedelta | None
@@ -84,6 +84,11 @@ def of_series(span: Span, history: History, name: str | None) -> Span:
         firsts = ", ".join(map(repr, sorted(known)[:5]))
         raise InputError(f"{history.name} has no series {name!r}. Its first series are: {firsts}.")
     return evolve(span, series=series_key(str(name)))
+
+
+def times_of(extent: Span | None, zone: tzinfo) -> dict[str, Any]:
+    """The `earliest` and `latest` time of some rounds, each None if they have none."""
+    return {end: to_local(getattr(extent, end, inf), zone) for end in ("earliest", "latest")}
 
 
 def parse_moment(moment: str | date, zone: Zone = None) -> float:

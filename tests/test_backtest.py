@@ -13,6 +13,7 @@ from workbench import forecasts, saol
 import saol_es
 from saol_es import InputError, backtest
 from saol_es.backtesting.significance import diebold_mariano
+from saol_es.replay.scoring.significance import p_values
 
 
 def by_name(scores):
@@ -87,13 +88,14 @@ def test_each_expert_is_scored_beside_us_and_the_average_on_its_own_rounds():
 def test_the_diebold_mariano_test_matches_statsmodels():
     random, cases = np.random.default_rng(0), [(200, 1, 1e9), (12, 2, 1.0), (500, 24, 1e-6), (40, 1, 1.0)]
     errors = [scale * random.normal(size=(2, size)).cumsum(axis=1) for size, _, scale in cases]
-    found = diebold_mariano(
-        np.concatenate([a**2 - b**2 for a, b in errors])[None],
-        np.repeat(range(len(cases)), [size for size, _, _ in cases]),
-        np.concatenate([np.arange(size) for size, _, _ in cases]),
-        np.array([horizon for _, horizon, _ in cases]),
+    cuts = np.cumsum([0, *(size for size, _, _ in cases)])
+    differences, horizons = np.concatenate([a**2 - b**2 for a, b in errors]), [case[1] for case in cases]
+    (statistics,), (sizes,) = diebold_mariano(
+        differences[None], np.arange(cuts[-1]), cuts, np.array(horizons)
     )
-    for (a, b), (_, horizon, _), *ours in zip(errors, cases, *np.vstack(found), strict=True):
+    for (a, b), (_, horizon, _), *ours in zip(
+        errors, cases, statistics, p_values(statistics, sizes), strict=True
+    ):
         assert ours == approx(
             list(diebold_mariano_test(0 * a, a, b, horizon=horizon, harvey_adj=True)), rel=1e-6
         )

@@ -16,14 +16,14 @@ def test_twice_the_loss_is_the_weighted_interval_score():
     interval_score = high - low + 2 / alpha * (outcome - high)
     published = (abs(outcome - median) / 2 + alpha / 2 * interval_score) / 1.5
     scores = score_quantiles((0.1, 0.5, 0.9), np.array([[low, median, high]]), np.array([outcome]))
-    assert 2 * scores.loss[0] == pytest.approx(published)
+    assert scores["quantiles"].values["wis"][0] == pytest.approx(published)
 
 
 def test_an_interval_holds_its_ends_and_an_unknown_outcome_has_no_score():
     scores = score_quantiles((0.1, 0.9), np.array([[0.0, 2.0]] * 4), np.array([0.0, 3.0, -1.0, NAN]))
-    np.testing.assert_array_equal(scores.covered, [[1, 0, 0, NAN]])
-    np.testing.assert_array_equal(scores.width, [[2, 2, 2, NAN]])
-    np.testing.assert_array_equal(scores.below, [[0.1, 0, 1, NAN], [1, 0, 1, NAN]])
+    np.testing.assert_array_equal(scores["intervals"].values["covered"], [[1, 0, 0, NAN]])
+    np.testing.assert_array_equal(scores["intervals"].values["width"], [[2, 2, 2, NAN]])
+    np.testing.assert_array_equal(scores["levels"].values["below"], [[0.1, 0, 1, NAN], [1, 0, 1, NAN]])
 
 
 def test_crossed_quantiles_are_sorted_around_their_gaps():

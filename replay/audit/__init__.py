@@ -15,11 +15,10 @@ from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
-from saol_es.replay.audit.standing import times_of
-from saol_es.replay.audit.streams import audit_streams
+from saol_es.replay.audit.summary import audit_stream, audit_streams
 from saol_es.replay.audit.witnessing import witnesses_in
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
-from saol_es.replay.ranges import PERIODS, End, require_series
+from saol_es.replay.ranges import PERIODS, End, require_series, times_of
 
 __all__ = ["Audit", "audit"]
 
@@ -111,16 +110,15 @@ def audit(
 def answered(history: History, question: Question, stream: str | None, executor: Executor | None) -> Audit:
     """The audit of the named stream, or of all."""
     history = history.as_issued()
-    if stream is None:  # As of a checkpoint of an empty log, any stream gives the same empty audit.
-        names = list(question.tips(history)) or list(history.tips())[:1]
-    else:
-        names = history.stream_names(stream) or [stream]
+    names = [
+        name for name in history.stream_names(stream) if not question.as_of or name in question.as_of.streams
+    ]
     if len(names) > 1:
-        found = audit_streams(history, question, executor)
-    else:
-        selection = question.select(history.stream(*names), history, executor)
-        found = question.of_stream(selection, question.answer(selection))
-    require_rounds(found, question, history)
+        found = audit_streams(history, question, {name: history.tips()[name] for name in names}, executor)
+    else:  # As of a checkpoint of an empty log, any stream gives the same empty audit.
+        name = next(iter(names or history.tips()), None) if stream is None else stream
+        found = audit_stream(history, question, name, executor)
+    _require_rounds(found, question, history)
     return found
 
 
@@ -164,11 +162,9 @@ def _require_sense(question: Question, settings: Settings) -> None:
         raise InputError("expected applies only with worst or window, in the experts problem. Leave it out.")
 
 
-def require_rounds(found: Audit, question: Question, history: History) -> None:
+def _require_rounds(found: Audit, question: Question, history: History) -> None:
     """Refuse a range that holds nothing, since a regret of nothing could pass for a good one."""
-    if question.span == EVERYTHING or found.rounds + found.pending + found.unscored + (
-        found.unwitnessed or 0
-    ):
+    if question.span == EVERYTHING or found.rounds or found.pending or found.unscored or found.unwitnessed:
         return
     if found.stream is None:
         raise InputError(f"no stream of {history.name} has a round in that range.")

@@ -9,26 +9,22 @@ from saol_es.display import Table
 from saol_es.history import History
 from saol_es.history.eras import differences
 from saol_es.model.events import ISSUED, KNOWN, ROUND, TIME
-from saol_es.model.scores import LATE_OUTCOMES, SETTLED
 from saol_es.model.times import to_local
 from saol_es.model.timing import describe
 from saol_es.replay.audit.selection import Selection
-from saol_es.replay.audit.standing import Standing
 
 
 def eras_of(selection: Selection) -> set[int]:
     """The eras of the log's settings, from that of the first round to that of the last."""
     stream, blocks = selection.stream, selection.stream.blocks
-    if not selection.last:
-        return set()
-    if not blocks.tip.era:
-        return {0}
+    if not (selection.last and blocks.tip.era):
+        return {0} if selection.last else set()
     ends = (selection.first, selection.last)
     first, last = (blocks[blocks.number_with_event(stream.event_opening(end))].header.era for end in ends)
     return set(range(first, last + 1))
 
 
-def timing_of(history: History, sample: Selection, standing: Standing) -> str | None:
+def timing_of(history: History, sample: Selection, all_came_later: bool) -> str | None:
     """When outcomes were learned from, at the range's end. The sample's ends show which times were given."""
     if not sample.last:
         return None
@@ -36,17 +32,14 @@ def timing_of(history: History, sample: Selection, standing: Standing) -> str | 
     ends = sample.stream.events_where(ROUND, np.array([sample.first, sample.last], np.float64)).records
     has_times, has_issued, has_known = (not np.isnan(ends[:, at]).all() for at in (TIME, ISSUED, KNOWN))
     holds_back = settings.together > 1 or settings.delay or settings.delay_microseconds or settings.calendar
-    if standing.totals[LATE_OUTCOMES] == standing.totals[SETTLED] and not (
-        holds_back or has_issued or has_known
-    ):
+    if all_came_later and not (holds_back or has_issued or has_known):
         return "as recorded: an outcome is learned once it has arrived."
-    zone = history.zone or "UTC"
     return describe(
         settings,
         has_times=has_times,
         has_issued=has_issued,
         has_known=has_known,
-        zone=zone,
+        zone=history.zone or "UTC",
         assumed=history.assumed,
     )
 

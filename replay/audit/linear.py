@@ -1,15 +1,14 @@
 """The best linear predictor in hindsight, for regression and classification."""
 
 import numpy as np
-from attrs import frozen
 
 from saol_es.display.table import Table
 from saol_es.model.events import OUTCOME, PLAIN, Floats
 from saol_es.model.losses import scalar_loss
+from saol_es.model.sum_tables import Measures, SumTable, Tables
 from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection, sampling_note
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
-from saol_es.replay.audit.standing import Fit
 
 _INTERCEPT = "(intercept)"
 # Directions in which the scaled features vary less than this are rounding error.
@@ -17,57 +16,73 @@ _LEAST_SINGULAR_VALUE = 1e-11
 _LOGISTIC_STEPS = 200
 
 
-@frozen(eq=False)
-class Features:
+def _means(selection: Selection) -> Floats:
+    """That of each column, over the rounds that have it."""
+    sums = SumTable.joining(
+        SumTable.of(Measures(columns, {"value": PLAIN.context(records).T}))
+        for columns, records, _ in selection.scored()
+    )
+    return np.bincount(sums.places, sums.mean("value"), len(sums.names)).astype(np.float64)
+
+
+def _design(records: Floats, means: Floats) -> Floats:
     """A constant, then each column less its mean. A missing value stands at the mean."""
-
-    means: Floats
-
-    @classmethod
-    def of(cls, selection: Selection) -> "Features":
-        sums, counts = np.zeros((2, len(selection.stream.columns)))
-        for records, _ in selection.scored():
-            sums += np.nansum(PLAIN.context(records), axis=0)
-            counts += (~np.isnan(PLAIN.context(records))).sum(axis=0)
-        return cls(sums / np.maximum(counts, 1))
-
-    def __call__(self, records: Floats) -> Floats:
-        centred = PLAIN.context(records) - self.means
-        return np.column_stack([np.ones(len(records)), np.where(np.isnan(centred), 0.0, centred)])
-
-    def uncentred(self, coefficients: Floats) -> Floats:
-        """The same predictor, on the columns as the user gave them."""
-        return np.concatenate([coefficients[:1] - self.means @ coefficients[1:], coefficients[1:]])
+    centred = PLAIN.context(records) - means
+    # A constant column differs from its mean only by rounding, which a fit must not take for a feature.
+    return np.column_stack([np.ones(len(records)), np.where(abs(centred) > 1e-13 * abs(means), centred, 0.0)])
 
 
-def fit(selection: Selection, rounds: int) -> Fit:
-    features, settings = Features.of(selection), selection.settings
-    if settings.problem_type.has_labels:
-        return _classifier(selection, features, rounds)
-    if settings.loss == "absolute":
+def _uncentred(coefficients: Floats, means: Floats) -> Floats:
+    """The same predictor, on the columns as the user gave them."""
+    return np.concatenate([coefficients[:1] - means @ coefficients[1:], coefficients[1:]])
+
+
+def best_predictor(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
+    means, name, loss = _means(selection), selection.settings.loss, scalar_loss(selection.settings)
+    if name == "absolute":
         sample = selection.sample(rounds)
-        coefficients = _least_deviations(features(sample), sample[:, OUTCOME])
+        fitted, is_exact = (
+            _least_deviations(_design(sample, means), sample[:, OUTCOME]),
+            len(sample) == rounds,
+        )
         method = f"least absolute deviations, by linear programming{sampling_note(sample, rounds)}"
-        is_exact = len(sample) == rounds
     else:
-        coefficients, is_exact = _least_squares(selection, features), settings.loss == "square"
-        method = "least squares" if is_exact else f"least squares, a surrogate for the {settings.loss} loss"
+        fitted, is_exact = _least_squares(selection, means), name == "square"
+        method = "least squares" if is_exact else f"least squares, a surrogate for the {name} loss"
     table = Table(
-        {"feature": (_INTERCEPT, *selection.stream.columns), "coefficient": features.uncentred(coefficients)}
+        {"feature": (_INTERCEPT, *selection.stream.columns), "coefficient": _uncentred(fitted, means)}
     )
-    comparator = Comparator(method=method, is_exact=is_exact, coefficients=table)
-    loss = scalar_loss(settings)
-    return Fit.of_one(
-        selection,
-        "best linear predictor",
-        comparator,
-        lambda records: loss(features(records) @ coefficients, records[:, OUTCOME]),
+    sums = selection.beside(
+        "best linear predictor", lambda some: loss(_design(some, means) @ fitted, some[:, OUTCOME])
+    )
+    return sums, Comparator(method=method, is_exact=is_exact, coefficients=table)
+
+
+def best_classifier(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
+    means, sample = _means(selection), selection.sample(rounds)
+    labels = np.unique(sample[:, OUTCOME])
+    fitted = _logistic(_design(sample, means), sample[:, OUTCOME, None] == labels)
+
+    def mistakes(records: Floats) -> Floats:
+        return np.asarray(
+            1.0 * (labels[(_design(records, means) @ fitted).argmax(axis=1)] != records[:, OUTCOME])
+        )
+
+    rows = [
+        (selection.stream.labels[int(label)], *named)
+        for label, column in zip(labels, _uncentred(fitted, means).T, strict=True)
+        for named in zip((_INTERCEPT, *selection.stream.columns), column, strict=True)
+    ]
+    return selection.beside("best linear classifier", mistakes), Comparator(
+        method=f"logistic regression, a surrogate for the count of errors{sampling_note(sample, rounds)}",
+        is_exact=False,
+        coefficients=Table.from_rows(("label", "feature", "coefficient"), rows),
     )
 
 
-def _least_squares(selection: Selection, features: Features) -> Floats:
+def _least_squares(selection: Selection, means: Floats) -> Floats:
     factor = triangular_factor(
-        np.column_stack([features(records), records[:, OUTCOME]]) for records, _ in selection.scored()
+        np.column_stack([_design(some, means), some[:, OUTCOME]]) for some in selection.records()
     )
     norms = column_norms(factor[:, :-1])
     return np.asarray(
@@ -92,30 +107,6 @@ def _least_deviations(design: Floats, outcomes: Floats) -> Floats:
     scale = typical_size(left)
     solved = linear_program(-left / scale, A_eq=white.T, b_eq=np.zeros(len(start)), bounds=(-1, 1))
     return np.asarray(whitening @ (start - scale * solved.eqlin.marginals))
-
-
-def _classifier(selection: Selection, features: Features, rounds: int) -> Fit:
-    sample = selection.sample(rounds)
-    labels = np.unique(sample[:, OUTCOME])
-    coefficients = _logistic(features(sample), sample[:, OUTCOME, None] == labels)
-    rows = [
-        (selection.stream.labels[int(label)], *named)
-        for label, column in zip(labels, features.uncentred(coefficients).T, strict=True)
-        for named in zip((_INTERCEPT, *selection.stream.columns), column, strict=True)
-    ]
-    comparator = Comparator(
-        method=f"logistic regression, a surrogate for the count of errors{sampling_note(sample, rounds)}",
-        is_exact=False,
-        coefficients=Table.from_rows(("label", "feature", "coefficient"), rows),
-    )
-    return Fit.of_one(
-        selection,
-        "best linear classifier",
-        comparator,
-        lambda records: (
-            1.0 * (labels[(features(records) @ coefficients).argmax(axis=1)] != records[:, OUTCOME])
-        ),
-    )
 
 
 def _logistic(design: Floats, indicators: Floats) -> Floats:

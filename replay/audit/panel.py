@@ -1,18 +1,15 @@
-"""What an audit says of a panel: a score that is free of each series' scale, and the series ranked."""
+"""What an audit says of a panel: a score that is free of each series' scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from saol_es.display import Table
 from saol_es.model.events import DUE, ISSUED, SERIES, TIME, Floats
 from saol_es.model.problems.base import mean_of_present
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import SumTable
 from saol_es.replay.audit.findings import Panel
 from saol_es.replay.audit.selection import Selection
-from saol_es.replay.scoring import Tables, best_first, quantile_measures, ratio
+from saol_es.replay.scoring import quantile_measures
 from saol_es.replay.scoring.panels import numbered, scale_weights, share_won, sums_by
 from saol_es.replay.scoring.significance import p_values, statistic, steps_of
 
@@ -30,7 +27,7 @@ def panel_rounds(selection: Selection, by_quantiles: bool) -> Floats:
 def _losses(selection: Selection, by_quantiles: bool) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
     """Each batch's records, and in each of them our loss, the plain average's, and the experts' mean."""
     if not by_quantiles:
-        for _, records, scores in selection.scored_by_name():
+        for _, records, scores in selection.scored():
             yield records, scores.issued, scores.average, mean_of_present(scores.experts)
         return
     for batch in selection.batches():
@@ -60,35 +57,3 @@ def panel_of(streams: Sequence[Floats], settings: Settings) -> Panel | None:
         p_value=None if np.isnan(dm) else float(p_values(dm, len(differences))),
         won=share_won(series, ours, average),
     )
-
-
-def ranked_series(tables: Tables, names: Mapping[float, str]) -> Table:
-    """A row for each series with a scored round, from the sums by series. The least skill is first."""
-    ours, experts = tables["issued"], tables["experts"].take(best_first(tables["experts"], tables["issued"]))
-
-    def spread(table: SumTable, values: Any) -> Any:
-        """For each series, the value in the table's first row for it, if there is one."""
-        at = table.groups.searchsorted(ours.groups)
-        return np.append(values, np.nan)[np.where(np.append(table.groups, np.nan)[at] == ours.groups, at, -1)]
-
-    regrets = experts["our_loss"] - experts["loss"]
-    skill = 1 - ratio(ours["loss"], ours["average_loss"])
-    columns = {
-        "series": np.array([names[key] for key in ours.groups.tolist()], object),
-        "rounds": ours["rounds"].astype(np.int64),
-        "rmse": np.sqrt(ours.mean("squared_error")),
-        "mae": ours.mean("absolute_error"),
-        "bias": ours.mean("error"),
-        "skill": skill,
-        "loss": ours["loss"],
-        "best_expert": spread(experts, np.array(experts.row_names, object)),
-        "regret": spread(experts, regrets),
-        "greatest_regret": spread(experts, regrets[np.lexsort((-regrets, experts.groups))]),
-    }
-    for name, field, column in ("quantiles", "wis", "wis"), ("intervals", "covered", "coverage"):
-        if name in tables:
-            columns[column] = spread(tables[name], tables[name].mean(field))
-    if (average := tables.get("average_quantiles")) and not tables["quantiles"].total("has_points"):
-        columns["skill"] = skill = spread(average, 1 - ratio(average["our_wis"], average["wis"]))
-    order = np.lexsort((columns["series"], skill))
-    return Table({name: values[order] for name, values in columns.items()})

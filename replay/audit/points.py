@@ -6,21 +6,21 @@ from saol_es.display.table import Table
 from saol_es.model.events import PAIRED, Floats
 from saol_es.model.losses import point_loss
 from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import Tables
 from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection, sampling_note
-from saol_es.replay.audit.standing import Fit
 
 _BISECTIONS = 80
 
 
-def fit(selection: Selection, rounds: int) -> Fit:
+def best_point(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
     settings, note = selection.settings, ""
     if settings.loss == "absolute":
         sample = selection.sample(rounds)
         point = _constrained_medians(settings, np.sort(PAIRED.feedback(sample), axis=0))
         method, note = "the medians, held within the", sampling_note(sample, rounds)
     else:
-        sums = np.sum([PAIRED.feedback(records).sum(axis=0) for records, _ in selection.scored()], axis=0)
+        sums = np.sum([PAIRED.feedback(records).sum(axis=0) for records in selection.records()], axis=0)
         if settings.loss == "linear":
             point, method = lowest_point(settings, sums), "the lowest point for the summed gradient on the"
         else:
@@ -31,9 +31,7 @@ def fit(selection: Selection, rounds: int) -> Fit:
         coefficients=Table({"coordinate": selection.stream.columns, "value": point + 0.0}),
     )
     loss = point_loss(settings)
-    return Fit.of_one(
-        selection, "best fixed point", comparator, lambda records: loss(point, PAIRED.feedback(records))
-    )
+    return selection.beside("best fixed point", lambda some: loss(point, PAIRED.feedback(some))), comparator
 
 
 def lowest_point(settings: Settings, gradients: Floats) -> Floats:

@@ -6,35 +6,23 @@ and an interval counts for a rival only if it holds a shared round.
 
 import numpy as np
 
-from saol_es.model.events import Floats
+from saol_es.model.events import Floats, Ints
 from saol_es.reducer.compiler.compiling import compiled
 
 # What is kept of a stretch of rounds for one rival, so that stretches can be searched apart and then joined.
 # TOTAL is the regret on all of it. The others are the greatest regret, with its ends, of an interval that
 # starts where the stretch does (HEAD), that ends where it does (TAIL), or that lies anywhere in it (BEST).
 TOTAL, HEAD, HEAD_LAST, TAIL, TAIL_FIRST, BEST, BEST_FIRST, BEST_LAST = range(8)
-FIELDS = 8
 NONE = float("-inf")
-
-
-def blank_stretch(rivals: int) -> Floats:
-    stretch = np.zeros((rivals, FIELDS))
-    stretch[:, [HEAD, TAIL, BEST]] = NONE
-    return stretch
+BLANK = (0.0, NONE, 0.0, NONE, 0.0, NONE, 0.0, 0.0)
 
 
 @compiled
-def extend_stretch(stretch: Floats, regrets: Floats, rounds: Floats) -> None:
-    """Add these rounds to its end, by Kadane's algorithm."""
-    for rival in range(len(regrets)):
-        held, row = stretch[rival], regrets[rival]
-        total, head, tail, best, tail_first = (
-            held[TOTAL],
-            held[HEAD],
-            held[TAIL],
-            held[BEST],
-            held[TAIL_FIRST],
-        )
+def extend_stretch(stretch: Floats, places: Ints, regrets: Floats, rounds: Floats) -> None:
+    """Add these rounds to its end, by Kadane's algorithm. `places` pairs rows of `regrets` with its own."""
+    for source, rival in places:
+        held, row = stretch[rival], regrets[source]
+        total, head, _, tail, tail_first, best, _, _ = held
         for column in range(len(rounds)):
             regret, number = row[column], rounds[column]
             if regret != regret:
@@ -46,31 +34,30 @@ def extend_stretch(stretch: Floats, regrets: Floats, rounds: Floats) -> None:
                 head, held[HEAD_LAST] = total, number
             if tail > best:
                 best, held[BEST_FIRST], held[BEST_LAST] = tail, tail_first, number
-        held[TOTAL], held[HEAD], held[TAIL], held[BEST], held[TAIL_FIRST] = (
+        held[TOTAL], held[HEAD], held[TAIL], held[TAIL_FIRST], held[BEST] = (
             total,
             head,
             tail,
-            best,
             tail_first,
+            best,
         )
 
 
 @compiled
-def greatest_across(stretches: Floats) -> tuple[float, float, float, int]:
-    """The greatest regret within consecutive stretches, its first and last round, and rival."""
-    best = (NONE, 0.0, 0.0, 0)
+def greatest_across(stretches: Floats) -> tuple[int, int]:
+    """The first and last round of the interval with the greatest regret, within consecutive stretches."""
+    best = (NONE, 0.0, 0.0)
     for rival in range(stretches.shape[1]):
         tail, tail_first = NONE, 0.0
-        for index in range(len(stretches)):
-            held = stretches[index, rival]
+        for held in stretches[:, rival]:
             if held[BEST] > best[0]:
-                best = (held[BEST], held[BEST_FIRST], held[BEST_LAST], rival)
+                best = (held[BEST], held[BEST_FIRST], held[BEST_LAST])
             if tail + held[HEAD] > best[0]:
-                best = (tail + held[HEAD], tail_first, held[HEAD_LAST], rival)
+                best = (tail + held[HEAD], tail_first, held[HEAD_LAST])
             tail += held[TOTAL]
             if held[TAIL] >= tail:
                 tail, tail_first = held[TAIL], held[TAIL_FIRST]
-    return best
+    return int(best[1]), int(best[2])
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Some rounds of one stream, and the ways that an audit reads them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from typing import Self, TypeVar
@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 import numpy as np
 from attrs import evolve, frozen
 
-from saol_es.history import History, Span, StreamHistory, Tip, stream_prefix
-from saol_es.model.errors import InputError
-from saol_es.model.events import DECIDED, KIND, ROUND, Events, Floats, Ints, widened
+from saol_es.history import History, Span, StreamHistory, Tip
+from saol_es.model.events import DECIDED, KIND, Events, Floats, Ints
 from saol_es.model.problems import Scores
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import Measures, Tables, joining, summed
 from saol_es.replay.parallel import run_tasks
 
 Task = TypeVar("Task")
@@ -47,8 +47,7 @@ class Selection:
         return int(self.span.last)
 
     def between(self, first: float, last: float) -> Self:
-        span = self.span
-        return evolve(self, span=evolve(span, first=max(first, span.first), last=min(last, span.last)))
+        return evolve(self, span=evolve(self.span, first=max(first, self.first), last=min(last, self.last)))
 
     def cut(self, cells: int) -> list[tuple[int, int]]:
         """The first and last round of parts that hold about that many numbers."""
@@ -64,7 +63,7 @@ class Selection:
                     np.asfortranarray(events.records[start : start + size]), events.columns, events.labels
                 )
 
-    def scored_by_name(self) -> Iterator[tuple[tuple[str, ...], Floats, Scores]]:
+    def scored(self) -> Iterator[tuple[tuple[str, ...], Floats, Scores]]:
         """Each batch's columns, the records of its scored rounds, and their losses."""
         for batch in self.batches():
             records, scores = batch.records, score(self.settings, batch.records)
@@ -74,24 +73,21 @@ class Selection:
             elif is_scored.any():
                 yield batch.columns, records[is_scored], score(self.settings, records[is_scored])
 
-    def scored(self) -> Iterator[tuple[Floats, Scores]]:
-        """Scored records and their losses under all the stream's columns, where none can leave."""
-        width = self.settings.layout.width(len(self.stream.columns))
-        return ((widened(records, width), scores) for _, records, scores in self.scored_by_name())
+    def records(self) -> Iterator[Floats]:
+        """Those of the scored rounds. In a problem without experts, all have the stream's columns."""
+        return (records for _, records, _ in self.scored())
 
-    def require_scorable(self) -> None:
-        """Refuse values that the loss rules out, as a percentage does an outcome of 0."""
-        problem = self.settings.problem_type
-        for batch in () if problem.takes_any_number(self.settings) else self.batches():
-            with np.errstate(all="ignore"):
-                bad = min(problem.bad_values(self.settings, batch), key=lambda one: one.row, default=None)
-            if bad:
-                number = batch.records[bad.row, ROUND]
-                raise InputError(*bad.cause, place=f"{stream_prefix(self.stream.name)}round {number:.0f}")
+    def sums(self) -> Tables:
+        return self.stream.sums(self.span)
+
+    def beside(self, name: str, losses: Callable[[Floats], Floats]) -> Tables:
+        """The sums of one rival, given what it loses in each of some scored records."""
+        parts = ({"loss": losses(records), "our_loss": scores.issued} for _, records, scores in self.scored())
+        return joining(summed({"experts": Measures([name], fields)}) for fields in parts)
 
     def sample(self, rounds: int) -> Floats:
         """The records of all `rounds` scored rounds, or of as many as a solver can take."""
-        return sample_of((records for records, _ in self.scored()), rounds, len(self.stream.columns))
+        return sample_of(self.records(), rounds, len(self.stream.columns))
 
     def map(self, work: Callable[["Selection", Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """`work(self, task)` for each task, in order, on the workers."""
@@ -113,8 +109,8 @@ def _work_at(
     history: History,
     task: Task,
 ) -> Result:
-    stream = StreamHistory(history.stream_at(name, tip).blocks, size, corrected)
-    return work(Selection(stream.scored_by(scoring), span), task)
+    stream = StreamHistory(history.stream_at(name, tip).blocks, size, corrected, scoring)
+    return work(Selection(stream, span), task)
 
 
 def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> Floats:
@@ -131,23 +127,14 @@ def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> Floats:
     return np.concatenate(parts)
 
 
-class Places:
-    """Numbers some names, and finds them among each batch's columns."""
+def numbering(names: Iterable[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(dict.fromkeys(names))}
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.numbers = {name: number for number, name in enumerate(names)}
-        self._columns: tuple[str, ...] = ()
-        self._found = np.empty((2, 0), np.int64)
 
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def among(self, columns: tuple[str, ...]) -> Ints:
-        """Two rows: where the names are among the columns, and their numbers."""
-        if columns != self._columns:
-            pairs = [(at, self.numbers[name]) for at, name in enumerate(columns) if name in self.numbers]
-            self._columns, self._found = columns, np.array(pairs, np.int64).reshape(-1, 2).T
-        return self._found
+def among(columns: tuple[str, ...], numbers: Mapping[str, int]) -> Ints:
+    """Two rows: where the numbered names are among a batch's columns, and their numbers."""
+    pairs = [(at, numbers[name]) for at, name in enumerate(columns) if name in numbers]
+    return np.array(pairs, np.int64).reshape(-1, 2).T
 
 
 def sampling_note(sample: Floats, rounds: int) -> str:

@@ -1,15 +1,17 @@
 """Section 3: the best sequence of experts with at most m switches, exactly, by dynamic programming."""
 
+from itertools import pairwise
+from math import sqrt
+
 import numpy as np
 
 from saol_es.display.table import Table
 from saol_es.model.events import ROUND, Floats, Ints
-from saol_es.model.scores import EXPECTED_LOSS
+from saol_es.model.sum_tables import Tables
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.replay.audit.bounds import Guarantee
 from saol_es.replay.audit.findings import Tracking
-from saol_es.replay.audit.selection import Places, Selection
-from saol_es.replay.audit.standing import Rival, Standing
+from saol_es.replay.audit.selection import Selection, among, numbering
 
 # A sequence is its last segment: an expert, the round it starts at, and the segment before, in a pool.
 EXPERT, START, BEFORE = range(3)
@@ -17,25 +19,39 @@ NO_SEGMENT = -1
 _LEAST_POOL = 1 << 14
 
 
-def best_sequence(selection: Selection, standing: Standing, switches: int, promise: Guarantee) -> Tracking:
-    loss, path = _search(selection, Places(standing.rivals), min(switches, standing.rounds - 1))
-    names, rows = list(standing.rivals), []
-    for (expert, first), (_, after) in zip(path, [*path[1:], (0, selection.last + 1)], strict=True):
-        rival = Standing.of(selection.between(first, after - 1)).rivals.get(names[expert], Rival(0, 0, 0, 0))
-        rows.append((first, after - 1, names[expert], int(rival.rounds), rival.loss, float(rival.regret)))
+def best_sequence(selection: Selection, tables: Tables, switches: int, promise: Guarantee) -> Tracking:
+    names, totals, rows = tables["experts"].row_names, tables["totals"], []
+    segments = min(switches + 1, int(totals.total("scored")))
+    loss, path = _search(selection, numbering(names), segments - 1)
+    for (expert, first), (_, after) in pairwise([*path, (0, selection.last + 1)]):
+        rivals = selection.between(first, after - 1).sums()["experts"]
+        total = rivals.take(np.array([name == names[expert] for name in rivals.row_names], bool)).total
+        rows.append(
+            (
+                first,
+                after - 1,
+                names[expert],
+                int(total("rounds")),
+                total("loss"),
+                total("our_loss") - total("loss"),
+            )
+        )
     is_drawn = "expected_regret" in selection.settings.problem_type.figures
-    segments = Table.from_rows(("first", "last", "expert", "rounds", "loss", "regret"), rows)
+    # Theorem 2 is Theorem 1 for each segment. The default rule's bound says nothing of switches.
+    has_bound = selection.settings.meta == "saol" or not switches
     return Tracking(
         switches=switches,
         loss=loss,
-        regret=sum(segments["regret"]),
-        expected_regret=float(standing.totals[EXPECTED_LOSS]) - loss if is_drawn else None,
-        bound=promise.bound(standing.rounds, switches),
-        segments=segments,
+        regret=sum(row[-1] for row in rows),
+        expected_regret=totals.total("expected_loss") - loss if is_drawn else None,
+        bound=promise.bound and promise.bound * sqrt(segments) if has_bound else None,
+        segments=Table.from_rows(("first", "last", "expert", "rounds", "loss", "regret"), rows),
     )
 
 
-def _search(selection: Selection, experts: Places, switches: int) -> tuple[float, list[tuple[int, int]]]:
+def _search(
+    selection: Selection, experts: dict[str, int], switches: int
+) -> tuple[float, list[tuple[int, int]]]:
     """The least loss, and each segment's expert and first round.
 
     Entry [k, e] is for the best sequence so far that has at most k switches and ends with expert e.
@@ -43,8 +59,8 @@ def _search(selection: Selection, experts: Places, switches: int) -> tuple[float
     costs, ends = np.zeros((switches + 1, len(experts))), np.empty((switches + 1, len(experts), 3), np.int64)
     ends[..., EXPERT], ends[..., START], ends[..., BEFORE] = range(len(experts)), selection.first, NO_SEGMENT
     pool, used, floor = np.empty((0, 3), np.int64), 0, 0.0
-    for columns, records, scores in selection.scored_by_name():
-        rows, present = experts.among(columns)
+    for columns, records, scores in selection.scored():
+        rows, present = among(columns, experts)
         # An absent expert repeats our decision, as in the regret against it.
         losses = np.where(np.isnan(scores.experts[rows]), scores.issued, scores.experts[rows])
         absent = np.delete(np.arange(len(experts)), present)

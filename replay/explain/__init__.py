@@ -28,7 +28,6 @@ from saol_es.model.events import (
 )
 from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import level_name, pinball
-from saol_es.model.scores import SETTLED
 from saol_es.model.settings import DEFAULT_BANDIT, Settings
 from saol_es.model.times import to_local
 from saol_es.model.zones import Zone
@@ -162,7 +161,7 @@ def _knowledge(before: StreamHistory, trace: Trace, zone: tzinfo) -> dict[str, A
     unlearned = np.array(trace.unlearned, np.int64)
     records = before.events_where(ROUND, unlearned.astype(np.float64)).records
     has_outcome = np.isin(unlearned, records[records[:, KIND] != DECIDED, ROUND])
-    known = int(before.counts()[SETTLED]) + before.pruned.settled
+    known = int(before.counts()["settled"]) + before.pruned.settled
     awaited, newest = tuple(unlearned[~has_outcome].tolist()), (-np.inf, 0.0)
     for rounds in before.rounds(Span(trace.round - len(unlearned) - _ROUNDS_SEARCHED)):
         records = rounds.records

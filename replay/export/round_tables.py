@@ -25,6 +25,7 @@ from saol_es.model.events import (
 )
 from saol_es.model.names import FEATURE_MARK, category_code, is_feature
 from saol_es.model.problems import issued_decisions
+from saol_es.model.problems.base import at_places
 from saol_es.model.quantile_scores import level_name
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
@@ -48,13 +49,6 @@ def origins(records: Floats, replayed_rounds: int = 0) -> Floats:
     """Each round's place in ORIGINS. What a saved what-if run decided was never issued, so is not live."""
     is_backtested = (records[:, KIND] == WHOLE_ROUND) | (records[:, ROUND] <= replayed_rounds)
     return np.where(np.isnan(records[:, FOREIGN]), 1.0 * is_backtested, 2.0)
-
-
-def at_places(values: Floats, places: Floats) -> Floats:
-    """One value of each row, or ABSENT where the place is."""
-    rows, picked = np.flatnonzero(~np.isnan(places)), np.full(len(places), ABSENT)
-    picked[rows] = values[rows, places[rows].astype(np.int64)]
-    return picked
 
 
 @frozen

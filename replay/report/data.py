@@ -12,7 +12,6 @@ from attrs import asdict, evolve
 from saol_es.display import Table
 from saol_es.history import History, Span
 from saol_es.model.errors import InputError
-from saol_es.model.scores import SCORED, UNTIMED
 from saol_es.model.times import to_microseconds
 from saol_es.replay.audit import answered
 from saol_es.replay.audit.question import Question
@@ -91,9 +90,9 @@ def _axis(
 
     def is_exact(span: Span) -> bool:
         span = evolve(span, series=question.span.series)
-        return bool(sum(one.stream.counts(span)[SCORED] for one in selections) == audit.rounds)
+        return bool(sum(one.stream.counts(span)["scored"] for one in selections) == audit.rounds)
 
-    if audit.earliest and audit.latest and not any(one.stream.counts()[UNTIMED] for one in selections):
+    if audit.earliest and audit.latest and not any(one.stream.counts()["untimed"] for one in selections):
         zone, (earliest, latest) = question.zone, map(to_microseconds, (audit.earliest, audit.latest))
         days = first_moment(audit.earliest.date(), zone), last_moment(audit.latest.date(), zone)
         is_whole_days = is_exact(Span(earliest=days[0], latest=days[1]))

@@ -14,10 +14,10 @@ from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import central_intervals
 from saol_es.model.scores import beside
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import Measures, SumTable
+from saol_es.model.sum_tables import Measures, SumTable, Tables, summed
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.report.slots import Grain
-from saol_es.replay.scoring import Tables, measures_of, summed
+from saol_es.replay.scoring import measures_of
 from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes, rival_measures
 
 # A group's key is its slot's number times this, plus its stream's number, which must be smaller.

@@ -1,89 +1,38 @@
-"""The one scorer: sums by group and forecaster, which audits, reports, backtests and what-if runs all read.
+"""What audits, reports, backtests and what-if runs measure of rounds, beyond the sums that the tree holds."""
 
-For a range of one stream, the tree of sums holds the same "issued" and "experts" tables ready made.
-"""
-
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
-from saol_es.model.events import ABSENT, DECIDED, KIND, OUTCOME, Bools, Events, Floats, Ints, Layout
+from saol_es.history import stream_prefix
+from saol_es.model.errors import InputError
+from saol_es.model.events import OUTCOME, ROUND, Bools, Events, Floats, Layout
 from saol_es.model.problems.base import mean_of_present
-from saol_es.model.quantile_scores import (
-    are_crossed,
-    central_intervals,
-    score_quantiles,
-    shared_pinball,
-    uncrossed,
-)
+from saol_es.model.quantile_scores import are_crossed, score_quantiles, shared_pinball, uncrossed
 from saol_es.model.scores import loss_measures
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, SumTable
 
-# Sums under the names that `measures_of` gives.
-Tables = dict[str, SumTable]
-
-
-def sum_rounds(
-    settings: Settings, batches: Iterable[Events], by: Callable[[Floats], Floats] | None = None
-) -> Tables:
-    """Sum rounds, which have one record each. `by` gives the key of each record's group."""
-    return joining(summed(measures_of(settings, one), by(one.records) if by else None) for one in batches)
-
-
-def summed(measures: Mapping[str, Measures], groups: Floats | Ints | None = None) -> Tables:
-    return {name: SumTable.of(some, groups) for name, some in measures.items()}
-
-
-def joining(parts: Iterable[Tables]) -> Tables:
-    """Add up tables of the same name."""
-    named: dict[str, list[SumTable]] = {}
-    for part in parts:
-        for name, table in part.items():
-            named.setdefault(name, []).append(table)
-    return {name: SumTable.joining(some) if some[1:] else some[0] for name, some in named.items()}
-
-
-def by_group(tables: Tables) -> dict[float, Tables]:
-    """Each group's own tables, of which some may be empty."""
-    split = {name: table.by_group() for name, table in tables.items()}
-    empty = {name: table.take(slice(0)) for name, table in tables.items()}
-    keys = sorted({key for groups in split.values() for key in groups})
-    return {key: {name: split[name].get(key, empty[name]) for name in tables} for key in keys}
-
 
 def measures_of(settings: Settings, rounds: Events) -> dict[str, Measures]:
-    """All that is scored of some rounds. Only "opened" counts those that are pending or have no decision."""
+    """All that is scored of some rounds, which have one record each."""
     ours, theirs = loss_measures(settings, rounds.records, rounds.columns)
-    opened = Measures([""], {"pending": 1.0 * (rounds.records[:, KIND] == DECIDED)})
-    return {"opened": opened, "issued": ours, "experts": theirs} | quantile_measures(settings, rounds)
+    return {"issued": ours, "experts": theirs} | quantile_measures(settings, rounds)
 
 
 def quantile_measures(settings: Settings, rounds: Events) -> dict[str, Measures]:
     """Of the issued quantiles: overall, by level and by interval; and of the experts' and their average."""
     if not settings.quantiles:
         return {}
-    layout, records, intervals = settings.layout, rounds.records, central_intervals(settings.quantiles)
-    issued, outcomes = layout.quantiles(records), records[:, OUTCOME]
-    scores = score_quantiles(layout.levels, issued, outcomes)
-    lows, highs = issued.T[[one.low for one in intervals]], issued.T[[one.high for one in intervals]]
+    layout, records = settings.layout, rounds.records
+    found = score_quantiles(layout.levels, layout.quantiles(records), records[:, OUTCOME])
     theirs = layout.expert_quantiles(records)
     crossed = are_crossed(theirs).sum(axis=1, dtype=np.float64)
-    overall = {
-        "wis": 2 * scores.loss,
-        "crossed": crossed,
-        "has_points": 1.0 * _have_points(layout, records),
-    }
-    found = {
-        "quantiles": Measures([""], overall),
-        "levels": Measures(
-            layout.levels, {"pinball": scores.pinball, "below": scores.below, "quantile": issued.T}
-        ),
-        "intervals": Measures(
-            intervals, {"covered": scores.covered, "width": scores.width, "low": lows, "high": highs}
-        ),
-    }
+    more = {"crossed": crossed, "has_points": _have_points(layout, records)}
+    found["quantiles"] = Measures([""], {**found["quantiles"].values, **more})
     if settings.expert_quantiles:
         theirs = uncrossed(theirs) if crossed.any() else theirs
         found["expert_quantiles"] = beside_quantiles(layout, records, rounds.columns, theirs)
@@ -111,21 +60,23 @@ def _have_points(layout: Layout, records: Floats) -> Bools:
     return np.asarray((is_own & ~np.isnan(points)).any(axis=1))
 
 
-def enough_rounds(rounds: Any, most_shared: Any) -> Any:
-    """The fewest rounds for an expert not to be brief: half of them, or as many as the most present had."""
-    return np.minimum(rounds / 2, most_shared)
+def best_first(rivals: SumTable, whole: SumTable, counted: str = "scored", field: str = "loss") -> SumTable:
+    """In each group, the rivals that are furthest ahead of us come first, and those that are "brief" last.
 
-
-def best_first(experts: SumTable, whole: SumTable, field: str = "loss") -> Ints:
-    """An order of the rows: in each group, the experts furthest ahead of us first, and brief ones last.
-
-    `whole` has a row for each group, with its scored rounds.
+    A brief one had under half of the rounds that `whole` has `counted`, and fewer than the most present had.
     """
-    groups, most = whole.groups.searchsorted(experts.groups), np.zeros(len(whole))
-    np.maximum.at(most, groups, experts["rounds"])
-    is_brief = experts["rounds"] < enough_rounds(whole["rounds"], most)[groups]
-    return np.lexsort((experts[field] - experts[f"our_{field}"], is_brief, groups))
+    groups, most = whole.groups.searchsorted(rivals.groups), np.zeros(len(whole))
+    np.maximum.at(most, groups, rivals["rounds"])
+    is_brief = rivals["rounds"] < np.minimum(whole[counted] / 2, most)[groups]
+    # One huge loss of ours can round every regret to the same number, so ties go to the least loss.
+    order = np.lexsort((rivals[field], rivals[field] - rivals[f"our_{field}"], is_brief, groups))
+    return evolve(rivals, columns=rivals.columns | {"brief": is_brief.astype(np.float64)}).take(order)
 
 
-def ratio(above: Floats, below: Floats) -> Floats:
-    return above / np.where(below > 0, below, ABSENT)
+@np.errstate(all="ignore")
+def require_scorable(settings: Settings, stream: str, events: Events) -> None:
+    """Refuse recorded values that other settings rule out, as the percentage loss does an outcome of 0."""
+    if bad := min(settings.problem_type.bad_values(settings, events), key=itemgetter(0), default=None):
+        column = f', column "{bad.column}"' if isinstance(bad.column, str) else ""
+        place = f"{stream_prefix(stream)}round {events.records[bad.row, ROUND]:.0f}{column}"
+        raise InputError("it does not fit those settings: ", *bad.cause, place=place)

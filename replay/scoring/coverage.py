@@ -20,10 +20,6 @@ class Stretch(NamedTuple):
     rounds: int
     held: int
 
-    @property
-    def coverage(self) -> float:
-        return self.held / self.rounds
-
 
 def surprise(rounds: int, held: int, nominal: float) -> float:
     """The log of the likelihood ratio of the coverage seen to the nominal one, or 0 if it was no lower.

@@ -1,24 +1,60 @@
-"""The groups by which rounds are scored: horizons, and periods of the calendar."""
+"""The groups by which rounds are scored: series, horizons, and periods of the calendar."""
 
-from collections.abc import Iterable
-from datetime import tzinfo
+from collections.abc import Iterable, Mapping
+from datetime import date, tzinfo
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from saol_es.history.stream import is_among
+from saol_es.history.stream import Grouping, is_among
 from saol_es.model.errors import InputError
-from saol_es.model.events import ISSUED, TIME, Bools, Floats, Ints, Layout
+from saol_es.model.events import ISSUED, TIME, Bools, Floats, Layout
 from saol_es.model.options import Option
-from saol_es.model.times import DAY, HOUR, MINUTE, span_text
-from saol_es.replay.ranges import period_of
+from saol_es.model.times import DAY, HOUR, MINUTE, span_text, to_datetime
+from saol_es.replay.ranges import PERIODS, last_moment, period_of
 from saol_es.replay.scoring.panels import numbered
 
 _MONTH = 30.436875 * DAY
 
 
-def monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> Floats:
+def grouping(by: str, layout: Layout, zone: tzinfo, stream: Iterable[Floats]) -> Grouping:
+    """By "series", "horizon" or a kind of period. Only for horizons are all the stream's records read."""
+    if by == "horizon":
+        return partial(_horizons, layout, zone, _monthly_series(layout, stream, zone))
+    return layout.series if by == "series" else partial(_periods, by, zone)
+
+
+def group_names(by: str, keys: Floats, series: Mapping[float, str]) -> dict[str, list[str]]:
+    """The heading of a table's first column, and the names of the groups with those keys."""
+    if by in PERIODS:
+        return {"period": [period_of(date.fromordinal(int(key)), by).name for key in keys.tolist()]}
+    if by == "horizon" and len(keys) and np.isinf(keys).all():
+        raise InputError(
+            "no round says when it was issued, so none has a horizon. Give that column with ",
+            *(Option("issued"), "."),
+        )
+    return {by: [horizon_name(key) if by == "horizon" else series[key] for key in keys.tolist()]}
+
+
+def _periods(kind: str, zone: tzinfo, records: Floats) -> Floats:
+    """For each round, the ordinal of the first day of its day, week, month, quarter or year."""
+    times, starts, keys = np.sort(records[:, TIME]), [], []
+    if np.isnan(times).any():
+        raise InputError(
+            f"some rounds have no time, so they belong to no {kind}. Choose a range of rounds that all have "
+            "one, or name the table's column with ",
+            *(Option("time"), "."),
+        )
+    while len(times):
+        period = period_of(to_datetime(times[0]).astimezone(zone).date(), kind)
+        starts.append(times[0])
+        keys.append(period.first.toordinal())
+        # Where clocks go back over midnight, a day's last hour comes again after the next day has begun.
+        times = times[times.searchsorted(max(last_moment(period, zone), times[0]), "right") :]
+    return np.array(keys, np.float64)[np.searchsorted(starts, records[:, TIME], "right") - 1]
+
+
+def _monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> Floats:
     """The keys of a stream's series whose times are all the first days of months, or all the last.
 
     Give all its records. A series with a single time is judged together with its issues.
@@ -47,7 +83,7 @@ def _edges(days: np.ndarray) -> Bools:
     return np.array([some == some.astype("datetime64[M]") for some in (days, days + 1)])
 
 
-def horizons_of(layout: Layout, records: Floats, zone: tzinfo, monthly: Floats) -> Floats:
+def _horizons(layout: Layout, zone: tzinfo, monthly: Floats, records: Floats) -> Floats:
     """From each round's issue to its time, in microseconds. It is infinite where either is absent.
 
     Horizons that people call the same get the same number. So days are counted on the zone's clocks, the
@@ -66,37 +102,15 @@ def horizons_of(layout: Layout, records: Floats, zone: tzinfo, monthly: Floats) 
 
 
 def horizon_name(horizon: float) -> str:
-    if horizon == np.inf:
-        return "unknown"
-    if not horizon:
-        return "0"
+    if horizon in (0, np.inf):
+        return "unknown" if horizon else "0"
     return f"{horizon / _MONTH:.0f}mo" if horizon % _MONTH == 0 else span_text(horizon)
 
 
-def horizon_names(horizons: list[float]) -> list[str]:
-    """The names of distinct horizons, of which at least one must be known."""
-    if horizons == [np.inf]:
-        raise InputError(
-            "no round says when it was issued, so none has a horizon. Give that column with ",
-            *(Option("issued"), "."),
-        )
-    return list(map(horizon_name, horizons))
-
-
-def periods_of(times: Floats, kind: str, zone: tzinfo) -> tuple[list[str], Ints]:
-    """The names of the days, weeks, months, quarters or years in order, and each time's place among them."""
-    if np.isnan(times).any():
-        raise InputError(
-            f"some rounds have no time, so they belong to no {kind}. Name its column with ",
-            Option("time"),
-            ".",
-        )
-    days, places = np.unique(_days(times, zone), return_inverse=True)
-    names, groups = np.unique([period_of(day, kind).name for day in days.tolist()], return_inverse=True)
-    return names.tolist(), groups[places]
-
-
 def on_clocks(moments: Floats, zone: tzinfo) -> np.ndarray:
+    import pyarrow as pa  # It is slow to load, and most audits do without.
+    import pyarrow.compute as pc
+
     stamps = pa.array(moments.astype(np.int64), pa.timestamp("us", zone))
     return np.asarray(pc.local_timestamp(stamps))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from saol_es.model.events import ABSENT, Floats, Ints
-from saol_es.replay.scoring import ratio
+from saol_es.model.sum_tables import ratio, zero_unless
 from saol_es.replay.scoring.verdict import TOLERANCE
 
 
@@ -23,11 +23,14 @@ def scale_weights(series: Ints, typical: Floats) -> Floats:
     That favours neither us nor any one rival. It is NaN for a series on which no expert ever erred.
     """
     known = ~np.isnan(typical)
-    return ratio(sums_by(series, 1.0 * known), sums_by(series, np.where(known, typical, 0.0)))[series]
+    return np.asarray(
+        ratio(sums_by(series, 1.0 * known), sums_by(series, zero_unless(known, typical)))[series]
+    )
 
 
 def share_won(series: Ints, ours: Floats, theirs: Floats) -> float:
     """The share of series in which our loss was the lower, of those with a round that has both."""
-    shared = ~np.isnan(ours + theirs)
-    count, our_sums, their_sums = (sums_by(series, np.where(shared, one, 0.0)) for one in (1, ours, theirs))
-    return np.count_nonzero(our_sums < their_sums * (1 - TOLERANCE)) / (np.count_nonzero(count) or ABSENT)
+    gains = theirs * (1 - TOLERANCE) - ours
+    is_shared = ~np.isnan(gains)
+    won = np.count_nonzero(sums_by(series, zero_unless(is_shared, gains)) > 0)
+    return won / (np.count_nonzero(np.bincount(series[is_shared])) or ABSENT)

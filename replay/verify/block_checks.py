@@ -7,7 +7,7 @@ from saol_es.history.blocks import Blocks
 from saol_es.history.ids import hashes_through, stored_hashes_of
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import Node, completed_by
-from saol_es.model.scores import COUNTS, WILD
+from saol_es.model.scores import COUNT_FIELDS, TOTAL_FIELDS
 from saol_es.storage.codec import BLOCK_EVENTS, Block, damaged
 
 
@@ -62,14 +62,15 @@ def _check_caches(blocks: Blocks, number: int) -> None:
 def _agree(stored: Node, rebuilt: Node) -> bool:
     if stored.to_bytes() == rebuilt.to_bytes():
         return True
-    if stored.extent != rebuilt.extent or (stored.sums.totals != rebuilt.sums.totals)[:COUNTS].any():
+    counts = slice(len(COUNT_FIELDS))
+    if stored.extent != rebuilt.extent or (stored.numbers[counts] != rebuilt.numbers[counts]).any():
         return False
     if stored.scoring != rebuilt.scoring or not stored.scoring:
         return True
     if stored.opened != rebuilt.opened:
         return False
-    ours, theirs = (np.delete(node.sums.numbers(), WILD) for node in (rebuilt, stored))
+    ours, theirs = (np.delete(node.numbers, TOTAL_FIELDS.index("wild")) for node in (rebuilt, stored))
     # Sums are outside the hashes, and another machine may round them otherwise.
     with np.errstate(invalid="ignore"):
         slack = 1e-9 * np.abs(ours) + 1e-12 * np.abs(ours).max()
-        return stored.sums.names == rebuilt.sums.names and not (np.abs(ours - theirs) > slack).any()
+        return stored.names == rebuilt.names and not (np.abs(ours - theirs) > slack).any()

@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Unpack
 
 from attrs import evolve
 
-from saol_es.history import History, Log, Tip, reading
+from saol_es.history import History, Log, StreamHistory, Tip, reading
 from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import feature_column, is_feature
 from saol_es.model.options import Option
-from saol_es.model.scores import FOREIGN_ROUNDS
 from saol_es.model.setting_values import SettingOptions
 from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
-from saol_es.reducer import init
 from saol_es.replay.off_policy import Estimator, sum_rewards
 from saol_es.replay.parallel import run_tasks, stream_groups
 from saol_es.replay.ranges import End, of_series, parse_span, zone_of
-from saol_es.replay.what_if import reruns
 from saol_es.replay.what_if.policies import Policy
+from saol_es.replay.what_if.reruns import Rerun, rerun_streams
 from saol_es.replay.what_if.results import WhatIf, result_of
 from saol_es.replay.what_if.saving import save_variant
 from saol_es.replay.what_if.variants import Variant, lacks_losses, loss_range, plain_names
@@ -76,51 +75,51 @@ def what_if(
     80.0
     """
     with reading(log) as history:
-        problem = history.settings.problem_type
-        span = of_series(parse_span(first, last, zone_of(history, timezone)), history, series)
-        tips = {name: history.tips()[name] for name in history.stream_names(stream)}
-        if settings.get("problem") not in (None, history.settings.problem):
-            raise InputError(f"a replay keeps the log's problem, which is {history.settings.problem}.")
-        if keep_issued and (save is None or problem.is_point):
+        old, tips = history.settings, {name: history.tips()[name] for name in history.stream_names(stream)}
+        has_settings = any(value is not None for value in settings.values())
+        if settings.get("problem") not in (None, old.problem):
+            raise InputError(f"a replay keeps the log's problem, which is {old.problem}.")
+        if keep_issued and (save is None or old.problem_type.is_point):
             raise InputError(
                 Option("keep_issued", True), " needs ", Option("save"), ", and a problem other than convex."
             )
-        has_settings = any(value is not None for value in settings.values())
         if policy is not None:
             _require_policy(history, policy, is_alone=not (has_settings or columns or ignore or save))
             executor = None  # A function need not survive the journey to a worker.
-        variant = Variant(
-            settings=_changed(history, settings),
-            policy=policy,
-            span=span,
-            left_out=_left_out(history, tips, columns, ignore),
-            keeps_issued=keep_issued,
-            zone=zone_of(history),
-        )
-        notes: tuple[str, ...] = ()
-        if settings.get("bounds") is None and _lacks_bounds(history.settings, variant.settings):
-            bounds = _bounds_in_hindsight(history, tips, variant, executor)
-            variant, notes = evolve(variant, settings=variant.settings.changed(bounds=bounds)), (_HINDSIGHT,)
+        new, left_out = old.changed(**settings), _left_out(history, tips, columns, ignore)
         # With settings given, or a copy to save, one rule must run throughout.
         has_one_rule = len(history.eras) == 1 or not (save or has_settings)
-        is_same = variant.settings == history.settings and not (variant.left_out or keep_issued or policy)
-        variant = evolve(variant, is_as_recorded=has_one_rule and is_same)
-        if problem.has_propensities and any(run_tasks(history, lacks_losses, stream_groups(tips), executor)):
-            variant = _off_policy(history, tips, variant)
-        if not policy:
-            init(variant.settings)  # A missing plugin is refused before any work.
-            notes += (_PRUNED,) if history.pruned.keys() & tips.keys() and not variant.is_as_recorded else ()
-        runs: list[reruns.Rerun] = []
-        issued = history.as_issued()  # It has every level that any era issued, as in an audit.
-        tasks = ((variant, group) for group in stream_groups(tips))
-        for some in run_tasks(issued, reruns.rerun_streams, tasks, executor):
+        variant = Variant(
+            # As a change of settings does, this takes an old log's zone into the settings.
+            settings=new if new == old or new.format < 3 else new.changed(timezone=history.zone),
+            span=of_series(parse_span(first, last, zone_of(history, timezone)), history, series),
+            left_out=left_out,
+            keeps_issued=keep_issued,
+            policy=policy,
+            is_as_recorded=has_one_rule and new == old and not (left_out or keep_issued or policy),
+            zone=zone_of(history),
+        )
+        notes = (
+            [_PRUNED]
+            if history.pruned.keys() & tips.keys() and not (variant.is_as_recorded or policy)
+            else []
+        )
+        if settings.get("bounds") is None and _lacks_bounds(old, new):
+            variant, notes = _with_bounds(history, tips, variant, executor), [_HINDSIGHT, *notes]
+        if old.problem_type.has_propensities:
+            variant = _off_policy([history.stream_at(name, tip) for name, tip in tips.items()], variant)
+        # This view has every level that any era issued, as in an audit.
+        issued, runs = history.as_issued(), list[Rerun]()
+        for some in run_tasks(issued, partial(rerun_streams, variant), stream_groups(tips), executor):
             runs += some
             if on_progress:
                 on_progress(len(runs) / len(tips))
-        found = result_of(history, variant, runs, notes)
-        if save is None:
-            return found
-        return evolve(found, saved_head=save_variant(issued, tips, variant, save, on_progress))
+        found = result_of(history, variant, runs, tuple(notes))
+        return (
+            found
+            if save is None
+            else evolve(found, saved_head=save_variant(issued, tips, variant, save, on_progress))
+        )
 
 
 def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Names) -> frozenset[str]:
@@ -148,16 +147,6 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
     return left_out
 
 
-def _changed(history: History, options: SettingOptions) -> Settings:
-    """As a change of settings would have them, which takes an old log's zone into the settings."""
-    changed = history.settings.changed(**options)
-    return (
-        changed
-        if changed == history.settings or changed.format < 3
-        else changed.changed(timezone=history.zone)
-    )
-
-
 def _require_policy(history: History, policy: object, is_alone: bool) -> None:
     if not callable(policy):
         raise InputError(Option("policy"), f" must be a function of features and arms, not {policy!r}.")
@@ -169,17 +158,15 @@ def _require_policy(history: History, policy: object, is_alone: bool) -> None:
         )
 
 
-def _off_policy(history: History, tips: dict[str, Tip], variant: Variant) -> Variant:
+def _off_policy(streams: list[StreamHistory], variant: Variant) -> Variant:
     """Another rule cannot play arms whose losses are unknown, so it shadows the logged plays."""
+    is_own = variant.is_as_recorded and not any(one.counts(variant.span)["foreign"] for one in streams)
+    if is_own or not any(lacks_losses(events) for one in streams for events in one.events()):
+        return variant
     if not all(map(is_feature, variant.left_out)):
         raise InputError("the log holds only the played arms' losses, so no arm can be left out.")
-    streams = [history.stream_at(name, tip) for name, tip in tips.items()]
-    if variant.is_as_recorded and not any(one.sums(variant.span).totals[FOREIGN_ROUNDS] for one in streams):
-        return variant
-    rewards = sum_rewards(rounds for one in streams for rounds in one.rounds(variant.span))
-    return evolve(
-        variant, estimator=Estimator(rewards), keeps_issued=not (variant.is_as_recorded or variant.policy)
-    )
+    estimator = Estimator(sum_rewards(rounds for one in streams for rounds in one.rounds(variant.span)))
+    return evolve(variant, estimator=estimator, keeps_issued=not (variant.is_as_recorded or variant.policy))
 
 
 def _lacks_bounds(old: Settings, new: Settings) -> bool:
@@ -189,10 +176,11 @@ def _lacks_bounds(old: Settings, new: Settings) -> bool:
     return new.meta == "saol" and is_unbounded and not is_declared
 
 
-def _bounds_in_hindsight(
+def _with_bounds(
     history: History, tips: dict[str, Tip], variant: Variant, executor: Executor | None
-) -> tuple[float, float]:
-    tasks = ((variant, group) for group in stream_groups(tips))
-    lows, highs = zip((0.0, 0.0), *run_tasks(history, loss_range, tasks, executor), strict=True)
+) -> Variant:
+    ranges = run_tasks(history, partial(loss_range, variant), stream_groups(tips), executor)
+    lows, highs = zip((0.0, 0.0), *ranges, strict=True)
     low, high = min(lows), min(max(highs), MAX_MAGNITUDE**2)
-    return low, high if high - low >= 1 / MAX_MAGNITUDE else 1.0
+    settings = variant.settings.changed(bounds=(low, high if high - low >= 1 / MAX_MAGNITUDE else 1.0))
+    return evolve(variant, settings=settings, is_as_recorded=False)

@@ -1,12 +1,11 @@
 """The result of a what-if run, from the sums of its streams."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import compress, pairwise
+from itertools import compress
 from math import sqrt
 from typing import Any
 
-from attrs import evolve, frozen
+import numpy as np
+from attrs import frozen
 
 from saol_es.display import Displayed, Table, View, fields_of
 from saol_es.history import History
@@ -15,14 +14,12 @@ from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 from saol_es.model.setting_values import SettingOptions
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import SumTable
+from saol_es.model.sum_tables import SumTable, Tables, in_group, joining, pooled
 from saol_es.replay.off_policy import Estimator
-from saol_es.replay.scoring import Tables, by_group, joining
-from saol_es.replay.what_if import reruns
+from saol_es.replay.what_if.reruns import Rerun
 from saol_es.replay.what_if.variants import Variant, plain_names
 
 _CHOSEN = tuple(SettingOptions.__annotations__)
-_SIDE_BY_SIDE = ("compared", "issued_loss", "loss", "difference")
 # A later one takes the place of an earlier one, figure by figure.
 _QUANTILE_TABLES = ("issued_quantiles", "own_quantiles", "shared_quantiles")
 _STREAMS = "Streams, greatest difference first"
@@ -93,15 +90,50 @@ class WhatIf(Displayed):
         )
 
 
-def _side_by_side(tables: Tables) -> tuple[int, float, float, float]:
-    rounds, issued, loss = (_total(tables, "compared", field) for field in ("rounds", "our_loss", "loss"))
-    return int(rounds), issued, loss, loss - issued
+def result_of(history: History, variant: Variant, runs: list[Rerun], notes: tuple[str, ...]) -> WhatIf:
+    nothing = dict.fromkeys(("decided", "compared"), SumTable.of_rows((), (), ()))
+    by_stream = nothing | joining(in_group(run.tables, number) for number, run in enumerate(runs))
+    whole, new, estimator, standard_error = pooled(by_stream), variant.settings, variant.estimator, None
+    if estimator and whole["compared"]:
+        standard_error = _standard_error(estimator, whole["compared"])
+        notes += (_ESTIMATE,) if variant.policy else (_ESTIMATE, _SHADOWED)
 
+    def side_by_side(tables: Tables, groups: int) -> dict[str, Any]:
+        sums = estimator.compared(tables["compared"], whole["compared"]) if estimator else tables["compared"]
+        rounds, issued, loss = (
+            1.0 * np.bincount(sums.groups.astype(int), sums[field], groups)
+            for field in ("rounds", "our_loss", "loss")
+        )
+        return {
+            "compared": rounds.round().astype(int),
+            "issued_loss": issued,
+            "loss": loss,
+            "difference": loss - issued,
+        }
 
-def _estimated(estimator: Estimator, whole: SumTable, tables: Tables) -> tuple[int, float, float, float]:
-    issued = _total(tables, "estimated", "issued_loss")
-    loss = estimator.loss_in(tables["estimated"], whole) if tables else 0.0
-    return round(_total(tables, "estimated", "share")), issued, loss, loss - issued
+    starts, by_period = (runs[0].starts, nothing | runs[0].tables) if len(runs) == 1 else ([1], nothing)
+    periods = {"first": starts[:-1], "last": np.subtract(starts[1:], 1)} | side_by_side(
+        by_period, len(starts) - 1
+    )
+    is_drawn, total = "expected_loss" in new.problem_type.figures, whole["compared"].total
+    era = history.era if variant.is_as_recorded else first_era(new.to_bytes())
+    return WhatIf(
+        changes={name: pair for name, pair in differences(history.settings, new).items() if name in _CHOSEN},
+        left_out=plain_names(variant.left_out),
+        rounds=int(whole["decided"].total("rounds")),
+        changed=int(whole["decided"].total("changed")),
+        **{name: cells.item() for name, cells in side_by_side(whole, 1).items()},
+        standard_error=standard_error,
+        issued_expected_loss=total("our_expected_loss") if is_drawn else None,
+        expected_loss=total("expected_loss") if is_drawn else None,
+        state=None if variant.policy else era.combined({run.stream: run.state for run in runs}),
+        saved_head=None,
+        notes=notes,
+        settings=new,
+        streams=Table({"stream": [run.stream for run in runs]} | side_by_side(by_stream, len(runs))),
+        periods=Table(periods),
+        quantiles=_quantiles(whole),
+    )
 
 
 def _standard_error(estimator: Estimator, whole: SumTable) -> float:
@@ -123,68 +155,12 @@ def _standard_error(estimator: Estimator, whole: SumTable) -> float:
     return sqrt(estimate.variance.sum())
 
 
-def _pooled(table: SumTable) -> SumTable:
-    return SumTable.joining([evolve(table, groups=0 * table.groups)])
-
-
-def _total(tables: Tables, name: str, field: str) -> float:
-    """A stream with no round in the range has no tables."""
-    return tables[name].total(field) if tables else 0.0
-
-
-def result_of(
-    history: History,
-    variant: Variant,
-    runs: list[reruns.Rerun],
-    notes: tuple[str, ...],
-) -> WhatIf:
-    new, whole = variant.settings, joining(run.tables for run in runs)
-    compare: Callable[[Tables], tuple[int, float, float, float]] = _side_by_side
-    is_drawn, standard_error = "expected_loss" in new.problem_type.figures, None
-    if variant.estimator and whole:
-        pooled = _pooled(whole["estimated"])
-        compare = partial(_estimated, variant.estimator, pooled)
-        standard_error = _standard_error(variant.estimator, pooled)
-        notes += (_ESTIMATE,) if variant.policy else (_ESTIMATE, _SHADOWED)
-    compared, issued_loss, loss, difference = compare(whole)
-    era = history.era if variant.is_as_recorded else first_era(new.to_bytes())
-    parts = by_group(whole) if len(runs) == 1 else {}
-    periods = [
-        (start, stop - 1, *compare(parts.get(period, {})))
-        for period, (start, stop) in enumerate(pairwise(runs[0].starts) if parts else ())
-    ]
-    return WhatIf(
-        changes={name: pair for name, pair in differences(history.settings, new).items() if name in _CHOSEN},
-        left_out=plain_names(variant.left_out),
-        rounds=int(_total(whole, "decided", "rounds")),
-        changed=int(_total(whole, "decided", "changed")),
-        compared=compared,
-        issued_loss=issued_loss,
-        loss=loss,
-        difference=difference,
-        standard_error=standard_error,
-        issued_expected_loss=_total(whole, "compared", "our_expected_loss") if is_drawn else None,
-        expected_loss=_total(whole, "compared", "expected_loss") if is_drawn else None,
-        state=None if variant.policy else era.combined({run.stream: run.state for run in runs}),
-        saved_head=None,
-        notes=notes,
-        settings=new,
-        streams=Table.from_rows(
-            ("stream", *_SIDE_BY_SIDE), ((run.stream, *compare(run.tables)) for run in runs)
-        ),
-        periods=Table.from_rows(("first", "last", *_SIDE_BY_SIDE), periods),
-        quantiles=_quantiles(whole),
-    )
-
-
 def _quantiles(whole: Tables) -> Table:
     """Both sides of a figure rest on the same rounds. Where there are none such, one side is given alone."""
     rows: dict[str, tuple[Any, ...]] = {}
-    for table in (whole[name] for name in _QUANTILE_TABLES if name in whole):
-        pooled = _pooled(table)
+    for sums in (whole[name] for name in _QUANTILE_TABLES if name in whole):
         sides = (
-            pooled.mean(side) if side in pooled.columns else [None] * len(pooled)
-            for side in ("issued", "this_run")
+            sums.mean(side) if side in sums.columns else [None] * len(sums) for side in ("issued", "this_run")
         )
-        rows |= {row[0]: row for row in zip(pooled.row_names, *sides, strict=True)}
+        rows |= {row[0]: row for row in zip(sums.row_names, *sides, strict=True)}
     return Table.from_rows(("figure", "issued", "this_run"), rows.values())

@@ -1,10 +1,10 @@
 """Writing a what-if run as a log of its own. Saving it again adds only what is new."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from attrs import asdict
 
@@ -15,7 +15,6 @@ from saol_es.ledger import Ledger
 from saol_es.ledger import open as open_log
 from saol_es.model.errors import ConflictError, InputError
 from saol_es.model.events import FOREIGN, ISSUED, KIND, KNOWN, OUTCOME, ROUND, TIME, Events, Layout
-from saol_es.model.settings import Settings
 from saol_es.replay.copying.event_files import require_equal
 from saol_es.replay.what_if.variants import Variant, events_through
 from saol_es.storage import Location
@@ -37,70 +36,54 @@ def save_variant(
         raise InputError(
             f"{history.name} was pruned, and a saved run needs every round from the first. Use `saol change`."
         )
-    with _ledger_with(target, variant.settings) as ledger:
+    # A ledger that was open is left open.
+    with (
+        nullcontext(target)
+        if isinstance(target, Ledger)
+        else open_log(target, **asdict(variant.settings)) as ledger
+    ):
+        require_equal(ledger.settings, variant.settings)
         before, passed, total = ledger.history(), 0, sum(tip.events for tip in tips.values())
-        other_history = ConflictError(
-            f"{before.name} already holds other events. Save the run under a new name."
-        )
+        conflict = ConflictError(f"{before.name} already holds other events. Save the run under a new name.")
         if before.tips().keys() - history.tips().keys():
-            raise other_history
-        marked = False
+            raise conflict
+        mark_once = cache(partial(_mark_as_replayed, ledger, history, tips, variant))
         for name, tip in tips.items():
-            held, position = before.stream_at(name, before.tips().get(name, Tip())), 0
+            held, start = before.stream_at(name), passed
             for events in variant.events(history.stream_at(name, tip)):
-                shared = min(max(0, held.size - position), len(events))
-                if shared and not _holds(held, position, events.slice(0, shared)):
-                    raise other_history
+                shared = min(max(0, held.size - (passed - start)), len(events))
+                if shared and not _holds(held, passed - start, events.slice(0, shared)):
+                    raise conflict
                 if shared < len(events):
-                    if not marked:
-                        _mark_as_replayed(ledger, history, tips, variant)
-                        marked = True
+                    mark_once()
                     ledger.append(events.slice(shared, len(events)), name)
-                position, passed = position + len(events), passed + len(events)
+                passed += len(events)
                 if on_progress:
                     on_progress(passed / total)
-        _adopt_roles(ledger, variant.roles(read_note(history.store, ROLES)))
         return ledger.history().head()
-
-
-@contextmanager
-def _ledger_with(log: Location | Ledger, settings: Settings) -> Iterator[Ledger]:
-    """Open or make a log that has exactly these settings. A ledger that was open is left open."""
-    opened: AbstractContextManager[Ledger] = (
-        nullcontext(log) if isinstance(log, Ledger) else open_log(log, **asdict(settings))
-    )
-    with opened as ledger:
-        require_equal(ledger.settings, settings)
-        yield ledger
-
-
-def _adopt_roles(ledger: Ledger, roles: Mapping[str, Any] | None) -> None:
-    """Let later files be read as they were by the log that the events came from."""
-    store = ledger.history().store
-    if roles and store.note(*ROLES) is None:
-        store.commit(Change(notes={ROLES: pack_note(ROLES, roles)}))
 
 
 def _mark_as_replayed(ledger: Ledger, history: History, tips: dict[str, Tip], variant: Variant) -> None:
     """Call this before writing any event, so that no crash leaves a replayed decision that looks live.
 
-    The names of series and categories go ahead of the events too.
+    The names of series and categories go ahead of the events too, as does how later files are to be read.
     """
-    rounds, change, saved = (
-        dict(read_note(ledger.history().store, REPLAYED) or {}),
-        Change(),
-        ledger.history(),
-    )
+    saved, change = ledger.history(), Change()
+    rounds, roles = dict(saved.replayed), read_note(history.store, ROLES)
     for name, tip in tips.items():
         stream, known = history.stream_at(name, tip), saved.names(name)
         record_names(change, name, {key: text for key, text in stream.texts.items() if key not in known})
-        rounds[name] = max(
-            rounds.get(name, 0),
-            StreamHistory(stream.blocks, events_through(stream, variant.span)).round_count,
-        )
-    change.notes[REPLAYED] = pack_note(REPLAYED, rounds)
-    if history.zone and not variant.settings.timezone:
-        change.notes[TIMEZONE] = pack_note(TIMEZONE, history.zone)
+        replayed = StreamHistory(stream.blocks, events_through(stream, variant.span)).round_count
+        rounds[name] = max(rounds.get(name, 0), replayed)
+    if roles and variant.left_out:
+        kept = roles.get("columns") and [name for name in roles["columns"] if name not in variant.left_out]
+        roles |= {"columns": kept, "ignore": sorted(variant.left_out.union(roles.get("ignore", ())))}
+    notes = {
+        REPLAYED: rounds,
+        ROLES: not saved.roles and roles,
+        TIMEZONE: not variant.settings.timezone and history.zone,
+    }
+    change.notes.update({name: pack_note(name, value) for name, value in notes.items() if value})
     with ledger.exclusive() as store:
         store.commit(change)
 

@@ -2,38 +2,33 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
-from itertools import compress
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
 
-from saol_es.history import History, Span, StreamHistory, Tip, stream_prefix
+from saol_es.history import History, Span, StreamHistory, Tip
 from saol_es.history.alignment import under
-from saol_es.model.errors import InputError
+from saol_es.history.warm_start import make_foreign
 from saol_es.model.events import (
     ABSENT,
     CORRECTED,
     DECIDED,
-    DECISION,
     FOREIGN,
     KIND,
     OBSERVED,
     OUTCOME,
-    PROPENSITY,
-    ROUND,
+    PAIRED,
     WHOLE_ROUND,
     Events,
-    Floats,
     relaid,
 )
 from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.problems import issued_decisions
+from saol_es.model.problems.base import at_places
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
-from saol_es.replay.export.round_tables import at_places
 from saol_es.replay.off_policy import Estimator
+from saol_es.replay.scoring import require_scorable
 from saol_es.replay.what_if.policies import Policy
 
 
@@ -57,46 +52,29 @@ class Variant:
         """A copy in this run's layout, for the rule to decide afresh."""
         settings, problem = self.settings, self.settings.problem_type
         records = np.array(relaid(events.records, stream.settings.layout, settings.layout))
-        if self.keeps_issued:
-            if problem.has_propensities:
-                records[:, PROPENSITY] = _propensities(settings, records)
+        if self.keeps_issued and problem.has_propensities:
+            make_foreign(settings.layout, records)
+        elif self.keeps_issued:
             records[:, FOREIGN] = issued_decisions(records)
-        is_kept = np.array([name not in self.left_out for name in events.columns], bool)
-        places = np.where(is_kept, is_kept.cumsum() - 1, ABSENT)
+        kept = tuple(name for name in events.columns if name not in self.left_out)
         for field in problem.column_fields if self.left_out else ():
+            places = np.array([kept.index(name) if name in kept else ABSENT for name in events.columns])
             records[:, field] = at_places(
                 np.broadcast_to(places, (len(records), len(places))), records[:, field]
             )
-        events = under(
-            settings.layout, evolve(events, records=records), tuple(compress(events.columns, is_kept))
-        )
+        events = under(settings.layout, evolve(events, records=records), kept)
         if problem.is_choice and not all(map(is_feature, self.left_out)):
             _mend_choices(settings, events)
         return events
 
     def events(self, stream: StreamHistory) -> Iterator[Events]:
         """Each batch as it is offered, from the first event to the end of the span."""
-        settings = self.settings
         for recorded in stream.events(0, events_through(stream, self.span)):
             offered = self.offered(stream, recorded)
-            with np.errstate(all="ignore"):
-                bad = min(
-                    settings.problem_type.bad_values(settings, offered), key=itemgetter(0), default=None
-                )
-            if bad:
-                column = f', column "{bad.column}"' if isinstance(bad.column, str) else ""
-                place = f"{stream_prefix(stream.name)}round {offered.records[bad.row, ROUND]:.0f}{column}"
-                raise InputError("it does not fit those settings: ", *bad.cause, place=place)
+            require_scorable(self.settings, stream.name, offered)
             is_void = (offered.records[:, KIND] == CORRECTED) & np.isnan(offered.records[:, OUTCOME])
-            is_void &= np.isnan(settings.layout.feedback(offered.records)).all(axis=1)
+            is_void &= np.isnan(self.settings.layout.feedback(offered.records)).all(axis=1)
             yield offered.take(np.flatnonzero(~is_void)) if self.left_out and is_void.any() else offered
-
-    def roles(self, roles: dict[str, Any] | None) -> dict[str, Any] | None:
-        """How a saved log reads later files: as the first log did, less what is left out."""
-        if not (roles and self.left_out):
-            return roles
-        kept = roles.get("columns") and [name for name in roles["columns"] if name not in self.left_out]
-        return roles | {"columns": kept, "ignore": sorted(self.left_out.union(roles.get("ignore", ())))}
 
 
 def _mend_choices(settings: Settings, events: Events) -> None:
@@ -125,34 +103,19 @@ def events_through(stream: StreamHistory, span: Span) -> int:
     return stream.event_opening(last + 1) - 1 if last < stream.round_count else stream.size
 
 
-def _propensities(settings: Settings, records: Floats) -> Floats:
-    """The probability with which each issued arm was played."""
-    own = at_places(settings.layout.context(records), records[:, DECISION])
-    return np.where(np.isnan(records[:, FOREIGN]), own, records[:, PROPENSITY])
-
-
-def loss_range(history: History, task: tuple[Variant, dict[str, Tip]]) -> tuple[float, float]:
+def loss_range(variant: Variant, history: History, tips: dict[str, Tip]) -> tuple[float, float]:
     """The least and the greatest loss of the experts, or where there are none, of the recorded decisions."""
-    variant, tips = task
     settings, low, high = variant.settings, 0.0, 0.0
-    for events in _all_events(history, tips):
+    for events in (events for name, tip in tips.items() for events in history.stream_at(name, tip).events()):
         scores = score(settings, relaid(events.records, history.settings.layout, settings.layout))
         kept = [name not in variant.left_out for name in events.columns]
-        losses = scores.experts[kept] if settings.problem_type.has_experts else scores.own
+        losses = scores.experts[kept] if len(scores.experts) else scores.own
         low, high = np.fmin.reduce(losses, None, initial=low), np.fmax.reduce(losses, None, initial=high)
     return float(low), float(high)
 
 
-def lacks_losses(history: History, tips: dict[str, Tip]) -> bool:
+def lacks_losses(events: Events) -> bool:
     """Whether any outcome of a bandit leaves the loss of an arm unknown."""
-    layout = history.settings.layout
-    for events in _all_events(history, tips):
-        records = events.records[events.records[:, KIND] != DECIDED]
-        is_unknown = np.isnan(layout.feedback(records)) & ~np.isnan(layout.context(records))
-        if is_unknown.any() or (np.isnan(records[:, FOREIGN]) & ~np.isnan(records[:, OUTCOME])).any():
-            return True
-    return False
-
-
-def _all_events(history: History, tips: dict[str, Tip]) -> Iterator[Events]:
-    return (events for name, tip in tips.items() for events in history.stream_at(name, tip).events())
+    records = events.records[events.records[:, KIND] != DECIDED]
+    is_unknown = np.isnan(PAIRED.feedback(records)) & ~np.isnan(PAIRED.context(records))
+    return bool(is_unknown.any() or (np.isnan(records[:, FOREIGN]) & ~np.isnan(records[:, OUTCOME])).any())

@@ -185,17 +185,19 @@ def backtest(
                 *(Option("outcome"), ", or give the file of outcomes too."),
             )
         contest = (
-            Contest.of(history, _logged_quantiles([table, *more], reading, history))
-            if has_forecasts
-            else None
+            Contest(history, _logged_quantiles([table, *more], reading, history)) if has_forecasts else None
         )
         rounds, weights = frames.decisions_and_weights(exporting.result())
         framing = pool.submit(frames.like, sources, history, [rounds, weights], reading, rejected)
         if contest:
-            contest.weigh(weights, rounds["offset"].to_numpy())
+            contest.weigh(weights)
             scores = ScoreTable.of(scores_of(contest, audited), audited)
             split: Table | None = ScoreTable.of(scores_of(contest, audited, by), audited) if by else None
-            verdicts = tuple(verdicts_on(audited, scores, gains(contest, bool(audited.panel)).tolist()))
+            verdicts = tuple(
+                verdicts_on(
+                    audited, scores, gains(contest, rounds["offset"].to_numpy(), bool(audited.panel)).tolist()
+                )
+            )
         else:
             has_features = history.settings.problem_type.has_features
             repeating = repeating_the_last_outcome(history) if has_features else None

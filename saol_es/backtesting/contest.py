@@ -1,12 +1,10 @@
 """A backtest's rounds as arrays, with what each forecaster made of them."""
 
 from collections.abc import Iterator
-from datetime import tzinfo
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from attrs import frozen
 
 from saol_es.history import History, StreamHistory
 from saol_es.history.alignment import union
@@ -18,7 +16,6 @@ from saol_es.model.events import (
     FOREIGN,
     KIND,
     OUTCOME,
-    ROUND,
     Events,
     Floats,
     Ints,
@@ -32,7 +29,7 @@ from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.replay.ranges import zone_of
 from saol_es.replay.scoring import average_quantiles, beside_quantiles
-from saol_es.replay.scoring.groups import horizons_of, monthly_series
+from saol_es.replay.scoring.groups import grouping
 from saol_es.replay.scoring.panels import numbered, scale_weights
 from saol_es.replay.scoring.rivals import (
     AVERAGE,
@@ -48,103 +45,69 @@ OTHERS = (COMBINED, AVERAGE, MLPOL, MEDIAN, LAST_OUTCOME, LOGGED)
 _OF_QUANTILES = ("wis", "our_wis", "covered", "width")
 
 
-@frozen(eq=False)
 class Contest:
-    """Every round of a log, stream after stream, as an export has them."""
+    """Every round of a log, stream after stream, as an export has them. Each array's last axis is the round."""
 
-    settings: Settings
-    zone: tzinfo
-    stream_names: tuple[str, ...]
-    series_names: dict[float, str]
-    experts: tuple[str, ...]
-    # For each round: its stream's place, its record as far as the issued quantiles, and its offset.
-    streams: Ints
-    records: Floats
-    offsets: Floats
-    # These have a row for each of `names`, and a column for each round.
-    forecasts: Floats
-    weights: Floats
-    quantile_scores: dict[str, Floats]
-
-    @classmethod
-    def of(cls, history: History, logged_quantiles: Floats | None) -> Self:
-        """All but what `weigh` adds. Another system's quantiles have a row for each round."""
-        settings, names = history.settings, tuple(history.tips())
-        experts = union(history.stream(name).all_columns for name in names)
-        places = {name: place for place, name in enumerate(experts, len(OTHERS))}
-        size = sum(tip.rounds for tip in history.tips().values())
-        forecasts = np.full((len(OTHERS) + len(experts), size), ABSENT)
-        scores = {field: forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
-        streams, heads, done = (
-            np.empty(size, np.int64),
-            np.empty((size, settings.layout.header), order="F"),
-            0,
-        )
-        of_mlpol = settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
-        texts: dict[float, str] = {}
-        for number, stream in enumerate(map(history.stream, names)):
-            texts |= stream.texts
-            mlpol, newest = _decisions_under(of_mlpol, stream), newest_known_outcomes(stream)
-            for rounds in stream.rounds():
-                records, rows = rounds.records, slice(done, done := done + len(rounds))
-                own, theirs = records[:, ROUND].astype(np.int64) - 1, settings.layout.context(records).T
-                average, median, last = rival_forecasts(theirs, newest[own])
-                others = records[:, DECISION], average, mlpol[own], median, last, records[:, FOREIGN]
-                present = [places[name] for name in rounds.columns]
-                forecasts[: len(OTHERS), rows], forecasts[present, rows] = others, theirs
-                streams[rows], heads[rows] = number, records[:, : settings.layout.header]
-                logged = None if logged_quantiles is None else logged_quantiles[rows]
-                for whose, quantiles in _quantiles(settings, rounds, present, logged):
-                    for field, values in _scored(settings.layout, records, quantiles).items():
-                        scores[field][whose, rows] = values
-        offsets, shares = np.zeros(size), np.zeros(forecasts.shape)
-        return cls(
+    def __init__(self, history: History, logged_quantiles: Floats | None) -> None:
+        """Another system's quantiles have a row for each round."""
+        settings, streams = history.settings, [*map(history.stream, history.tips())]
+        self.settings, self.zone, self.experts = (
             settings,
             zone_of(history),
-            names,
-            texts,
-            experts,
-            streams,
-            heads,
-            offsets,
-            forecasts,
-            shares,
-            scores,
+            union(one.all_columns for one in streams),
         )
+        self.names, self.stream_names = (*OTHERS, *map(row_name, self.experts)), tuple(history.tips())
+        self.series_names = {key: name for stream in streams for key, name in stream.texts.items()}
+        # Each round's place among the streams, and its record as far as the issued quantiles.
+        self.streams = np.repeat(np.arange(len(streams)), [one.round_count for one in streams])
+        self.records = np.empty((len(self.streams), settings.layout.header), order="F")
+        # These have a row for each of `names`.
+        self.forecasts = np.full((len(self.names), len(self.streams)), ABSENT)
+        self.quantile_scores = {field: self.forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
+        places, done = {name: place for place, name in enumerate(self.experts, len(OTHERS))}, 0
+        for rounds in (batch for stream in streams for batch in stream.rounds()):
+            present, rows = [places[name] for name in rounds.columns], slice(done, done := done + len(rounds))
+            self.records[rows] = rounds.records[:, : settings.layout.header]
+            self.forecasts[present, rows] = settings.layout.context(rounds.records).T
+            logged = None if logged_quantiles is None else logged_quantiles[rows]
+            for whose, quantiles in _quantiles(settings, rounds, present, logged):
+                for field, values in _scored(settings.layout, rounds.records, quantiles).items():
+                    self.quantile_scores[field][whose, rows] = values
+        of_mlpol = settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+        mlpol = np.concatenate([_decisions_under(of_mlpol, stream) for stream in streams])
+        newest = np.concatenate([*map(newest_known_outcomes, streams)])
+        average, median, last = rival_forecasts(self.forecasts[len(OTHERS) :], newest)
+        self.forecasts[: len(OTHERS)] = (
+            self.records[:, DECISION],
+            average,
+            mlpol,
+            median,
+            last,
+            self.records[:, FOREIGN],
+        )
+        with np.errstate(all="ignore"):
+            self.losses = scalar_loss(settings)(self.forecasts, self.records[:, OUTCOME])
+        self.weights = np.zeros(self.forecasts.shape)
 
-    def weigh(self, weights: Any, offsets: Floats) -> None:
-        """Fill in what takes a replay. `weights` is an Arrow table by expert."""
-        self.offsets[:] = offsets
+    def weigh(self, weights: Any) -> None:
+        """Fill in what takes a replay, from an Arrow table by expert."""
         for place, name in enumerate(self.experts, len(OTHERS)):
             self.weights[place] = weights[name].fill_null(0.0)
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return *OTHERS, *map(row_name, self.experts)
-
-    @cached_property
-    def horizons(self) -> Floats:
-        layout, zone = self.settings.layout, self.zone
-        return np.concatenate(
-            [
-                horizons_of(layout, some, zone, monthly_series(layout, [some], zone))
-                for some in self._by_stream()
-            ]
+    def groups(self, by: str) -> Floats:
+        """Each round's key. A horizon follows the calendar of its own stream."""
+        parts = (
+            np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
+            if by == "horizon"
+            else [self.records]
         )
-
-    def _by_stream(self) -> list[Floats]:
-        return np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
+        return np.concatenate([grouping(by, self.settings.layout, self.zone, [part])(part) for part in parts])
 
     @cached_property
     def series(self) -> Ints:
         """A number for each round's series. Those of different streams differ, even under one name."""
         numbers = numbered(self.settings.layout.series(self.records))
         return numbered(1.0 * self.streams * len(numbers) + numbers) if self.streams.any() else numbers
-
-    @cached_property
-    def losses(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return scalar_loss(self.settings)(self.forecasts, self.records[:, OUTCOME])
 
     @cached_property
     def scale_weights(self) -> dict[str, Floats]:
@@ -179,7 +142,7 @@ def _scored(layout: Layout, records: Floats, quantiles: Floats) -> dict[str, Flo
     scores = dict(beside_quantiles(layout, records, (), quantiles).values)
     for widest in central_intervals(layout.levels)[:1]:
         low, high = quantiles[..., widest.low].T, quantiles[..., widest.high].T
-        scores["covered"], scores["width"] = coverage(low, high, records[:, OUTCOME])
+        scores |= coverage(low, high, records[:, OUTCOME])
     return scores
 
 

@@ -63,12 +63,13 @@ def _chosen(
     names = sorted(contest.series_names.get(key, "") for key in np.unique(keys).tolist())
     series, of_series = _one_of("series", series, names)
     rows, of_horizon = rows[keys == series_key(series)], ""
-    horizons = {horizon_name(value): value for value in np.unique(contest.horizons[rows]).tolist()}
+    spans = contest.groups("horizon")
+    horizons = {horizon_name(value): value for value in np.unique(spans[rows]).tolist()}
     times = contest.records[rows, TIME]
     # Where no time is forecast twice, the horizons follow one another along a single line.
     if horizon is not None or (len(horizons) > 1 and len(np.unique(times)) < len(times)):
         horizon, of_horizon = _one_of("horizon", horizon, list(horizons))
-        rows = rows[contest.horizons[rows] == horizons[horizon]]
+        rows = rows[spans[rows] == horizons[horizon]]
     title = ", ".join(filter(None, (title, of_series, of_horizon)))
     return rows[np.argsort(contest.records[rows, TIME], kind="stable")], title
 

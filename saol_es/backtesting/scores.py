@@ -1,6 +1,7 @@
 """The table that compares the combined forecast with the simple alternatives and with each expert."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from saol_es.model.losses import scalar_loss
 from saol_es.model.options import Option
 from saol_es.model.problems.base import error_fields
 from saol_es.model.scores import beside, loss_measures
-from saol_es.model.sum_tables import Measures, SumTable
+from saol_es.model.sum_tables import Measures, SumTable, ratio
 from saol_es.replay.audit import Audit
+from saol_es.replay.audit.figures import errors_of
 from saol_es.replay.ranges import PERIODS, require_series
-from saol_es.replay.scoring import best_first, ratio
-from saol_es.replay.scoring.groups import horizon_names, periods_of
+from saol_es.replay.scoring import best_first
+from saol_es.replay.scoring.groups import group_names
 from saol_es.replay.scoring.panels import share_won
 from saol_es.replay.scoring.rivals import LAST_OUTCOME, newest_known_outcomes
-from saol_es.replay.scoring.significance import steps_of
+from saol_es.replay.scoring.significance import p_values, steps_of
 
 SPLITS = ("stream", "series", "horizon", *PERIODS)
 # Scoring makes several passes over some rounds, so they should fit in a processor's cache.
@@ -38,66 +40,73 @@ def scores_of(contest: Contest, audit: Audit, by: str | None = None) -> dict[str
 
     In a panel, the tests and the order of the experts go by the scaled scores.
     """
-    group_names, groups = _groups(contest, by)
-    steps, waits = steps_of(contest.settings, contest.series, *contest.records.T[[TIME, ISSUED, DUE]])
-    scored = np.flatnonzero(~np.isnan(contest.losses[0]))
-    scored = scored[np.argsort((groups * (steps.max() + 1) + steps)[scored], kind="stable")]
-    groups, steps, horizons = groups[scored], steps[scored], np.ones(len(group_names), np.int64)
-    np.maximum.at(horizons, groups, waits[scored])
+    heading, groups = _groups(contest, by)
     scales, size = contest.scale_weights if audit.panel else {}, _CELLS_AT_ONCE // len(contest.names) + 1
-    sums = SumTable.joining(
-        SumTable.of(_measures(contest, scored[start : start + size], scales), groups[start : start + size])
-        for start in range(0, len(scored), size)
-    )
+    # The rounds of a group are summed together, so that no part of the table is held many times over.
+    scored = np.flatnonzero(~np.isnan(contest.losses[0]))
+    scored = scored[np.argsort(groups[scored], kind="stable")]
+    parts = np.split(scored, range(size, len(scored), size))
+    sums = SumTable.joining(SumTable.of(_measures(contest, part, scales), groups[part]) for part in parts)
     judged = "loss" if audit.has_points else "wis"
     sums = _ranked(sums, f"scaled_{judged}" if scales else judged)
-    cells = sums.places, sums.groups.astype(np.int64)
-
-    def tested(theirs: Floats, ours: Floats, field: str) -> list[Floats]:
-        gaps = (theirs - ours).take(scored, axis=1)
-        gaps *= scales[field][scored] if field in scales else 1.0
-        return [found[cells] for found in diebold_mariano(gaps, groups, steps, horizons)]
-
-    quantiles, counted = contest.quantile_scores, {"loss": "rounds", "wis": "with_quantiles"}
-    columns: dict[str, Any] = {"name": sums.row_names, "rounds": sums["rounds"].astype(np.int64)}
+    pairs = {"loss": (contest.losses[0], contest.losses)}
+    pairs |= (
+        {"wis": (contest.quantile_scores["our_wis"], contest.quantile_scores["wis"])}
+        if audit.quantiles
+        else {}
+    )
+    tested, counted = partial(_tested, contest, groups, sums), {"loss": "rounds", "wis": "with_quantiles"}
+    tests = {
+        field: tested((theirs - ours) * scales.get(field, 1.0)) for field, (ours, theirs) in pairs.items()
+    }
+    columns: dict[str, Any] = {
+        title: np.array(names, object)[sums.groups.astype(int)] for title, names in heading.items()
+    }
+    columns |= {"name": sums.row_names, "rounds": sums["rounds"].astype(int)}
     columns |= {f"scaled_{field}": ratio(sums[f"scaled_{field}"], sums[counted[field]]) for field in scales}
     if scales and not by:
-        pairs = np.broadcast_arrays(
-            *(
-                (contest.losses[0], contest.losses)
-                if audit.has_points
-                else (quantiles["our_wis"], quantiles["wis"])
-            )
-        )
+        ours, theirs = np.broadcast_arrays(*pairs[judged])
         columns["won"] = [
-            share_won(contest.series, *(one[at] for one in pairs)) if at else None for at in sums.places
+            share_won(contest.series, ours[at], theirs[at]) if at else None for at in sums.places
         ]
     columns |= {
-        "rmse": np.sqrt(sums.mean("squared_error")),
-        "mae": sums.mean("absolute_error"),
-        "bias": sums.mean("error"),
+        **errors_of(sums, sums["rounds"]),
         "mean_loss": sums.mean("loss"),
         "skill": 1 - ratio(sums["loss"], sums["average_loss"]),
         "mean_weight": np.where(sums.places < len(OTHERS), np.nan, sums.mean("weight")),
-        **dict(zip(("dm", "p_value"), tested(contest.losses, contest.losses[0], "loss"), strict=True)),
+        "dm": tests["loss"][0],
+        "p_value": tests["loss"][1],
         "combined_rmse": np.sqrt(sums.mean("our_squared_error")),
         "combined_loss": sums.mean("our_loss"),
+        **{
+            f"combined_scaled_{field}": ratio(sums[f"our_scaled_{field}"], sums[counted[field]])
+            for field in scales
+        },
     }
-    columns |= {
-        f"combined_scaled_{field}": ratio(sums[f"our_scaled_{field}"], sums[counted[field]])
-        for field in scales
-    }
-    if quantiles:
-        dm, p_value = tested(quantiles["wis"], quantiles["our_wis"], "wis")
+    if audit.quantiles:
         columns |= {
             "wis": ratio(sums["wis"], sums["with_quantiles"]),
             "combined_wis": ratio(sums["our_wis"], sums["with_quantiles"]),
             "coverage": ratio(sums["covered"], sums["with_interval"]),
             "width": ratio(sums["width"], sums["with_interval"]),
-            "wis_dm": dm,
-            "wis_p_value": p_value,
+            "wis_dm": tests["wis"][0],
+            "wis_p_value": tests["wis"][1],
         }
-    return ({"period" if by in PERIODS else by: [group_names[at] for at in cells[1]]} if by else {}) | columns
+    return columns
+
+
+def _groups(contest: Contest, by: str | None) -> tuple[dict[str, Any], Ints]:
+    """The heading of the groups' column with their names in order, and each round's group."""
+    if by in (None, "stream"):
+        return {by: contest.stream_names} if by else {}, contest.streams * bool(by)
+    if by == "series":
+        require_series(contest.settings)
+    keys, groups = np.unique(contest.groups(by), return_inverse=True)
+    heading: dict[str, Any] = group_names(by, keys, contest.series_names)
+    if by == "series":
+        heading[by], places = np.unique(np.array(heading[by], object), return_inverse=True)
+        groups = places[groups]
+    return heading, groups
 
 
 def _measures(contest: Contest, rounds: Ints, scales: Mapping[str, Floats]) -> Measures:
@@ -111,8 +120,7 @@ def _measures(contest: Contest, rounds: Ints, scales: Mapping[str, Floats]) -> M
     }
     if contest.quantile_scores:
         fields |= {name: values.take(rounds, axis=1) for name, values in contest.quantile_scores.items()}
-        # These are 1 where there is such a score, and otherwise NaN, so their sums count those rounds.
-        fields |= {"with_quantiles": 0 * fields["wis"] + 1, "with_interval": 0 * fields["covered"] + 1}
+        fields |= {"with_quantiles": ~np.isnan(fields["wis"]), "with_interval": ~np.isnan(fields["covered"])}
     for field, weights in scales.items():
         fields |= {f"{our}scaled_{field}": fields[our + field] * weights[rounds] for our in ("", "our_")}
     return Measures(contest.names, fields)
@@ -120,32 +128,25 @@ def _measures(contest: Contest, rounds: Ints, scales: Mapping[str, Floats]) -> M
 
 def _ranked(sums: SumTable, field: str) -> SumTable:
     """In each group the experts come last, in the order of an audit."""
-    is_expert = sums.places >= len(OTHERS)
-    experts = np.flatnonzero(is_expert)
-    rows = np.arange(len(sums))
-    rows[experts] = experts[
-        best_first(sums.take(experts), sums.take(np.flatnonzero(sums.places == 0)), field)
-    ]
+    rows, is_expert = np.arange(len(sums)), sums.places >= len(OTHERS)
+    sums.columns["row"] = rows.astype(np.float64)
+    rows[is_expert] = best_first(sums.take(is_expert), sums.take(sums.places == 0), "rounds", field)["row"]
     return sums.take(rows)
 
 
-def _groups(contest: Contest, by: str | None) -> tuple[Sequence[str], Ints]:
-    """The groups' names in order, and each round's group."""
-    if by is None:
-        return [""], np.zeros(len(contest.records), np.int64)
-    if by == "stream":
-        return contest.stream_names, contest.streams
-    if by == "series":
-        require_series(contest.settings)
-        keys, names = zip(*sorted(contest.series_names.items()), strict=True)
-        ordered, places = np.unique(np.array(names, object), return_inverse=True)
-        return ordered.tolist(), places[
-            np.searchsorted(keys, contest.settings.layout.series(contest.records))
-        ]
-    if by == "horizon":
-        horizons, groups = np.unique(contest.horizons, return_inverse=True)
-        return horizon_names(horizons.tolist()), groups
-    return periods_of(contest.records[:, TIME], by, contest.zone)
+def _tested(contest: Contest, groups: Ints, sums: SumTable, differences: Floats) -> tuple[Floats, Floats]:
+    """The statistic and the p-value for each row of the sums."""
+    steps, waits = steps_of(contest.settings, contest.series, *contest.records.T[[TIME, ISSUED, DUE]])
+    horizons, count = np.ones(groups.max() + 1, np.int64), steps.max() + 1
+    np.maximum.at(horizons, groups, waits * ~np.isnan(contest.losses[0]))
+    keys, cells = (
+        np.unique(groups * count + steps, return_inverse=True) if groups.any() else (np.arange(count), steps)
+    )
+    cuts = keys.searchsorted(count * np.arange(len(horizons) + 1))
+    statistics, sizes = diebold_mariano(differences, cells, cuts, horizons)[
+        :, sums.places, sums.groups.astype(int)
+    ]
+    return statistics, p_values(statistics, sizes)
 
 
 def scores_in(audited: Audit, repeating: SumTable | None) -> dict[str, Any]:
@@ -187,12 +188,12 @@ def has_learned(history: History) -> bool:
     return any(not np.isnan(newest_known_outcomes(history.stream(name))).all() for name in history.tips())
 
 
-def gains(contest: Contest, is_panel: bool) -> Floats:
+def gains(contest: Contest, offsets: Floats, is_panel: bool) -> Floats:
     """The shares of the plain average's loss that the weights saved, and that the offset then saved."""
     decisions, outcomes = contest.records[:, DECISION], contest.records[:, OUTCOME]
-    stages = np.array([contest.forecasts[1], decisions - contest.offsets, decisions])
+    stages = np.array([contest.forecasts[1], decisions - offsets, decisions])
     with np.errstate(all="ignore"):
         losses = scalar_loss(contest.settings)(stages, outcomes)
     losses *= contest.scale_weights["loss"] if is_panel else 1.0
     sums = losses.compress(~np.isnan(losses.sum(axis=0)), axis=1).sum(axis=1)
-    return ratio(sums[:-1] - sums[1:], sums[0])
+    return np.asarray(ratio(sums[:-1] - sums[1:], sums[0]))

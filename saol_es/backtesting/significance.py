@@ -4,49 +4,29 @@ import numpy as np
 from numba.extending import register_jitable
 
 from saol_es.model.events import Floats, Ints
-from saol_es.reducer.compiler.compiling import compiled, step
-from saol_es.replay.scoring.significance import p_values, statistic
+from saol_es.reducer.compiler.compiling import compiled
+from saol_es.replay.scoring.significance import statistic
 
 # It makes arrays, which a `step` may not.
 register_jitable(statistic)
 
 
-def diebold_mariano(differences: Floats, groups: Ints, steps: Ints, horizons: Ints) -> tuple[Floats, Floats]:
-    """The statistic and two-sided p-value by forecaster and group, or NaN where the data cannot give one.
+@compiled
+def diebold_mariano(differences: Floats, cells: Ints, cuts: Ints, horizons: Ints) -> Floats:
+    """By forecaster and group: the statistic, or NaN where the data cannot give one; and the steps behind it.
 
     Args:
         differences: Of losses, with a row for each forecaster. NaN marks a round that it had no part in.
-        groups, steps: Each round's group and step of time, by which the rounds are sorted.
+        cells: Each round's place among the steps of time of all groups. Those of a group lie between two `cuts`.
         horizons: For each group, how many steps pass before an outcome is known.
     """
-    statistics, sizes = np.full((2, len(differences), len(horizons)), np.nan)
-    cuts = groups.searchsorted(np.arange(len(horizons) + 1))
-    _test_all(np.ascontiguousarray(differences), cuts, steps, horizons, statistics, sizes)
-    return statistics, p_values(statistics, sizes)
-
-
-@step
-def _sum_by_step(differences: Floats, steps: Ints, sums: Floats) -> int:
-    """Fill the start of `sums`, and return how many steps that took."""
-    size, newest = 0, -1
-    for row in range(len(differences)):
-        if not np.isnan(differences[row]):
-            if steps[row] != newest:
-                sums[size], size, newest = 0.0, size + 1, steps[row]
-            sums[size - 1] += differences[row]
-    return size
-
-
-@compiled
-def _test_all(
-    differences: Floats, cuts: Ints, steps: Ints, horizons: Ints, statistics: Floats, sizes: Floats
-) -> None:
-    sums = np.empty(len(steps))
-    for forecaster in range(len(differences)):
-        for group in range(len(horizons)):
-            start, stop = cuts[group], cuts[group + 1]
-            size = _sum_by_step(differences[forecaster, start:stop], steps[start:stop], sums)
-            statistics[forecaster, group], sizes[forecaster, group] = (
-                statistic(sums[:size], horizons[group]),
-                size,
-            )
+    found = np.empty((2, len(differences), len(horizons)))
+    for forecaster, row in enumerate(differences):
+        sums, is_seen = np.zeros(cuts[-1]), np.zeros(cuts[-1], np.bool_)
+        for cell, difference in zip(cells, row):  # noqa: B905 - numba takes no `strict`.
+            if not np.isnan(difference):
+                sums[cell], is_seen[cell] = sums[cell] + difference, True
+        for group, horizon in enumerate(horizons):
+            own = sums[cuts[group] : cuts[group + 1]][is_seen[cuts[group] : cuts[group + 1]]]
+            found[0, forecaster, group], found[1, forecaster, group] = statistic(own, horizon), len(own)
+    return found

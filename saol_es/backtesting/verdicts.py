@@ -8,7 +8,6 @@ from saol_es.display import Table, text_of
 from saol_es.display.figures import compared, rounded, title_of
 from saol_es.replay.audit import Audit
 from saol_es.replay.audit.findings import Panel, QuantileAudit
-from saol_es.replay.scoring import enough_rounds
 from saol_es.replay.scoring.rivals import AVERAGE, LAST_OUTCOME, RIVALS
 from saol_es.replay.scoring.verdict import Kind, Pair, Verdict, is_lower, judge, unbeaten
 
@@ -106,7 +105,7 @@ def _on_quantiles(quantiles: QuantileAudit, rows: Rows, panel: Panel | None) -> 
 def _best_by_quantiles(quantiles: QuantileAudit, rows: Rows, figure: str) -> Mapping[str, Any]:
     """The expert that was furthest ahead of us, of those that gave quantiles often enough."""
     counts = dict(zip(quantiles.experts["expert"], quantiles.experts["rounds"], strict=True))
-    enough = enough_rounds(rows[COMBINED]["rounds"], max(counts.values()))
+    enough = min(rows[COMBINED]["rounds"] / 2, max(counts.values()))
     experts = [{**rows[row_name(name)], "rounds": count} for name, count in counts.items() if count >= enough]
     return min(experts, key=lambda row: row["rounds"] * (row[figure] - row[_beside(figure)]))
 

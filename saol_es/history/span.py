@@ -40,6 +40,11 @@ class Span:
             float(rounds.min(initial=inf)), float(rounds.max(initial=-inf)), float(earliest), float(latest)
         )
 
+    def within(self, records: Floats) -> "Span":
+        """The least ranges that hold the records which it selects."""
+        chosen = self.selects(records)
+        return Span.around(records if chosen.all() else records[chosen, : TIME + 1])
+
     def __or__(self, other: "Span") -> "Span":
         return Span(
             *(min(self.first, other.first), max(self.last, other.last)),
@@ -56,4 +61,4 @@ class Span:
         return holds_rounds and self.earliest <= extent.earliest and extent.latest <= self.latest
 
 
-EVERYTHING = Span()
+EVERYTHING, NOTHING = Span(), Span(inf, -inf, inf, -inf)

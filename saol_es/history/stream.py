@@ -1,9 +1,9 @@
 """The past of one stream: its rounds, found by number or by time, and their sums."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from itertools import chain, pairwise
+from functools import cached_property, reduce
 from math import inf
+from operator import or_
 
 import numpy as np
 from attrs import evolve
@@ -11,8 +11,7 @@ from attrs import evolve
 from saol_es.history.alignment import joined, under, union, used_columns
 from saol_es.history.blocks import arrivals_of
 from saol_es.history.kept import Kept, read_kept
-from saol_es.history.regrouping import Arrived, Regrouped
-from saol_es.history.span import EVERYTHING, Span
+from saol_es.history.span import EVERYTHING, NOTHING, Span
 from saol_es.history.stream_events import StreamEvents
 from saol_es.history.tree import FAN_OUT, Node
 from saol_es.model.errors import InputError
@@ -29,21 +28,21 @@ from saol_es.model.events import (
     Ints,
     Layout,
 )
-from saol_es.model.scores import CORRECTIONS, COUNTS, UNTIMED, Arrivals, Sums, scoring_of, summed_losses
+from saol_es.model.scores import COUNT_FIELDS, Arrivals, scoring_of, sum_events
+from saol_es.model.sum_tables import SumTable, Tables, in_group, joining
 from saol_es.storage.codec import stream_prefix
 
 # An audit of a stream this short reads, and so checks, every block that it covers.
 _BLOCKS_ALWAYS_READ = 32
-_SCATTERED_BLOCKS = 6
-_REGROUPED_BYTES = 192 << 20
+_MOST_BLOCKS_IN_A_BATCH, _MOST_PARTS_HELD = 96, 256
+_NO_EVENTS = Events(np.empty((0, ROUND + 1)), ())
+
+# Gives the key of each record's group.
+Grouping = Callable[[Floats], Floats]
 
 
 class StreamHistory(StreamEvents):
     """A stream's events, and what the tree of sums finds among them."""
-
-    # The events of a range of rounds, once a second question has found them scattered over many blocks.
-    _regrouped: Regrouped | None = None
-    _has_met_scatter = False
 
     def _unpruned(self, span: Span) -> Span:
         return span if span.first > self.pruned.rounds else evolve(span, first=self.first_kept_round)
@@ -52,37 +51,10 @@ class StreamHistory(StreamEvents):
         found = self.blocks.search(span, self._last, wanted, suffices=lambda _: False)
         return (number for number in found if isinstance(number, int))
 
-    def _pieces(self, numbers: Iterable[int]) -> Iterator[Arrived]:
-        return (Arrived(self._events_in(number), arrivals_of(self.blocks[number])) for number in numbers)
-
-    def _regrouped_pieces(self, span: Span, blocks: int) -> Iterable[Arrived] | None:
-        """The span's events, regrouped by round, or None where reading its `blocks` blocks is as quick.
-
-        Outcomes that came in no order put a little of every range in every block. Callers go through
-        ranges in order, so one pass over those blocks is kept in memory for the ranges that follow.
-        """
-        if blocks <= _SCATTERED_BLOCKS or self.has_departures or not (extent := self.extent(span)):
-            return None
-        tip = self.blocks.tip
-        rounds, rounds_per_block = extent.last - extent.first + 1, tip.rounds / (tip.block + 1)
-        most = (
-            _REGROUPED_BYTES * tip.rounds // (8 * self.settings.layout.width(len(self.columns)) * tip.events)
-        )
-        if blocks <= _SCATTERED_BLOCKS + 1.5 * rounds / rounds_per_block or rounds > most / 2:
-            return None
-        if not self._has_met_scatter:
-            self._has_met_scatter = True
-            return None
-        if not (self._regrouped and self._regrouped.holds(extent)):
-            wider, self._regrouped = Span(extent.first, extent.first + most), None
-            self._regrouped = Regrouped(wider, self._pieces(self._blocks_of(wider)))
-        return self._regrouped.pieces(extent)
-
-    def _holding(self, span: Span, wanted: Callable[[Node], bool] = lambda _: True) -> Iterable[Events]:
-        """Batches that hold all the span's events in the wanted nodes. Each round's are in order."""
-        numbers = list(self._blocks_of(span, wanted))
-        pieces = self._regrouped_pieces(span, len(numbers))
-        return map(self._events_in, numbers) if pieces is None else (piece.events for piece in pieces)
+    def _chosen(self, numbers: Iterable[int], is_chosen: Callable[[Floats], Bools]) -> list[Events]:
+        """The chosen events of each of those blocks that has any."""
+        parts = [_where(events, is_chosen(events.records)) for events in map(self._events_in, numbers)]
+        return [part for part in parts if len(part)]
 
     def _as_one(self, parts: list[Events]) -> Events:
         """Join the parts under all the stream's columns or, once any has left, under the parts' own."""
@@ -105,13 +77,13 @@ class StreamHistory(StreamEvents):
         def is_wanted(records: Floats) -> Bools:
             return is_among(records[:, field], values)
 
-        numbers = self._blocks_of(EVERYTHING, may_hold) if len(values) else ()
-        parts = _chosen(map(self._events_in, numbers), is_wanted)
+        parts = self._chosen(self._blocks_of(EVERYTHING, may_hold) if len(values) else (), is_wanted)
         current: StreamHistory | Kept = self
         if self.pruned.events and len(values):
-            kept = self._kept
-            current = kept if self._is_empty else self  # Where no block is left, none names the columns.
-            awaited = kept.awaited.take(np.flatnonzero(is_wanted(kept.awaited.records)))
+            current = (
+                self._kept if self._is_empty else self
+            )  # Where no block is left, none names the columns.
+            awaited = _where(self._kept.awaited, is_wanted(self._kept.awaited.records))
             parts = [awaited, *(self._without_orphans(part, awaited) for part in parts)]
         left = (used_columns(layout, part) for part in parts if self.has_departures)
         return joined(layout, parts, union([current.columns, *left]), current.labels)
@@ -123,139 +95,140 @@ class StreamHistory(StreamEvents):
     def _without_orphans(self, events: Events, awaited: Events) -> Events:
         """Less the corrections of rounds that were pruned."""
         numbers = events.records[:, ROUND]
-        return events.take(
-            np.flatnonzero((numbers > self.pruned.rounds) | np.isin(numbers, awaited.records[:, ROUND]))
-        )
+        return _where(events, (numbers > self.pruned.rounds) | np.isin(numbers, awaited.records[:, ROUND]))
 
-    def _opening(self, round_number: int) -> Iterator[int]:
+    def _opening(self, round_number: float) -> int:
+        """The block in which a round that the stream has was opened."""
         span = Span(round_number, round_number)
-        return self._blocks_of(span, lambda node: span.meets(node.opened))
+        return next(self._blocks_of(span, lambda node: span.meets(node.opened)))
 
-    def _numbers_by_block(self, span: Span, blocks: Iterable[int]) -> Iterator[list[int]]:
-        """For each of those blocks that holds events of the span's rounds, their numbers."""
-        for number in blocks:
-            if len(rows := np.flatnonzero(span.selects(self._events_in(number).records))):
-                yield (self.blocks[number].header.events_before + 1 + rows).tolist()
+    def _numbers_in(self, block: int, span: Span) -> list[int]:
+        """The numbers of the block's events that are of the span's rounds."""
+        rows = np.flatnonzero(span.selects(self._events_in(block).records))
+        return list((self.blocks[block].header.events_before + 1 + rows).tolist())
 
     def event_opening(self, round_number: int) -> int:
         """The number of the event that opened the round."""
         if 0 < round_number <= self.pruned.rounds:
             raise self.pruned_error()
-        if found := next(
-            self._numbers_by_block(Span(round_number, round_number), self._opening(round_number)), None
-        ):
-            return found[0]
-        raise InputError(
-            f"{stream_prefix(self.name)}there is no round {round_number}: the last is {self.round_count}."
-        )
+        if not 0 < round_number <= self.round_count:
+            raise InputError(
+                f"{stream_prefix(self.name)}there is no round {round_number}: the last is {self.round_count}."
+            )
+        return self._numbers_in(self._opening(round_number), Span(round_number, round_number))[0]
 
     def event_numbers(self, span: Span) -> list[int]:
         """The numbers of the kept events of the span's rounds."""
-        return [*chain.from_iterable(self._numbers_by_block(span, self._blocks_of(span)))]
+        return [number for block in self._blocks_of(span) for number in self._numbers_in(block, span)]
 
     def last_event_of(self, span: Span) -> int:
         """The last of `event_numbers`, or 0, with no need to read the others."""
-        return next(self._numbers_by_block(span, reversed([*self._blocks_of(span)])), [0])[-1]
+        found = (self._numbers_in(block, span) for block in reversed([*self._blocks_of(span)]))
+        return next(filter(None, found), [0])[-1]
 
     def extent(self, span: Span) -> Span | None:
         """The first and last round, and the earliest and latest time, that the span selects."""
-        whole, span = None, self._unpruned(span)
-        for found in self.blocks.search(
+        span = self._unpruned(span)
+        found = self.blocks.search(
             span,
             self._last,
             lambda node: span.meets(node.opened),
             lambda node: _holds(span, node.opened, node),
-        ):
-            if isinstance(found, Node):
-                part = found.opened
-            else:
-                records = self._events_in(found).records
-                if not (chosen := span.selects(records)).any():
-                    continue
-                part = Span.around(records[chosen, : TIME + 1])
-            whole = part if whole is None else whole | part
-        return whole
+        )
+        parts = (
+            one.opened if isinstance(one, Node) else span.within(self._events_in(one).records)
+            for one in found
+        )
+        whole = reduce(or_, parts, NOTHING)
+        return whole if whole.first <= whole.last else None
 
     def rounds(self, span: Span = EVERYTHING) -> Iterator[Events]:
         """One record a round, in order and in bounded batches.
 
         KIND is WHOLE_ROUND, OBSERVED, or DECIDED while pending. The outcome is the corrected one.
         """
-        extent = self.extent(span)
-        if extent is None:
-            return
-        for first, stop in pairwise(self._cuts(int(extent.first), int(extent.last))):
-            part = evolve(span, first=first, last=stop - 1)
-            events = self._as_one(_chosen(self._holding(part), part.selects))
+        for part in self._batches(span):
+            events = self._as_one(self._chosen(self._blocks_of(part), part.selects))
             kinds = events.records[:, KIND]
             if (kinds > DECIDED).any():
-                corrections = _newest(events, kinds == CORRECTED)
-                events = _newest(events, kinds != CORRECTED)
-                if self.corrected:
-                    events = _with_corrections(self.settings.layout, events, corrections)
+                corrections = _newest(events, (kinds == CORRECTED) & self.corrected)
+                events = _with_corrections(
+                    self.settings.layout, _newest(events, kinds != CORRECTED), corrections
+                )
             if len(events):
                 yield events
 
-    def _cuts(self, first: int, last: int) -> Iterator[int]:
-        """The first round of each batch, then `last` + 1. A round is in the same batch for any range."""
-        yield first
-        number = next(self._opening(first))
-        for end in range(number - number % FAN_OUT + FAN_OUT - 1, self._last, FAN_OUT):
-            rounds = self.blocks[end].tip.rounds
-            if rounds >= last:
-                break
-            if rounds >= first:
-                yield (first := rounds + 1)
-        yield last + 1
+    def _batches(self, span: Span) -> Iterator[Span]:
+        """The span, cut into the rounds that a few blocks open."""
 
-    def sums(self, span: Span = EVERYTHING) -> Sums:
-        """Add up the span from whole nodes, reading only the blocks at its edges or under a correction.
+        def opened_in(blocks: int) -> Span:
+            end = min(self._opening(first) + blocks - 1, self._last)
+            return evolve(span, first=first, last=min(self.blocks[end].tip.rounds, extent.last))
 
-        The experts are all the stream's columns; or, once any has left, those present in the span.
+        extent = self.extent(span) or NOTHING
+        first = extent.first
+        while first <= extent.last:
+            part = opened_in(FAN_OUT)
+            # Outcomes that came in no order put a little of each batch in every block. Larger batches then
+            # take fewer passes over those.
+            if len([*self._blocks_of(part)]) > 4 * FAN_OUT:
+                part = opened_in(_MOST_BLOCKS_IN_A_BATCH)
+            yield part
+            first = part.last + 1
+
+    def sums(self, span: Span = EVERYTHING, by: Grouping | None = None, *, by_time: bool = False) -> Tables:
+        """The scorer's "totals" and "experts", from whole nodes where that can be, and else from the blocks.
+
+        With groups, every block is read, unless they go `by_time`: their keys rise with the time alone.
         """
         span, scoring = self._unpruned(span), scoring_of(self.settings)
         corrections = self._corrections(span)
         corrected_rounds = np.ascontiguousarray(corrections.records[:, ROUND])
 
         def suffices(node: Node) -> bool:
-            is_corrected = _any_between(corrected_rounds, node.extent.first, node.extent.last)
-            is_long = self._last - self.blocks.first >= _BLOCKS_ALWAYS_READ
             return (
-                is_long and node.scoring == scoring and _holds(span, node.extent, node) and not is_corrected
+                self._last - self.blocks.first >= _BLOCKS_ALWAYS_READ
+                and node.scoring == scoring
+                and _holds(span, node.extent, node)
+                and not _any_between(corrected_rounds, node.extent.first, node.extent.last)
+                and (not by or (by_time and not node.has_any("untimed") and not np.ptp(_keys(node, by))))
             )
 
-        has_all = self.settings.problem_type.has_experts and not self.has_departures
-        return Sums.joining(self._summed(span, suffices, corrections), self.columns if has_all else ())
+        return self._summed(span, suffices, corrections, by)
 
-    def counts(self, span: Span = EVERYTHING) -> Floats:
-        """The first entries of the totals, from OPENED to CORRECTIONS, which any node can give."""
+    def counts(self, span: Span = EVERYTHING) -> dict[str, float]:
+        """The COUNT_FIELDS of the totals, which any node can give."""
         span = self._unpruned(span)
-        parts = self._summed(span, lambda node: _holds(span, node.extent, node), self._as_one([]))
-        return sum((part.totals[:COUNTS] for part in parts), np.zeros(COUNTS))
+        tables = self._summed(span, lambda node: _holds(span, node.extent, node), _NO_EVENTS, None)
+        return {field: tables["totals"].total(field) for field in COUNT_FIELDS}
 
-    def _summed(self, span: Span, suffices: Callable[[Node], bool], corrections: Events) -> Iterator[Sums]:
-        found = list(self.blocks.search(span, self._last, lambda _: True, suffices))
-        numbers = [one for one in found if isinstance(one, int)]
-        if (pieces := self._regrouped_pieces(span, len(numbers))) is None:
-            yield from (one.sums for one in found if isinstance(one, Node))
-            pieces = self._pieces(numbers)
-        for events, arrivals in pieces:
-            rows = np.flatnonzero(span.selects(events.records))
-            if len(rows):
-                if len(rows) < len(events):
-                    events = Events(events.records[rows], events.columns)
+    def _summed(
+        self, span: Span, suffices: Callable[[Node], bool], corrections: Events, by: Grouping | None
+    ) -> Tables:
+        parts = []
+        for found in self.blocks.search(span, self._last, lambda _: True, suffices):
+            if isinstance(found, Node):
+                parts.append(in_group(found.tables(), _keys(found, by)[0]) if by else found.tables())
+                continue
+            events, arrivals = self._events_in(found), arrivals_of(self.blocks[found])
+            if len(rows := np.flatnonzero(span.selects(events.records))):
+                events = events if len(rows) == len(events) else Events(events.records[rows], events.columns)
                 events = _with_corrections(self.settings.layout, events, corrections)
                 arrivals = arrivals and Arrivals(arrivals.committed[rows], arrivals.rounds[rows])
-                losses = summed_losses(self.settings, events.records, events.columns)
-                yield Sums.of(self.settings, events.records, losses, arrivals)
+                parts.append(sum_events(self.settings, events, arrivals, by(events.records) if by else None))
+            if len(parts) > _MOST_PARTS_HELD:
+                parts = [joining(parts)]
+        # Even where there is no round, the totals of a whole span have their row.
+        totals, experts = SumTable.of_rows([] if by else [""], (), ()), SumTable.of_rows((), (), ())
+        return joining(parts) or {"totals": totals, "experts": experts}
 
     def _corrections(self, span: Span) -> Events:
         """The newest correction of each round in the span, in order of round."""
         if not (self.corrected and self.blocks.tip.corrections):
-            return Events(np.empty((0, ROUND + 1)), ())
-        batches = self._holding(span, lambda node: node.sums.totals[CORRECTIONS] > 0)
+            return _NO_EVENTS
+        numbers = self._blocks_of(span, lambda node: node.has_any("corrections"))
         events = self._as_one(
-            _chosen(batches, lambda some: span.selects(some) & (some[:, KIND] == CORRECTED))
+            self._chosen(numbers, lambda some: span.selects(some) & (some[:, KIND] == CORRECTED))
         )
         return _newest(events, np.ones(len(events), bool))
 
@@ -270,20 +243,26 @@ class StreamHistory(StreamEvents):
             max(span.first, before.last + 1 if before else 1),
             min(span.last, after.first - 1 if after else inf),
         )
-        if self.counts(between)[UNTIMED]:
+        if self.counts(between)["untimed"]:
             raise InputError(
                 f"{stream_prefix(self.name)}rounds with no time could lie inside that range of times. "
                 "Give round numbers instead."
             )
 
 
-def _chosen(batches: Iterable[Events], is_chosen: Callable[[Floats], Bools]) -> list[Events]:
-    found = ((events, np.flatnonzero(is_chosen(events.records))) for events in batches)
-    return [events if len(rows) == len(events) else events.take(rows) for events, rows in found if len(rows)]
+def _where(events: Events, is_chosen: Bools) -> Events:
+    return events if is_chosen.all() else events.take(np.flatnonzero(is_chosen))
+
+
+def _keys(node: Node, by: Grouping) -> Floats:
+    """The groups of a node's earliest and latest time."""
+    records = np.zeros((2, TIME + 1))
+    records[:, TIME] = node.extent.earliest, node.extent.latest
+    return by(records)
 
 
 def _holds(span: Span, extent: Span, node: Node) -> bool:
-    return span.holds(extent) and not (span.is_timed and node.sums.totals[UNTIMED])
+    return span.holds(extent) and not (span.is_timed and node.has_any("untimed"))
 
 
 def _any_between(ordered: Floats, low: float, high: float) -> bool:

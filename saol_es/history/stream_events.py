@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from math import inf
-from typing import Self
 
 import numpy as np
 
@@ -11,11 +10,7 @@ from saol_es.history.alignment import union
 from saol_es.history.blocks import Blocks, commit_times
 from saol_es.history.span import Span
 from saol_es.model.errors import InputError
-from saol_es.model.events import (
-    DECIDED,
-    KIND,
-    Events,
-)
+from saol_es.model.events import DECIDED, KIND, Events
 from saol_es.model.settings import Settings
 from saol_es.storage.codec import Block, Header
 
@@ -24,7 +19,8 @@ class StreamEvents:
     """A stream's first `size` events. Rounds and events count from 1, and pruned ones keep their numbers.
 
     Events come in the layout of the log's newest settings. Once a column has left the stream, batches
-    differ in their columns, and must be matched by name.
+    differ in their columns, and must be matched by name. Unless `corrected`, a round has its first outcome.
+    Sums are under the loss of `settings`, which must have the log's layout.
     """
 
     def __init__(
@@ -35,27 +31,13 @@ class StreamEvents:
         settings: Settings | None = None,
     ) -> None:
         self.blocks, self.name, self.settings = blocks, blocks.name, settings or blocks.settings
-        self.size = blocks.tip.events if size is None else size
-        self.corrected = corrected
+        self.size, self.corrected = blocks.tip.events if size is None else size, corrected
         # The stream's tip as of its last pruned event, which is all zeros if none was.
         self.pruned = blocks.pruned
         self._last = blocks.last
         if self.size < blocks.tip.events:
             is_empty = self.size == self.pruned.events
             self._last = blocks.first - 1 if is_empty else blocks.number_with_event(max(self.size, 1))
-
-    def as_known_at(self, microseconds: float) -> Self:
-        """Only what had been committed by that moment."""
-        size = min(self.size, self.blocks.events_committed_by(microseconds))
-        return type(self)(self.blocks, size, self.corrected, self.settings)
-
-    def uncorrected(self) -> Self:
-        """With each round's first outcome in place of its corrections."""
-        return type(self)(self.blocks, self.size, False, self.settings)
-
-    def scored_by(self, settings: Settings) -> Self:
-        """With sums under the loss of other settings, which have the same layout."""
-        return type(self)(self.blocks, self.size, self.corrected, settings)
 
     @property
     def _is_empty(self) -> bool:

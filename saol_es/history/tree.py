@@ -13,16 +13,16 @@ import numpy as np
 from attrs import frozen
 
 from saol_es.history.span import Span
-from saol_es.model.events import DECIDED, KIND, OUTCOME, TIME, Events
-from saol_es.model.scores import COUNTS, PER_EXPERT, TOTALS, Arrivals, Sums, scoring_of
+from saol_es.model.events import DECIDED, KIND, TIME, Events, Floats
+from saol_es.model.scores import COUNT_FIELDS, EXPERT_FIELDS, TOTAL_FIELDS, Arrivals, as_stored, scoring_of
 from saol_es.model.settings import Settings
+from saol_es.model.sum_tables import SumTable, Tables, joining
 
 FAN_OUT = 16
 # Enough for the 2^28 blocks that a stream can hold.
 _LEVELS = 8
 _LEVEL_SHIFT = 32
 _SINCE_RELEASE_2 = 1 << 39
-_EXTENT = 4
 
 
 class Place(NamedTuple):
@@ -79,43 +79,53 @@ class Node:
     extent: Span
     # The extent of just the rounds that it opens, which is far narrower where outcomes come late.
     opened: Span
-    sums: Sums
     # The loss that the sums are under. Where it is empty, only their counts can be relied on.
-    scoring: str = ""
+    scoring: str
+    # The sums, as `as_stored` gives them.
+    names: tuple[str, ...]
+    numbers: Floats
 
     @classmethod
     def of(cls, settings: Settings, events: Events, arrivals: Arrivals | None) -> Self:
-        from saol_es.history.error_sums import summed_losses  # Only this needs numba.
+        from saol_es.history.block_sums import sum_block  # Loads numba, which only a writer is sure to have.
 
-        records = np.asfortranarray(events.records[:, :OUTCOME])
-        losses = summed_losses(settings, events.records, events.columns)
+        records = np.asfortranarray(events.records[:, : TIME + 1])
         extent, opens = Span.around(records), records[:, KIND] <= DECIDED
-        opened = extent if opens.all() else Span.around(records[opens, : TIME + 1])
-        return cls(extent, opened, Sums.of(settings, records, losses, arrivals), scoring_of(settings))
+        opened = extent if opens.all() else Span.around(records[opens])
+        return cls(extent, opened, scoring_of(settings), *sum_block(settings, events, arrivals))
 
     @classmethod
     def joining(cls, children: Sequence[Self]) -> Self:
         extent = reduce(operator.or_, (child.extent for child in children))
         opened = reduce(operator.or_, (child.opened for child in children))
-        scorings = {child.scoring for child in children}
-        sums = Sums.joining(child.sums for child in children)
-        return cls(extent, opened, sums, scorings.pop() if len(scorings) == 1 else "")
+        scorings, tables = (
+            {child.scoring for child in children},
+            joining(child.tables() for child in children),
+        )
+        return cls(extent, opened, scorings.pop() if len(scorings) == 1 else "", *as_stored(tables))
+
+    def tables(self) -> Tables:
+        return {
+            "totals": SumTable.of_rows([""], TOTAL_FIELDS, self.numbers[: len(TOTAL_FIELDS)]),
+            "experts": SumTable.of_rows(self.names, EXPERT_FIELDS, self.numbers[len(TOTAL_FIELDS) :]),
+        }
+
+    def has_any(self, field: str) -> bool:
+        return bool(self.numbers[COUNT_FIELDS.index(field)])
 
     def to_bytes(self) -> bytes:
         spans = [(span.first, span.last, span.earliest, span.latest) for span in (self.extent, self.opened)]
-        return bytes(msgpack.packb([*spans, self.scoring, self.sums.names, self.sums.numbers().tobytes()]))
+        return bytes(msgpack.packb([*spans, self.scoring, self.names, self.numbers.tobytes()]))
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:
-        extent, opened, scoring, names, packed_numbers = msgpack.unpackb(packed, use_list=False)
-        numbers = np.frombuffer(packed_numbers, "<f8")
-        sums = Sums(numbers[:TOTALS].reshape(TOTALS), numbers[TOTALS:].reshape(PER_EXPERT, len(names)), names)
-        return cls(Span(*extent), Span(*opened), sums, scoring)
+        extent, opened, scoring, names, sums = msgpack.unpackb(packed, use_list=False)
+        numbers = np.frombuffer(sums, "<f8", len(TOTAL_FIELDS) + len(EXPERT_FIELDS) * len(names))
+        return cls(Span(*extent), Span(*opened), scoring, names, numbers)
 
     @classmethod
     def from_first_release(cls, packed: bytes) -> Self:
-        """Release 1.0 summed less, and named no experts, so only its extents and counts are used."""
-        numbers, sums = np.frombuffer(packed, "<f8", _EXTENT + COUNTS), Sums.zero()
-        sums.totals[:COUNTS] = numbers[_EXTENT:]
-        extent = Span(*numbers[:_EXTENT].tolist())
-        return cls(extent, extent, sums)
+        """Release 1.0 summed less, and named no experts, so only its extent and its counts are used."""
+        ends, counts = np.split(np.frombuffer(packed, "<f8", 4 + len(COUNT_FIELDS)), [4])
+        extent = Span(*ends.tolist())
+        return cls(extent, extent, "", (), np.pad(counts, (0, len(TOTAL_FIELDS) - len(counts))))

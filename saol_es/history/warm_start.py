@@ -64,7 +64,7 @@ def warm_state(history: StreamHistory, era: Era, through: int) -> State:
         if corrections:
             records = _corrected(settings.layout, records, events.columns, corrections)
         if settings.problem_type.has_propensities:
-            _make_foreign(settings.layout, records)
+            make_foreign(settings.layout, records)
         decide_again(state, columns, Events(records, events.columns, events.labels), zone)
         columns = events.columns
     return state
@@ -94,7 +94,7 @@ def _corrected(
     return records
 
 
-def _make_foreign(layout: Layout, records: Floats) -> None:
+def make_foreign(layout: Layout, records: Floats) -> None:
     """Only the played arms' losses are known, so the new rule learns from them as from another system's."""
     rows = np.flatnonzero(np.isnan(records[:, FOREIGN]) & ~np.isnan(records[:, DECISION]))
     records[rows, FOREIGN] = records[rows, DECISION]

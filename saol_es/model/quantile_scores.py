@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.model.events import Bools, Floats
+from saol_es.model.sum_tables import Measures, ratio, zero_unless
 
 # Levels are written in decimals, so 0.1 and 0.9 need not add up to exactly 1.
 _SAME_LEVEL = 1e-9
@@ -24,24 +25,6 @@ class CentralInterval:
     @property
     def name(self) -> str:
         return f"{100 * self.nominal:g}%"
-
-
-@frozen(eq=False)
-class QuantileScores:
-    """Scores with a last axis of rounds, in the user's units. NaN marks one that is not known.
-
-    `loss` is the mean pinball loss over the levels issued. Twice that is the weighted interval score of
-    Bracher, Ray, Gneiting and Reich (2021), where the levels are a median and central intervals.
-    """
-
-    loss: Floats
-    # A row for each level: its pinball loss, and 1 where the outcome was below it, or 0. An outcome
-    # equal to the quantile counts as the level itself, so a dry day is no miss for a quantile of 0.
-    pinball: Floats
-    below: Floats
-    # A row for each of `central_intervals`: 1 where it held the outcome, ends included, or 0; its width.
-    covered: Floats
-    width: Floats
 
 
 def level_name(level: float) -> str:
@@ -82,19 +65,29 @@ def uncrossed(quantiles: Floats) -> Floats:
     return quantiles
 
 
-def coverage(low: Floats, high: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+def coverage(low: Floats, high: Floats, outcomes: Floats) -> dict[str, Floats]:
     """1 where an interval held the outcome, ends included, or else 0; and its width."""
     unknown = 0 * (low + high + outcomes)
-    return unknown + ((low <= outcomes) & (outcomes <= high)), unknown + high - low
+    return {"covered": unknown + ((low <= outcomes) & (outcomes <= high)), "width": unknown + high - low}
 
 
-def score_quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> QuantileScores:
-    """Score quantiles that have a row for each round."""
+def score_quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> dict[str, Measures]:
+    """Score quantiles that have a row for each round: overall, by level, and by central interval.
+
+    "wis" is twice the mean pinball loss over the levels issued. That is the weighted interval score of Bracher,
+    Ray, Gneiting and Reich (2021), where the levels are a median and central intervals. An outcome equal to a
+    quantile is "below" it as often as its level says, so a dry day is no miss for a quantile of 0.
+    """
     losses, intervals = pinball(levels, quantiles, outcomes), central_intervals(levels)
     below = np.where(outcomes == quantiles.T, np.asarray(levels)[:, None], outcomes < quantiles.T)
     lows, highs = quantiles.T[[one.low for one in intervals]], quantiles.T[[one.high for one in intervals]]
-    mean = _mean_over_levels(losses, ~np.isnan(losses))
-    return QuantileScores(mean, losses.T, below + 0 * losses.T, *coverage(lows, highs, outcomes))
+    return {
+        "quantiles": Measures([""], {"wis": 2 * _mean_over_levels(losses, ~np.isnan(losses))}),
+        "levels": Measures(
+            levels, {"pinball": losses.T, "below": below + 0 * losses.T, "quantile": quantiles.T}
+        ),
+        "intervals": Measures(intervals, coverage(lows, highs, outcomes) | {"low": lows, "high": highs}),
+    }
 
 
 def shared_pinball(
@@ -111,9 +104,5 @@ def shared_pinball(
 
 def _mean_over_levels(losses: Floats, counted: Bools) -> Floats:
     # Over so short an axis, einsum adds several times as fast as `sum` does.
-    counts, sums = (
-        np.einsum("...l->...", 1.0 * counted),
-        np.einsum("...l->...", np.where(counted, losses, 0.0)),
-    )
-    means: Floats = sums / np.where(counts, counts, ABSENT)
-    return means
+    sums, counts = np.einsum("...l->...", zero_unless(counted, losses)), np.einsum("...l->...", 1.0 * counted)
+    return np.asarray(ratio(sums, counts))

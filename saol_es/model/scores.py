@@ -1,10 +1,12 @@
-"""The losses of recorded rounds: one round at a time, and summed in the form that the tree of sums stores."""
+"""The one scorer: the losses of recorded events, one at a time, and summed by group and forecaster.
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+The tree of sums stores what it gives for each block. It is plain numpy, so that an audit loads no compiler.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from saol_es.model.events import (
     ABSENT,
@@ -15,46 +17,48 @@ from saol_es.model.events import (
     KIND,
     KNOWN,
     OBSERVED,
-    OUTCOME,
     ROUND,
     TIME,
     WHOLE_ROUND,
     Bools,
+    Events,
     Floats,
 )
 from saol_es.model.problems import Scores
+from saol_es.model.problems.base import error_terms
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import Measures, SumTable
+from saol_es.model.sum_tables import Measures, Tables, summed
 from saol_es.model.times import DAY
 from saol_es.model.wild import wild_outcomes
 
-# Entries of Sums.totals. Five count rounds and three count events, whatever the loss.
-(OPENED, SETTLED, SCORED, BACKTESTED, FOREIGN_ROUNDS, UNTIMED, LATE_OUTCOMES, CORRECTIONS) = range(8)
-COUNTS = 8
-(LOSS, OWN_LOSS, EXPECTED_LOSS, AVERAGE_LOSS) = range(8, 12)
-# Where decisions are numbers: the issued one less the outcome, and the same of the plain average.
-(SQUARED_ERROR, ABSOLUTE_ERROR, ERROR) = range(12, 15)
-(AVERAGE_SQUARED_ERROR, AVERAGE_ABSOLUTE_ERROR, AVERAGE_ERROR) = range(15, 18)
-# Outcomes far from every forecast; and live decisions that were committed over a day after their own time.
-WILD, COMMITTED_LATE = 18, 19
-# The rounds that were decided while each of the LATE_OUTCOMES was awaited. Then the outcomes that say when
-# they became known, and how many microseconds after their own time that was.
-LAG_ROUNDS, KNOWN_OUTCOMES, KNOWN_LAG = range(20, 23)
-TOTALS = 23
-_TIMES_THE_FORECAST = 10
-# The fields of `loss_measures` behind the totals from LOSS to AVERAGE_ERROR.
-_ISSUED_FIELDS = (
+# The fields of the table "totals", in the order in which they are stored. The counts hold under any loss.
+COUNT_FIELDS = (
+    *("opened", "settled", "scored", "backtested", "foreign"),
+    *("untimed", "late_outcomes", "corrections"),
+)
+TOTAL_FIELDS = (
+    *COUNT_FIELDS,
     *("loss", "own_loss", "expected_loss", "average_loss", "squared_error", "absolute_error", "error"),
     *("average_squared_error", "average_absolute_error", "average_error"),
+    # Outcomes far from every forecast, and live decisions that were committed over a day after their time.
+    *("wild", "committed_late"),
+    # The rounds that were decided while each late outcome was awaited. Then the outcomes that say when they
+    # became known, and how many microseconds after their own time that was.
+    *("lag_rounds", "known_outcomes", "known_lag"),
 )
-# The rows of Sums.experts, each over the scored rounds in which that expert was present.
+# Those of the table "experts", each over the scored rounds in which that expert was present.
 EXPERT_FIELDS = (
     *("rounds", "loss", "our_loss", "our_expected_loss", "average_loss"),
     *("squared_error", "absolute_error", "error"),
 )
-PER_EXPERT = len(EXPERT_FIELDS)
-SHARED_ROUNDS, THEIR_LOSS, OUR_LOSS, OUR_EXPECTED_LOSS, SHARED_AVERAGE_LOSS = range(5)
-THEIR_SQUARED_ERROR, THEIR_ABSOLUTE_ERROR, THEIR_ERROR = range(5, 8)
+_TIMES_THE_FORECAST = 10
+
+
+class Arrivals(NamedTuple):
+    """For each event, when it was committed, and how many rounds had been opened by then."""
+
+    committed: Floats
+    rounds: Floats
 
 
 def score(settings: Settings, records: Floats) -> Scores:
@@ -62,16 +66,26 @@ def score(settings: Settings, records: Floats) -> Scores:
     return settings.problem_type.score(settings, np.asfortranarray(records))
 
 
+def scoring_of(settings: Settings) -> str:
+    """A name that two settings share exactly where they give every round the same loss."""
+    return f"{settings.loss} {settings.loss_revision} {settings.quantile}"
+
+
+@np.errstate(all="ignore")  # An earlier era's outcomes need not suit this loss.
 def loss_measures(settings: Settings, records: Floats, columns: Sequence[str]) -> tuple[Measures, Measures]:
     """Of the issued decisions and of each expert, in the records that bring a round's outcome."""
-    problem, records = settings.problem_type, np.asfortranarray(records)
-    with np.errstate(all="ignore"):  # An earlier era's outcomes need not suit this loss.
-        losses, (our_errors, their_errors) = score(settings, records), problem.errors(settings, records)
-    settles = (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED)
-    fields = {"loss": np.where(settles, losses.issued, ABSENT), "own_loss": losses.own}
-    fields |= {"expected_loss": losses.expected, "average_loss": losses.average}
-    ours = Measures([""], fields | our_errors)
-    return ours, beside(ours, columns[: len(losses.experts)], losses.experts, **their_errors)
+    scores, settles = (
+        score(settings, records),
+        (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED),
+    )
+    fields = {
+        "loss": np.where(settles, scores.issued, ABSENT),
+        "own_loss": scores.own,
+        "expected_loss": scores.expected,
+        "average_loss": scores.average,
+    }
+    ours = Measures([""], fields | scores.errors)
+    return ours, beside(ours, columns[: len(scores.experts)], scores.experts, **scores.expert_errors)
 
 
 def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats) -> Measures:
@@ -86,102 +100,61 @@ def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats)
     return Measures(names, fields | more)
 
 
-def scoring_of(settings: Settings) -> str:
-    """A name that two settings share exactly where they give every round the same loss."""
-    return f"{settings.loss} {settings.loss_revision} {settings.quantile}"
+def sum_events(
+    settings: Settings, events: Events, arrivals: Arrivals | None = None, groups: Floats | None = None
+) -> Tables:
+    """The "totals" and "experts" of events as they were first settled: a correction is only counted."""
+    records = np.asfortranarray(events.records)
+    ours, theirs = loss_measures(settings, records, events.columns)
+    losses = [ours.values[field] for field in ("loss", "own_loss", "expected_loss", "average_loss")]
+    errors = [ours.values.get(field, np.full(len(records), ABSENT)) for field in ("error", "average_error")]
+    with np.errstate(all="ignore"):
+        counts, amounts = total_terms(records.T, *arrivals or (ABSENT, ABSENT), *losses, *errors)
+        totals = dict(zip(TOTAL_FIELDS, counts + amounts, strict=True))
+        totals["wild"] = are_wild(settings, records, *(error + 0 * losses[0] for error in errors))
+    return summed({"totals": Measures([""], totals), "experts": theirs}, groups)
 
 
-class Arrivals(NamedTuple):
-    """For each event, when it was committed, and how many rounds had been opened by then."""
+def total_terms(
+    record: Any,
+    committed: Any,
+    opened: Any,
+    loss: Any,
+    own_loss: Any,
+    expected_loss: Any,
+    average_loss: Any,
+    error: Any,
+    average_error: Any,
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """What an event adds to COUNT_FIELDS, and to the other totals but "wild". NaN counts as 0.
 
-    committed: Floats
-    rounds: Floats
-
-
-@frozen(eq=False)
-class Sums:
-    """What an audit needs of a set of events. Sets are joined by adding, and never split by subtracting."""
-
-    totals: Floats
-    # A column for each of the names.
-    experts: Floats
-    names: tuple[str, ...] = ()
-
-    @classmethod
-    def zero(cls) -> Self:
-        return cls(np.zeros(TOTALS), np.zeros((PER_EXPERT, 0)))
-
-    @classmethod
-    def of(
-        cls, settings: Settings, records: Floats, losses: "SummedLosses", arrivals: Arrivals | None = None
-    ) -> "Sums":
-        """Sum events as they were first settled: a correction is counted, but not scored.
-
-        Experts that were present in no scored round are left out.
-        """
-        records, (sums, scored, errors, average) = np.asfortranarray(records[:, :OUTCOME]), losses
-        totals, kinds = sums.totals, records[:, KIND]
-        is_whole, is_late = kinds == WHOLE_ROUND, kinds == OBSERVED
-        settles, foreign = is_whole | is_late, ~np.isnan(records[:, FOREIGN])
-        counted = (
-            *(kinds <= DECIDED, settles, scored, scored & is_whole & ~foreign, scored & foreign),
-            *(np.isnan(records[:, TIME]), is_late, kinds == CORRECTED),
-        )
-        totals[:COUNTS] = [*map(np.count_nonzero, counted)]
-        lags = records[:, KNOWN] - records[:, TIME]
-        is_known = settles & ~np.isnan(lags)
-        totals[KNOWN_OUTCOMES], totals[KNOWN_LAG] = np.count_nonzero(is_known), lags[is_known].sum()
-        if arrivals:
-            totals[LAG_ROUNDS] = (arrivals.rounds - records[:, ROUND]).sum(where=is_late)
-            is_overdue = arrivals.committed > records[:, TIME] + DAY
-            totals[COMMITTED_LATE] = np.count_nonzero(is_overdue & (kinds == DECIDED) & ~foreign)
-        if errors is not None and average is not None:
-            is_wild = wild_outcomes(errors[scored], average[scored])
-            if settings.series:  # A large series' usual errors can be far beyond those of its neighbours.
-                is_wild &= (np.abs(errors) > _TIMES_THE_FORECAST * np.abs(records[:, DECISION]))[scored]
-            totals[WILD] = np.count_nonzero(is_wild)
-        return sums
-
-    @classmethod
-    def of_tables(cls, ours: SumTable, theirs: SumTable) -> Self:
-        """One group's sums of `loss_measures`. Of the counts, only that of the scored rounds is filled in."""
-        totals, unmeasured = np.zeros(TOTALS), np.zeros(len(theirs))
-        totals[SCORED] = ours.total("rounds")
-        totals[LOSS : AVERAGE_ERROR + 1] = [*map(ours.total, _ISSUED_FIELDS)]
-        experts = np.array([theirs.columns.get(field, unmeasured) for field in EXPERT_FIELDS])
-        return cls(totals, experts, tuple(theirs.row_names))
-
-    @classmethod
-    def joining(cls, parts: Iterable[Self], names: tuple[str, ...] = ()) -> Self:
-        """Add up the parts in order. The experts are those named, and then any others as they appear."""
-        totals, experts = np.zeros(TOTALS), np.zeros((PER_EXPERT, len(names)))
-        places = {name: place for place, name in enumerate(names)}
-        last_names, where = names, np.arange(len(names))
-        for part in parts:
-            if part.names != last_names:
-                last_names = part.names
-                where = np.array([places.setdefault(name, len(places)) for name in last_names], np.int64)
-                if len(places) > experts.shape[1]:
-                    experts = np.hstack([experts, np.zeros((PER_EXPERT, len(places)))])
-            totals += part.totals
-            experts[:, where] += part.experts
-        return cls(totals, experts[:, : len(places)], tuple(places))
-
-    def numbers(self) -> Floats:
-        return np.concatenate([self.totals, self.experts.ravel()])
+    It uses only operators, so it takes one record and its numbers in a kernel, and a row for each elsewhere.
+    """
+    kind, time, lag = record[KIND], record[TIME], record[KNOWN] - record[TIME]
+    is_whole, is_late, is_own = kind == WHOLE_ROUND, kind == OBSERVED, np.isnan(record[FOREIGN])
+    settles = is_whole | is_late
+    is_scored, is_known = settles & (loss == loss), settles & (lag == lag)
+    scored, is_overdue = 1.0 * is_scored, (kind == DECIDED) & is_own & (committed > time + DAY)
+    origins = is_scored & is_whole & is_own, is_scored & ~is_own
+    counts = kind <= DECIDED, settles, is_scored, *origins, np.isnan(time), is_late, kind == CORRECTED
+    return counts, (
+        *(scored * loss, scored * own_loss, scored * expected_loss, scored * average_loss),
+        *error_terms(scored * error),
+        *error_terms(scored * average_error),
+        *(0.0, 1.0 * is_overdue, is_late * (opened - record[ROUND]), 1.0 * is_known, is_known * lag),
+    )
 
 
-class SummedLosses(NamedTuple):
-    """Sums without their counts, the rounds that were scored, and any errors of ours and of the average."""
+def are_wild(settings: Settings, records: Floats, errors: Floats, average_errors: Floats) -> Bools:
+    """Given the errors of one block's rounds, which are NaN in any that is not scored."""
+    is_wild = wild_outcomes(errors, average_errors)
+    if settings.series:  # A large series' usual errors can be far beyond those of its neighbours.
+        is_wild &= np.abs(errors) > _TIMES_THE_FORECAST * np.abs(records[:, DECISION])
+    return is_wild
 
-    sums: Sums
-    scored: Bools
-    errors: Floats | None
-    average_errors: Floats | None
 
-
-def summed_losses(settings: Settings, records: Floats, columns: tuple[str, ...]) -> SummedLosses:
-    ours, theirs = loss_measures(settings, records, columns)
-    sums, errors = Sums.of_tables(SumTable.of(ours), SumTable.of(theirs)), ours.values.get("error")
-    is_scored = ~np.isnan(ours.values["loss"])
-    return SummedLosses(sums, is_scored, errors, ours.values.get("average_error", errors))
+def as_stored(tables: Tables) -> tuple[tuple[str, ...], Floats]:
+    """The experts that were scored, and one group's TOTAL_FIELDS followed by their EXPERT_FIELDS."""
+    totals, experts = tables["totals"], tables["experts"]
+    sums = [totals[field] for field in TOTAL_FIELDS] + [experts[field] for field in EXPERT_FIELDS]
+    return tuple(experts.row_names), np.concatenate(sums)

@@ -18,7 +18,6 @@ from saol_es import ConflictError, InputError, StoreError
 from saol_es.history import Span, reading
 from saol_es.history.cursor import Cursor
 from saol_es.model.events import DECISION, OUTCOME
-from saol_es.model.scores import LOSS, SHARED_ROUNDS
 from saol_es.model.times import to_datetime
 from saol_es.storage.sealed import pack_cache
 from saol_es.storage.sqlite import SQLiteStore
@@ -110,7 +109,7 @@ def test_sums_are_under_the_newest_loss_and_repair_stores_them_so(log):
     with reading(log) as history:
         stream = history.stream("a")
         records = np.concatenate([rounds.records for rounds in stream.rounds()])
-        assert stream.sums().totals[LOSS] == pytest.approx(
+        assert stream.sums()["totals"].total("loss") == pytest.approx(
             np.nansum(abs(records[:, DECISION] - records[:, OUTCOME]))
         )
         assert stream.era_starts() == {0: 1, 1: 9001}
@@ -125,10 +124,7 @@ def test_a_log_of_format_1_stays_so_until_it_changes_and_its_old_sums_raise_no_w
         nodes = [history.stream().blocks.rebuilt(place) for place in history.stream().blocks.roots(2)]
     sql(log, "DELETE FROM sums")
     with saol_es.open(log) as ledger, ledger.exclusive() as store:
-        old = [
-            np.r_[astuple(node.extent)[:4], node.sums.totals[:12], node.sums.experts[:4].ravel()]
-            for node in nodes
-        ]
+        old = [np.r_[astuple(node.extent)[:4], node.numbers[:12], node.numbers[23:35]] for node in nodes]
         store.commit(
             Change(puts=[pack_cache(Table.SUMS, "", at, row.tobytes()) for at, row in enumerate(old)])
         )
@@ -173,8 +169,8 @@ def test_experts_that_left_cost_nothing_and_are_still_found_by_name(tmp_path):
         ledger.correct("early", 1.25)
         stream = ledger.history().stream()
         assert max(len(header.columns) for header in stream.headers()) < 50 < len(stream.all_columns)
-        sums = stream.sums()
-        shared = dict(zip(sums.names, sums.experts[SHARED_ROUNDS], strict=True))
+        sums = stream.sums()["experts"]
+        shared = dict(zip(sums.row_names, sums["rounds"], strict=True))
         assert [shared[name] for name in ("gone", "m000", "m050")] == [1, 21, 120]
         for rounds in stream.rounds(Span(1500, 1900)):
             weights, present = Cursor(stream).weights(rounds), ~np.isnan(rounds.records[:, OUTCOME + 1 :])

@@ -126,7 +126,11 @@ def test_periods_share_out_the_rounds_and_each_is_an_audit_of_its_dates(ledger, 
     periods = audit(ledger, by=by, timezone="America/New_York").periods
     alone = audit(ledger, first, last, timezone="America/New_York")
     row = next(row for row in periods if row["period"] == name)
-    assert (row["rounds"], row["regret"], sum(periods["rounds"])) == (alone.rounds, alone.regret, 2000)
+    assert (row["rounds"], row["regret"], sum(periods["rounds"])) == (
+        alone.rounds,
+        approx(alone.regret),
+        2000,
+    )
 
 
 def test_dates_select_by_each_rounds_own_time_when_rounds_arrive_out_of_order(ledger):

@@ -46,7 +46,7 @@ def test_accuracy_comes_first_and_another_loss_rescores_the_same_decisions(ledge
 
 @pytest.mark.parametrize(
     ("loss", "cause"),
-    [("percentage", "round 2: .*divides"), ("log", "round 1: 3 is not a prob"), ("hinge", "not a loss")],
+    [("percentage", "round 2: .*divides"), ("log", "round 1: .* 3 is not a prob"), ("hinge", "not a loss")],
 )
 def test_a_loss_that_cannot_score_the_rounds_is_refused(ledger, loss, cause):
     ledger.ingest([{"y": 3, "a": 1}, {"y": 0, "a": 1}])

@@ -168,7 +168,7 @@ def test_a_wrong_snapshot_or_sum_with_a_good_checksum_fails(log):
         stream = history.stream()
         [wrong_state] = pack_snapshot("", 5000, stream.head_after(5000), Cursor(stream).seek(4999).to_bytes())
         node = stream.blocks.rebuilt(Place(0, 0))
-        node.sums.experts[-1] *= 1.001
+        node.numbers[-1] *= 1.001
         wrong_sum = pack_cache(Table.SUMS, "", Place(0, 0).position, node.to_bytes())
     for (table, _, _, *row), message in (
         (wrong_state, "snapshot after event 5000"),

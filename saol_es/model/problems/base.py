@@ -1,15 +1,16 @@
 """What the rest of the product may ask about a problem."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import Factory, field, frozen
 
-from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
+from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings
 from saol_es.model.options import Option, Phrase
+from saol_es.model.sum_tables import ratio, zero_unless
 
 Names = tuple[str, ...]
 
@@ -24,10 +25,12 @@ class Scores:
     own: Floats
     # The mean over the draw in `experts`, and the issued loss elsewhere.
     expected: Floats
-    # Of the plain average of the experts.
-    average: Floats
-    # A row for each expert in a problem that has experts, and no rows elsewhere.
-    experts: Floats
+    # Of the plain average of the experts; and a row for each of them, in a problem that has any.
+    average: Floats = Factory(lambda self: np.full(len(self.own), ABSENT), takes_self=True)
+    experts: Floats = Factory(lambda self: np.empty((0, len(self.own))), takes_self=True)
+    # Where decisions are numbers: the `error_fields` of the issued ones and the average, and of each expert.
+    errors: dict[str, Floats] = field(factory=dict)
+    expert_errors: dict[str, Floats] = field(factory=dict)
 
 
 class BadValue(NamedTuple):
@@ -96,10 +99,6 @@ class ProblemType:
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         raise NotImplementedError
 
-    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        """Where decisions are numbers: what is summed of the issued ones' errors, and of each expert's."""
-        return {}, {}
-
     def takes_any_number(self, settings: LossSettings) -> bool:
         """Whether every number within the limit will do, as a context and as an outcome."""
         return False
@@ -125,21 +124,32 @@ def issued_decisions(records: Floats) -> Floats:
     return np.where(np.isnan(records[:, FOREIGN]), records[:, DECISION], records[:, FOREIGN])
 
 
+def at_places(values: Floats, places: Floats) -> Floats:
+    """One value of each row, or ABSENT where the place is."""
+    rows, picked = np.flatnonzero(~np.isnan(places)), np.full(len(places), ABSENT)
+    picked[rows] = values[rows, places[rows].astype(np.int64)]
+    return picked
+
+
+def error_terms(error: Any) -> tuple[Any, Any, Any]:
+    """What RMSE, MAE and bias are made from, given a forecast less its outcome, or an array of those."""
+    return error * error, abs(error), error
+
+
 def error_fields(errors: Floats, prefix: str = "") -> dict[str, Floats]:
-    """What RMSE, MAE and bias are made from, given forecasts less outcomes."""
-    fields = {"squared_error": errors * errors, "absolute_error": np.abs(errors), "error": errors}
-    return {prefix + name: values for name, values in fields.items()}
+    names = (f"{prefix}squared_error", f"{prefix}absolute_error", f"{prefix}error")
+    return dict(zip(names, error_terms(errors), strict=True))
 
 
 def mean_of_present(values: Floats) -> Floats:
     """The mean down each column of a matrix, leaving out what is absent."""
-    totals: Floats = values.sum(axis=0)
-    counts = np.full(totals.shape, len(values))
-    if np.isnan(totals).any():
-        totals, counts = np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    with np.errstate(invalid="ignore"):
-        totals /= counts
-    return totals
+    totals = values.sum(axis=0)
+    if not np.isnan(totals).any():
+        return np.asarray(totals / (len(values) or ABSENT))
+    is_present = ~np.isnan(values)
+    return np.asarray(
+        ratio(zero_unless(is_present, values).sum(axis=0), is_present.sum(axis=0, dtype=np.int16))
+    )
 
 
 def where(

@@ -14,11 +14,13 @@ from saol_es.model.problems.base import (
     BadValue,
     ProblemType,
     Scores,
+    at_places,
     issued_decisions,
     mean_of_present,
     outside_bounds,
     where,
 )
+from saol_es.model.sum_tables import ratio
 
 _NO_PROPENSITY = (
     "a logged decision needs its probability, in (0, 1], and this is {}. Name its column with ",
@@ -47,10 +49,9 @@ class _Choice(ProblemType):
             chances = records[:, PROPENSITY, None]
             is_usable = (chances >= 1 / MAX_MAGNITUDE) & (chances <= 1)
             yield from where(is_foreign[:, None] & ~is_usable, chances, (PROPENSITY,), *_NO_PROPENSITY)
-        rows = np.flatnonzero(is_foreign)
-        context = PAIRED.context(records)[rows]
-        is_absent = np.isnan(context[np.arange(len(rows)), records[rows, FOREIGN].astype(np.int64)])
-        for row in rows[is_absent & ~np.isnan(context).all(axis=1)].tolist():
+        context = PAIRED.context(records)
+        rows = np.flatnonzero(is_foreign & np.isnan(at_places(context, records[:, FOREIGN])))
+        for row in rows[~np.isnan(context[rows]).all(axis=1)].tolist():
             yield BadValue(row, ("the decision is not one of the choices present in that round.",), FOREIGN)
 
 
@@ -63,17 +64,19 @@ class Experts(_Choice):
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         shares, losses = PAIRED.context(records).T, _losses_of_present(records)
-        issued, own = _picked(losses, issued_decisions(records)), _picked(losses, records[:, DECISION])
+        issued, own = (
+            at_places(losses.T, issued_decisions(records)),
+            at_places(losses.T, records[:, DECISION]),
+        )
         known_share = np.where(np.isnan(losses), 0.0, shares).sum(axis=0)
-        with np.errstate(invalid="ignore"):
-            expected = np.nansum(shares * losses, axis=0) / known_share
+        expected = ratio(np.nansum(shares * losses, axis=0), known_share)
         is_own = np.isnan(records[:, FOREIGN]) & ~np.isnan(issued)
         return Scores(issued, own, np.where(is_own, expected, issued), mean_of_present(losses), losses)
 
 
 class Bandit(_Choice):
     learners = ("default", "exp3s")
-    figures = ("standard_error", "shadow_standard_error")
+    figures = ("standard_error",)
     rival_figures = ("standard_error",)
     has_propensities = True
 
@@ -83,7 +86,7 @@ class Bandit(_Choice):
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         issued = played_losses(records)
         own = np.where(issued_decisions(records) == records[:, DECISION], issued, ABSENT)
-        return Scores(issued, own, issued, np.full(len(records), ABSENT), np.empty((0, len(records))))
+        return Scores(issued, own, issued)
 
     def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         """A feature is no loss, so it has no bounds, and a category's code is no number at all."""
@@ -112,21 +115,14 @@ class Convex(ProblemType):
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         own = point_loss(settings)(PAIRED.context(records), PAIRED.feedback(records))
-        return Scores(own, own, own, np.full(len(records), ABSENT), np.empty((0, len(records))))
+        return Scores(own, own, own)
 
 
 def played_losses(records: Floats) -> Floats:
     """A bandit's reward is the round's outcome, or else the played arm's own loss."""
-    of_arm = _picked(_losses_of_present(records), issued_decisions(records))
+    of_arm = at_places(_losses_of_present(records).T, issued_decisions(records))
     return np.where(np.isnan(records[:, OUTCOME]), of_arm, records[:, OUTCOME])
 
 
 def _losses_of_present(records: Floats) -> Floats:
     return np.where(np.isnan(PAIRED.context(records).T), ABSENT, PAIRED.feedback(records).T)
-
-
-def _picked(losses: Floats, choices: Floats) -> Floats:
-    rounds = np.flatnonzero(~np.isnan(choices))
-    picked = np.full(len(choices), ABSENT)
-    picked[rounds] = losses[choices[rounds].astype(np.int64), rounds]
-    return picked

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from attrs import evolve
 
-from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
+from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, scalar_loss
 from saol_es.model.problems.base import (
@@ -20,19 +21,15 @@ from saol_es.model.problems.base import (
 
 _IMPROBABLE = "{} is not a probability, which the log loss needs."
 _NO_DIVISOR = "the percentage loss divides by the outcome, which is {}. Use another loss for such data."
+# The losses that are among the errors, and so need no second pass over every expert's forecasts.
+_AS_ERROR = {"square": "squared_error", "absolute": "absolute_error"}
 
 
-def _without_experts(settings: LossSettings, decisions: Floats, records: Floats) -> Scores:
-    issued, own = scalar_loss(settings)(decisions, records[:, OUTCOME])
-    return Scores(issued, own, issued, np.full(len(records), ABSENT), np.empty((0, len(records))))
-
-
-def _issued_and_own(records: Floats) -> Floats:
-    return np.stack([issued_decisions(records), records[:, DECISION]])
-
-
-def _issued_errors(records: Floats) -> dict[str, Floats]:
-    return {"outcome": records[:, OUTCOME]} | error_fields(issued_decisions(records) - records[:, OUTCOME])
+def _of_numbers(settings: LossSettings, records: Floats) -> Scores:
+    loss, outcomes = scalar_loss(settings), records[:, OUTCOME]
+    decisions = issued_decisions(records)
+    issued, own = loss(decisions, outcomes), loss(records[:, DECISION], outcomes)
+    return Scores(issued, own, issued, errors={"outcome": outcomes} | error_fields(decisions - outcomes))
 
 
 class Forecast(ProblemType):
@@ -49,20 +46,17 @@ class Forecast(ProblemType):
         }
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
-        loss, forecasts, outcomes = (
-            scalar_loss(settings),
-            settings.layout.context(records).T,
-            records[:, OUTCOME],
-        )
-        issued, own = loss(_issued_and_own(records), outcomes)
-        return Scores(
-            issued, own, issued, loss(mean_of_present(forecasts), outcomes), loss(forecasts, outcomes)
-        )
-
-    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        theirs = settings.layout.context(records).T - records[:, OUTCOME]
-        return _issued_errors(records) | error_fields(mean_of_present(theirs), "average_"), error_fields(
-            theirs
+        forecasts, outcomes = settings.layout.context(records).T, records[:, OUTCOME]
+        loss, ours = scalar_loss(settings), _of_numbers(settings, records)
+        theirs = error_fields(forecasts - outcomes)
+        return evolve(
+            ours,
+            average=loss(mean_of_present(forecasts), outcomes),
+            experts=theirs[_AS_ERROR[settings.loss]]
+            if settings.loss in _AS_ERROR
+            else loss(forecasts, outcomes),
+            errors=ours.errors | error_fields(mean_of_present(theirs["error"]), "average_"),
+            expert_errors=theirs,
         )
 
     def takes_any_number(self, settings: LossSettings) -> bool:
@@ -95,10 +89,7 @@ class Regression(ProblemType):
     is_numeric = has_features = True
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
-        return _without_experts(settings, _issued_and_own(records), records)
-
-    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        return _issued_errors(records), {}
+        return _of_numbers(settings, records)
 
     def takes_any_number(self, settings: LossSettings) -> bool:
         return True
@@ -119,4 +110,6 @@ class Classification(ProblemType):
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         # Having no label to give counts as a wrong one.
-        return _without_experts(settings, np.nan_to_num(_issued_and_own(records), nan=-1), records)
+        labels = np.nan_to_num([issued_decisions(records), records[:, DECISION]], nan=-1)
+        issued, own = scalar_loss(settings)(labels, records[:, OUTCOME])
+        return Scores(issued, own, issued)

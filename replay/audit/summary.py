@@ -1,0 +1,153 @@
+"""The audit of one stream or of all, from their answers."""
+
+from concurrent.futures import Executor
+from datetime import timedelta
+from functools import partial
+from math import inf, isnan, sqrt
+from typing import Any
+
+import numpy as np
+from attrs import evolve
+
+from saol_es.display import Table
+from saol_es.history import History, Tip
+from saol_es.model.sum_tables import Tables, in_group, joining, ratio
+from saol_es.model.times import to_local
+from saol_es.replay.audit.answers import Answer, answer, interval_of
+from saol_es.replay.audit.circumstances import changes_within, timing_of
+from saol_es.replay.audit.figures import figures_of, has_points, rivals_table, row_figures
+from saol_es.replay.audit.findings import Comparator
+from saol_es.replay.audit.panel import panel_of
+from saol_es.replay.audit.quantiles import quantile_audit
+from saol_es.replay.audit.question import Question
+from saol_es.replay.audit.results import Audit
+from saol_es.replay.audit.selection import Selection
+from saol_es.replay.parallel import run_tasks, stream_groups
+from saol_es.replay.ranges import times_of
+from saol_es.replay.scoring.groups import group_names
+
+
+def audit_stream(history: History, question: Question, name: str | None, executor: Executor | None) -> Audit:
+    selection = question.select(history.stream(name), history, executor)
+    ends = {"first": selection.first, "last": selection.last} if selection.last else {}
+    return _audit(
+        history, question, answer(question, selection), selection, stream=selection.stream.name, **ends
+    )
+
+
+def audit_streams(
+    history: History, question: Question, tips: dict[str, Tip], executor: Executor | None
+) -> Audit:
+    """Totals with experts matched by name, and the streams ranked."""
+    work = partial(_answer_streams, evolve(question, may_replay=False))
+    answers, tables = zip(*run_tasks(history, work, stream_groups(tips), executor), strict=True)
+    found, rows = Answer.joining(answers), [row for table in tables for row in table]
+    # For each length, the worst of any stream is the last. Only those are worth a replay for their bounds.
+    found.intervals.sort(
+        key=lambda pair: (pair[1].expected_regret or 0.0) if question.expected else pair[1].regret
+    )
+    found.intervals = [
+        (
+            length,
+            interval_of(question, question.select(history.stream(one.stream)).between(one.first, one.last)),
+        )
+        for length, one in dict(found.intervals).items()
+    ]
+    if one := found.comparator:
+        found.comparator = Comparator(method=f"in each stream, {one.method}", is_exact=one.is_exact)
+    rows.sort(key=lambda row: inf if row["regret"] is None else -row["regret"])
+    regrets = [row["regret"] for row in rows if row["regret"] is not None]
+    fullest = question.select(
+        history.stream(max(rows, key=lambda row: row["rounds"] + row["pending"])["stream"])
+    )
+    more = {"streams": Table.from_dicts(rows), "summed_regret": sum(regrets) if regrets else None}
+    return _audit(history, question, found, fullest, **more)
+
+
+def _answer_streams(question: Question, history: History, tips: dict[str, Tip]) -> tuple[Answer, Table]:
+    """Their answers added up, and a row for each."""
+    answers = [answer(question, question.select(history.stream_at(name, tip))) for name, tip in tips.items()]
+    by_stream = joining(in_group(one.whole, number) for number, one in enumerate(answers))
+    columns = {"stream": tips, **row_figures(by_stream, history.settings)}
+    columns["bound"] = [one.promise.bound for one in answers]
+    if question.mix:
+        columns["mix_regret"] = [one.mix and one.mix.regret for one in answers]
+    if question.switches is not None:
+        columns["tracking_regret"] = [one.tracking and one.tracking.regret for one in answers]
+    for length in question.lengths:
+        worst = (dict(one.intervals).get(length) for one in answers)
+        columns[f"worst_{length or 'interval'}"] = [one and one.regret for one in worst]
+    return Answer.joining(answers), Table(columns)
+
+
+def _audit(history: History, question: Question, found: Answer, sample: Selection, **more: Any) -> Audit:
+    """The timing is described from the rounds of `sample`."""
+    settings, zone, whole, promise = sample.settings, question.zone, found.whole, found.promise
+    problem, total, intervals = settings.problem_type, whole["totals"].total, dict(found.intervals)
+    (figures,), experts = Table(figures_of(whole, problem.figures)), rivals_table(whole, problem)
+    best, live = next(iter(experts), {}), int(total("scored") - total("backtested") - total("foreign"))
+    shadow, is_estimate = whole.get("shadow", whole["totals"]), "standard_error" in figures
+    has_shadow = total("foreign") and not isnan(shadow.total("own_loss"))
+    known_lag = total("known_lag") / (total("known_outcomes") or 1)
+    if question.by:
+        more |= _parts(history, question.by, found.parts)
+    return Audit(
+        **figures,
+        **times_of(found.extent, zone),
+        panel=panel_of(found.panels, history.settings),
+        shared_rounds=best.get("rounds"),
+        shared_loss=best.get("our_loss"),
+        is_estimate=is_estimate,
+        bound=promise.bound,
+        no_bound_because=promise.unless,
+        trivial_bound=promise.trivial,
+        is_bound_trivial=promise.trivial is not None and promise.trivial <= (promise.bound or 0.0),
+        shadow_loss=shadow.total("own_loss") if has_shadow and best else None,
+        shadow_standard_error=sqrt(shadow.total("variance")) if has_shadow and is_estimate else None,
+        live=live,
+        backtested=int(total("backtested")),
+        foreign=int(total("foreign")),
+        unscored=int(total("settled") - total("scored")),
+        corrections=int(total("corrections")),
+        wild_outcomes=int(total("wild")),
+        # The sums also count pending rounds, such as an old table's gaps, which are in no figure.
+        committed_late=min(int(total("committed_late")), live),
+        mean_lag=total("lag_rounds") / total("late_outcomes") if total("late_outcomes") else None,
+        mean_known_lag=timedelta(microseconds=known_lag) if total("known_outcomes") else None,
+        unwitnessed=None if question.witnesses is None else int(total("unwitnessed")),
+        problem=settings.problem,
+        loss_function=settings.loss,
+        timing=timing_of(history, sample, total("late_outcomes") == total("settled")),
+        only_series=question.series,
+        timezone=str(zone),
+        as_known_at=to_local(question.known_at, zone),
+        as_of=to_local(question.as_of.made, zone) if question.as_of else None,
+        is_corrected=question.corrections,
+        pruned=int(total("pruned")),
+        comparator=found.comparator,
+        experts=experts,
+        quantiles=quantile_audit(whole, found.stretches, has_points(whole))
+        if settings.quantiles and total("scored")
+        else None,
+        changes=changes_within(history, found.eras, zone),
+        mix=found.mix,
+        tracking=found.tracking,
+        worst=intervals.get(None),
+        windows=tuple(intervals[size] for size in question.lengths if size and size in intervals),
+        **more,
+    )
+
+
+def _parts(history: History, by: str, parts: Tables) -> dict[str, Table]:
+    """The audit's field of periods, horizons or series. Of the last, the least skill is first."""
+    keys, columns = parts["totals"].groups, row_figures(parts, history.settings)
+    if by != "series":
+        field = "horizons" if by == "horizon" else "periods"
+        return {field: Table(group_names(by, keys, {}) | columns)}
+    texts = {key: name for stream in history.tips() for key, name in history.stream(stream).texts.items()}
+    columns = {"series": np.array(group_names(by, keys, texts)[by], object)} | columns
+    if not has_points(parts):
+        average = parts["average_quantiles"]
+        columns["skill"] = average.firsts(1 - ratio(average["our_wis"], average["wis"]), keys)
+    order = np.lexsort((columns["series"], columns["skill"]))
+    return {by: Table({name: cells[order[columns["rounds"][order] > 0]] for name, cells in columns.items()})}
