@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -13,10 +12,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self, Unpack
+from typing import IO, NamedTuple, Unpack
 
 import msgpack
-from attrs import frozen
 
 from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.formats.lines import BLOCK_BYTES, Lines
@@ -44,37 +42,48 @@ class _Position(NamedTuple):
     is_skipping: bool = False
 
 
-@frozen
-class _Window:
-    """What a file holds around a position."""
+class _File:
+    """One open file of the feed, and what it held when last looked at. A compressed one reads as its text."""
 
-    position: _Position
-    head: bytes
-    before: bytes
-    after: bytes
+    def __init__(self, path: Path) -> None:
+        # A buffer would keep showing bytes that the file has lost.
+        self._stored = path.open("rb", buffering=0)
+        self._text: IO[bytes] = tempfile.TemporaryFile() if path.suffix == ".gz" else self._stored  # noqa: SIM115
+        try:
+            if self._text is not self._stored:
+                shutil.copyfileobj(gzip.GzipFile(fileobj=self._stored), self._text)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            self.close()
+            raise InputError(f"{path} is cut off or damaged: {error}. Mend it, or move it away.") from None
 
-    @classmethod
-    def read(cls, file: BinaryIO, position: _Position, size: int) -> Self | None:
-        """None if the file no longer has what was read from it."""
-        behind = min(position.offset, _WITNESS_BYTES)
-        # One read, so that the new bytes cannot come from a file truncated after the check.
-        file.seek(position.offset - behind)
-        data = file.read(behind + size)
-        file.seek(0)
-        head = file.read(_WITNESS_BYTES)
-        window = cls(
-            position._replace(inode=os.fstat(file.fileno()).st_ino), head, data[:behind], data[behind:]
+    def status(self) -> os.stat_result:
+        return os.fstat(self._stored.fileno())
+
+    def look(self, position: _Position, size: int = 0) -> bool:
+        """Read so many bytes past the position, and say whether the file still has what was taken from it."""
+        self._position, behind = (
+            position._replace(inode=self.status().st_ino),
+            min(position.offset, _WITNESS_BYTES),
         )
-        return window if not position.offset or window.advanced(0).witness == position.witness else None
+        # One read, so that the new bytes cannot come from a file truncated after the check.
+        self._text.seek(position.offset - behind)
+        data = self._text.read(behind + size)
+        self._text.seek(0)
+        self._head, self._behind, self.ahead = self._text.read(_WITNESS_BYTES), data[:behind], data[behind:]
+        return not position.offset or self.after(0).witness == position.witness
 
-    def advanced(self, size: int, lines: int = 0) -> _Position:
-        """The position after some more bytes, which hold so many more lines."""
-        taken = memoryview(self.after)[:size]
-        offset = self.position.offset + len(taken)
-        recent = (self.before + taken[-_WITNESS_BYTES:])[-_WITNESS_BYTES:]
-        witness = hashlib.sha256(self.head[:offset] + recent).digest()
-        is_skipping = taken[-1] != ord("\n") if taken else self.position.is_skipping
-        return _Position(self.position.inode, offset, self.position.lines_read + lines, witness, is_skipping)
+    def after(self, size: int, lines: int = 0) -> _Position:
+        """The position after some of the bytes ahead, which hold so many lines."""
+        start, taken = self._position, memoryview(self.ahead)[:size]
+        offset = start.offset + len(taken)
+        recent = (self._behind + taken[-_WITNESS_BYTES:])[-_WITNESS_BYTES:]
+        witness = hashlib.sha256(self._head[:offset] + recent).digest()
+        is_skipping = taken[-1] != ord("\n") if taken else start.is_skipping
+        return _Position(start.inode, offset, start.lines_read + lines, witness, is_skipping)
+
+    def close(self) -> None:
+        self._text.close()
+        self._stored.close()
 
 
 def tail(
@@ -90,9 +99,9 @@ def tail(
     parser, start = RecordParser(request), _Position(*msgpack.unpackb(cursor) if cursor else ())
     try:
         _require_followable(Path(path), request.dialect)
-        for window, lines in _follow(Path(path), start, stop, until_idle=until_idle):
+        for file, lines in _follow(Path(path), start, stop, until_idle=until_idle):
             for cells, done in parser.parse(lines):
-                position = window.advanced(int(lines.bounds[done]), done)
+                position = file.after(int(lines.bounds[done]), done)
                 yield convert_separately(cells, request), msgpack.packb(position)
     except OSError as error:
         raise InputError(f"{request.source} cannot be read: {error.strerror or error}.") from None
@@ -110,89 +119,56 @@ def _require_followable(path: Path, dialect: Dialect) -> None:
 
 def _follow(
     path: Path, position: _Position, stop: threading.Event, *, until_idle: bool
-) -> Iterator[tuple[_Window, Lines]]:
-    file: BinaryIO | None = None
+) -> Iterator[tuple[_File, Lines]]:
+    file: _File | None = None
     try:
         while not stop.is_set():
             if file is None:
                 file, position = _reopen(path, position)
-            if file is not None:
-                # Look before reading, so that the old file is read to its end after the writer left it.
-                successor = _successor(path, file)
-                window = _Window.read(file, position, BLOCK_BYTES)
-                if window is None:
-                    file.close()
-                    file = None
-                    continue
-                if position.is_skipping and window.after:
-                    position = window.advanced(window.after.find(b"\n") + 1 or len(window.after))
-                    continue
-                lines = _whole_lines(window, is_final=successor is not None)
-                # A file that is still empty is marked, so that it is found again if it is filled and rotated.
-                if lines or not (successor or position.inode):
-                    yield window, lines
-                    position = window.advanced(int(lines.bounds[-1]), len(lines))
-                    continue
-                if successor is not None:
-                    was_replaced = not os.fstat(file.fileno()).st_nlink
-                    file.close()
-                    file = _open(successor)
-                    # rsync and editors replace a file with a longer copy of it.
-                    if not (was_replaced and file and _Window.read(file, position, 0)):
-                        position = _Position()
-                    continue
-            if until_idle:
-                if file is None and not position.inode:
-                    warnings.warn(f"{path} does not exist, so nothing was read.", stacklevel=1)
-                return
-            stop.wait(_POLL_SECONDS)
+            # Asked before reading, so that the old file is read to its end after the writer left it.
+            successor = _successor(path, file.status()) if file else None
+            if file and not file.look(position, BLOCK_BYTES):
+                file.close()
+                file = None
+                continue
+            if file and position.is_skipping and file.ahead:
+                position = file.after(file.ahead.find(b"\n") + 1 or len(file.ahead))
+                continue
+            lines = _whole_lines(file.ahead if file else b"", position, is_final=successor is not None)
+            # A file that is still empty is marked, so that it is found again if it is filled and rotated.
+            if file and (lines or not (successor or position.inode)):
+                yield file, lines
+                position = file.after(int(lines.bounds[-1]), len(lines))
+            elif file and successor:
+                was_replaced = not file.status().st_nlink
+                file.close()
+                file = _open(successor)
+                # rsync and editors replace a file with a longer copy of it.
+                position = position if was_replaced and file and file.look(position) else _Position()
+            elif until_idle or stop.wait(_POLL_SECONDS):
+                break
+        if until_idle and not (position.inode or path.exists()):
+            warnings.warn(f"{path} does not exist, so nothing was read.", stacklevel=1)
     finally:
-        if file is not None:
+        if file:
             file.close()
 
 
-def _whole_lines(window: _Window, *, is_final: bool) -> Lines:
+def _whole_lines(data: bytes, position: _Position, *, is_final: bool) -> Lines:
     """The ended lines. An unended one counts once it is past the limit, or will never be ended."""
-    data = window.after
     if data and b"\n" not in data and (is_final or len(data) > MAX_LINE_BYTES):
         data += b"\n"
-    return Lines.split(data, window.position.lines_read + 1)
+    return Lines.split(data, position.lines_read + 1)
 
 
-class _Unzipped(io.FileIO):
-    """A compressed rotation, which has its own inode but reads and seeks as its text."""
-
-    def __init__(self, path: Path) -> None:
-        self._text = tempfile.TemporaryFile()  # noqa: SIM115
-        super().__init__(path)
-        try:
-            with gzip.open(path) as zipped:
-                shutil.copyfileobj(zipped, self._text)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            self.close()
-            raise InputError(f"{path} is cut off or damaged: {error}. Mend it, or move it away.") from None
-
-    def read(self, size: int | None = -1) -> bytes:
-        return self._text.read(size)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self._text.seek(offset, whence)
-
-    def close(self) -> None:
-        self._text.close()
-        super().close()
+def _open(path: Path) -> _File | None:
+    try:
+        return _File(path)
+    except FileNotFoundError:
+        return None
 
 
-def _open(path: Path) -> BinaryIO | None:
-    with suppress(FileNotFoundError):
-        if path.suffix == ".gz":
-            return _Unzipped(path)
-        # A buffer would keep showing bytes that the file has lost.
-        return path.open("rb", buffering=0)
-    return None
-
-
-def _reopen(path: Path, position: _Position) -> tuple[BinaryIO | None, _Position]:
+def _reopen(path: Path, position: _Position) -> tuple[_File | None, _Position]:
     """Open the file that holds a position, under whichever name it now has, or else start afresh."""
     if not position.inode:
         return _open(path), position
@@ -204,11 +180,10 @@ def _reopen(path: Path, position: _Position) -> tuple[BinaryIO | None, _Position
         merit = status.st_mtime_ns if is_zipped else status.st_size
         return is_zipped, status.st_ino != position.inode, name != path, -merit
 
-    for candidate in sorted(relatives, key=rank):
-        if (file := _open(candidate)) is not None:
-            if _Window.read(file, position, 0):
-                return file, position
-            file.close()
+    for found in filter(None, map(_open, sorted(relatives, key=rank))):
+        if found.look(position):
+            return found, position
+        found.close()
     file = _open(path)
     if file is None:
         return None, position
@@ -240,9 +215,8 @@ def _relatives(path: Path, inode: int) -> dict[Path, os.stat_result]:
     return {name: found[name] for name in found if name.suffix != ".gz" or name.with_suffix("") not in found}
 
 
-def _successor(path: Path, file: BinaryIO) -> Path | None:
-    """The file to read after this one, once the writer has moved on."""
-    current = os.fstat(file.fileno())
+def _successor(path: Path, current: os.stat_result) -> Path | None:
+    """The file to read after the current one, once the writer has moved on."""
     try:
         newest = path.stat()
     except FileNotFoundError:
