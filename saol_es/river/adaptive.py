@@ -1,6 +1,8 @@
 """The paper's reduction, with a river model as its black box."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import compress
 from math import hypot, inf
 from operator import mul
 from typing import Any
@@ -48,13 +50,13 @@ class _OnIntervals(base.Wrapper[Any]):
         """Each clone's weight, by the length of its interval. `None` is the one that runs for ever."""
         return self._weights.by_length(len(self._clones))
 
+    @abstractmethod
     def _mix(self, x: Any, options: dict[str, Any]) -> tuple[Any, Any]:
         """The prediction, and what `_gains` needs to know of each clone's."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _gains(self, mixture: Any, proposals: Any, y: Any) -> tuple[list[float], float]:
         """The mixture's loss minus each clone's, and how far rounding may have moved those."""
-        raise NotImplementedError
 
     def _predict(self, x: Any, options: dict[str, Any]) -> Any:
         return self._awaiting.remember(key_of(x), (self._weights.round, *self._mix(x, options)))[1]
@@ -100,8 +102,7 @@ class StronglyAdaptiveRegressor(_OnIntervals, base.Regressor):
 
     def predict_one(self, x: Any, **kwargs: Any) -> float:
         """The weighted mean of the clones' predictions. They get the keywords that they take."""
-        prediction: float = self._predict(x, kwargs)
-        return prediction
+        return float(self._predict(x, kwargs))
 
     def learn_one(self, x: Any, y: float, w: float | None = None, **kwargs: Any) -> None:
         """Reward the clones that predicted `y` well, and teach them all, with the keywords that they take."""
@@ -164,13 +165,10 @@ class StronglyAdaptiveClassifier(_OnIntervals, base.Classifier):
     def _mix(self, x: Any, options: dict[str, Any]) -> tuple[Probabilities, _Weighted]:
         proposals, weights = probabilities(self._clones, x, options), self._weights.first(len(self._clones))
         # The oldest clone has seen every label. One that knows nothing yet follows it.
-        oldest, mixture = proposals[0], dict.fromkeys(proposals[0], 0.0)
-        for index, weight in enumerate(weights):
-            if not proposals[index]:
-                proposals[index] = oldest
-            if weight:
-                for label, probability in proposals[index].items():
-                    mixture[label] = mixture.get(label, 0.0) + weight * probability
+        proposals, mixture = [one or proposals[0] for one in proposals], dict.fromkeys(proposals[0], 0.0)
+        for weight, proposal in compress(zip(weights, proposals, strict=True), weights):
+            for label, probability in proposal.items():
+                mixture[label] = mixture.get(label, 0.0) + weight * probability
         whole = sum(mixture.values())
         return {label: share / whole for label, share in mixture.items() if whole}, (weights, proposals)
 

@@ -84,23 +84,22 @@ class _Combined(base.Estimator):
         """What river makes a clone from. A clone has learned nothing, so it shares no ledger."""
         return {"models": self._untrained, "ledger": None, "stream": self.stream}
 
-    def _forecast(self, model: Any, x: Any) -> float | None:
-        raise NotImplementedError
+    def _forecast(self, model: Any, x: Any) -> Any:
+        return model.predict_one(x)
 
     def _decide(self, x: Any, id: RoundId, time: Moment | None) -> Any:
         given = {name: self._forecast(model, x) for name, model in self.models.items()}
-        forecasts = {name: float(one) for name, one in given.items() if one is not None and is_usable(one)}
+        forecasts = {name: float(one) for name, one in given.items() if is_usable(one)}
         decision = self._rule.decide(forecasts, id=id, time=time, stream=self.stream)
         self.weights = decision.weights
         return decision
 
-    def _predict(self, x: Any, id: RoundId, time: Moment | None) -> float | None:
+    def _predict(self, x: Any, id: RoundId, time: Moment | None) -> Any:
         key = _key(x, id, time)
         # Asking twice, by one id or with nothing learned in between, makes one round.
         if key not in self._awaiting or (id is None and self._awaiting[key][0] < self._learned):
             self._awaiting.remember(key, (self._learned, self._decide(x, id, time)))
-        value: float | None = self._awaiting[key][1].value
-        return value
+        return self._awaiting[key][1].value
 
     def _learn(
         self, x: Any, y: Any, outcome: float, id: RoundId, time: Moment | None, w: float | None
@@ -183,10 +182,6 @@ class CombinedRegressor(_Combined, base.Regressor):
         Those that take a sample weight get `w`.
         """
         self._learn(x, y, checked_outcome(y), id, time, w)
-
-    def _forecast(self, model: Any, x: Any) -> float | None:
-        forecast: float | None = model.predict_one(x)
-        return forecast
 
 
 class CombinedClassifier(_Combined, base.Classifier):
