@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 from uuid import uuid4
 
@@ -76,6 +76,8 @@ class PostgresStore:
                 if not write:
                     raise InputError(f"there is no log at {self.name}.")
                 self._server.run(self._create)
+            is_same_log = _IS_SAME_LOG.format(log=self._schema, number=self._schema_number)
+            self._named = cache(partial(str.format, log=self._schema, is_same_log=is_same_log))
             if write:
                 self._server.run(self._prepare_writing)
         except BaseException:
@@ -84,9 +86,10 @@ class PostgresStore:
 
     def _holds_log(self, session: Session) -> bool:
         """Refuse a schema that this release must not touch, and say whether it has a log."""
-        listing = "SELECT relname, space.oid FROM pg_class, pg_namespace AS space"
         found = session.execute(
-            f"{listing} WHERE space.oid = relnamespace AND nspname = %s", [self._server.schema]
+            "SELECT relname, space.oid FROM pg_class, pg_namespace AS space "
+            "WHERE space.oid = relnamespace AND nspname = %s",
+            [self._server.schema],
         )
         tables: dict[str, int] = dict(found.fetchall())
         if not tables:
@@ -128,9 +131,6 @@ class PostgresStore:
                 lock = f"SELECT pg_advisory_xact_lock(hashtext('{self._schema}'))"
                 session.execute(f"{BEGIN}; {lock}; {mend}; COMMIT")
 
-    def _named(self, sql: str) -> str:
-        return _with_schema(sql, self._schema, self._schema_number)
-
     def _query(self, sql: str, *parameters: object) -> list[Any]:
         try:
             return self._server.query(self._named(sql), *parameters)
@@ -168,8 +168,9 @@ class PostgresStore:
         if streams is None:
             rows = self._query_news(_TIPS)
         else:
-            wanted = packed_array("uuid", list(map(_key, streams)))
-            rows = self._query_news(f"{_TIPS} AND id = ANY (%b::uuid[])", wanted)
+            rows = self._query_news(
+                f"{_TIPS} AND id = ANY (%b::uuid[])", packed_array("uuid", [*map(_key, streams)])
+            )
         return {name.decode(): (position, envelope) for name, position, envelope in rows}
 
     def read(
@@ -181,8 +182,10 @@ class PostgresStore:
             *(Packed(_key(stream)), int(first), int(last)),
         )
 
-    def envelopes(self, stream: str, first: int, last: int) -> list[tuple[int, bytes]]:
-        sql = f"SELECT position, envelope FROM {{log}}.events {_RANGE}"
+    def envelopes(
+        self, stream: str, first: int, last: int, table: Table = Table.EVENTS
+    ) -> list[tuple[int, bytes]]:
+        sql = f"SELECT position, envelope FROM {{log}}.{table} {_RANGE}"
         return self._query(sql, Packed(_key(stream)), int(first), int(last))
 
     def note(self, kind: str, key: str) -> bytes | None:
@@ -264,11 +267,6 @@ class PostgresStore:
         self._server.close()
 
 
-@lru_cache(256)
-def _with_schema(sql: str, schema: str, number: int) -> str:
-    return sql.format(log=schema, is_same_log=_IS_SAME_LOG.format(log=schema, number=number))
-
-
 @lru_cache(1 << 14)
 def _key(*names: str) -> bytes:
     """The uuid of a stream, or of a note's kind and key."""
@@ -279,15 +277,10 @@ def _arguments(change: Change) -> list[Packed]:
     locked, watched = dict(change.expected_notes), []
     if change.expected_tips and _WATCHED_NOTE in locked and _WATCHED_NOTE not in change.notes:
         watched.append(locked.pop(_WATCHED_NOTE) or b"")
-    tip_streams, *others = _arrays(change, locked)
-    return [tip_streams, packed_array("bytea", watched), Packed(_key(*_WATCHED_NOTE)), *others]
-
-
-def _arrays(change: Change, locked_notes: dict[tuple[str, str], bytes | None]) -> list[Packed]:
     puts = {(table, stream, position): row for table, stream, position, *row in change.puts}  # The last wins.
     rows: dict[str, list[tuple[Any, ...]]] = {
         "expected_tips": [(_key(stream), tip) for stream, tip in change.expected_tips.items()],
-        "expected_notes": [(_key(*name), value) for name, value in locked_notes.items()],
+        "expected_notes": [(_key(*name), value) for name, value in locked.items()],
         "streams": [(_key(stream), stream.encode()) for stream in {stream for _, stream, _ in puts}],
         "removals": [(table, _key(stream), first, last) for table, stream, first, last in change.removals],
         "puts": [(table, _key(stream), position, *row) for (table, stream, position), row in puts.items()],
@@ -295,8 +288,9 @@ def _arrays(change: Change, locked_notes: dict[tuple[str, str], bytes | None]) -
             (_key(kind, key), kind, key.encode(), value) for (kind, key), value in change.notes.items()
         ],
     }
-    return [
+    tip_streams, *others = (
         packed_array(kind, [row[at] for row in rows[group]])
         for group, columns in ARRAYS.items()
         for at, kind in enumerate(columns.values())
-    ]
+    )
+    return [tip_streams, packed_array("bytea", watched), Packed(_key(*_WATCHED_NOTE)), *others]

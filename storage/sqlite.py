@@ -70,8 +70,10 @@ class SQLiteStore:
         order = f"{'DESC' if newest else 'ASC'} LIMIT {-1 if limit is None else int(limit)}"
         return self._range(f"envelope, payload FROM {table}", stream, first, last, order)
 
-    def envelopes(self, stream: str, first: int, last: int) -> list[tuple[int, bytes]]:
-        return self._range("envelope FROM events", stream, first, last, "ASC")
+    def envelopes(
+        self, stream: str, first: int, last: int, table: Table = Table.EVENTS
+    ) -> list[tuple[int, bytes]]:
+        return self._range(f"envelope FROM {table}", stream, first, last, "ASC")
 
     def _range(self, selection: str, stream: str, first: int, last: int, order: str) -> list[Any]:
         with self._file.turn:

@@ -72,8 +72,10 @@ class Store(Protocol):
     ) -> list[Row]:
         """Rows from `first` to `last` inclusive, as of one moment; in reverse order if `newest`."""
 
-    def envelopes(self, stream: str, first: int, last: int) -> list[tuple[int, bytes]]:
-        """As `read` of EVENTS, at none of the cost of the payloads."""
+    def envelopes(
+        self, stream: str, first: int, last: int, table: Table = Table.EVENTS
+    ) -> list[tuple[int, bytes]]:
+        """As `read`, at none of the cost of the payloads."""
 
     def note(self, kind: str, key: str) -> bytes | None: ...
 

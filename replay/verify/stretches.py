@@ -87,16 +87,18 @@ def _events_per_task(tip: Tip) -> int:
 
 
 def _tasks(history: History) -> Iterator[list[Stretch]]:
+    store = history.store
     for group in stream_groups(history.tips()):
         stretches: list[Stretch] = []
         for name, tip in group.items():
             after, step = history.cut_of(name).events, _events_per_task(tip)
-            while tip.events - after > step:
-                blocks = history.stream_at(name, tip).blocks
-                if not (found := next(snapshot_rows(blocks, after + step, tip.events - 1), None)):
-                    break
-                yield [*stretches, Stretch(name, tip, after, found[0])]
-                stretches, after = [], found[0]
+            first, last = after + step, tip.events - 1
+            for end, envelope in store.envelopes(name, first, last, Table.SNAPSHOTS) if first <= last else ():
+                if (
+                    envelope and end - after >= step
+                ):  # The further parts of a large snapshot have no envelope.
+                    yield [*stretches, Stretch(name, tip, after, end)]
+                    stretches, after = [], end
             stretches.append(Stretch(name, tip, after, tip.events))
         yield stretches
 

@@ -156,6 +156,7 @@ def test_a_commit_raises_the_format_unless_it_fails_and_never_lowers_it(store, o
         store.commit(Change(puts=[put("a", position)], format=version))
         assert opened(store.location).format() == 2
     assert store.envelopes("a", 1, 9) == [(1, b"envelope 1"), (2, b"envelope 2")]
+    assert store.envelopes("a", 1, 9, Table.ID_HASHES) == []
 
 
 def test_compacting_gives_back_the_space_of_removed_rows(store, request):
