@@ -46,7 +46,7 @@ _OF_QUANTILES = ("wis", "our_wis", "covered", "width")
 
 
 class Contest:
-    """Every round of a log, stream after stream, as an export has them. Each array's last axis is the round."""
+    """Every round of a log, stream after stream, as an export has them."""
 
     def __init__(self, history: History, logged_quantiles: Floats | None) -> None:
         """Another system's quantiles have a row for each round."""

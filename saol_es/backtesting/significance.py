@@ -17,7 +17,7 @@ def diebold_mariano(differences: Floats, cells: Ints, cuts: Ints, horizons: Ints
 
     Args:
         differences: Of losses, with a row for each forecaster. NaN marks a round that it had no part in.
-        cells: Each round's place among the steps of time of all groups. Those of a group lie between two `cuts`.
+        cells: Each round's place among the steps of time of all groups. A group's lie between two `cuts`.
         horizons: For each group, how many steps pass before an outcome is known.
     """
     found = np.empty((2, len(differences), len(horizons)))

@@ -74,9 +74,9 @@ def coverage(low: Floats, high: Floats, outcomes: Floats) -> dict[str, Floats]:
 def score_quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> dict[str, Measures]:
     """Score quantiles that have a row for each round: overall, by level, and by central interval.
 
-    "wis" is twice the mean pinball loss over the levels issued. That is the weighted interval score of Bracher,
-    Ray, Gneiting and Reich (2021), where the levels are a median and central intervals. An outcome equal to a
-    quantile is "below" it as often as its level says, so a dry day is no miss for a quantile of 0.
+    "wis" is twice the mean pinball loss over the levels issued. That is the weighted interval score of
+    Bracher, Ray, Gneiting and Reich (2021), where the levels are a median and central intervals. An outcome
+    equal to a quantile is "below" it by its level, so a dry day is no miss for a quantile of 0.
     """
     losses, intervals = pinball(levels, quantiles, outcomes), central_intervals(levels)
     below = np.where(outcomes == quantiles.T, np.asarray(levels)[:, None], outcomes < quantiles.T)

@@ -141,7 +141,7 @@ def ratio(above: Any, below: Any) -> Any:
 
 
 def zero_unless(is_kept: Bools, values: Any) -> Floats:
-    """As `np.where(is_kept, values, 0.0)`, which branches, and so is several times slower on a ragged mask."""
+    """As `np.where(is_kept, values, 0.0)`, which is several times slower on a ragged mask."""
     return np.multiply(np.asarray(values, np.float64).view(np.int64), is_kept).view(np.float64)
 
 
