@@ -137,8 +137,8 @@ class HubRows:
             for key, task in zip(keys, tasks, strict=True) if self._hub else ():
                 written[task].append(key)
             yield self._table(target[0], keys, tasks, self._layout.quantiles(records))
-        for task, its_keys in written.items():
-            _require_complete(task, its_keys)
+        if self._hub:
+            self._hub.require_complete(written)
 
     def _table(
         self, stream: str, keys: Sequence[Key], tasks: Sequence[Task], quantiles: Floats
@@ -168,20 +168,6 @@ class HubRows:
         return pa.record_batch(
             [*columns, pa.array(values[rows, places]).cast(self.schema[-1].type)], schema=self.schema
         )
-
-
-def _require_complete(task: Task, keys: list[Key]) -> None:
-    if len({tuple(key.values()) for key in keys}) < len(keys):
-        raise InputError(
-            "the hub's columns do not tell all these rounds apart. Choose among them with ",
-            Option("stream"),
-            ".",
-        )
-    for column, required in task.required.items():
-        if lacking := required - {key[column] for key in keys}:
-            raise InputError(
-                f"the hub requires the {column} {min(map(str, lacking))!r}, and no round has it."
-            )
 
 
 def _key_columns(role: str, names: Sequence[str]) -> dict[str, Key]:

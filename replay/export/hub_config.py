@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import product
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from typing import Any
 import pyarrow as pa
 from attrs import field, frozen
 
+from saol_es.display.view import listed
 from saol_es.model.errors import InputError
+from saol_es.model.options import Option
 from saol_es.storage import Location
 
 DATE = r"\d{4}-\d\d-\d\d"
@@ -31,6 +34,7 @@ class Task:
 
     levels: Sequence[float]
     required_levels: Sequence[float] = ()
+    is_required: bool = False
     is_whole: bool = False
     least: float = -inf
     most: float = inf
@@ -92,6 +96,26 @@ class Hub:
             )
         return fitting[0]
 
+    def require_complete(self, written: Mapping[Task, list[Key]]) -> None:
+        """As a hub checks it: every required value must be there beside each choice in the other columns."""
+        for task in self._tasks:
+            keys = written.get(task, [])
+            if len({tuple(key.values()) for key in keys}) < len(keys):
+                raise InputError(
+                    "the hub's columns do not tell all these rounds apart. Choose among them with ",
+                    *(Option("stream"), "."),
+                )
+            # A file has one date of issue, and the target's date follows from that and a horizon.
+            implied = self._issue_columns.union(_TIME_COLUMNS if "horizon" in task.allowed else ())
+            columns = [name for name in task.allowed if name not in implied and task.allowed[name] != {None}]
+            given = {tuple(key[name] for name in columns) for key in keys}
+            required = tuple(frozenset(task.required[name]) for name in columns)
+            grids = {tuple(some | {one} for some, one in zip(required, row, strict=True)) for row in given}
+            for grid in grids | ({required} if task.is_required else set()):
+                if lacking := set(product(*grid)) - given:
+                    row = dict(zip(columns, min(lacking), strict=True))
+                    raise InputError(f"the hub requires a forecast with {listed(row)}, and no round is that.")
+
 
 def text_of(moment: datetime | None) -> str | None:
     """Midnight is written as a date."""
@@ -119,6 +143,7 @@ def _task(task: Mapping[str, Any]) -> Task:
     return Task(
         levels=[float(level) for level in _values(levels)],
         required_levels=[float(level) for level in _values(levels, ["required"])],
+        is_required=quantile.get("is_required", bool(levels.get("required"))),
         is_whole=value["type"] == "integer",
         least=float(value.get("minimum", -inf)),
         most=float(value.get("maximum", inf)),

@@ -45,7 +45,7 @@ def both(**changes):
     )
 
 
-def ingested(folder, targets=tuple(LEVELS), columns=COLUMNS, **options):
+def ingested(folder, targets=tuple(LEVELS), columns=COLUMNS, without=None, **options):
     for team, shift in ("a-one", 0.3), ("b-two", 2.4):
         (folder / "model-output" / team).mkdir(parents=True)
         for week, day in enumerate(DAYS[:5]):
@@ -59,6 +59,7 @@ def ingested(folder, targets=tuple(LEVELS), columns=COLUMNS, **options):
                     for place in ("01", "US")
                     for horizon in (1, 2)
                     for level in LEVELS[target]
+                    if (place, horizon) != without
                 )
     with saol_es.open(folder / "log") as ledger:
         ledger.ingest(folder / "model-output", **options)
@@ -146,7 +147,7 @@ def test_with_no_configuration_a_hub_of_horizons_gains_no_column(tmp_path):
     [
         ({"levels": [0.5, 0.99]}, r"requires the levels \[0.99\]"),
         ({"location": {"optional": ["US"]}}, "takes no location '01'"),
-        ({"location": {"required": ["01", "02", "US"]}}, "requires the location '02'"),
+        ({"location": {"required": ["01", "02", "US"]}}, "requires a forecast with .*location=02"),
         ({"location": None}, "do not tell all these rounds apart"),
         ({"age": {"optional": ["young", "old"]}}, "does not say its age"),
         ({"reference_date": {"optional": DAYS[:2]}}, "has no round"),
@@ -158,3 +159,19 @@ def test_what_the_hub_would_refuse_is_not_written(log, tmp_path, changes, cause)
     with pytest.raises(InputError, match=cause):
         saol_es.export(log, tmp_path / f"{NAME}.csv", hub=True)
     assert [path.name for path in tmp_path.iterdir()] == ["hub-config"]
+
+
+def test_a_required_horizon_is_needed_at_every_location_and_a_required_task_cannot_be_left_out(tmp_path):
+    log, out = ingested(tmp_path, ["wk cases"], without=("US", 2)), tmp_path / f"{NAME}.csv"
+    share = both(horizon={"required": [1]}, location={"required": ["US"]})[1]
+    share["task_ids"]["target"] = {"required": ["wk share"]}
+    hubs = {
+        "horizon=2  location=US": both(horizon={"required": [1, 2]}),
+        "target=wk share": (both()[0], share),
+    }
+    for number, (lacking, tasks) in enumerate(hubs.items()):
+        (hub := tmp_path / str(number)).mkdir()
+        with pytest.raises(InputError, match=f"requires a forecast with .*{lacking}"):
+            saol_es.export(log, out, hub_config=write_config(hub, *tasks))
+    write_config(tmp_path, *both(horizon={"required": [1], "optional": [2]}))
+    assert saol_es.export(log, out, hub=True).rows == 9
