@@ -21,9 +21,7 @@ from saol_es.model.zones import parse_zone
 from saol_es.storage.sealed import REJECTED
 
 _ALWAYS_SHOWN = ("problem", "loss", "meta", "learner", "seed", "revision", "format")
-_SHOWN_IF_ANY = (
-    *("series", "expired", "untaught", "corrected_late", "late_outcomes", "erased_streams", "pruned_rounds"),
-)
+_SHOWN_IF_ANY = ("expired", "untaught", "corrected_late", "late_outcomes", "erased_streams", "pruned_rounds")
 
 
 @frozen(kw_only=True)
@@ -40,7 +38,6 @@ class Status(Displayed):
 
     Attributes:
         rounds, events, streams, corrections: How many the log has.
-        series: How many named series its streams have, counted in each.
         pending: Rounds that await their outcomes.
         head, state: The hashes of the history, and of all that has been learned.
         undecided: Rounds for which there was nothing to decide from.
@@ -70,7 +67,6 @@ class Status(Displayed):
     head: str
     state: str
     streams: int
-    series: int
     events: int
     corrections: int
     undecided: int
@@ -108,8 +104,7 @@ class Status(Displayed):
             "roles": listed(self.roles) or None,
         }
         if self.erased_streams:
-            labels = {"pruned_rounds": "pruned_or_erased_rounds"}
-            facts = {labels.get(name, name): value for name, value in facts.items()}
+            facts["pruned_or_erased_rounds"] = facts.pop("pruned_rounds")
         return View("Status", facts, {"changes of settings": changes_table(self.changes)})
 
 
@@ -160,9 +155,6 @@ def status(log: Log) -> Status:
             head=history.head(),
             state=history.state(),
             streams=len(tips),
-            series=sum(
-                len(history.names(name).keys() - {0.0}) for name in history.tips() if history.settings.series
-            ),
             events=sum(tip.events for tip in tips),
             corrections=sum(tip.corrections for tip in tips),
             undecided=sum(tip.undecided for tip in tips),

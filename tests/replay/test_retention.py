@@ -344,7 +344,7 @@ def test_names_offsets_and_counts_travel_with_every_copy_and_outlast_pruning_aft
     shutil.copy("log", "twin")
     saol_es.prune("log", day(60), archive="old")
     status, rounds = saol_es.status("log"), saol_es.export_table("log")
-    assert status.series == 4 * (write is with_series)
+    assert ("series" in rounds.column_names) == (write is with_series)
     assert saol_es.verify("log", archive="old").warnings == ()
     saol_es.export("log", "rest.parquet", events=True)
     saol_es.backup("old", "whole")
