@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from saol_es.cli.options import Corrections, Json, Verbatim, command
-from saol_es.cli.output import announce_compiling, progress, show_result
+from saol_es.cli.output import progress, show_result
 
 _MOST_NEEDED = (
     "outcome",
@@ -71,7 +71,6 @@ def run(
     """Combine a table's forecasts as a live run would have, in memory, and say whether that helped."""
     import saol_es
 
-    announce_compiling()
     policy: dict[str, Any] = {
         "append": append,
         "arrival_order": arrival_order,

@@ -3,7 +3,8 @@ from typing import Annotated
 from typer import Argument
 
 from saol_es.cli.options import Json, Log, command
-from saol_es.cli.output import progress, show_facts, show_json
+from saol_es.cli.output import progress, show_result
+from saol_es.display import View
 
 
 @command
@@ -17,6 +18,5 @@ def run(
 
     with progress("Copying") as advance:
         copy = backup(log, out, on_progress=advance)
-    if json:
-        return show_json(copy)
-    return show_facts({"rounds": copy.rounds, "streams": copy.streams, "head": copy.head})
+    facts = {"rounds": copy.rounds, "streams": copy.streams, "head": copy.head}
+    show_result(copy if json else View("Backup", facts), json)

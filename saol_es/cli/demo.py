@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from saol_es.cli.options import command
-from saol_es.cli.output import announce_compiling, show
+from saol_es.cli.output import show
 from saol_es.model.errors import DamagedLogError, InputError, StoreError
 
 _SAOL = (sys.executable, "-m", "saol_es")
@@ -33,7 +33,6 @@ def _demonstrate(folder: Path) -> None:
     import saol_es
     from saol_es.cli.demo_data import generated_csv
 
-    announce_compiling()
     lines = generated_csv()
     (folder / "demo.csv").write_text("".join(lines))
     show(f"Generated demo.csv: {len(lines) - 1:,} hours, with four forecasters who take turns at being best.")

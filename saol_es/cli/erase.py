@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from saol_es.cli.options import Json, Log, Wait, command
-from saol_es.cli.output import announce_compiling, say, show_result
+from saol_es.cli.output import say, show_result
 from saol_es.model import options
 from saol_es.model.errors import InputError
 
@@ -27,5 +27,4 @@ def run(
             say(f'Erase the stream "{stream}" of {history.name}, with its {rounds:,} rounds, for good? [y/N]')
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("nothing was erased. Answer y, or pass ", options.Option("yes"), ".")
-    announce_compiling()
     show_result(erase(log, stream=stream, wait=wait), json)

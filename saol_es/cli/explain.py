@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from saol_es.cli.audit import Series
 from saol_es.cli.options import Json, Log, Stream, Timezone, command
-from saol_es.cli.output import announce_compiling, show_result
+from saol_es.cli.output import show_result
 from saol_es.model.errors import DamagedLogError
 
 
@@ -21,7 +21,6 @@ def run(
     """Show why a decision was what it was, and rebuild it from the log."""
     from saol_es.replay.explain import explain
 
-    announce_compiling()
     found = explain(log, round, stream, series=series, by_id=by_id, timezone=timezone)
     show_result(found, json)
     if not found.matches:

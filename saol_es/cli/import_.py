@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument
 
 from saol_es.cli.options import Json, Log, command
-from saol_es.cli.output import announce_compiling, progress, show_result
+from saol_es.cli.output import progress, show_result
 
 
 @command
@@ -15,7 +15,6 @@ def run(
     """Read another log's events, to the same head. Running it again adds only what is new."""
     from saol_es.replay.copying.event_files import import_events
 
-    announce_compiling()
     with progress("Importing") as advance:
         done = import_events(log, source, on_progress=advance)
     show_result(done, json)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from saol_es.cli.output import announce_compiling
 from saol_es.cli.reading_options import READING
 from saol_es.model.errors import InputError
 
@@ -28,6 +29,8 @@ Corrected = Annotated[bool, Option(help="Score corrected outcomes, or else each 
 Wait = Annotated[float, Option(min=0, help="Seconds to wait for another writer to leave the file.")]
 Verbatim = Annotated[bool, Option("--verbatim", help="In CSV, put no apostrophe before text like =1+1.")]
 Corrections = Annotated[bool, Option("--corrections", help="Take a revised outcome as a correction.")]
+# The commands that are done before numba could be loaded.
+_WITHOUT_NUMBA = ("status", "audit", "checkpoint", "backup", "export", "rejects")
 
 
 def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
@@ -73,7 +76,7 @@ _GROUPS: dict[str, tuple[str, dict[str, tuple[type, str]]]] = {
 
 
 def command(run: Callable[..., None]) -> Callable[..., None]:
-    """Spread each group that `run` names into its options, and add --plugin."""
+    """Spread each group that `run` names into its options, and add --plugin. A compilation is announced."""
     own = inspect.signature(run).parameters
     groups = [name for name in own if name in _GROUPS]
     plugin = Option(help="A Python file that registers your own learner or loss.", callback=_load_plugins)
@@ -87,6 +90,8 @@ def command(run: Callable[..., None]) -> Callable[..., None]:
         for group in groups:
             values = {name: arguments.pop(name) for name in _GROUPS[group][1]}
             arguments[group] = {name: value for name, value in values.items() if value is not None}
+        if run.__module__.rpartition(".")[2] not in _WITHOUT_NUMBA:
+            announce_compiling()
         run(**arguments)
 
     keyword = inspect.Parameter.KEYWORD_ONLY

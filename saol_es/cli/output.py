@@ -2,26 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from saol_es.display import Displayed, View, as_text, json_text
 from saol_es.display.table import printable
-from saol_es.display.view import facts_text
 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def show(text: str = "") -> None:
-    _print(printable(text))
-
-
-def _print(text: str) -> None:
+def show(text: str) -> None:
     try:
-        print(text, flush=True)
+        print(printable(text), flush=True)
     except BrokenPipeError:  # A reader that has seen enough must not change the exit status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -34,32 +29,24 @@ def announce_compiling() -> None:
     """Have the reducer say why it is slow, the first time that a rule is used."""
     from saol_es.reducer import on_compile
 
-    on_compile(_say_compiling)
+    on_compile(lambda _: _say_compiling())
 
 
 @cache
-def _say_compiling_once() -> None:
+def _say_compiling() -> None:
     say("Compiling the rule for this machine. That takes some seconds, and happens once.")
 
 
-def _say_compiling(*_: object) -> None:
-    _say_compiling_once()
-
-
 def show_json(result: object) -> None:
-    _print(json_text(result))
+    show(json_text(result))
 
 
 def show_result(result: Displayed | View, json: bool = False, top: int = 20) -> None:
-    """Print a result as people read it, or as JSON."""
-    if json:
-        show_json(result)
+    """Print a result as people read it, or as JSON. The JSON of a bare view is its facts."""
+    if isinstance(result, View):
+        show(json_text(result.facts) if json else as_text(result, top))
     else:
-        _print(as_text(result if isinstance(result, View) else result.view(), top))
-
-
-def show_facts(facts: Mapping[str, object]) -> None:
-    show(facts_text(facts))
+        show(json_text(result) if json else as_text(result.view(), top))
 
 
 @contextmanager

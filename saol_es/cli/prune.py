@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from saol_es.cli.options import Json, Log, Timezone, Wait, command
-from saol_es.cli.output import announce_compiling, progress, show_result
+from saol_es.cli.output import progress, show_result
 
 
 @command
@@ -20,7 +20,6 @@ def run(
     """Delete old events and rejects. The head and the state stay the same."""
     from saol_es.replay.copying.prune import prune
 
-    announce_compiling()
     with progress("Pruning") as advance:
         done = prune(log, before, archive=archive, timezone=timezone, wait=wait, on_progress=advance)
     show_result(done, json)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from attrs import evolve
 from typer import Option
 
-from saol_es.cli.output import announce_compiling, progress, say, show_json, show_result
+from saol_es.cli.output import progress, say, show_json, show_result
 
 if TYPE_CHECKING:
     from saol_es.ledger import Ledger
@@ -52,7 +52,6 @@ def _is_same_file(first: str, second: str) -> bool:
 def open_ledger(log: str, wait: float, settings: dict[str, Any]) -> "Ledger":
     from saol_es.ledger import open as open_log
 
-    announce_compiling()
     return open_log(log, wait=wait, **settings)
 
 

@@ -1,5 +1,5 @@
 from saol_es.cli.options import Json, Log, Wait, command
-from saol_es.cli.output import show_json, show_result
+from saol_es.cli.output import show_result
 from saol_es.cli.receipts import open_ledger
 from saol_es.display import View
 
@@ -12,5 +12,4 @@ def run(log: Log, wait: Wait = 10, json: Json = False) -> None:
     with reading(log):
         pass  # Opening for writing would make a log that is not there.
     with open_ledger(log, wait, {}) as ledger:
-        result = {"rebuilt": ledger.repair()}
-    show_json(result) if json else show_result(View("Repair", result))
+        show_result(View("Repair", {"rebuilt": ledger.repair()}), json)

@@ -8,7 +8,7 @@ from typer import Option
 from saol_es.cli.audit import Series
 from saol_es.cli.export import OneStream
 from saol_es.cli.options import First, Json, Last, Log, Timezone, command
-from saol_es.cli.output import announce_compiling, progress, show_result
+from saol_es.cli.output import progress, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.model import options
 from saol_es.model.errors import InputError
@@ -56,7 +56,6 @@ def run(
     from saol_es.replay.past_state import state_at
     from saol_es.replay.what_if import what_if
 
-    announce_compiling()
     if at is not None:
         if settings or any((first, last, series, policy, columns, ignore, save, keep_issued)):
             raise InputError(

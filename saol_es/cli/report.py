@@ -5,7 +5,7 @@ from typer import Argument
 
 from saol_es.cli.audit import Series
 from saol_es.cli.options import AsKnownAt, Corrected, First, Json, Last, Log, Stream, Timezone, command
-from saol_es.cli.output import progress, show_json, show_result
+from saol_es.cli.output import progress, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.display import View
 
@@ -49,4 +49,4 @@ def run(
             "rounds": found.rounds,
             "regret": found.regret,
         }
-        show_json(facts) if json else show_result(View("Report", facts))
+        show_result(View("Report", facts), json)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from saol_es.cli.options import Corrections, Log, Wait, command
-from saol_es.cli.output import announce_compiling, say
+from saol_es.cli.output import say
 
 
 @command
@@ -29,7 +29,6 @@ def run(
     """Decide, observe and read over HTTP, until stopped. The options for columns apply to /events."""
     from saol_es.service import serve
 
-    announce_compiling()
     serve(
         log,
         host,

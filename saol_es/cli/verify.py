@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from saol_es.cli.options import Json, Log, command
-from saol_es.cli.output import announce_compiling, progress, show_json, show_result
+from saol_es.cli.output import progress, show_json, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.model.errors import DamagedLogError
 
@@ -24,7 +24,6 @@ def run(
     """Check every hash, then replay the log against every decision, snapshot and audit sum."""
     from saol_es.replay.verify import verify
 
-    announce_compiling()
     try:
         with executor_for(workers, cluster) as executor, progress("Verifying") as advance:
             checked = verify(log, head, since=since, archive=archive, executor=executor, on_progress=advance)

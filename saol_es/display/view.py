@@ -36,15 +36,10 @@ class Displayed:
         return View(type(self).__name__, fields_of(self))
 
     def __str__(self) -> str:
-        return as_text(_for_python(self.view()))
+        return as_text(self.view(), for_python=True)
 
     def _repr_html_(self) -> str:
-        return as_html(_for_python(self.view()))
-
-
-def _for_python(view: View) -> View:
-    """With the options in its notes spelled as keywords."""
-    return attrs.evolve(view, notes=[spelled(note, for_python=True) for note in view.notes])
+        return as_html(self.view(), for_python=True)
 
 
 def fields_of(result: Any, *hidden: str) -> dict[str, object]:
@@ -53,9 +48,12 @@ def fields_of(result: Any, *hidden: str) -> dict[str, object]:
     return {name: value for name in names if not isinstance(value := getattr(result, name), Table)}
 
 
-def as_text(view: View, top: int = 20) -> str:
-    """Text that is safe for a terminal, with `top` rows of each ranked table. The title is left out."""
-    parts = ["\n".join(map(cell, view.summary)), facts_text(view.facts)]
+def as_text(view: View, top: int = 20, for_python: bool = False) -> str:
+    """Text that is safe for a terminal, with `top` rows of each ranked table. The title is left out.
+
+    Options in its notes are spelled for the command, or as keywords `for_python`.
+    """
+    parts = ["\n".join(map(cell, view.summary)), _facts_text(view.facts)]
     for title, table in view.tables.items():
         if table:
             rows = table.rows[:top] if title in view.ranked else table.rows
@@ -63,16 +61,16 @@ def as_text(view: View, top: int = 20) -> str:
             if len(rows) < len(table):
                 lines.append(f"and {len(table) - len(rows):,} more")
             parts.append("\n".join(filter(None, lines)))
-    parts.append("\n".join(cell(spelled(note)) for note in view.notes))
+    parts.append("\n".join(cell(spelled(note, for_python=for_python)) for note in view.notes))
     return printable("\n\n".join(filter(None, parts)))
 
 
-def as_html(view: View) -> str:
+def as_html(view: View, for_python: bool = False) -> str:
     """A fragment in which users' names stay text."""
     parts = [f"<h4>{escape(view.title)}</h4>", *(f"<p>{escape(line)}</p>" for line in view.summary)]
     parts.append(facts_html(view.facts))
     parts += [f"<h5>{escape(title)}</h5>{table.html()}" for title, table in view.tables.items() if table]
-    parts += [f"<p>{escape(spelled(note))}</p>" for note in view.notes]
+    parts += [f"<p>{escape(spelled(note, for_python=for_python))}</p>" for note in view.notes]
     return f"<div>{''.join(parts)}</div>"
 
 
@@ -85,7 +83,7 @@ def listed(choices: Mapping[str, Any]) -> str:
     return "  ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def facts_text(facts: Mapping[str, object]) -> str:
+def _facts_text(facts: Mapping[str, object]) -> str:
     shown = {name.replace("_", " "): value for name, value in facts.items() if value is not None}
     width = max(map(len, shown), default=0)
     return "\n".join(f"{name:<{width}}  {cell(value)}" for name, value in shown.items())
