@@ -39,7 +39,7 @@ for language, code in %r:
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    return folder, saol("demo", "--keep", folder).stdout
+    return folder, saol("demo", "--keep", folder, timeout=600).stdout
 
 
 def test_the_demo_crashes_resumes_verifies_and_audits(demo):

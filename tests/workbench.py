@@ -1,14 +1,19 @@
 """Generated data, and ways to look at a log, for the tests of the write side."""
 
+import io
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import warnings
+from contextlib import chdir, closing
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 import saol_es
+from saol_es.cli import main
 from saol_es.history import reading
 from saol_es.model.events import concatenate
 
@@ -69,8 +74,28 @@ def flip(path, table, row, column, byte, bit=0):
     sql(path, f"UPDATE {table} SET {column} = ? WHERE key = ?", bytes(damaged), key)
 
 
-def saol(*arguments, status=0, **options):
-    done = subprocess.run([*SAOL, *map(str, arguments)], capture_output=True, text=True, **options)
+def saol(*arguments, status=0, cwd=".", **options):
+    """Run a command. Starting a process takes a second, so it gets its own only with `options`."""
+    words = list(map(str, arguments))
+    with chdir(cwd):
+        done = (
+            subprocess.run([*SAOL, *words], capture_output=True, text=True, **options)
+            if options
+            else _here(words)
+        )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def _here(words):
+    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        patch.multiple(sys, argv=["saol", *words], stdout=out, stderr=errors, path=list(sys.path)),
+        patch("gc.set_threshold"),
+        warnings.catch_warnings(action="default"),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    printed = (one.buffer.getvalue().decode() for one in (out, errors))
+    return subprocess.CompletedProcess(words, ended.value.code or 0, *printed)

@@ -83,9 +83,11 @@ def test_a_worker_killed_in_mid_task_costs_only_time_and_plugins_reach_the_other
     plugin.write_text(PLUGIN.format(trigger=str(trigger)))
     forecasts(40).to_pandas().to_csv(tmp_path / "rounds.csv", index=False)
     log, options = tmp_path / "log.saol", ("--plugin", plugin, "--json")
-    made = json.loads(saol("ingest", log, tmp_path / "rounds.csv", "--loss", "fatal", *options).stdout)
+    made = json.loads(
+        saol("ingest", log, tmp_path / "rounds.csv", "--loss", "fatal", *options, timeout=600).stdout
+    )
     trigger.touch()
-    checked = json.loads(saol("verify", log, "--cluster", cluster.address, *options).stdout)
+    checked = json.loads(saol("verify", log, "--cluster", cluster.address, *options, timeout=600).stdout)
     assert (checked["head"], checked["state"]) == (made["head"], made["state"])
     assert [worker.poll() for worker in cluster.workers].count(-signal.SIGKILL) == 1
 
