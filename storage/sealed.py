@@ -37,28 +37,28 @@ def names_kind(stream: str) -> str:
     return f"names/{stream}"
 
 
-def _seal(place: tuple[str | int, ...], *pieces: bytes) -> bytes:
+def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:
     """The hash covers the place too, so a good value in the wrong place is found."""
     seal = hashlib.sha256(msgpack.packb(place))
-    for piece in pieces:
-        seal.update(piece)
+    seal.update(payload)
     return seal.digest()
 
 
-def cache_seal(table: Table, stream: str, position: int, *pieces: bytes) -> bytes:
-    return _seal((table.value, stream, position), *pieces)
+def cache_seal(table: Table, stream: str, position: int) -> Any:
+    """The seal of a cache's row, as a hash that has yet to take in the payload."""
+    return hashlib.sha256(msgpack.packb((table.value, stream, position)))
 
 
 def pack_cache(
     table: Table, stream: str, position: int, payload: bytes
 ) -> tuple[Table, str, int, bytes, bytes]:
-    return table, stream, position, cache_seal(table, stream, position, payload), payload
+    return table, stream, position, _seal((table.value, stream, position), payload), payload
 
 
 def unpack_cache(table: Table, stream: str, row: Row) -> bytes | None:
     """The row's payload, or None if it is damaged."""
     position, seal, payload = row
-    is_whole = isinstance(payload, bytes) and seal == cache_seal(table, stream, position, payload)
+    is_whole = isinstance(payload, bytes) and seal == _seal((table.value, stream, position), payload)
     return payload if is_whole else None
 
 

@@ -71,7 +71,7 @@ class Copier:
                 self.add(block)
         for row in snapshot_rows(source, held.events, self.tip(name).events):
             if payload := unpack_cache(Table.SNAPSHOTS, name, row):
-                self.put(*pack_snapshot(name, row[0], payload[:32], payload[32:]))
+                self.put(*pack_snapshot(name, row[0], payload[:32], [payload[32:]]))
         self.put()
 
     def copy_cache(self, source: Blocks, table: Table, first: int, last: int) -> None:

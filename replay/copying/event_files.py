@@ -198,7 +198,7 @@ def _add_stream(copier: Copier, name: str, preface: Preface, blocks: Iterator[Bl
         copier.add(evolve(block, tip=tip, packed_commits=commits.tobytes()))
         block, unsnapped_bytes = following, unsnapped_bytes + events.records.nbytes
         if unsnapped_bytes >= bytes_between_snapshots(state, is_closing=not following):
-            copier.put(*pack_snapshot(name, tip.events, tip.head, state.to_bytes()))
+            copier.put(*pack_snapshot(name, tip.events, tip.head, state.pieces()))
             unsnapped_bytes = 0
         if not following and (sums := state.net_sums()):
             copier.put(pack_net_sums(name, tip.head, sums))

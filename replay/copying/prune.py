@@ -252,5 +252,5 @@ def _archive(stream: StreamHistory, cut: Tip, archiver: Copier, at_cut: Cursor |
         ):
             archiver.change.notes[COUNTS, name] = pack_note((COUNTS, name), counts)
     if at_cut:
-        archiver.put(*pack_snapshot(name, cut.events, cut.head, at_cut.state.to_bytes()))
+        archiver.put(*pack_snapshot(name, cut.events, cut.head, at_cut.state.pieces()))
     archiver.commit()

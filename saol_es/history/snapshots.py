@@ -1,6 +1,8 @@
 """Stored states. One is under the settings and the columns of the event that it follows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
 
 from saol_es.history.blocks import Blocks
 from saol_es.history.stream import StreamHistory
@@ -12,7 +14,7 @@ from saol_es.storage.store import LAST_POSITION, Put, Row, Table, rows_between
 _WORTH_REPLAYING = 16 << 20
 # No store takes a row of a gigabyte, and each copies a row several times. So a large snapshot is cut. Its
 # first row's envelope counts the other parts, which lie at the positions just before it, with no envelope.
-_PART_BYTES = 8 << 20
+_PART_BYTES = 4 << 20
 _HASH_BYTES = 32
 
 
@@ -35,15 +37,32 @@ def superseded_snapshots(
     return [(Table.SNAPSHOTS, stream, events - events % spacing, events)] if is_early else []
 
 
-def pack_snapshot(stream: str, events: int, head: bytes, state: bytes) -> list[Put]:
-    """A snapshot names the head that it follows, so it cannot pass for one of another history."""
-    size = max(_PART_BYTES, len(state) // events + 1)
-    first, *rest = (memoryview(state)[start : start + size] for start in range(0, len(state), size))
-    envelope = cache_seal(Table.SNAPSHOTS, stream, events, head, state)
-    if rest:
-        envelope += len(rest).to_bytes(4, "little")
-    others: list[Put] = [(Table.SNAPSHOTS, stream, events - at, b"", part) for at, part in enumerate(rest, 1)]
-    return [(Table.SNAPSHOTS, stream, events, envelope, head + first), *others]
+def pack_snapshot(stream: str, events: int, head: bytes, state: Iterable[Any]) -> Iterator[Put]:
+    """The rows for the pieces of a state. The one that makes them a snapshot comes last.
+
+    A snapshot names the head that it follows, so it cannot pass for one of another history.
+    """
+    seal = cache_seal(Table.SNAPSHOTS, stream, events)
+    parts = _parts(chain([head], state), most=events)
+    seal.update(first := next(parts))
+    count = 0
+    for count, part in enumerate(parts, 1):
+        seal.update(part)
+        yield Table.SNAPSHOTS, stream, events - count, b"", part
+    others = count.to_bytes(4, "little") if count else b""
+    yield Table.SNAPSHOTS, stream, events, seal.digest() + others, first
+
+
+def _parts(pieces: Iterable[Any], most: int) -> Iterator[memoryview]:
+    part = bytearray()
+    for piece in pieces:
+        data = memoryview(piece).cast("B")
+        for start in range(0, len(data), _PART_BYTES):
+            if len(part) >= _PART_BYTES and most > 1:
+                yield memoryview(part)
+                part, most = bytearray(), most - 1
+            part += data[start : start + _PART_BYTES]
+    yield memoryview(part)
 
 
 def _joined(blocks: Blocks, row: Row) -> Row | None:

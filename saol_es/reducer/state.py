@@ -2,8 +2,8 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from attrs import evolve
@@ -99,15 +99,19 @@ class State:
         cells[:] = self._cells
         return type(self)(self._map, self._key, cells)
 
+    def pieces(self) -> Iterator[Any]:
+        """Buffers that make up `to_bytes`. Use them before the state changes."""
+        return snapshots.pieces(self._map, self._cells)
+
     def to_bytes(self) -> bytes:
         whole = io.BytesIO()  # `join` would hold all the pieces beside their copy.
-        whole.writelines(snapshots.pieces(self._map, self._cells))
+        whole.writelines(self.pieces())
         return whole.getvalue()
 
     def digest(self) -> bytes:
         """The SHA-256 of `to_bytes`, which depends on the settings and the events alone."""
         digest = hashlib.sha256()
-        for piece in snapshots.pieces(self._map, self._cells):
+        for piece in self.pieces():
             digest.update(piece)
         return digest.digest()
 

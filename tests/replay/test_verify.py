@@ -166,7 +166,7 @@ def test_deleted_and_damaged_caches_are_rebuilt_to_the_same_bytes(log):
 def test_a_wrong_snapshot_or_sum_with_a_good_checksum_fails(log):
     with reading(log) as history:
         stream = history.stream()
-        [wrong_state] = pack_snapshot("", 5000, stream.head_after(5000), Cursor(stream).seek(4999).to_bytes())
+        [wrong_state] = pack_snapshot("", 5000, stream.head_after(5000), Cursor(stream).seek(4999).pieces())
         node = stream.blocks.rebuilt(Place(0, 0))
         node.numbers[-1] *= 1.001
         wrong_sum = pack_cache(Table.SUMS, "", Place(0, 0).position, node.to_bytes())

@@ -34,7 +34,7 @@ _SMALL_CHUNK_EVENTS = 16
 class Piece(NamedTuple):
     """Reduced events under one set of columns, and the state after them if a snapshot is due."""
 
-    events: Events | None
+    events: Events
     snapshot: bytes | None = None
 
 
@@ -87,7 +87,7 @@ class Journal:
         return self._chunks > _SMALL_CHUNK_EVENTS and self._size < _SMALL_CHUNK_EVENTS * self._chunks
 
     def record(self, change: Change, entry: Entry, now: int) -> None:
-        """Add the pieces to the change. With no events among them, merge the open block instead."""
+        """Add the pieces to the change. With none, merge the open block instead."""
         log, self._stored, (_, pieces, state_digest, counts, texts) = self._log, self.tip, entry
         record_names(change, self._name, texts)
         if counts is not None:
@@ -102,10 +102,9 @@ class Journal:
             change.format = max(change.format, log.settings.format)
         now = max(now, self.tip.committed, log.era.committed + 1)
         for number, (events, snapshot) in enumerate(pieces, 1):
-            if events is not None:
-                self._extend(change, events, state_digest if number == len(pieces) else b"", now)
+            self._extend(change, events, state_digest if number == len(pieces) else b"", now)
             if snapshot is not None:
-                change.puts += pack_snapshot(self._name, self.tip.events, self.tip.head, snapshot)
+                change.puts += pack_snapshot(self._name, self.tip.events, self.tip.head, [snapshot])
         if self._fresh:
             self._put(change, merge=self._chunks >= _MOST_CHUNKS)
         elif self.tip is self._stored and self._header and (self.is_fragmented or not self.tip.state):

@@ -321,9 +321,8 @@ class OpenStream:
 
     def _snapshot_if_due(self, added_bytes: int) -> bytes | None:
         self._unsnapped_bytes += added_bytes
-        return self._snapshot() if self._bytes_to_snapshot() <= 0 else None
-
-    def _snapshot(self) -> bytes:
+        if self._bytes_to_snapshot() > 0:
+            return None
         self._unsnapped_bytes = 0
         return self.state.to_bytes()
 
@@ -341,16 +340,23 @@ class OpenStream:
         self._pending += len(reduced)  # Counting them would take longer than the check that it could save.
         return self._entry([Piece(reduced, self._snapshot_if_due(size))], size)
 
-    def tidying(self, force_snapshot: bool) -> Entry | None:
-        """What would make the next opening quicker, if anything: a snapshot, a merge, the state's hash."""
+    def tidying(self) -> Entry | None:
+        """What would make the next opening quicker, if anything: a merge, or the state's hash."""
         tip = self.journal.tip
-        if tip.era != self._log.era.number:
-            return None
-        least = 1 if force_snapshot else bytes_between_snapshots(self.state, is_closing=True)
-        pieces = [Piece(None, self._snapshot())] if self._unsnapped_bytes >= least else []
-        if pieces or self.journal.is_fragmented or (tip.events and not tip.state):
-            return Entry(self.journal, pieces, self.state.digest())
-        return None
+        is_untidy = self.journal.is_fragmented or (tip.events and not tip.state)
+        return Entry(self.journal, [], self.state.digest()) if is_untidy and self._is_in_newest_era else None
+
+    def claim_snapshot(self, is_forced: bool) -> bool:
+        """Whether a snapshot is due on closing. If so, the caller stores it."""
+        least = 1 if is_forced else bytes_between_snapshots(self.state, is_closing=True)
+        is_due = self._is_in_newest_era and self._unsnapped_bytes >= least
+        if is_due:
+            self._unsnapped_bytes = 0
+        return is_due
+
+    @property
+    def _is_in_newest_era(self) -> bool:
+        return self.journal.tip.era == self._log.era.number
 
 
 def _settled_in_batch(records: Floats, rounds_before: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,8 @@
 """Storing and repairing what only makes a log quicker to read, or its damage easier to find. And closing."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 from saol_es.history import History, StreamHistory
 from saol_es.history.blocks import Blocks
@@ -12,9 +14,11 @@ from saol_es.history.tree import completed_by
 from saol_es.model.errors import StoreError
 from saol_es.model.scores import scoring_of
 from saol_es.storage.sealed import LEAST_SIZE, pack_cache, pack_note
-from saol_es.storage.store import Change, Table
+from saol_es.storage.store import Change, Put, Table
 from saol_es.writing.commit.creation import close_store
 from saol_es.writing.commit.writer import Transaction, Writer
+
+_BYTES_PER_COMMIT = 16 << 20
 
 
 def snapshot(writer: Writer) -> None:
@@ -29,17 +33,25 @@ def snapshot(writer: Writer) -> None:
 
 
 def _tidy(writer: Writer, force_snapshots: bool = False) -> None:
-    entries = {name: stream.tidying(force_snapshots) for name, stream in writer.cache.streams.items()}
-    due = {name: entry for name, entry in entries.items() if entry}
-    transaction = Transaction(entries=due, touched=list(due))
-    for name, stream in writer.cache.streams.items():
-        if name in due and due[name].pieces:
-            size, columns = stream.journal.tip.events, len(stream.columns)
-            transaction.change.removals += superseded_snapshots(name, stream.state, size, columns)
-        if stream.has_new_events and (sums := stream.state.net_sums()):
-            transaction.change.puts.append(pack_net_sums(name, stream.journal.tip.head, sums))
+    """A large snapshot goes in several commits, so that it is never whole in memory."""
+    streams = writer.cache.streams
+    entries = {name: entry for name, stream in streams.items() if (entry := stream.tidying())}
+    transaction, size = Transaction(entries=entries, touched=list(entries)), 0
+    for name, stream in streams.items():
+        tip, state, puts = stream.journal.tip, stream.state, list[Iterable[Put]]()
+        if stream.has_new_events and (sums := state.net_sums()):
+            puts.append([pack_net_sums(name, tip.head, sums)])
+        if stream.claim_snapshot(force_snapshots):
+            transaction.change.removals += superseded_snapshots(name, state, tip.events, len(stream.columns))
+            puts.append(pack_snapshot(name, tip.events, tip.head, state.pieces()))
+        for put in chain(*puts):
+            if size >= _BYTES_PER_COMMIT:
+                writer.commit(transaction)
+                transaction, size = Transaction(), 0
             # Another writer may have erased the stream.
-            transaction.change.expected_tips[name] = stream.journal.tip.position
+            transaction.change.expected_tips[name] = tip.position
+            transaction.change.puts.append(put)
+            size += len(put[-1])
     writer.commit(transaction)
 
 
@@ -102,7 +114,7 @@ def _mend_states(history: StreamHistory, change: Change) -> None:
         events = row[0]
         # One past the end is evidence that the end was cut off, which `verify` must go on finding.
         if events <= history.size and unpack_snapshot(history, row) is None:
-            state = cursor.seek(events).to_bytes()
+            state = cursor.seek(events).pieces()
             change.puts += pack_snapshot(history.name, events, history.head_after(events), state)
     if packed_net_sums(history) is None and (sums := cursor.seek(history.size).net_sums()):
         change.puts.append(pack_net_sums(history.name, history.blocks.tip.head, sums))

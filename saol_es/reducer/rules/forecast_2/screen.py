@@ -9,11 +9,27 @@ from saol_es.reducer.compiler.structs import Array, Struct, array, integer, numb
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR, gap
 
+# Up to this many values, sorting is quicker than selecting, as it never branches on them.
+_FEW = 21
+
+
+@step
+def _ranked(values: Array[float], count: int, rank: int) -> float:
+    """Sort the least values into the places up to that rank, and return the last of them."""
+    for index in range(1, count):
+        value = values[index]
+        for place in range(min(index, rank + 1)):
+            values[place], value = smaller(values[place], value), larger(value, values[place])
+        values[index] = value
+    return values[rank]
+
 
 @step
 def median(values: Array[float], count: int) -> float:
     """The middle of the first `count` values, an odd number of them, which it overwrites."""
     rank = count >> 1
+    if count <= _FEW:
+        return _ranked(values, count, rank)
     while True:
         pivot, below, above = values[count >> 1], 0, 0
         for index in range(count):
