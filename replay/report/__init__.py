@@ -14,6 +14,7 @@ from saol_es.replay.audit.results import Audit
 from saol_es.replay.outputs import opened
 from saol_es.replay.ranges import End
 from saol_es.replay.report import page
+from saol_es.replay.report.skimming import is_long
 from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import Location
 
@@ -93,10 +94,13 @@ def _made(
 ) -> tuple[Audit, str]:
     page.chart_library()  # If it is missing, say so before any work.
     history = history.as_issued()
-    worst = (None,) if history.settings.problem_type.has_experts else ()
     question = Question.parse(
-        history, first, last, timezone, as_known_at, series=series, corrections=corrections, lengths=worst
+        history, first, last, timezone, as_known_at, series=series, corrections=corrections
     )
+    selections = [question.select(history.stream(name)) for name in history.stream_names(stream)[:2]]
+    # Finding the exact worst interval reads every round, which the page of a long stream does not.
+    if history.settings.problem_type.has_experts and not is_long(selections):
+        question = evolve(question, lengths=(None,))
     question = evolve(question, by="series") if question.is_panel else question
     audit = answered(history, question, stream, executor)
     if not audit.rounds:

@@ -19,6 +19,7 @@ from saol_es.replay.audit.results import Audit
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.ranges import first_moment, last_moment
 from saol_es.replay.report.packing import packed
+from saol_es.replay.report.skimming import MOST_SLOTS, is_long, skimmed_slots
 from saol_es.replay.report.slots import Grain
 from saol_es.replay.report.sums import MOST_ROWS, MOST_WEIGHED, Slots, bands_of, summed_slots
 
@@ -41,10 +42,13 @@ def page_data(
     selections = [
         question.select(history.stream(name), history, executor) for name in streams or [audit.stream]
     ]
-    zone, length, is_whole_days = _axis(selections, question, audit)
+    zone, first, last, is_whole_days = _axis(selections, question, audit)
     apart = list(streams)[:_MOST_STREAMS]
-    grain, *coarser = _grains(zone, length, audit, len(apart) + 1)
-    slots = summed_slots(selections, grain, len(apart), audit.rounds)
+    grain, *coarser = (one for one in Grain.nested(zone) if (last - first) / one.size <= MOST_SLOTS)
+    slots = skimmed = skimmed_slots(selections[0], grain, first, last) if is_long(selections) else None
+    if not slots:
+        grain, *coarser = _grains(zone, last - first, audit, len(apart) + 1)
+        slots = summed_slots(selections, grain, len(apart), audit.rounds)
     quick = evolve(question, lengths=(), may_replay=False, by=None, is_panel=False)
     alone = (answered(history, quick, name, executor) for name in apart if audit.quantiles)
     more = more | {
@@ -52,6 +56,7 @@ def page_data(
         "isWholeDays": is_whole_days,
         "axis": f"Time ({audit.timezone})" if zone else "Round",
         "startsAtPruning": bool(audit.pruned) and question.span.first == 1 and question.span.earliest == -inf,
+        "isSkimmed": bool(skimmed),
         "weighsSome": audit.rounds > MOST_WEIGHED,
         "onlyStream": None if streams else audit.stream,
         "panel": audit.panel and asdict(audit.panel) | {"ranked": _both_ends(audit.series)},
@@ -82,8 +87,8 @@ def page_data(
 
 def _axis(
     selections: Sequence[Selection], question: Question, audit: Audit
-) -> tuple[tzinfo | None, float, bool]:
-    """Its zone, its length, and whether the first and the last day hold no round that the report leaves out.
+) -> tuple[tzinfo | None, float, float, bool]:
+    """Its zone, its ends, and whether the first and the last day hold no round that the report leaves out.
 
     It is of time if the span from the earliest to the latest time holds just the report's rounds.
     """
@@ -97,14 +102,14 @@ def _axis(
         days = first_moment(audit.earliest.date(), zone), last_moment(audit.latest.date(), zone)
         is_whole_days = is_exact(Span(earliest=days[0], latest=days[1]))
         if is_whole_days or is_exact(Span(earliest=earliest, latest=latest)):
-            return zone, latest - earliest, is_whole_days
+            return zone, earliest, latest, is_whole_days
     rounds = Span(min(one.first for one in selections), max(one.last for one in selections))
     if not is_exact(rounds):
         raise InputError(
             "the rounds in that range are neither consecutive nor all those of some times, so the page "
             "could name no period exactly. Give both ends as round numbers."
         )
-    return None, rounds.last - rounds.first, False
+    return None, rounds.first, rounds.last, False
 
 
 def _grains(zone: tzinfo | None, length: float, audit: Audit, streams: int) -> list[Grain]:

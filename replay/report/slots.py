@@ -6,8 +6,10 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from saol_es.display import text_of
+from saol_es.history import Span
 from saol_es.model.events import ROUND, TIME, Floats, Ints
 from saol_es.model.times import DAY, HOUR, MINUTE, to_datetime, to_local
 from saol_es.model.timing import period_ends
@@ -53,15 +55,23 @@ class Grain(NamedTuple):
     def positions(self, records: Floats) -> Floats:
         return np.array(records[:, TIME if self.zone else ROUND])
 
-    def keys(self, positions: Floats) -> Floats:
-        """A number for each position's slot, which rises with the position."""
-        if self.zone is None or self.size in (1, inf):
-            return np.floor((positions - 1) / self.size)
+    def within(self, span: Span, first: float, last: float) -> Span:
+        """The part of a span between two positions."""
+        if self.zone:
+            return evolve(span, earliest=max(first, span.earliest), latest=min(last, span.latest))
+        return evolve(span, first=max(first, span.first), last=min(last, span.last))
+
+    def stops(self, positions: Floats) -> Floats:
+        """The first position after each one's slot."""
+        if self.size == inf:
+            return np.full(len(positions), np.finfo(float).max)
+        if self.zone is None or self.size == 1:
+            return np.ceil(positions / self.size) * self.size + 1
         if self.name in ("day", "week"):
             return period_ends(positions, f"1{self.name[0]}", self.zone)
         if self.size < DAY:
             day_ends = period_ends(positions, "1d", self.zone)
-            return day_ends - np.ceil((day_ends - positions) / self.size) * self.size
+            return day_ends - (np.ceil((day_ends - positions) / self.size) - 1) * self.size
         ends, latest = [positions.min()], positions.max()
         while ends[-1] <= latest:
             period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
@@ -70,7 +80,7 @@ class Grain(NamedTuple):
 
     def starts(self, ordered: Floats) -> Ints:
         """The places, among positions in order, at which a slot starts."""
-        return np.flatnonzero(np.diff(self.keys(ordered), prepend=np.nan))
+        return np.flatnonzero(np.diff(self.stops(ordered), prepend=np.nan))
 
     def ends(self, positions: Floats) -> tuple[Floats, Floats]:
         """For each slot that has any of these positions, in order: the first of them, and the last."""

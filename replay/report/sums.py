@@ -23,7 +23,7 @@ from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes, rival_
 # A group's key is its slot's number times this, plus its stream's number, which must be smaller.
 KEYS_PER_SLOT = 1024
 # The scorer's tables and fields that the page reads, where the log's problem has them.
-_SHOWN = {
+SHOWN = {
     "issued": ("loss", "average_loss", "outcome", "error", "absolute_error", "informed"),
     "experts": ("loss", "our_loss"),
     "rivals": ("loss", "our_loss"),
@@ -92,13 +92,13 @@ class Slots:
 def summed_slots(selections: Sequence[Selection], grain: Grain, separate: int, rounds: int) -> Slots:
     """The sums of that many rounds, with the first `separate` streams kept apart."""
     parts: list[Slots] = []
-    new_rows, traced = 0, _traced(selections[0]) / rounds if len(selections) == 1 else 0.0
+    new_rows, traced = 0, rounds_to_trace(selections[0]) / rounds if len(selections) == 1 else 0.0
     for stream, selection in enumerate(selections):
         summing = Summing(grain, min(stream, separate), MOST_WEIGHED / rounds, traced)
         start = max(selection.stream.first_kept_round, selection.first - _ROUNDS_LOOKED_BACK)
         newest = newest_known_outcomes(selection.stream, start, selection.last)
         cuts = selection.cut(_CELLS_PER_TASK)
-        tasks = (Part(first, last, newest[first - start : last + 1 - start]) for first, last in cuts)
+        tasks = ((first, newest[first - start : last + 1 - start]) for first, last in cuts)
         for part in chain.from_iterable(selection.map(summing, tasks)):
             parts.append(part)
             new_rows += sum(map(len, part.tables.values()))
@@ -107,21 +107,13 @@ def summed_slots(selections: Sequence[Selection], grain: Grain, separate: int, r
     return Slots.joining(parts, grain, separate)
 
 
-def _traced(selection: Selection) -> float:
+def rounds_to_trace(selection: Selection) -> float:
     """How many rounds to trace: none, unless the rule's learners run on intervals."""
     trace = Cursor(selection.stream).trace(min(selection.last, selection.first + _ROUNDS_TO_SHOW_LEVELS))
     if all(one.level is None for one in trace.candidates):
         return 0.0
     proposals = len(selection.stream.columns) if selection.settings.layout.is_paired else 1
     return min(_MOST_TRACED, _MOST_COLUMNS_TRACED / proposals)
-
-
-class Part(NamedTuple):
-    """The rounds of one task, and for each the newest outcome that its decision could know."""
-
-    first: int
-    last: int
-    newest_known: Floats
 
 
 @frozen
@@ -134,10 +126,12 @@ class Summing:
     weighed: float
     traced: float
 
-    def __call__(self, selection: Selection, part: Part) -> list[Slots]:
-        weigher, tracer, found = Cursor(selection.stream), Cursor(selection.stream), []
-        for batch in selection.between(part.first, part.last).batches():
-            newest_known = part.newest_known[batch.records[:, ROUND].astype(np.int64) - part.first]
+    def __call__(self, selection: Selection, part: tuple[int, Floats], near: Cursor | None = None) -> list[Slots]:
+        """A part is its first round, and for each of its rounds the newest outcome that it could know."""
+        first, newest = part
+        weigher, tracer, found = near or Cursor(selection.stream), Cursor(selection.stream), []
+        for batch in selection.between(first, first + len(newest) - 1).batches():
+            newest_known = newest[batch.records[:, ROUND].astype(np.int64) - first]
             measures = _shown_measures(selection.settings, batch, newest_known)
             is_scored = ~np.isnan(measures["issued"].values["loss"])
             positions = self.grain.positions(batch.records)
@@ -168,9 +162,9 @@ def _shown_measures(settings: Settings, batch: Events, newest_known: Floats) -> 
             else beside(ours, [AVERAGE], ours.values["average_loss"][None])
         )
     shown = {
-        name: Measures(names, {field: values[field] for field in _SHOWN[name] if field in values})
+        name: Measures(names, {field: values[field] for field in SHOWN[name] if field in values})
         for name, (names, values) in measures.items()
-        if name in _SHOWN
+        if name in SHOWN
     }
     return shown | {"bands": _band_measures(settings, measures)} if settings.quantiles else shown
 

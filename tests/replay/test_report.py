@@ -18,7 +18,7 @@ from workbench import HOUR, START, forecasts, hashes, make_log, saol
 import saol_es
 from saol_es import InputError, audit, report
 from saol_es.display import as_text, text_of
-from saol_es.replay.report import data, page, report_page
+from saol_es.replay.report import data, page, report_page, skimming
 
 DRAWN = "body[data-state=drawn]"
 IS_DRAWN = f"() => document.querySelector('{DRAWN}')"
@@ -233,6 +233,34 @@ def test_a_log_too_long_for_the_page_is_summed_and_still_exact(read, hourly, mon
     assert number(row["Regret"]) == approx(reader.audited().greatest_regret, rel=1e-5)
     reader.type("2024-02-03 10:00", "2024-02-04 10:00")
     assert "widened" in reader.text("#message") and reader.audited().rounds > 25
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_skimmed_log_has_the_audits_figures_and_says_what_is_sampled(read, tmp_path, monkeypatch, is_timed):
+    for module, name, value in (
+        (skimming, "_LONGEST_READ", 99),
+        (skimming, "_SAMPLED", 50),
+        (data, "MOST_SLOTS", 9),
+    ):
+        monkeypatch.setattr(module, name, value)
+    table = forecasts(3000, times=is_timed, absent=0.1)
+    reader = read(make_log(tmp_path / "log.saol", table), first="2024-01-10" if is_timed else 200)
+    assert "from one stretch of rounds in each" in reader.text("#cautions")
+    assert "--worst" not in reader.tab.text_content("#audit")
+    assert reader.verdict()[1][1] == approx(reader.audited().average_rmse, rel=1e-3)
+    reader.type(*(("2024-02-10", "2024-03-10") if is_timed else ("700", "1200")))
+    found = reader.audited()
+    assert (found.first, found.last) == ((745, 2184) if is_timed else (501, 1500))
+    assert re.search(r"the median \(on (9\d|100) rounds in common\)", reader.text(".verdict"))
+    assert sum(number(row["Mean weight"]) for row in reader.rows("Weights")) == approx(100, abs=0.2)
+
+
+def test_a_log_whose_times_come_in_no_order_is_not_skimmed(monkeypatch):
+    monkeypatch.setattr(skimming, "_LONGEST_READ", 99)
+    times = pa.array(START + HOUR * np.random.default_rng(0).permutation(3000), pa.timestamp("us", "UTC"))
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(forecasts(3000).append_column("time", times), arrival_order=True)
+        assert '"isSkimmed": false' in report_page(ledger)
 
 
 def test_a_long_log_fits_the_size_limit(tmp_path):
