@@ -126,7 +126,9 @@ class Summing:
     weighed: float
     traced: float
 
-    def __call__(self, selection: Selection, part: tuple[int, Floats], near: Cursor | None = None) -> list[Slots]:
+    def __call__(
+        self, selection: Selection, part: tuple[int, Floats], near: Cursor | None = None
+    ) -> list[Slots]:
         """A part is its first round, and for each of its rounds the newest outcome that it could know."""
         first, newest = part
         weigher, tracer, found = near or Cursor(selection.stream), Cursor(selection.stream), []
