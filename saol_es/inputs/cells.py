@@ -1,14 +1,15 @@
-"""What every format is read into: columns that have their uses, but not yet their types."""
+"""What every format is read into: columns that have their roles, but not yet their types."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 import pyarrow as pa
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
+from numpy.typing import ArrayLike
 
-from saol_es.inputs.columns.assignment import ColumnUses, Part
-from saol_es.inputs.rows import Reject, Roles
-from saol_es.inputs.values.arrays import Column, from_numpy, repeated
+from saol_es.inputs.faults import Fault, Faults, faults_where, quoted
+from saol_es.inputs.rows import Reject, Roles, Rows, taken_from
+from saol_es.inputs.values.arrays import Column
 from saol_es.model.events import Ints
 
 _BATCH_ROWS = 1 << 16
@@ -17,6 +18,7 @@ _WIDE = 512
 
 # A column's name and its cells.
 Named = tuple[str, Column]
+Parsed = TypeVar("Parsed")
 
 
 def batch_rows(width: int, *, is_columnar: bool = False) -> int:
@@ -27,62 +29,67 @@ def batch_rows(width: int, *, is_columnar: bool = False) -> int:
 
 @frozen(kw_only=True, eq=False)
 class Cells:
-    unit: str = "line"
+    unit: str
     lines: Ints
-    assigned: dict[Part, Named]
-    values: dict[str, Column]
-    nameless: Sequence[Column] = ()
+    # By role, as `Header.assigned` has them.
+    columns: Mapping[str, list[Named]]
     roles: Roles
     # The names of all the source's columns, used or not.
     header: Collection[str]
-    is_target_data: bool = False
+    is_target_data: bool
     # False where text may be a number, as in CSV.
     has_types: bool = True
     # The text of a row as the source has it.
     raw: Callable[[int], str]
     rejects: Sequence[Reject] = ()
     progress: float | None = None
-    # For records, each of which brings its own: the names of a row's values.
+    # For records, each of which brings its own: the names of a row's columns.
     names_of: Callable[[int], Collection[str]] | None = None
-
-    @classmethod
-    def of(
-        cls, uses: ColumnUses, columns: Mapping[int, Column], lines: Ints, raw: Callable[[int], str]
-    ) -> Self:
-        assigned = {part: (uses.names[at], columns[at]) for part, at in uses.assigned.items()}
-        constants = {
-            part: (name, repeated(text, len(lines))) for part, (name, text) in uses.constants.items()
-        }
-        return cls(
-            lines=lines,
-            assigned=assigned | constants,
-            values={uses.names[at]: columns[at] for at in uses.values},
-            nameless=[columns[at] for at in uses.nameless],
-            roles=uses.roles,
-            header=uses.names,
-            is_target_data=uses.is_target_data,
-            raw=raw,
-        )
+    # By row, the first fault that was found in it, unless a later one is an ambiguity.
+    _faults: dict[int, tuple[Named, Fault]] = field(factory=dict, init=False)
 
     def parts(self, *roles: str) -> list[Named]:
-        """The columns in some roles, in order."""
-        return [self.assigned[part] for part in sorted(self.assigned) if part[0] in roles]
+        return [named for role in roles for named in self.columns.get(role, ())]
+
+    @property
+    def experts(self) -> dict[str, Column]:
+        """The experts or features, with their bounds."""
+        return dict(self.parts("expert"))
 
     def take(self, rows: Ints) -> Self:
-        def taken(column: Column) -> Column:
-            return (
-                column.take(from_numpy(rows))
-                if isinstance(column, pa.Array)
-                else [column[row] for row in rows]
-            )
+        columns = {
+            role: [(name, taken_from(column, rows)) for name, column in parts]
+            for role, parts in self.columns.items()
+        }
+        return evolve(self, lines=self.lines[rows], columns=columns, raw=lambda row: self.raw(rows[row]))
 
-        assigned = {part: (name, taken(column)) for part, (name, column) in self.assigned.items()}
-        values = {name: taken(column) for name, column in self.values.items()}
-        return evolve(
-            self,
-            lines=self.lines[rows],
-            assigned=assigned,
-            values=values,
-            nameless=(),
-            raw=lambda row: self.raw(rows[row]),
-        )
+    def parsed(self, named: Named, parse: Callable[[Column], tuple[Parsed, Faults]]) -> Parsed:
+        values, faults = parse(named[1])
+        self.note(named, faults)
+        return values
+
+    def note(self, named: Named, faults: Faults) -> None:
+        for row, fault in faults.items():
+            if row not in self._faults or fault.is_ambiguity > self._faults[row][1].is_ambiguity:
+                self._faults[row] = named, fault
+
+    def refuse(self, role: str, is_faulty: ArrayLike, fault: Fault) -> None:
+        """Note a fault of some rows, in the first column of a role."""
+        for named in self.parts(role)[:1]:
+            self.note(named, faults_where(is_faulty, fault))
+
+    def faulty_rows(self, rows: Rows) -> dict[int, Reject]:
+        rejects = {}
+        for row, ((name, column), fault) in self._faults.items():
+            cell = column[row] if isinstance(column, list) else python_values(column[row : row + 1])[0]
+            cause = ("an empty cell" if cell is None or cell == "" else quoted(cell), " ", *fault.parts)
+            place, own = rows.place(row, name), rows.stream_and_time(row)
+            rejects[row] = Reject(int(self.lines[row]), cause, self.raw(row), place, fault.is_ambiguity, *own)
+        return rejects
+
+
+def python_values(column: Column) -> list[object]:
+    """Times are given as text, since they may lie outside what Python can hold."""
+    if isinstance(column, list):
+        return column
+    return list((column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist())

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterable
 
+import numpy as np
 from attrs import field, frozen
+from numpy.typing import ArrayLike
 
 from saol_es.model.names import FEATURE_MARK
 from saol_es.model.options import Option, Phrase, as_phrase, spelled
 
 _SHOWN_CHARACTERS = 60
-_SHOWN_NAMES = 12
 
 
 class RecordError(ValueError):
@@ -32,6 +33,10 @@ class Fault:
 Faults = dict[int, Fault]
 
 
+def faults_where(is_faulty: ArrayLike, fault: Fault) -> Faults:
+    return dict.fromkeys(np.flatnonzero(is_faulty).tolist(), fault)
+
+
 def quoted(value: object) -> str:
     """A value for a message: short, on one line, and with control characters escaped."""
     if isinstance(value, dict | list):
@@ -44,7 +49,7 @@ def quoted(value: object) -> str:
     return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text) + '"'
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = 12) -> str:
     names = list(names)
-    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
-    return ", ".join(map(quoted, names[:_SHOWN_NAMES])) + more
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more

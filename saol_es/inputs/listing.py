@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from attrs import evolve
 
+from saol_es.inputs.columns.mistyped import NamesSeen
 from saol_es.inputs.formats.frames import is_frame, prepared
 from saol_es.inputs.formats.sources import STANDARD_INPUT
 from saol_es.inputs.request import Request
@@ -25,41 +27,41 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def list_sources(given: object, request: Request) -> list[Source]:
-    items = [given]
-    if isinstance(given, list | tuple) and given and all(_is_path(item) or is_frame(item) for item in given):
-        items = list(given)
-    sources = []
+    is_list = (
+        isinstance(given, list | tuple) and given and all(_is_path(one) or is_frame(one) for one in given)
+    )
+    items: list[Any] = list(given) if is_list else [given]  # type: ignore[call-overload]
+    found: list[tuple[Any, Request]] = []
     for number, item in enumerate(items, 1):
-        if isinstance(item, str | os.PathLike):
-            sources += _at_path(os.fspath(item), request)
+        if _is_path(item):
+            found += _at_path(os.fspath(item), request)
         elif is_frame(item):
-            name = f"table {number}" if len(items) > 1 else "the table"
-            sources.append(Source(prepared(item), evolve(request, source=name)))
+            found.append(
+                (prepared(item), evolve(request, source=f"table {number}" if items[1:] else "the table"))
+            )
         elif isinstance(item, Iterable) and not isinstance(item, Mapping | bytes | io.IOBase):
-            sources.append(Source(item, evolve(request, source="the records")))
+            found.append((item, evolve(request, source="the records")))
         else:
             raise InputError(
                 f"a {type(item).__name__} cannot be read. Give a path, a pandas, polars or Arrow table, a "
                 "list of those, or a list of dicts."
             )
-    is_folder = any(isinstance(item, str | os.PathLike) and Path(item).is_dir() for item in items)
-    return (
-        [source.asking(is_one_of_several=True) for source in sources]
-        if len(sources) > 1 or is_folder
-        else sources
-    )
+    seen, are_several = NamesSeen(), len(found) > 1 or (_is_path(items[0]) and Path(items[0]).is_dir())
+    return [Source(content, evolve(own, is_one_of_several=are_several), seen) for content, own in found]
 
 
 def _is_path(item: object) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def _at_path(name: str, request: Request) -> list[Source]:
+def _at_path(name: str, request: Request) -> list[tuple[str, Request]]:
     path = Path(name)
-    if name == STANDARD_INPUT:
-        return [Source(name, evolve(request, source="standard input"))]
-    if not path.is_dir():
-        return [_file(name, request)]
+    if name == STANDARD_INPUT or not path.is_dir():
+        return [
+            (name, evolve(request, source="standard input"))
+            if name == STANDARD_INPUT
+            else _file(name, request)
+        ]
     if (forecasts := _forecasts_of_hub(path)).is_dir():
         files = [*_tables_in(forecasts), *_target_files(path / HUB_TARGETS)]
     else:
@@ -103,14 +105,14 @@ def _target_files(folder: Path) -> list[Path]:
     return [file for file in files if file.parent == folder]
 
 
-def _file(name: str | Path, request: Request, hub_forecasts: Path | None = None) -> Source:
+def _file(name: str | Path, request: Request, hub_forecasts: Path | None = None) -> tuple[str, Request]:
     """A file names its model, as in model-output/team-model/2025-01-11-team-model.csv."""
     file = Path(name)
     folder = file.absolute().parent
     is_of_team = folder.parent.name == HUB_FORECASTS or file.parent.parent == hub_forecasts
     stem = Path(file.name.removesuffix(".gz")).stem.removesuffix(".gz").removesuffix(".snappy")
     model = folder.name if is_of_team else _ROUND_PREFIX.sub("", stem)
-    return Source(str(name), evolve(request, source=str(name), file_model=model, is_of_team=is_of_team))
+    return str(name), evolve(request, source=str(name), file_model=model, is_of_team=is_of_team)
 
 
 def _partitions(file: Path, folder: Path) -> dict[str, str]:

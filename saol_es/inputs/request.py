@@ -98,8 +98,6 @@ class Request:
     is_of_team: bool = False
     is_beside_hub: bool = False
     is_beside_outcomes: bool = False
-    # The columns of all of them, any of which an option may name.
-    all_columns: Collection[str] = ()
     # Columns that only its path holds, as in store=7/part-0.parquet.
     partitions: Mapping[str, str] = field(factory=dict)
     # Whether to read only the columns that put the rows in order.

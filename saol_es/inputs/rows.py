@@ -150,6 +150,8 @@ class Reject:
 def taken_from(column: Any, rows: Ints) -> Any:
     if isinstance(column, pa.Array):
         return column.take(from_numpy(rows))
+    if isinstance(column, list):
+        return [column[row] for row in rows]
     # The first is quicker, but it copies all of an array that is not laid out by rows.
     return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]
 
@@ -203,8 +205,6 @@ class Rows:
     folds: pa.DictionaryArray | None = None
     # Each row's time on the second pass of an hour that the clock repeats, and ABSENT in any other hour.
     second_times: Floats | None = None
-    # What options can name in a long table: its columns, and the batch's models, chosen or not.
-    nameable: tuple[str, ...] = ()
     # True of a table of outcomes that is joined to forecasts. Such a table also covers times that nobody
     # forecast, so its rows settle the rounds that the log holds, and the rest are passed over.
     only_settles: bool = False

@@ -8,11 +8,11 @@ from typing import Any, Self
 from attrs import evolve, frozen
 
 from saol_es.inputs.cells import Cells
+from saol_es.inputs.columns.mistyped import NamesSeen
 from saol_es.inputs.conversion import Converter
-from saol_es.inputs.faults import listed, quoted
+from saol_es.inputs.faults import quoted
 from saol_es.inputs.formats.frames import can_be_read_again
 from saol_es.inputs.formats.sources import STANDARD_INPUT, read_cells
-from saol_es.inputs.names import folded
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, Rows
 from saol_es.inputs.table.clocks import with_hours_placed
@@ -26,6 +26,8 @@ class Source:
     # A path or "-" as text, a frame, or an iterable of dicts.
     content: Any
     request: Request
+    # Shared by all the sources that are read together.
+    seen: NamesSeen
 
     @property
     def can_be_read_again(self) -> bool:
@@ -54,8 +56,15 @@ class Source:
         """A record that does not parse is a reject. A fault of the whole source is raised in its turn."""
         request = evolve(self.request, is_pipe=self.is_pipe)
         converter = Converter(request)
-        converted = map(converter.convert, read_cells(self.content, request, converter.numbers))
-        for rows in with_cutoffs(with_hours_placed(converted, request), request):
+
+        def converted(cells: Cells) -> Rows:
+            self.seen.add(cells, request)
+            if not (request.is_one_of_several or request.keys_only):
+                self.seen.require_named(request, is_whole=cells.progress == 1)
+            return converter.convert(cells)
+
+        batches = map(converted, read_cells(self.content, request, converter.numbers))
+        for rows in with_cutoffs(with_hours_placed(batches, request), request):
             if ambiguity := next((reject for reject in rows.rejects if reject.is_ambiguity), None):
                 earlier = tuple(reject for reject in rows.rejects if reject.line < ambiguity.line)
                 yield evolve(rows.where(rows.lines < ambiguity.line), rejects=earlier)
@@ -65,33 +74,18 @@ class Source:
 
 def rows_of(sources: Sequence[Source]) -> Iterator[Rows]:
     """The rows of each source in turn."""
-    request, firsts = sources[0].request, dict[str, tuple[str, str]]()
-    nameable: set[str] = set()
+    firsts: dict[str, tuple[str, str]] = {}
     for number, source in enumerate(sources):
         for rows in source.rows():
-            for role in SUBJECT_ROLES:
-                if not (rows.names and (own := getattr(rows.roles, role))):
-                    continue
+            for role in (role for role in SUBJECT_ROLES if rows.names and getattr(rows.roles, role)):
+                own = getattr(rows.roles, role)
                 first, theirs = firsts.setdefault(role, (rows.source, own))
                 if own.count(",") != theirs.count(","):
                     raise InputError(
                         f"{rows.source} names its {ROLE_FIELDS[role]} by {quoted(own)}, but {first} by "
                         f"{quoted(theirs)}. Choose the columns with ",
-                        Option(role),
-                        ".",
+                        *(Option(role), "."),
                     )
-            nameable.update(rows.nameable)
             yield evolve(rows, progress=rows.progress and (number + rows.progress) / len(sources))
-    # Whether an option names a model of a long table shows only once all its rows have been seen.
-    roles, stored = request.roles, request.stored
-    known = [*nameable, *request.all_columns, *stored.ignore, *(stored.columns or ()), stored.decision or ""]
-    for option, names in {
-        "columns": roles.columns,
-        "ignore": roles.ignore,
-        "decision": [roles.decision or ""],
-    }.items():
-        unknown = set(map(folded, names or ())) - set(map(folded, known)) - request.experts - {""}
-        if nameable and unknown and not request.keys_only:
-            raise InputError(
-                f"no model or column is called {listed(sorted(unknown))}, which ", Option(option), " names."
-            )
+    if not sources[0].request.keys_only:
+        sources[0].seen.require_named(sources[0].request, is_whole=True)

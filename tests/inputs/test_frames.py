@@ -71,11 +71,10 @@ def test_an_index_that_once_held_the_times_gives_way_to_a_column_of_them(load):
     assert load(frame[2:].reset_index(names="time"), after=load(frame[:2])).roles.time == "time"
 
 
-def test_a_range_that_was_left_on_a_sliced_table_gives_no_ids(attempt, load):
+def test_a_range_that_was_left_on_a_sliced_table_gives_no_ids(load):
     frame = pd.DataFrame({"y": [1.0, 2.0, 3.0], "a": 1.5}, pd.RangeIndex(10, 13, name="id"))
-    assert "reset_index" in attempt(as_parquet(pa.table(frame).slice(1)), "in.parquet").error
-    result = load(pa.table(frame.assign(time=DAYS)).slice(1))
-    assert result.column("id") == [None, None]
+    for source in (pa.table(frame).slice(1), as_parquet(pa.table(frame).slice(1))):
+        assert load(source, "in.parquet").column("id") == [None, None]
 
 
 def test_int96_times_do_not_wrap(load):

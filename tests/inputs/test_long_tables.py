@@ -133,7 +133,7 @@ def test_rounds_with_only_ids_keep_the_order_in_which_each_stream_first_has_them
 def test_models_are_chosen_and_left_out_as_columns_are(load, attempt):
     text = "id,model,value\nr,a,1\nr,b,2\nr,ensemble,3\n"
     assert load(text, ignore="Ensemble", **LONG).records == [{"id": "r", "a": 1, "b": 2}]
-    assert 'no model or column is called "ensmble"' in attempt(text, ignore="ensmble", **LONG).error
+    assert 'no column or model "ensmble"' in attempt(text, ignore="ensmble", **LONG).error
     assert load(text + "s,A,4\n", **LONG).column("A") == [1, 4]
     assert load(text, columns="b", **LONG).records == [{"id": "r", "b": 2}]
 

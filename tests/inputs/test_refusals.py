@@ -111,3 +111,25 @@ def test_the_printed_command_is_whole_and_safe_to_paste(tmp_path):
     pasted = refused.stderr.splitlines()[-1].replace("saol", shlex.join(saol), 1)
     assert subprocess.run(pasted, shell=True, cwd=tmp_path, capture_output=True).returncode == 0
     assert not (tmp_path / "x").exists()
+
+
+def test_forecasts_of_intermittent_demand_are_ordinary(load, attempt):
+    sales = np.zeros((8, 60))
+    sales[0, ::9], sales[1, 30] = 2, 1
+    parts = [
+        table(unique_id=str(at), y=y, gam=np.roll(y, 1), croston=0.3 + at / 9) for at, y in enumerate(sales)
+    ]
+    frame = pd.concat(parts).assign(croston=lambda f: f.croston + f.gam / 9)
+    assert load(frame).names == ("gam", "croston")
+    assert '"price" lies far' in attempt(frame.assign(price=np.linspace(30, 40, 480))).error
+
+
+def test_among_many_columns_the_advice_is_still_a_whole_command():
+    models = {f"m{number}": WALK + DICE.normal(size=60) for number in range(9)}
+    assert choices(pd.DataFrame({"date": DAYS, "sales": WALK} | models)) == [{"outcome": "sales"}]
+    assert choices(pd.DataFrame({"date": DAYS} | models)) == [{"outcome": "y"}]
+    odds = {name: DICE.uniform(1, 5, 60) for name in "abcdefgh"}
+    games = pd.DataFrame(
+        {"date": DAYS, "goals": DICE.poisson(1, 60), "winner": DICE.choice([*"HDA"], 60)} | odds
+    )
+    assert choices(games) == [{"problem": "classification", "outcome": "winner", "columns": [*odds]}]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.feather
@@ -50,3 +51,10 @@ def test_one_over_long_id_costs_only_its_row(attempt, tmp_path):
     pq.write_table(pa.table({"id": ["p", "x" * 2_000, "q"], "y": [1] * 3, "a": [2] * 3}), tmp_path / "data")
     result = attempt(tmp_path / "data")
     assert (result.column("id"), result.rejected_lines) == (["p", "q"], [2])
+
+
+@pytest.mark.parametrize("rows", [10, 30_000])
+def test_many_short_categories_are_not_taken_for_long_cells(load, tmp_path, rows):
+    names = pd.Categorical([f"product {number}" for number in range(30_000)])
+    pd.DataFrame({"id": names, "y": 1.0, "a": 2.0})[:rows].to_parquet(tmp_path / "data")
+    assert load(tmp_path / "data").receipt.added == rows

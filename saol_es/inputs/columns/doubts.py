@@ -5,24 +5,17 @@ Values never give a column a role. They can only raise a doubt, which naming the
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from saol_es.inputs.columns.times import holds_times, is_horizon
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import as_word
-from saol_es.model.events import Bools, Floats, Ints
+from saol_es.model.events import Floats, Ints
 
-
-class Kind(Enum):
-    """What a doubted column may be, which decides the advice on it."""
-
-    TIME = auto()
-    LEAD = auto()
-    KEY = auto()
-    OTHER = auto()
+# What a doubted column may be, which decides the advice on it.
+Kind = Literal["time", "lead", "key", "other"]
 
 
 class Doubt(NamedTuple):
@@ -34,7 +27,6 @@ class Doubt(NamedTuple):
 OUTCOME_WORDS = re.compile(
     r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured|result|flag)"
 )
-HINDSIGHT_WORDS = re.compile(r"(?i)adjusted|revised|error|resid")
 SERIES_NAMES = re.compile(r"store|shop|item|sku|site|station|region|zone|location|country|series|.+_id")
 _BOOKKEEPING = re.compile(
     r"year|yr|hour|hr|hour_ending|quarter|month|week|day|minute|weekday|dow|doy|period|season|fold|window"
@@ -54,129 +46,102 @@ _SINGLE, _PRINTED = 1e-6, 0.01
 
 def doubt_of_text(name: str, first_cells: list[str]) -> Doubt:
     if holds_times(first_cells):
-        return Doubt(Kind.TIME, "holds times")
+        return Doubt("time", "holds times")
     if is_horizon(name, first_cells):
-        return Doubt(Kind.LEAD, "says how far ahead a forecast looks")
-    return Doubt(Kind.KEY, f"holds {quoted(first_cells[0])}, which is no number")
+        return Doubt("lead", "says how far ahead a forecast looks")
+    return Doubt("key", f"holds {quoted(first_cells[0])}, which is no number")
 
 
 def doubt_by_itself(name: str, values: Floats, *, is_forecast: bool, has_time: bool) -> Doubt | None:
     """Whole numbers may count rows, or say when or where a row is."""
-    word = as_word(name)
-    if is_forecast and re.search(r"[_ ]0\.\d+$", word):
-        return Doubt(Kind.OTHER, "is named like a quantile. If it is one, name it like gam-q0.9")
-    if not len(given := values[np.isfinite(values)]) or (given[:_FEWEST] % 1).any() or (given % 1).any():
+    word = as_word(name) if is_forecast else ""
+    if re.search(r"[_ ]0\.\d+$", word):
+        return Doubt("other", "is named like a quantile. If it is one, name it like gam-q0.9")
+    if (values[:_FEWEST] % 1 > 0).any() or not len(given := values[np.isfinite(values)]) or (given % 1).any():
         return None
-    if is_forecast and is_horizon(name):
-        return Doubt(Kind.LEAD, "says how far ahead a forecast looks")
+    if is_horizon(word):
+        return Doubt("lead", "says how far ahead a forecast looks")
     are_years = re.search("year|(^|_)fy($|_)", word) and 1000 <= given.min() <= given.max() < 3000
     are_dates = 19e6 < given.min() < 21e6 and holds_times([f"{day:.0f}" for day in given[:_FEWEST]])
-    if is_forecast and ((are_years and not has_time) or (are_dates and len(given) >= _FEWEST)):
-        return Doubt(Kind.TIME, "holds times")
-    if is_forecast and _BOOKKEEPING.fullmatch(word):
-        return Doubt(Kind.KEY, "says when or where a row is")
-    if len(given) >= _SHORTEST_COUNTER and (np.diff(given) == 1).all():
-        return Doubt(Kind.OTHER, f"counts up from {given[0]:.0f} to {given[-1]:.0f}")
-    return None
+    if (are_years and not has_time) or (is_forecast and are_dates and len(given) >= _FEWEST):
+        return Doubt("time", "holds times")
+    if _BOOKKEEPING.fullmatch(word):
+        return Doubt("key", "says when or where a row is")
+    is_counter = len(given) >= _SHORTEST_COUNTER and (np.diff(given) == 1).all()
+    return Doubt("other", f"counts up from {given[0]:.0f} to {given[-1]:.0f}") if is_counter else None
 
 
-class Comparison:
-    """Columns of numbers beside the outcomes, in some rows that have one."""
+def unlike_forecasts(
+    names: list[str], values: Floats, outcomes: Floats, series: Ints, issues: Ints
+) -> Iterator[tuple[str, str]]:
+    """The name of each column that could be no forecast of a column of outcomes, with the cause.
 
-    def __init__(
-        self, names: list[str], values: Floats, outcomes: Floats, series: Ints, issues: Ints
-    ) -> None:
-        """`series` numbers each row's series from 0, and `issues` its series and issue together."""
-        self._names, self._values, self._outcomes = names, values, outcomes[:, None]
-        self._series, self._issues, self._is_given = series, issues, np.isfinite(values)
-        self._errors = abs(values - self._outcomes)
-        self._misses = _medians(self._errors)
-        deviations = abs(outcomes - self._series_means(self._outcomes)[:, 0])
-        self._spreads = self._series_means(deviations[:, None])
+    The rows are in order of `series`, which counts from 0. `issues` numbers each series' issues.
+    """
+    yield from _made_from_the_outcome(names, values, outcomes)
+    yield from _made_from_another(names, values, outcomes)
+    starts, errors = np.flatnonzero(np.diff(series, prepend=-1)), abs(values - outcomes)
 
-    def doubts(self) -> Iterator[tuple[str, str]]:
-        """The name of each column that could be no forecast, with the cause."""
-        yield from self._made_from_the_outcome()
-        yield from self._made_from_another()
-        for is_doubted, cause in (
-            (self._is_constant(), "never changes within a series"),
-            (self._is_far(), "lies far from the outcomes"),
-        ):
-            names = (self._names[at] for at in np.flatnonzero(is_doubted))
-            yield from ((name, cause) for name in names if not _BASELINES.search(name))
+    def means(columns: Floats) -> Floats:
+        sums, counts = (
+            np.add.reduceat(np.nan_to_num(columns), starts),
+            np.add.reduceat(np.isfinite(columns) * 1, starts),
+        )
+        return np.asarray((sums / counts)[series])
 
-    def poor(self) -> list[str]:
-        """The columns that miss by several times as much as the best, which alone raises no doubt."""
-        is_poor = self._misses > max(3 * np.fmin.reduce(self._misses), self._spreads.mean() / 3)
-        return [
-            name
-            for name, poor in zip(self._names, is_poor, strict=True)
-            if poor and not _BASELINES.search(name)
-        ]
-
-    def _series_means(self, columns: Floats) -> Floats:
-        """For each row, the mean of each column in the row's series."""
-        sums, counts = (np.zeros((self._series.max() + 1, columns.shape[1])) for _ in range(2))
-        np.add.at(sums, self._series, np.nan_to_num(columns))
-        np.add.at(counts, self._series, np.isfinite(columns))
-        return np.asarray((sums / counts)[self._series])
-
-    def _is_constant(self) -> Bools:
-        rows = np.unique(self._issues, return_index=True)[1]
-        values, series = self._values[rows], self._series[rows]
-        steps = np.diff(values, axis=0)[series[1:] == series[:-1]]
-        varies = (abs(steps) > 0).any(axis=0)
+    # A series whose outcomes never change, as where nothing was sold, shows no scale and no cause to move.
+    ranges = (np.maximum.reduceat(outcomes, starts) - np.minimum.reduceat(outcomes, starts))[series]
+    counts = (np.isfinite(values) & (ranges > 0)).sum(axis=0)
+    # Far is beyond the series' own range, five times the best column's miss, and a quarter of the outcome.
+    limits = np.fmax(np.fmax(ranges, 5 * np.fmin.reduce(means(errors), axis=1)[:, None]), abs(outcomes) / 4)
+    # Few rows show little of the range. A noisy forecast is far in many rows too, but on either side.
+    is_far = (np.minimum(errors, abs(means(values - outcomes))) > limits * (1 + 10 / counts)) & (ranges > 0)
+    firsts = np.unique(issues, return_index=True)[1]
+    steps = np.diff(values[firsts], axis=0)[(np.diff(series[firsts]) == 0) & (ranges[firsts[1:], 0] > 0)]
+    varies, repeats = (abs(steps) > 0).any(axis=0), (steps == 0).sum(axis=0)
+    for at in (at for at, name in enumerate(names) if not _BASELINES.search(name)):
         # Where all are constants, they are what there is to choose from.
-        return np.asarray(
-            ((steps == 0).sum(axis=0) >= _FEWEST) & ~varies & (varies.any() and self._spreads.any())
-        )
+        if repeats[at] >= _FEWEST and varies.any() and not varies[at]:
+            yield names[at], "never changes within a series"
+        if 2 * is_far[:, at].sum() > counts[at] > 2:
+            yield names[at], "lies far from the outcomes"
 
-    def _is_far(self) -> Bools:
-        """Far is several times the series' own spread, the best column's miss, and 5% of the outcome."""
-        best = np.fmin.reduce(self._series_means(self._errors), axis=1, keepdims=True)
-        usual = np.fmax(np.fmax(self._spreads, best), abs(self._outcomes) / 20)
-        counts = self._is_given.sum(axis=0)
-        # Few rows show little of the spread.
-        limits = usual * 5 * (1 + 10 / counts)
-        # A noisy forecast is far in many rows too, but on either side.
-        is_far = np.minimum(self._errors, abs(self._series_means(self._values - self._outcomes))) > limits
-        return np.asarray((2 * is_far.sum(axis=0) > counts) & (counts > 2) & self._spreads.any())
 
-    def _made_from_the_outcome(self) -> Iterator[tuple[str, str]]:
-        outcomes, values = self._outcomes, self._values
-        is_copy = np.asarray(~(self._errors > _SINGLE * np.fmin(abs(outcomes), np.ptp(outcomes))).any(axis=0))
-        slopes = _exact_slopes(values, outcomes)
-        is_function = np.isfinite(slopes)
-        # Where all are the outcome and a constant error, they are what there is to choose from.
-        if is_function.all():
-            is_function = is_copy | (slopes < 0)
-        for transform in (np.log, np.log1p):
-            is_function |= np.isnan(slopes) & np.isfinite(_exact_slopes(values, transform(outcomes)))
-        for at in np.flatnonzero(is_function):
-            yield self._names[at], f"is {'a copy' if is_copy[at] else 'an exact function'} of the outcome"
+def poor_forecasts(names: list[str], values: Floats, outcomes: Floats) -> list[str]:
+    """The columns that miss by several times as much as the best, which alone raises no doubt."""
+    misses = _medians(abs(values - outcomes))
+    limit = max(3 * np.fmin.reduce(misses), abs(outcomes - outcomes.mean()).mean() / 3)
+    return [
+        name for name, miss in zip(names, misses, strict=True) if miss > limit and not _BASELINES.search(name)
+    ]
 
-    def _made_from_another(self) -> Iterator[tuple[str, str]]:
-        errors, values, outcomes = self._errors, self._values, self._outcomes
-        shares = errors / abs(outcomes)
-        forms = (
-            errors,
-            errors**2,
-            shares,
-            100 * shares,
-            outcomes / values,
-            values / outcomes,
-            outcomes * values,
-        )
-        for at in np.argsort(-self._misses)[:_POOREST].tolist():
-            own = abs(values[:, at, None])
-            tolerance = _PRINTED * _medians(abs(own - _medians(own)))
-            for form in (*forms, outcomes + values):
-                gaps = np.where(np.isfinite(form), abs(own - abs(form)), np.nan)
-                sources = np.flatnonzero(~(gaps > tolerance).any(axis=0))
-                # Each of the two is made from the other, and the one that misses by more is no forecast.
-                for source in sources[self._misses[sources] < self._misses[at]]:
-                    if len(np.unique(own[np.isfinite(gaps[:, source])])) >= _FEWEST:
-                        yield self._names[at], f"is made from the outcome and {quoted(self._names[source])}"
+
+def _made_from_the_outcome(names: list[str], values: Floats, outcomes: Floats) -> Iterator[tuple[str, str]]:
+    is_copy = np.asarray(
+        ~(abs(values - outcomes) > _SINGLE * np.fmin(abs(outcomes), np.ptp(outcomes))).any(axis=0)
+    )
+    slopes = _exact_slopes(values, outcomes)
+    # Where all are the outcome and a constant error, they are what there is to choose from.
+    is_function = is_copy | (slopes < 0) if np.isfinite(slopes).all() else np.isfinite(slopes)
+    for transform in (np.log, np.log1p):
+        is_function |= np.isnan(slopes) & np.isfinite(_exact_slopes(values, transform(outcomes)))
+    for at in np.flatnonzero(is_function):
+        yield names[at], f"is {'a copy' if is_copy[at] else 'an exact function'} of the outcome"
+
+
+def _made_from_another(names: list[str], values: Floats, outcomes: Floats) -> Iterator[tuple[str, str]]:
+    errors = abs(values - outcomes)
+    misses, shares = _medians(errors), errors / abs(outcomes)
+    forms = (errors, errors**2, shares, 100 * shares, outcomes / values, values / outcomes, outcomes * values)
+    for at in np.argsort(-misses)[:_POOREST].tolist():
+        own = abs(values[:, at, None])
+        tolerance = _PRINTED * _medians(abs(own - _medians(own)))
+        for form in (*forms, outcomes + values):
+            gaps = np.where(np.isfinite(form), abs(own - abs(form)), np.nan)
+            # Each of the two is made from the other, and the one that misses by more is no forecast.
+            for source in np.flatnonzero(~(gaps > tolerance).any(axis=0) & (misses < misses[at])):
+                if len(np.unique(own[np.isfinite(gaps[:, source])])) >= _FEWEST:
+                    yield names[at], f"is made from the outcome and {quoted(names[source])}"
 
 
 def _medians(columns: Floats) -> Floats:

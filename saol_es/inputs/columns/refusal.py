@@ -4,24 +4,24 @@ No advice drops a column that may say when a forecast was made, since forecasts 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
-from saol_es.inputs.columns.doubts import OUTCOME_WORDS, SERIES_NAMES, Doubt, Kind
+from saol_es.inputs.columns.doubts import OUTCOME_WORDS, SERIES_NAMES, Doubt
 from saol_es.inputs.columns.layouts import IN_LONG_TABLES
 from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.columns.times import is_horizon
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import as_word
-from saol_es.inputs.rows import SUBJECT_ROLES, Rows, is_there
+from saol_es.inputs.rows import is_there
 from saol_es.inputs.table.calendars import shifted
 from saol_es.model.errors import InputError
-from saol_es.model.events import Floats
 from saol_es.model.names import is_feature
-from saol_es.model.options import Option, Phrase
+from saol_es.model.options import Option
 from saol_es.model.times import DAY
 
 Advice = dict[str, Any]
@@ -29,72 +29,63 @@ Advice = dict[str, Any]
 _ISSUE_WORDS = re.compile(r"issue|base|origin|made|creat|run|init|vintage|cutoff|^forecast_?(date|time)")
 _MOST_CHOICES, _MOST_LISTED = 8, 100
 _DAYS_IN = {"h": 1 / 24, "d": 1, "w": 7, "mo": 30}
-# Stands in a command for a name that only the user knows.
+# Stands in a command for a column that the table has yet to be given.
 _UNKNOWN = "COLUMN"
 
 
 def refuse_doubtful_table(survey: Survey) -> None:
-    rows, doubts = survey.rows, dict(survey.doubts)
-    if isinstance(rows.outcomes, np.ndarray):
-        doubts |= survey.doubts_beside(rows.roles.outcome or "", rows.outcomes)
-    lacks = list(_lacks(survey))
+    rows, lacks = survey.rows, list(_lacks(survey))
+    doubts = survey.doubts | survey.doubts_beside(rows.roles.outcome or "")
     if not (doubts or lacks):
         return
-    choices, outcomes = [], _outcomes(survey)
-    for outcome, values in outcomes.items():
-        further = {} if values is None else survey.doubts_beside(outcome or "", values, is_strict=True)
+    outcomes = _outcomes(survey) if _lacks_outcome(survey) else [rows.roles.outcome or ""]
+    choices = [] if outcomes else list(_as_labels(survey))
+    for outcome in outcomes or [survey.request.stored.outcome or "y"] * (not choices):
+        further = survey.doubts_beside(outcome, is_strict=True)
         doubts = further | doubts if len(outcomes) == 1 else doubts
-        for timing, shape in product(_timings(survey, values), _shapes(survey, outcome)):
-            advice = ({} if outcome == rows.roles.outcome else {"outcome": outcome}) | timing | shape
+        for timing, shape in product(_timings(survey, outcome), _shapes(survey, outcome)):
+            advice = ({"outcome": outcome} if _lacks_outcome(survey) else {}) | timing | shape
             choices.append(_completed(survey, advice, survey.doubts | further))
-    parts: list[str | Option] = [part for lack in lacks for part in (*lack, " ")]
-    parts += ["Its columns:" if lacks else "not every column could be a forecast."]
-    parts += _listing(survey, doubts)
-    if set(doubts) & set(survey.judged):
-        parts += ["\nA column that ", Option("columns"), " names is never doubted."]
-    raise InputError(*parts, place=rows.source, choices=list(islice(filter(None, choices), _MOST_CHOICES)))
+    hint = ["\nA column that ", Option("columns"), " names is never doubted."]
+    raise InputError(
+        *(*lacks, "Its columns:" if lacks else "not every column could be a forecast."),
+        *_listing(survey, doubts),
+        *(hint if doubts.keys() & survey.judged else ()),
+        place=rows.source,
+        choices=[[Option(*pair) for pair in advice.items()] for advice in choices if advice][:_MOST_CHOICES],
+    )
 
 
-def _lacks(survey: Survey) -> Iterator[Phrase]:
-    """What the table must say, and does not."""
-    rows, request = survey.rows, survey.request
+def _lacks(survey: Survey) -> Iterator[str | Option]:
+    """Sentences on what the table must say, and does not."""
+    rows, usual = survey.rows, survey.request.stored.outcome or "y"
     if _lacks_outcome(survey):
-        usual = request.stored.outcome or "y"
-        yield (
-            f"no column is called {usual}. Name the outcome with ",
-            Option("outcome"),
-            ", or give ",
-            Option("outcome", usual),
-            " if it is yet to come.",
+        yield from (
+            *(f"no column is called {usual}. Name the outcome with ", Option("outcome"), ", or give "),
+            *(Option("outcome", usual), " if it is yet to come or is in another file. "),
         )
     if rows.roles.outcome in survey.doubts:
-        yield "for outcomes that are labels, give ", Option("problem", "classification"), "."
+        yield from ("for outcomes that are labels, give ", Option("problem", "classification"), ". ")
     # Known times, or outcomes that follow their decisions by id, leave no doubt of what was known when.
-    is_live = rows.ids is not None and rows.named is not None and not _has_whole_rounds(rows)
+    is_whole = (
+        rows.outcomes is not None and (is_there(rows.outcomes) & ~np.isnan(rows.values).all(axis=1)).any()
+    )
+    is_live = rows.ids is not None and rows.named is not None and not is_whole
     if rows.times is None and rows.issued is not None and rows.known is None and not is_live:
-        yield ("it says when each forecast was issued, but not the time that it is for.",)
+        yield "it says when each forecast was issued, but not the time that it is for. "
     elif rows.times is None and rows.ids is None and (rows.models is not None or survey.cells.is_target_data):
-        yield (
+        yield from (
             "no column says which round a row belongs to. Name it with ",
             Option("time"),
             " or ",
             Option("id"),
-            ".",
+            ". ",
         )
     if cause := survey.unsaid_issues():
-        yield (
-            f"{cause}, but no column says when each was issued. Give that with ",
-            Option("issued"),
-            ", or the longest horizon like ",
-            Option("delay", "7d"),
-            ".",
+        yield from (
+            *(f"{cause}, but no column says when each was issued. Give that with ", Option("issued")),
+            *(", or the longest horizon like ", Option("delay", "7d"), ". "),
         )
-
-
-def _has_whole_rounds(rows: Rows) -> bool:
-    return rows.outcomes is not None and bool(
-        (is_there(rows.outcomes) & ~np.isnan(rows.values).all(axis=1)).any()
-    )
 
 
 def _lacks_outcome(survey: Survey) -> bool:
@@ -105,28 +96,47 @@ def _lacks_outcome(survey: Survey) -> bool:
     # Records may well be decisions, whose outcomes come later in a pipe or have come earlier in the log.
     may_wait = rows.named is not None and (request.is_pipe or stored.outcome)
     is_settled = request.experts and not stored.outcome
-    has_outcome = request.has_outcome and request.problem != "bandit"
-    return bool(survey.unnamed and has_outcome and not (may_wait or is_settled))
+    return bool(
+        survey.unnamed
+        and request.has_outcome
+        and request.problem != "bandit"
+        and not (may_wait or is_settled)
+    )
 
 
-def _outcomes(survey: Survey) -> dict[str | None, Floats | None]:
-    """Each column that may be the outcome, with its numbers."""
-    rows = survey.rows
-    if not _lacks_outcome(survey):
-        return {rows.roles.outcome: rows.outcomes if isinstance(rows.outcomes, np.ndarray) else None}
+def _outcomes(survey: Survey) -> list[str]:
+    """The columns of numbers that may be the outcome."""
     names = [name for name in survey.experts if name not in survey.doubts]
     is_long = not set(map(as_word, survey.doubts)).isdisjoint(IN_LONG_TABLES["model"])
-    if (is_long or len(names) == 1) and not any(map(OUTCOME_WORDS.search, names)):
-        return {survey.request.stored.outcome or "y": None}
-    names = list(filter(OUTCOME_WORDS.search, names)) or names
-    if not 0 < len(names) <= _MOST_CHOICES:
-        return {_UNKNOWN: None}
-    return {name: survey.numbers[name] for name in names}
+    if (named := list(filter(OUTCOME_WORDS.search, names))) or is_long or len(names) == 1:
+        return named or [survey.request.stored.outcome or "y"]
+    if len(names) <= _MOST_CHOICES:
+        return names
+    # Among many it stands first or last, is not one of a numbered family, and is forecast by most others.
+    families = Counter(name.rstrip("0123456789") for name in names)
+    ends = (name for name in (names[0], names[-1]) if families[name.rstrip("0123456789")] == 1)
+    return [name for name in ends if _is_forecast_by_most(survey, name, names)]
 
 
-def _timings(survey: Survey, outcomes: Floats | None) -> list[Advice]:
+def _is_forecast_by_most(survey: Survey, outcome: str, names: list[str]) -> bool:
+    outcomes = survey.columns[outcome]
+    spread = np.nansum(abs(outcomes - np.nansum(outcomes) / max(np.isfinite(outcomes).sum(), 1)))
+    return 2 * sum(np.nansum(abs(survey.columns[name] - outcomes)) < spread for name in names) > len(names)
+
+
+def _as_labels(survey: Survey) -> Iterator[Advice]:
+    """Each column of a few words as the outcome. Counts may be of what happened, so are left out."""
+    features = [
+        name for name in survey.experts if name not in survey.doubts and (survey.columns[name] % 1 > 0).any()
+    ]
+    for name in survey.of_kind("key") if features and not survey.request.experts else ():
+        if 1 < survey.count(survey.columns[name]) <= _MOST_CHOICES and name not in survey.experts:
+            yield {"problem": "classification", "outcome": name, "columns": features}
+
+
+def _timings(survey: Survey, outcome: str) -> list[Advice]:
     """The ways to give a role to each column that may say when a forecast was made."""
-    rows, dated = survey.rows, survey.of_kind(Kind.TIME)
+    rows, dated = survey.rows, survey.of_kind("time")
     issues = [name for name in dated if _ISSUE_WORDS.search(as_word(name))]
     targets = [name for name in dated if name not in issues]
     advice: Advice = {"time": targets.pop(0)} if rows.times is None and targets else {}
@@ -137,21 +147,19 @@ def _timings(survey: Survey, outcomes: Floats | None) -> list[Advice]:
         return [advice | {role: targets[0]} for role in ("issued", "known")]
     if has_time and rows.issued is not None:
         return [advice | ({"known": targets[0]} if targets and rows.known is None else {})]
-    leads = survey.of_kind(Kind.LEAD) + [
-        name for name, _ in survey.cells.parts(*SUBJECT_ROLES) if is_horizon(name)
-    ]
+    leads = [*survey.of_kind("lead"), *filter(is_horizon, rows.roles.subject)]
     if leads or rows.issued is not None:
-        ways = _by_lead(survey, leads[0], outcomes) if leads else []
+        ways = _by_lead(survey, leads[0], outcome) if leads else []
         return ways or [advice | {"issued" if has_time else "time": _UNKNOWN}]
     return [advice | {"issued": _UNKNOWN} if survey.unsaid_issues() else advice]
 
 
-def _by_lead(survey: Survey, name: str, outcomes: Floats | None) -> list[Advice]:
+def _by_lead(survey: Survey, name: str, outcome: str) -> list[Advice]:
     """The readings of a lead and one column of times, under which a time has only one outcome."""
-    rows, leads = survey.rows, survey.numbers.get(name)
-    moments = rows.times if rows.issued is None else rows.issued
-    if leads is None or moments is None:
+    rows, leads, moments = survey.rows, survey.columns.get(name), survey.rows.moments
+    if not isinstance(leads, np.ndarray) or np.isnan(leads + moments).all():
         return []
+    outcomes = survey.columns.get(outcome) if outcome not in survey.doubts else None
     outcomes = np.zeros(len(rows)) if outcomes is None else outcomes
     # The unit that is nearest to the step between the times is the likeliest.
     step = np.fmin.reduce(np.diff(np.unique(moments)), initial=DAY * 30) / DAY
@@ -168,15 +176,13 @@ def _by_lead(survey: Survey, name: str, outcomes: Floats | None) -> list[Advice]
     ]
 
 
-def _shapes(survey: Survey, outcome: str | None) -> list[Advice]:
+def _shapes(survey: Survey, outcome: str) -> list[Advice]:
     """The ways to read the columns that tell apart the rows of one time: as models, or as series."""
     rows, (keys, is_grid) = survey.rows, survey.series_keys()
     numbers = [name for name in survey.experts if name not in survey.doubts and name != outcome]
     levels = [name for name in numbers if as_word(name) in IN_LONG_TABLES["level"]]
     values = [name for name in numbers if name not in levels]
-    models = [name for name in survey.of_kind(Kind.KEY) if as_word(name) in IN_LONG_TABLES["model"]]
-    may_name_models = keys and is_grid and not SERIES_NAMES.fullmatch(as_word(keys[-1]))
-    shapes: list[Advice] = []
+    models = [name for name in survey.of_kind("key") if as_word(name) in IN_LONG_TABLES["model"]]
 
     def series(names: list[str]) -> Advice:
         role = survey.request.panel_role
@@ -184,44 +190,39 @@ def _shapes(survey: Survey, outcome: str | None) -> list[Advice]:
 
     if survey.request.problem == "bandit":
         # Beside a reward, no column is an arm's loss.
-        features = [*survey.of_kind(Kind.KEY, Kind.OTHER), *(numbers if outcome else ())]
+        features = [*survey.of_kind("key", "other"), *(numbers if outcome else ())]
         return [{"features": [*survey.request.roles.features, *features]}, series(keys)][not features :]
-    if rows.models is None and values and (models or (may_name_models and len(values) == 1)):
-        model = (models or keys)[-1]
-        shape = ({"level": levels[0]} if levels else {}) | series([name for name in keys if name != model])
-        named = [name for name in values if as_word(name) in ("value", "mean", "yhat")]
-        shapes += [{"model": model, "value": value} | shape for value in named or values]
-    if not (models and shapes):
-        shapes.insert(0, series(keys) if is_grid or rows.models is not None else {})
-    return shapes
+    wide = [series(keys) if is_grid or rows.models is not None else {}]
+    may_name_models = keys and is_grid and len(values) == 1 and not SERIES_NAMES.fullmatch(as_word(keys[-1]))
+    if rows.models is not None or not (values and (models or may_name_models)):
+        return wide
+    model = (models or keys)[-1]
+    shape = ({"level": levels[0]} if levels else {}) | series([name for name in keys if name != model])
+    named = [name for name in values if as_word(name) in ("value", "mean", "yhat")]
+    return wide * (not models) + [{"model": model, "value": value} | shape for value in named or values]
 
 
-def _completed(survey: Survey, advice: Advice, doubts: Mapping[str, Doubt]) -> list[Option]:
+def _completed(survey: Survey, advice: Advice, doubts: Mapping[str, Doubt]) -> Advice:
     """Leave out the doubted columns that the advice gives no role."""
     used = {name for names in advice.values() for name in (names if isinstance(names, list) else [names])}
-    unused = [*doubts, *(survey.experts if "model" in advice else ())]
-    unused = [name for name in survey.cells.header if name in unused and name not in used]
-    if advice.get("outcome") == _UNKNOWN:
-        advice = advice | {"columns": [_UNKNOWN, "..."]}
-    elif unused and survey.rows.roles.outcome not in unused:
-        advice = advice | {"ignore": [*survey.request.roles.ignore, *unused]}
-    return [Option(keyword, value) for keyword, value in advice.items()]
+    unused = {*doubts, *(survey.experts if "model" in advice else ())} - used
+    if unused and survey.rows.roles.outcome not in unused:
+        return advice | {
+            "ignore": [*survey.request.roles.ignore, *filter(unused.__contains__, survey.cells.header)]
+        }
+    return advice
 
 
 def _listing(survey: Survey, doubts: Mapping[str, Doubt]) -> Iterator[str]:
     """A line for each role, and for each column that is in doubt."""
     uses = dict.fromkeys(filter(None, survey.cells.header), "left out")
-    uses |= dict.fromkeys(survey.rows.names, "expert" if survey.request.is_forecast else "value")
-    uses |= dict.fromkeys(filter(is_feature, survey.rows.names), "feature")
-    uses |= {
-        name: f"bound of {quoted(bound.expert)}"
-        for name, bound in survey.bounds.items()
-        if bound.level is not None
-    }
-    uses |= {name: role for (role, _), (name, _) in survey.cells.assigned.items()}
+    uses |= {name: role for role, parts in survey.cells.columns.items() for name, _ in parts if name}
+    for name in survey.cells.experts:
+        owner = survey.bounds.get(name)
+        kind = "expert" if survey.request.is_forecast else "feature" if is_feature(name) else "value"
+        uses[name] = f"bound of {quoted(owner.expert)}" if owner else kind
     for use in dict.fromkeys(uses.values()):
         if names := [name for name in uses if uses[name] == use and name not in doubts]:
-            shown = ", ".join(map(quoted, names)) if len(names) <= _MOST_LISTED else listed(names)
-            yield f"\n  {use}: {shown}"
+            yield f"\n  {use}: {listed(names, _MOST_LISTED)}"
     for name in islice(filter(doubts.__contains__, uses), _MOST_LISTED):
         yield f"\n  in doubt: column {quoted(name)} {doubts[name].cause}"

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from saol_es.inputs.columns.header import Header
-from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.faults import RecordError
 from saol_es.inputs.names import HOURS, YEARS, ZONED_TIME, as_word
 from saol_es.inputs.values.date_spellings import CLOCK, readings, start_of_range
@@ -22,10 +21,7 @@ def is_horizon(name: str, cells: Sequence[str] = ()) -> bool:
     return bool(holds_spans or re.fullmatch(HORIZON, as_word(name)))
 
 
-def holds_times(cells: Sequence[str], dialect: Dialect | None = None) -> bool:
-    """Whether cells spell times. If a dialect says how times are written, they are taken to."""
-    if dialect and (dialect.date_format or dialect.time_unit):
-        return True
+def holds_times(cells: Sequence[str]) -> bool:
     texts = cells[:_SHOWN_CELLS]
     # Some row numbers spell a date, such as 10000101.
     if all(text.isdigit() for text in texts):
@@ -41,27 +37,22 @@ def are_same_times(cells: Sequence[str], others: Sequence[str]) -> bool:
     )
 
 
-def set_clock_aside(header: Header) -> None:
-    """A column "time" that holds times of day is only a part of the time."""
-    for at in header.recognise(["time"]):
+def set_aside_false_times(header: Header) -> None:
+    """A "time" that holds times of day is only a part of the time, and Vector's "timestamp" is none of it."""
+    request = header.request
+    for at in header.recognise(["time"]) if len(header.in_roles("time")) < 2 else ():
         if any(CLOCK.fullmatch(start_of_range(cell)) for cell in header.sample(at)[:_SHOWN_CELLS]):
             header.assign("clock", [at])
-
-
-def is_shippers_stamp(header: Header, at: int) -> bool:
-    """Vector adds `source_type` to a record, and the time of shipping as `timestamp` if it has none."""
-    if header.names[at] != "timestamp" or "source_type" not in header.words:
-        return False
-    if header.request.stored.time:
-        return True
-    raise RecordError(
-        'it came through Vector, so its "timestamp" may be when it was shipped. If that is the time that the '
-        "round is for, give ",
-        Option("time", "timestamp"),
-        "; otherwise ",
-        Option("ignore", "timestamp"),
-        ".",
-    )
+    if "source_type" not in header.words or request.stored.time == "timestamp":
+        return
+    stamps = header.recognise(["timestamp"])
+    if stamps and not (request.stored.time or request.roles.time or header.recognise(["time"])):
+        raise RecordError(
+            'it came through Vector, so its "timestamp" may be when it was shipped. If that is the time that '
+            "the round is for, give ",
+            *(Option("time", "timestamp"), "; otherwise ", Option("ignore", "timestamp"), "."),
+        )
+    header.assign("dropped", stamps)
 
 
 def complete_time(header: Header) -> None:
@@ -69,9 +60,7 @@ def complete_time(header: Header) -> None:
     request = header.request
     looks_further = request.is_forecast and request.stored.columns is None
     if "time" not in header.assigned and looks_further:
-        header.assign(
-            "time", [at for at in header.free if ZONED_TIME.fullmatch(as_word(header.names[at]))][:1]
-        )
+        header.assign("time", header.matching(ZONED_TIME.pattern)[:1])
     if "time" not in header.assigned and looks_further and (year := header.recognise(YEARS)):
         month = header.recognise(["month"])
         day = header.recognise(["day"]) if month else []

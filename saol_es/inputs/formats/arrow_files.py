@@ -9,12 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.formats.tables import Batch, from_arrow, read_once, read_table, require_short_cells
+from saol_es.inputs.formats.tables import read_arrow, require_short_cells, shared_bytes
 from saol_es.inputs.request import Request
 from saol_es.model.errors import InputError
 
 _PARQUET_BUFFER_BYTES = 1 << 16
 _PROBED_ROWS = 16
+# However few its rows, each group of a categorical column holds the names of all the categories.
+_DICTIONARY_BYTES = 1 << 23
 
 
 def read_columnar(file: io.BufferedReader, format: str, request: Request) -> Iterator[Cells]:
@@ -37,15 +39,13 @@ def _read_arrow(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
         batch.validate(full=True)  # The format has no checksums, and a bad offset would be followed.
         return batch
 
-    start, _ = file.read(6), file.seek(0)
-    if start == b"ARROW1":
-        reader = pa.ipc.open_file(file)
-        batches = map(reader.get_batch, range(reader.num_record_batches))
-        total = reader.count_rows()
-    else:
-        batches = reader = pa.ipc.open_stream(file)
-        total = None
-    return read_table(read_once(from_arrow(map(checked, batches), reader.schema, total)), request, total)
+    if file.read_at(6, 0) != b"ARROW1":
+        file.seek(0)
+        stream = pa.ipc.open_stream(file)
+        return read_arrow(map(checked, stream), stream.schema, None, request)
+    reader = pa.ipc.open_file(file)
+    batches = map(reader.get_batch, range(reader.num_record_batches))
+    return read_arrow(map(checked, batches), reader.schema, reader.count_rows(), request)
 
 
 def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
@@ -64,17 +64,15 @@ def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
     schema, metadata = parquet.schema_arrow, parquet.metadata
     structs = {field.name for field in schema if pa.types.is_struct(field.type)} - set(request.ignored())
 
-    def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
-        coded = _measured_texts(parquet, names, request)
-        reader = opened(metadata=metadata, read_dictionary=coded)
-        size = batch_rows(len(parquet.schema), is_columnar=True)
-        yield from reader.iter_batches(size, columns=names, use_threads=False)
+    def batches(wanted: Collection[str]) -> Iterator[pa.RecordBatch]:
+        if wanted:
+            names = [name for name in schema.names if name in wanted or name in structs]
+            reader = opened(metadata=metadata, read_dictionary=_measured_texts(parquet, names, request))
+            yield from reader.iter_batches(
+                batch_rows(len(parquet.schema), is_columnar=True), columns=names, use_threads=False
+            )
 
-    def read(wanted: Collection[str]) -> Iterator[Batch]:
-        names = [name for name in schema.names if name in wanted or name in structs]
-        return from_arrow(batches(names) if wanted else (), schema, metadata.num_rows)
-
-    return read_table(read, request, metadata.num_rows)
+    return read_arrow(batches, schema, metadata.num_rows, request)
 
 
 def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[str]:
@@ -88,10 +86,8 @@ def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[st
     ]
     for group, at in product(map(metadata.row_group, range(metadata.num_row_groups)), leaves):
         chunk = group.column(at)
-        name = chunk.path_in_schema
-        require_short_cells(
-            name, max(chunk.total_uncompressed_size, 8 * chunk.num_values), group.num_rows, request
-        )
+        name, size = chunk.path_in_schema, max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+        require_short_cells(name, size, group.num_rows, request, spare=_DICTIONARY_BYTES)
         # A dictionary is slow where most texts differ, and those take several bytes a row.
         is_repetitive = chunk.total_compressed_size < 4 * group.num_rows + _PARQUET_BUFFER_BYTES
         is_codable = chunk.physical_type == "BYTE_ARRAY" and "DELTA" not in str(chunk.encodings)
@@ -99,6 +95,7 @@ def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[st
     # The size of the others shows only once they are unpacked, so try a few rows.
     for probe in parquet.iter_batches(_PROBED_ROWS, columns=[*uncoded], use_threads=False) if uncoded else ():
         for name, column in zip(probe.schema.names, probe.columns, strict=True):
-            require_short_cells(name, column.nbytes, len(probe), request)
+            size = shared_bytes(column) if pa.types.is_dictionary(column.type) else column.nbytes
+            require_short_cells(name, size, len(probe), request)
         break
     return [*coded - uncoded]

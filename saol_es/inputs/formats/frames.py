@@ -1,14 +1,17 @@
 """Data frames of pandas, polars and Dask, and whatever else converts to Arrow."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.formats.tables import Batch, from_arrow, read_once, read_table
+from saol_es.inputs.cells import Cells, Named, batch_rows
+from saol_es.inputs.formats.tables import read_arrow, read_once, read_table
 from saol_es.inputs.request import Request
-from saol_es.inputs.values.arrays import Column
+from saol_es.inputs.values.arrays import Column, from_numpy
 from saol_es.model.errors import InputError
 
 _MARKS = ("iloc", "to_arrow", "__arrow_c_stream__", "collect_schema", "npartitions", "scanner")
@@ -51,25 +54,23 @@ def can_be_read_again(frame: object) -> bool:
 
 
 def read_frame(frame: Any, request: Request) -> Iterator[Cells]:
-    total = len(frame) if can_be_read_again(frame) and not hasattr(type(frame), "npartitions") else None
-    return read_table(read_once(_batches(frame, total)), request, total)
-
-
-def _batches(frame: Any, total: int | None) -> Iterator[Batch]:
     try:
         if hasattr(type(frame), "npartitions"):
-            yield from (batch for part in frame.partitions for batch in _from_pandas(part.compute()))
+            parts = (batch for part in frame.partitions for batch in _from_pandas(part.compute(), None))
+            yield from read_table(read_once(parts), _levels(frame._meta).values(), None, request)
         elif hasattr(type(frame), "iloc"):
-            yield from _from_pandas(frame)
-        elif total is None:
-            stream = pa.RecordBatchReader.from_stream(frame)
-            yield from from_arrow(stream, stream.schema, None)
-        else:
+            yield from read_table(partial(_from_pandas, frame), _levels(frame).values(), len(frame), request)
+        elif isinstance(frame, pa.Table):
             size = batch_rows(frame.num_columns, is_columnar=True)
-            parts = (frame.slice(start, size).combine_chunks() for start in range(0, total, size))
-            yield from from_arrow(
-                (batch for part in parts for batch in part.to_batches()), frame.schema, total
+            tables = (frame.slice(start, size).combine_chunks() for start in range(0, len(frame), size))
+            yield from read_arrow(
+                (one for table in tables for one in table.to_batches()), frame.schema, len(frame), request
             )
+        else:
+            stream = pa.RecordBatchReader.from_stream(frame)
+            yield from read_arrow(iter(stream), stream.schema, None, request)
+    except InputError:
+        raise
     except Exception as error:  # Dask and streams run the user's own code.
         raise _unreadable(frame, error) from error
 
@@ -79,19 +80,27 @@ def _unreadable(frame: object, error: Exception) -> InputError:
     return InputError(f"the {type(frame).__name__} cannot be read as a table: {cause}")
 
 
-def _from_pandas(frame: Any) -> Iterator[Batch]:
-    size, names = batch_rows(frame.shape[1]), list(map(_name, frame.columns))
-    # An index that is also a column, as set_index(drop=False) leaves it, counts once.
-    levels = {
+def _levels(frame: Any) -> dict[int, str]:
+    """By position, the names of an index's levels. One that is also a column counts only as that."""
+    names = {
         at: f"__index_level_{at}__" if name is None else str(name)
         for at, name in enumerate(frame.index.names)
-        if name is None or str(name) not in names
     }
+    return {at: name for at, name in names.items() if name not in map(_name, frame.columns)}
+
+
+def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Iterator[list[Named]]:
+    size, names = batch_rows(frame.shape[1]), [*_levels(frame).values(), *map(_name, frame.columns)]
+    columns = [*map(frame.index.get_level_values, _levels(frame)), *(column for _, column in frame.items())]
+    arrays = [
+        column.array if wanted is None or name in wanted else None
+        for name, column in zip(names, columns, strict=True)
+    ]
     for start in range(0, max(len(frame), 1), size):
-        part = frame.iloc[start : start + size]
-        index = [(name, _column(part.index.get_level_values(at))) for at, name in levels.items()]
-        columns = [(name, _column(column)) for name, (_, column) in zip(names, part.items(), strict=True)]
-        yield Batch([*index, *columns], len(part), levels.values())
+        parts: Iterator[Column] = (
+            [] if array is None else _column(array[start : start + size]) for array in arrays
+        )
+        yield list(zip(names, parts, strict=True))
 
 
 def _name(label: object) -> str:
@@ -102,17 +111,15 @@ def _name(label: object) -> str:
     return " ".join(filter(None, map(str, parts)))
 
 
-def _column(column: Any) -> Column:
-    kind = str(column.dtype)
-    if kind.startswith("period"):
-        column = column.array.to_timestamp()
-    elif kind.startswith("interval[datetime"):
-        column = column.array.left
+def _column(cells: Any) -> Column:
+    kind = str(cells.dtype)
+    if kind == "float64":
+        return from_numpy(np.asarray(cells))
+    if kind.startswith(("period", "interval[datetime")):
+        cells = cells.to_timestamp() if kind.startswith("period") else cells.left
     # Arrow would force objects of several types into the type of the first.
-    if kind == "object" and set(map(type, column.to_numpy())) != {str}:
-        return column.tolist()
-    try:
-        array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, TypeError, ValueError):
-        return column.tolist()
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if kind != "object":
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            array = pa.array(cells, from_pandas=True)
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return np.asarray(cells, object).tolist()

@@ -13,8 +13,6 @@ from saol_es.model.names import feature_column
 
 _LEVEL = re.compile(r"q?(0?\.\d*[1-9]\d*)")
 _POINTS = ("mean", "point")
-# The types that hold named members.
-OBJECTS = (dict, pa.StructArray)
 
 Member = tuple[str, Any]
 
@@ -27,7 +25,7 @@ def flattened(
     inner: list[Member] = []
     has_quantiles = problem == "forecast"
     for key, value in members:
-        if not (isinstance(value, OBJECTS) and is_container(name := str(key))):
+        if not (isinstance(value, dict | pa.StructArray) and is_container(name := str(key))):
             # Where other records have features, one may have null for none.
             outer += (
                 [] if problem == "bandit" and key == "features" and value is None else [(str(key), value)]

@@ -36,8 +36,12 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
     sheets = _candidates(book, wanted)
     if len(sheets) == 1:
         with io.TextIOWrapper(sys.stdout.buffer, "utf-8", errors="replace", newline="") as out:
-            rows = ([_text(cell, decimal_mark) for cell in row] for row in _rows(*sheets[0]))
-            csv.writer(out, lineterminator="\n").writerows(rows)
+            # Most cells are fractions, which the writer spells faster by itself.
+            plain = float if decimal_mark == "." else None
+            csv.writer(out, lineterminator="\n").writerows(
+                [cell if type(cell) is plain and cell % 1 else _text(cell, decimal_mark) for cell in row]
+                for row in _rows(*sheets[0])
+            )
     print(json.dumps([book.sheet_names, [sheet.name for sheet, _ in sheets]]), file=sys.stderr)
 
 
@@ -50,7 +54,7 @@ def _candidates(book: Any, wanted: str | None) -> list[tuple[Any, list[Any]]]:
         names = [name for name in book.sheet_names if name.casefold().split() == wanted.casefold().split()]
     sheets = [found for name in names if (found := _sheet(book, name))[0].height]
     # Beside a sheet with numbers, one without holds notes.
-    return [(sheet, merged) for sheet, merged in sheets if _has_numbers(sheet)] or sheets
+    return [(sheet, merged) for sheet, merged in sheets if sheets[1:] and _has_numbers(sheet)] or sheets
 
 
 def _sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
@@ -78,8 +82,10 @@ def _rows(sheet: Any, merged: list[Any]) -> Iterator[list[Any]]:
             (_, column), (last, _) = waiting.pop()
             if 0 <= (at := column - sheet.start[1]) < len(row):
                 held[at] = last, row[at]
-        filled = {at: cell for at, (last, cell) in held.items() if number <= last}
-        yield [] if row.count("") == len(row) else [*map(filled.get, range(len(row)), row)]
+        is_blank = row[0] == "" and row.count("") == len(row)
+        for at, (last, cell) in held.items():
+            row[at] = cell if number <= last else row[at]
+        yield [] if is_blank else row
 
 
 def _text(cell: Any, decimal_mark: str) -> str:

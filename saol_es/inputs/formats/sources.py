@@ -3,16 +3,15 @@
 import io
 import re
 import sys
-from collections.abc import Generator, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Generator, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from attrs import evolve
 
-from saol_es.inputs.cells import Cells, batch_rows
-from saol_es.inputs.columns.assignment import require_named
+from saol_es.inputs.cells import Cells
 from saol_es.inputs.formats.arrow_files import read_columnar
 from saol_es.inputs.formats.delimited import read_delimited
 from saol_es.inputs.formats.frames import is_frame, read_frame
@@ -46,7 +45,7 @@ def read_cells(source: Any, request: Request, numbers: NumberReader) -> Generato
     elif is_frame(source):
         yield from read_frame(source, evolve(request, unit="row"))
     else:
-        yield from _with_named_keys(_read_dicts(iter(source), evolve(request, unit="row")), request)
+        yield from RecordParser(evolve(request, unit="row")).from_dicts(source)
 
 
 def _read_file(source: str, request: Request, numbers: NumberReader) -> Iterator[Cells]:
@@ -89,7 +88,7 @@ def _read_text(
         )
     blocks, opening = chain([first], blocks), bytes(start[0]).strip()
     if chosen == "csv" or not (chosen or re.match(rb'\[?\s*\{\s*("|$)|```json', opening)):
-        yield from (evolve(cells, unit=request.unit) for cells in read_delimited(blocks, request, numbers))
+        yield from read_delimited(blocks, request, numbers)
     elif re.match(rb"\[\s*(\{|$)", opening):
         raise InputError(
             f"{request.source} is one JSON array. Write one object a line, as `jq -c '.[]'` does."
@@ -97,33 +96,4 @@ def _read_text(
     else:
         # The lines are UTF-8 by now, whatever the file's encoding.
         parser = RecordParser(evolve(request, dialect=evolve(request.dialect, encoding=None)))
-        yield from _with_named_keys(
-            (cells for lines in blocks if lines for cells, _ in parser.parse(lines)), request
-        )
-
-
-def _read_dicts(records: Iterator[Any], request: Request) -> Iterator[Cells]:
-    parser, done = RecordParser(request), 0
-    waiting: list[Any] = []
-    while waiting := [*waiting, *islice(records, batch_rows(0) - len(waiting))]:
-        cells, count = parser.from_dicts(waiting, done + 1 + np.arange(len(waiting)))
-        waiting, done = waiting[count:], done + count
-        yield cells
-
-
-def _with_named_keys(batches: Iterable[Cells], request: Request) -> Iterator[Cells]:
-    """Check the keys that options name. What identifies a round must be there from the start."""
-    names: dict[str, None] = {}
-    may_come_late = ("outcome", "known", "decision", "propensity", "columns", "ignore")
-    # Records of outcomes alone have none of those, and a long table's options may name its models.
-    may_never_come: tuple[str, ...] = may_come_late
-    for cells in batches:
-        if len(names) < batch_rows(0) and not request.is_one_of_several:
-            names |= dict.fromkeys(cells.header)
-        if (cells.values or not cells.parts("outcome")) and not cells.parts("value"):
-            may_never_come = ("ignore",)
-        if names:
-            require_named(names, request, optional=may_never_come if cells.progress == 1 else may_come_late)
-        yield cells
-    if names:
-        require_named(names, request, optional=may_never_come)
+        yield from (cells for lines in blocks if lines for cells, _ in parser.parse(lines))

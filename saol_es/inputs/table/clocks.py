@@ -39,13 +39,13 @@ def _placed(batches: Sequence[Rows], request: Request) -> Iterator[Rows]:
         [evolve(rows.keys(), models=rows.models, row_levels=rows.row_levels) for rows in batches]
     )
     first, second = np.asarray(table.times), np.asarray(table.second_times)
-    by_option = {"first": first, "second": second, None: ABSENT}[request.dialect.repeated_hour]
+    by_option = {"first": first, "second": second}.get(request.dialect.repeated_hour or "", ABSENT)
     times = np.where(np.isnan(second), first, by_option)
     for rows, own in split_like(
         batches, times if request.is_feed else _by_order(table, first, second, times)
     ):
         is_open = np.isnan(own) & (rows.second_times is not None and ~np.isnan(rows.second_times))
-        rejects = [*rows.rejects, *(_unplaced(rows, row) for row in np.flatnonzero(is_open))]
+        rejects = [*rows.rejects, *(_unplaced(rows, row) for row in np.flatnonzero(is_open).tolist())]
         rejects.sort(key=lambda reject: reject.line)
         yield evolve(rows, times=own, second_times=None, rejects=tuple(rejects)).where(~is_open)
 

@@ -39,7 +39,8 @@ class Forecasts:
         is_given = ~np.isnan(cube)
         # A long table mostly has just one forecast in each row.
         is_plain = rows.models is not None and cube.shape[1:] == (1, 1) and is_given.all()
-        row, column, level = (slice(None), 0, 0) if is_plain else np.nonzero(is_given)
+        places: Any = (slice(None), 0, 0) if is_plain else np.nonzero(is_given)
+        row, column, level = places
         names, values = list(rows.names), cube[row, column, level]
         levels = self._levels.of([POINT, *rows.levels])[level]
         if rows.row_levels is not None:
@@ -95,7 +96,7 @@ class Forecasts:
         if len(clashes := np.flatnonzero(cells[places] != values)):
             kept, given = np.empty(len(cells), np.int64), evolve(rows, origins=origins)
             kept[places] = np.arange(len(places))
-            for one, other in zip(clashes, kept[places[clashes]], strict=True):
+            for one, other in zip(clashes.tolist(), kept[places[clashes]].tolist(), strict=True):
                 cause = (
                     f"{quoted(names[experts[one]])} forecasts {values[other]}, but {values[one]} in "
                     f"{given.place(one)}, which is the same round. "

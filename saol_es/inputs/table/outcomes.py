@@ -119,7 +119,7 @@ class _Outcomes:
         shared = (word for word in chain(*self._words) if word in chain(*self._own_words))
         return tuple(parts.pop(word, "") for word in shared), parts
 
-    def groups_of(self, subjects: list[Subject]) -> Ints:
+    def groups_of(self, subjects: Sequence[Subject]) -> Ints:
         """The group of each subject of forecasts, or -1."""
         for subject in (subject for subject in subjects if subject not in self._subjects):
             shared, others = self._split(subject, self._words)
@@ -163,7 +163,7 @@ class _Outcomes:
         is_found = self._keys[found] == wanted
         self.is_joined[found[is_found]] = True
         if is_text := isinstance(table.outcomes, pa.Array):
-            outcomes = table.outcomes.take(from_numpy(found, is_found))  # type: ignore[union-attr]
+            outcomes = table.outcomes.take(from_numpy(found, is_found))
         else:
             outcomes = np.where(is_found, taken_from(table.outcomes, found), ABSENT)
         if (own := rows.outcomes) is not None:

@@ -39,7 +39,10 @@ class _Periods:
 
     def ends(self, rows: Rows, *, are_last_days: bool) -> Floats:
         streams, series = (self._names.of_column(names, len(rows)) for names in (rows.streams, rows.series))
-        series, times = np.append(self._series, (streams << 32) + series), np.append(self._times, rows.times)
+        series, times = (
+            np.append(self._series, (streams << 32) + series),
+            np.append(self._times, np.asarray(rows.times)),
+        )
         ends_by = partial(period_ends, times=times, zone=parse_zone(rows.zone), are_last_days=are_last_days)
         # A series with few times shows little, so no period is shorter than that of all the series together.
         ends = ends_by(np.zeros_like(series))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from attrs import evolve
 
 from saol_es.inputs.cells import Cells
-from saol_es.inputs.columns.assignment import require_named
 from saol_es.inputs.columns.layouts import HUB_LEVEL, HUB_MODEL, layout_of
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import folded
@@ -19,7 +18,7 @@ from saol_es.model.options import Option
 
 
 def _has_only_outcomes(columns: Cells | None) -> bool:
-    if columns is None or columns.values or columns.parts("correction"):
+    if columns is None or columns.experts or columns.parts("correction"):
         return False
     roles = columns.roles
     return bool(
@@ -35,11 +34,10 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
     outcomes = [source for source, columns in found.items() if _has_only_outcomes(columns)]
     forecasts = [source for source, columns in found.items() if not _has_only_outcomes(columns)]
     known = {source: columns for source in forecasts if (columns := found[source])}
-    names = dict.fromkeys(name for columns in found.values() if columns for name in columns.header)
+    for columns in filter(None, found.values()):
+        sources[0].seen.add(columns, request)
     if all(found.values()):
-        may_name_models = not known or any(columns.roles.value for columns in known.values())
-        optional = ("columns", "ignore", "decision") if may_name_models else ()
-        require_named(names, evolve(request, source=f"{request.source} and the rest"), optional=optional)
+        sources[0].seen.require_named(request, is_whole=False)
     _refuse_unlike(known)
     if request.is_forecast and request.chosen is None and not outcomes:
         _refuse_covariates(known)
@@ -47,8 +45,8 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
         return (rows for source in outcomes for rows in _read_alone(source))
     has_outcomes = any(columns and columns.parts("outcome") for columns in found.values())
     batches = in_order(
-        [source.asking(all_columns=names, is_beside_outcomes=has_outcomes) for source in forecasts],
-        are_alike=len({frozenset(columns.values) for columns in known.values()}) <= 1,
+        [source.asking(is_beside_outcomes=has_outcomes) for source in forecasts],
+        are_alike=len({frozenset(columns.experts) for columns in known.values()}) <= 1,
     )
     roles = next((columns.roles for columns in known.values()), request.roles)
     return joined_outcomes(outcomes, roles, batches) if outcomes else batches
@@ -94,9 +92,9 @@ def _columns_of_each(sources: list[Source]) -> dict[Source, Cells | None]:
 def _refuse_covariates(known: Mapping[Source, Cells]) -> None:
     """Beside forecasts that have no outcomes, a file with them may be the data that the models were fed."""
     pending = [columns for columns in known.values() if not columns.parts("outcome")]
-    forecasters = {folded(name) for columns in pending for name in columns.values}
+    forecasters = {folded(name) for columns in pending for name in columns.experts}
     for source, columns in known.items():
-        request, own = source.request, sorted(columns.values)
+        request, own = source.request, sorted(columns.experts)
         if (
             pending
             and columns.parts("outcome")

@@ -4,12 +4,8 @@ Arrow's own `to_numpy` imports pandas wherever it is installed, which takes long
 files, so clean input goes through the buffers instead.
 """
 
-import math
-import sys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import date, datetime
-from decimal import Decimal
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,13 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from saol_es.model.events import ABSENT, Bools, Floats, Ints
+from saol_es.model.events import ABSENT, Bools, Floats
 
 # An Arrow array, or a list of Python values of any types.
 Column = Any
 
 _FEW_VALUES = 256
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_PLAIN_TYPES = (pa.float64(), pa.string(), pa.bool_())
+_OF_PYTHON: tuple[tuple[set[type], pa.DataType], ...] = (
+    ({str}, pa.string()),
+    ({int}, pa.int64()),
+    ({int, float, np.float64}, pa.float64()),
+)
 
 
 def is_present(array: pa.Array) -> Bools:
@@ -58,8 +59,8 @@ def only_where(texts: pa.StringArray, keep: Bools) -> pa.StringArray:
     return pa.Array.from_buffers(pa.string(), len(texts), buffers, offset=texts.offset)
 
 
-def is_number(array: pa.Array) -> bool:
-    kind = array.type
+def is_number(column: Column) -> bool:
+    kind = getattr(column, "type", pa.null())
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
 
 
@@ -69,7 +70,7 @@ def from_numpy(numbers: NDArray[Any], present: Bools | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
-def from_texts(texts: Sequence[str]) -> pa.StringArray:
+def from_texts(texts: Collection[str]) -> pa.StringArray:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.Array.from_buffers(
@@ -92,10 +93,6 @@ def coded(codes: NDArray[Any], texts: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(
         from_numpy(codes.astype(np.int32, copy=False), present), texts, safe=False
     )
-
-
-def repeated(text: str, size: int) -> pa.DictionaryArray:
-    return coded(np.zeros(size, np.int32), from_texts([text]))
 
 
 def codes_of(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
@@ -121,83 +118,29 @@ def decoded(column: Column) -> Column:
     return column.dictionary_decode() if is_coded else column
 
 
-def text_bytes(array: pa.Array) -> int:
-    """The length of all of an array's texts. Only where rows share their texts can that exceed its size."""
-    if pa.types.is_dictionary(array.type) and array.type.value_type in _TEXT_TYPES:
-        lengths = pc.binary_length(array.dictionary).take(array.indices)
-        return int(pc.sum(lengths).as_py() or 0)
-    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
-        return int(view(array, np.dtype((np.int32, 4)))[is_present(array), 0].sum()) if len(array) else 0
-    return 0
-
-
-def plain(array: pa.Array) -> Column:
-    """An array as numbers, strings (coded or not), booleans or times, and anything else as Python values."""
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        values = plain(array.dictionary)
-        if isinstance(values, list):
-            return [None if code is None else values[code] for code in array.indices.to_pylist()]
-        array = pa.DictionaryArray.from_arrays(array.indices, values, safe=False)
-        return array if values.type == pa.string() and not values.null_count else array.dictionary_decode()
-    if pa.types.is_run_end_encoded(kind):
-        return plain(pc.run_end_decode(array))
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_time(kind):
-        return array.cast(pa.string())
-    is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-    if is_number(array) or is_time or kind in (pa.string(), pa.bool_()):
-        return array
-    return array.to_pylist()
-
-
-def by_type(values: list[object]) -> Iterator[tuple[Ints, pa.Array | None]]:
-    """Split Python values into an array of each type, with its rows. None stands for unusable values."""
-    groups: dict[pa.DataType | None, tuple[list[int], list[object]]] = defaultdict(lambda: ([], []))
-    floats, strings = pa.float64(), pa.string()
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {float} or (kinds == {str} and "".join(filter(None, values)).isascii()):  # type: ignore[arg-type]
-        yield np.arange(len(values)), pa.array(values, floats if kinds == {float} else strings)
-        return
-    for row, value in enumerate(values):
-        if value is not None:
-            kind, value = _typed(value)
-            rows, members = groups[kind]
-            rows.append(row)
-            members.append(value)
-    for kind, (rows, members) in groups.items():
-        yield np.array(rows), None if kind is None else pa.array(members, kind)
-
-
-def _typed(value: object) -> tuple[pa.DataType | None, object]:
-    if isinstance(value, bool | np.bool_):
-        return pa.bool_(), bool(value)
-    if isinstance(value, float | np.floating):
-        return pa.float64(), float(value)
-    if isinstance(value, int | np.integer) and abs(int(value)) < 2**63:
-        return pa.int64(), int(value)
-    if isinstance(value, int) and value.bit_length() > sys.float_info.max_exp:
-        return pa.float64(), math.inf if value > 0 else -math.inf
-    if isinstance(value, list | tuple | set | dict | np.ndarray):
-        return None, value
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return pa.float64(), ABSENT
-    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
-        return _typed(int(value))
-    if type(value).__name__ == "Period":
-        value = value.start_time  # type: ignore[attr-defined]
-    if isinstance(value, date):
-        return pa.string(), value.isoformat(" ") if isinstance(value, datetime) else value.isoformat()
-    try:
-        text = value.decode() if isinstance(value, bytes) else str(value)
-        text.encode()
-    except ValueError:
-        return None, value
-    return pa.string(), text
+def plain(column: Column) -> Column:
+    """A column as numbers, strings (coded or not), booleans or times, and anything else as Python values."""
+    if isinstance(column, list):
+        # Arrow would force values of several types into the type of the first.
+        kinds = set(map(type, column)) - {type(None)}
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            for allowed, kind in _OF_PYTHON:
+                if kinds <= allowed:
+                    return pa.array(column, kind)
+        return column
+    kind = column.type
+    if kind in _PLAIN_TYPES or is_number(column) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return column
+    if kind in (pa.large_string(), pa.string_view()) or pa.types.is_time(kind):
+        return column.cast(pa.string())
+    if not pa.types.is_dictionary(kind):
+        return plain(column.to_pylist())
+    values = plain(column.dictionary)
+    if isinstance(values, pa.Array) and values.type == pa.string():
+        return pa.DictionaryArray.from_arrays(column.indices.cast(pa.int32()), values, safe=False)
+    return plain(column.dictionary_decode())
 
 
 def canonical(floats: Floats) -> Floats:
-    """The same array, in which every NaN is now the one that is stored."""
-    is_absent = np.isnan(floats)
-    if is_absent.any():
-        floats[is_absent] = ABSENT
-    return floats
+    """A copy in which every NaN is the one that is stored."""
+    return np.where(np.isnan(floats), ABSENT, floats)

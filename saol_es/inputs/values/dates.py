@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.dialect import Dialect
-from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import is_number, is_present, joined, to_floats, view
+from saol_es.inputs.faults import Fault, Faults, faults_where
+from saol_es.inputs.values.arrays import Column, is_number, is_present, joined, to_floats, view
 from saol_es.inputs.values.date_spellings import (
     BY_MONTH,
     BY_QUARTER,
@@ -23,15 +23,14 @@ from saol_es.inputs.values.date_spellings import (
     split_zone_name,
     start_of_range,
 )
-from saol_es.inputs.values.mixed import spread
-from saol_es.inputs.values.numbers import MISSING
-from saol_es.inputs.values.texts import read_texts
+from saol_es.inputs.values.keys import spread
+from saol_es.inputs.values.texts import MISSING, read_texts
 from saol_es.inputs.values.zones import offset_named
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.options import Option
 from saol_es.model.times import DAY, HOUR, MINUTE, SECOND, to_microseconds
 
-NOT_A_TIME = Fault(("is not a time. Write it like 2024-03-01T14:00Z, or give ", Option("date_format"), "."))
+_NOT_A_TIME = Fault(("is not a time. Write it like 2024-03-01T14:00Z, or give ", Option("date_format"), "."))
 _OUTSIDE = Fault("is outside the years 2 to 9998.")
 _BARE_NUMBER = Fault(
     (
@@ -61,44 +60,41 @@ class TimeReader:
     """Arrow reads a column that is spelt in one regular way, and Python each distinct text of any other."""
 
     def __init__(self, dialect: Dialect, zone: tzinfo, *, learns: bool) -> None:
-        self._format, self._unit, self._zone = dialect.date_format, dialect.time_unit, zone
-        self._learns = learns
+        self._format, self._unit, self._zone, self._learns = (
+            dialect.date_format,
+            dialect.time_unit,
+            zone,
+            learns,
+        )
         self._conventions = {dialect.date_order} if dialect.date_order else set()
 
-    def read(self, array: pa.Array) -> tuple[Floats, Faults]:
+    def read(self, column: Column) -> tuple[Floats, Faults]:
         """A row for each cell, which holds its `Clock`."""
-        if pa.types.is_temporal(array.type):
-            clocks, faults = _from_timestamps(array), Faults()
-        elif is_number(array) and (counted := self._from_numbers(array)) is not None:
-            clocks, faults = counted, {}
-        else:
-            clocks, faults = self._from_texts(read_texts(array)[0])
-        outside = np.flatnonzero((clocks[:, 0] < _EARLIEST) | (clocks[:, 0] > _LATEST))
-        clocks[outside] = ABSENT
-        return clocks, faults | dict.fromkeys(outside.tolist(), _OUTSIDE)
+        clocks, faults = self._in_bulk(column) or self._from_texts(read_texts(column)[0])
+        is_outside = (clocks[:, 0] < _EARLIEST) | (clocks[:, 0] > _LATEST)
+        clocks[is_outside] = ABSENT
+        return clocks, faults | faults_where(is_outside, _OUTSIDE)
+
+    def _in_bulk(self, column: Column) -> tuple[Floats, Faults] | None:
+        """None unless the column holds timestamps, or counts of a known unit."""
+        if isinstance(column, pa.Array) and pa.types.is_temporal(column.type):
+            return _from_timestamps(column), {}
+        if self._format or not is_number(column):
+            return None
+        times = _from_counts(to_floats(column), self._unit)
+        is_whole = np.array_equal(np.isnan(times), np.isnan(to_floats(column)))
+        return (_clocks(times, is_local=self._unit == "excel"), {}) if is_whole else None
 
     def _from_texts(self, texts: pa.StringArray) -> tuple[Floats, Faults]:
         if texts.null_count == len(texts):
             return np.full((len(texts), 2), ABSENT), {}
-        if (timestamps := _as_timestamps(texts, self._format)) is not None:
-            return _from_timestamps(timestamps), {}
+        if found := self._in_bulk(_typed(texts, self._format)):
+            return found
         if self._format:
             return self._from_distinct(texts)
-        if _NUMBER.fullmatch(texts.drop_null()[0].as_py()):
-            with suppress(pa.ArrowInvalid):
-                if (counted := self._from_numbers(pc.replace_substring(texts, ",", "."))) is not None:
-                    return counted, {}
         if pc.match_substring_regex(texts, RANGE).true_count:
             texts = pc.replace_substring_regex(texts, RANGE, r"\1\2\3\4")
         return self._from_days_and_clocks(texts) or self._from_distinct(texts)
-
-    def _from_numbers(self, array: pa.Array) -> Floats | None:
-        """None unless every one is a count of a known unit."""
-        counts = to_floats(array)
-        times = _from_counts(counts, self._unit)
-        if self._format or not np.array_equal(np.isnan(times), np.isnan(counts)):
-            return None
-        return _clocks(times, is_local=self._unit == "excel")
 
     def _from_days_and_clocks(self, texts: pa.StringArray) -> tuple[Floats, Faults] | None:
         """Far fewer days than times are distinct, and only the day needs Python."""
@@ -121,8 +117,7 @@ class TimeReader:
         found = self.read_each([text or "" for text in encoded.dictionary.to_pylist()])
         clocks = np.array([(ABSENT, False) if isinstance(one, Fault) else one for one in found], np.float64)
         faults = {code: one for code, one in enumerate(found) if isinstance(one, Fault)}
-        codes = view(encoded.indices, np.int32)
-        return clocks[codes], spread(faults, codes)
+        return clocks[view(encoded.indices, np.int32)], spread(faults, encoded)
 
     def read_each(self, texts: Sequence[str]) -> list[Clock | Fault]:
         spelt = [split_zone_name(start_of_range(text.strip())) for text in texts]
@@ -175,7 +170,7 @@ class TimeReader:
             return Fault((f"is not a date in the order {order} (see ", Option("date_order"), ")."))
         if self._format:
             return Fault(("is not a time as spelt by ", Option("date_format", self._format), "."))
-        return NOT_A_TIME
+        return _NOT_A_TIME
 
 
 def _unknown_zone(name: str, zone: tzinfo) -> Fault:
@@ -209,19 +204,22 @@ def _from_counts(counts: Floats, unit: str | None) -> Floats:
     return times
 
 
-def _as_timestamps(texts: pa.StringArray, date_format: str | None) -> pa.TimestampArray | None:
-    """The texts as Arrow reads them, if it can read them all."""
+def _typed(texts: pa.StringArray, date_format: str | None) -> pa.Array:
+    """The texts as timestamps or numbers, if Arrow can read them all."""
     for kind in () if date_format else (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             # A cast that fails costs far more than one that works, so try a few first.
             texts[:8].cast(kind)
             return texts.cast(kind)
+    if not date_format and _NUMBER.fullmatch(texts.drop_null()[0].as_py()):
+        with suppress(pa.ArrowInvalid):
+            return pc.replace_substring(texts, ",", ".").cast(pa.float64())
     # Arrow passes over weeks, and takes 30 February for a day in March, so it must spell the same text again.
     if date_format and not re.search("%[UWV]", date_format):
         with suppress(pa.ArrowException):
             timestamps = pc.strptime(texts, date_format, "s")
-            return timestamps if pc.strftime(timestamps, date_format).equals(texts) else None
-    return None
+            return timestamps if pc.strftime(timestamps, date_format).equals(texts) else texts
+    return texts
 
 
 def _from_timestamps(array: pa.Array) -> Floats:

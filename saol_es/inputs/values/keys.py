@@ -1,96 +1,86 @@
-"""The columns that say what a row is about: its stream, and in a long table its model and level."""
+"""The columns that say what a row is about, whose few texts are each read once: series, models and levels."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import Column, coded, from_numpy, from_texts, joined
-from saol_es.inputs.values.mixed import distinct_texts_of, spread
-from saol_es.inputs.values.numbers import MISSING
-from saol_es.inputs.values.ranks import joint_ranks
-from saol_es.inputs.values.texts import read_texts
-from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, joined, to_floats
+from saol_es.inputs.values.ranks import first_rows, joint_ranks
+from saol_es.inputs.values.texts import MISSING, read_texts
+from saol_es.model.events import ABSENT, Floats
 from saol_es.model.setting_values import rounded_level
 
-_POINTS = MISSING | {"mean", "point"}
 _NOT_A_LEVEL = Fault("is not a quantile's level. Write it between 0 and 1, like 0.05, or as median or mean.")
 
 
-def read_streams(columns: Sequence[tuple[str, Column]]) -> tuple[pa.DictionaryArray, list[Faults]]:
-    """Names like "north/beer", from one column or several. No two rows get one name unless they agree."""
-    # Some teams of a hub write the horizon 1 as 1.0.
-    readers = [
-        _read_horizons if len(columns) > 1 and name == "horizon" else read_texts for name, _ in columns
-    ]
-    codes, texts, faults = zip(*map(distinct_texts_of, (cells for _, cells in columns), readers), strict=True)
-    if len(columns) == 1:
-        return coded(codes[0], texts[0]), list(faults)
-    joint, count = joint_ranks(codes, len(codes[0]))
-    examples = np.zeros(count, np.int64)
-    examples[joint] = np.arange(len(joint))
-    parts = [
-        _escaped(own).take(from_numpy(at[examples], at[examples] >= 0))
-        for at, own in zip(codes, texts, strict=True)
-    ]
-    names = joined(parts, "/", null_handling="replace")
-    return coded(np.where(np.max(codes, axis=0) < 0, -1, joint), names), list(faults)
+def spread(faults: Faults, keys: pa.DictionaryArray) -> Faults:
+    """The faults of the rows, from those of their distinct values."""
+    codes = to_floats(keys.indices) if faults else np.empty(0)
+    return {row: faults[int(codes[row])] for row in np.flatnonzero(np.isin(codes, list(faults))).tolist()}
 
 
-def _read_horizons(array: pa.Array) -> tuple[pa.StringArray, Faults]:
-    texts, faults = read_texts(array)
-    whole = [(text or "").strip().removesuffix(".0") for text in texts.to_pylist()]
-    return read_texts(from_texts(whole))[0], faults
-
-
-def _escaped(texts: pa.StringArray) -> pa.StringArray:
-    return pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), "/", "\\/")
-
-
-def stream_parts(name: str) -> list[str]:
-    """The texts from which `read_streams` made a name of several columns."""
-    parts, characters = [""], iter(name)
-    for character in characters:
-        if character == "/":
-            parts.append("")
-        else:
-            parts[-1] += next(characters, "") if character == "\\" else character
-    return parts
+def read_keys(
+    column: Column, tidy: Callable[[pa.StringArray], pa.StringArray] | None = None
+) -> tuple[pa.DictionaryArray, Faults]:
+    """A column that came with a dictionary keeps it, unless reading changes its texts."""
+    if isinstance(column, list):
+        texts, faults = read_texts(column)
+        return read_keys(texts, tidy)[0], faults
+    keys = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    texts, faults = read_texts(keys.dictionary)
+    texts, faults = read_texts(tidy(texts))[0] if tidy else texts, spread(faults, keys)
+    return keys if texts.equals(keys.dictionary) else texts.dictionary_encode().take(keys.indices), faults
 
 
 def read_models(column: Column) -> tuple[pa.DictionaryArray, Faults]:
-    codes, texts, faults = distinct_texts_of(column, _read_trimmed)
-    return coded(codes, texts), faults
+    return read_keys(column, lambda texts: pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFC")))
 
 
-def _read_trimmed(array: pa.Array) -> tuple[pa.StringArray, Faults]:
-    texts, faults = read_texts(array)
-    return read_texts(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFC")))[0], faults
+def read_horizons(column: Column) -> tuple[pa.DictionaryArray, Faults]:
+    """Some teams of a hub write the horizon 1 as 1.0."""
+    return read_keys(column, lambda texts: pc.replace_substring_regex(texts, r"^\s+|(\.0)?\s*$", ""))
+
+
+def joined_keys(columns: Sequence[pa.DictionaryArray]) -> pa.DictionaryArray:
+    """Names like "north/beer", from one column or several. No two rows get one name unless they agree."""
+    if len(columns) == 1:
+        return columns[0]
+    joint, count = joint_ranks(columns, len(columns[0]))
+    firsts = from_numpy(first_rows(joint, count))
+    parts = [column.take(firsts).dictionary_decode() for column in columns]
+    escaped = [pc.replace_substring_regex(part, r"[\\/]", r"\\\0") for part in parts]
+    is_named = to_floats(pc.is_valid(pc.coalesce(*parts))) == 1
+    names = joined(escaped, "/", null_handling="replace").filter(pc.is_valid(pc.coalesce(*parts)))
+    return coded(np.where(is_named, np.cumsum(is_named) - 1, -1)[joint], names)
+
+
+def stream_parts(name: str) -> list[str]:
+    """The texts from which `joined_keys` made a name."""
+    return [re.sub(r"(?s)\\(.)", r"\1", part) for part in re.findall(r"(?s)((?:[^\\/]|\\.)*)/", f"{name}/")]
 
 
 def read_levels(column: Column) -> tuple[Floats, Faults]:
     """Each row's level, which is ABSENT for a point forecast."""
     if isinstance(column, pa.Array) and column.type == pa.float32():
         column = column.cast(pa.string())  # Its shortest spelling is the level that was meant.
-    codes, texts, _ = distinct_texts_of(column, read_texts)
+    codes, texts = codes_of(read_keys(column)[0])
     levels = [read_level(text.strip().lower()) for text in texts.to_pylist()]
     faults = {code: _NOT_A_LEVEL for code, level in enumerate(levels) if level is None}
-    return np.array([*(level or ABSENT for level in levels), ABSENT])[codes], spread(faults, codes)
+    return np.array([*(level or ABSENT for level in levels), ABSENT])[codes], spread(
+        faults, coded(codes, texts)
+    )
 
 
 def read_level(text: str) -> float | None:
     """The level that some lower-case text names: ABSENT for a point forecast, and None if it names none."""
-    if text in _POINTS:
+    if text in MISSING or text in ("mean", "point"):
         return ABSENT
     try:
         level = 0.5 if text == "median" else float(text.removeprefix("q").replace(",", "."))
     except ValueError:
         return None
     return rounded_level(level) if 0 < rounded_level(level) < 1 else None
-
-
-def is_of_kind(column: Column, kinds: Sequence[str]) -> Bools:
-    codes, texts, _ = distinct_texts_of(column, read_texts)
-    return np.array([*(text.strip().lower() in kinds for text in texts.to_pylist()), False])[codes]

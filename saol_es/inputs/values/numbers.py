@@ -9,13 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults
-from saol_es.inputs.values.arrays import from_numpy, is_number, is_present, matches, to_floats
+from saol_es.inputs.values.arrays import Column, from_numpy, is_number, matches, to_floats
+from saol_es.inputs.values.texts import MISSING, TRUTH, as_text, texts_apart
 from saol_es.model.events import ABSENT, Bools, Floats
 from saol_es.model.options import Option
-
-# A dash is not among these, since accounting formats write it for zero. ENTSO-E writes n/e.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "n/e", "null", "none", "\\n"})
-TRUTH = {"true": 1.0, "false": 0.0}
 
 NOT_A_NUMBER = Fault("is not a number.")
 _AMBIGUOUS = Fault(
@@ -88,12 +85,10 @@ class NumberReader:
         """The mark with which a number needs no second look."""
         return self.mark or ("." if self.trusts_points else None)
 
-    def survey(self, columns: Iterable[pa.StringArray]) -> None:
+    def survey(self, columns: Iterable[Column]) -> None:
         """Settle the mark by the majority of the cells that only one mark can read."""
-        marks: Counter[str] = Counter()
-        grouped: Counter[str] = Counter()
-        has_points = False
-        for texts in columns:
+        marks, grouped, has_points = Counter[str](), Counter[str](), False
+        for texts, _ in (texts_apart(cells) for cells in columns if not is_number(cells)):
             if self.mark is None:
                 has_points |= bool(matches(texts, "[.]").any())
                 marks += _marks_that_read(texts, matches(texts, "[.,]") & ~matches(texts, _ONE_GROUP))
@@ -103,18 +98,21 @@ class NumberReader:
             self.mark = "," if marks[","] > marks["."] else "."
         self._groups_thousands |= self.mark in grouped
 
-    def read(self, array: pa.Array, *, takes_truth: bool = False) -> tuple[Floats, Faults]:
-        numbers, faults = self._read(array, takes_truth)
+    def read(self, column: Column, *, takes_truth: bool = False) -> tuple[Floats, Faults]:
+        if is_number(column):
+            numbers, faults = to_floats(column), Faults()
+        else:
+            texts, others = texts_apart(column)
+            numbers, faults = self._from_texts(texts, takes_truth)
+            if isinstance(others, list) or others.null_count < len(others):
+                # Whatever the source's own mark, Python spells its numbers with a point.
+                more, more_faults = NumberReader(".")._from_texts(as_text(others), takes_truth)
+                numbers, faults = np.fmax(numbers, more), faults | more_faults
         if len(self._missing_numbers):
             numbers = np.where(np.isin(numbers, self._missing_numbers), ABSENT, numbers)
         return numbers, faults
 
-    def _read(self, array: pa.Array, takes_truth: bool) -> tuple[Floats, Faults]:
-        if is_number(array) or (takes_truth and array.type == pa.bool_()):
-            return to_floats(array), {}
-        if array.type != pa.string():
-            faults = dict.fromkeys(np.flatnonzero(is_present(array)).tolist(), NOT_A_NUMBER)
-            return np.full(len(array), ABSENT), faults
+    def _from_texts(self, array: pa.StringArray, takes_truth: bool) -> tuple[Floats, Faults]:
         texts, mark = pc.utf8_trim_whitespace(array), self.plain_mark
         is_plain = pc.match_substring_regex(texts, _pattern(mark) if mark else r"^[-+]?\d+$")
         plain_texts = pc.if_else(is_plain, texts, pa.nulls(len(texts), pa.string()))
@@ -136,19 +134,16 @@ class NumberReader:
         if not readings:
             return NOT_A_NUMBER
         if len(readings) == 2 and re.match(_ONE_GROUP, text):
-            return self._choose(readings, written_mark="." if "." in text else ",")
+            # 1,234 or 1.234 is read only so that no other file of the same kind could read it otherwise.
+            written = "." if "." in text else ","
+            is_grouped = self._groups_thousands and not (written == "." and self.trusts_points)
+            mark = self.plain_mark
+            return (
+                readings[mark]
+                if mark and (written == mark or self._mark_was_given or is_grouped)
+                else _AMBIGUOUS
+            )
         if self.mark is None:
             return next(iter(readings.values()))
-        wrong_mark = Fault(
-            (f'is not a number with the decimal mark "{self.mark}" (see ', Option("decimal"), ").")
-        )
-        return readings.get(self.mark, wrong_mark)
-
-    def _choose(self, readings: dict[str, float], written_mark: str) -> float | Fault:
-        """Read 1,234 or 1.234 so that no other file of the same kind could silently read it otherwise."""
-        if written_mark == self.plain_mark:
-            return readings[written_mark]
-        is_trusted_elsewhere = written_mark == "." and self.trusts_points
-        if self.mark and (self._mark_was_given or (self._groups_thousands and not is_trusted_elsewhere)):
-            return readings[self.mark]
-        return _AMBIGUOUS
+        cause = f'is not a number with the decimal mark "{self.mark}" (see ', Option("decimal"), ")."
+        return readings.get(self.mark, Fault(cause))
