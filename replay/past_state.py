@@ -41,14 +41,10 @@ class PastState(Displayed):
     intervals: Table
     reducer: State = field(repr=False, eq=False)
 
-    def facts(self) -> dict[str, object]:
-        return {name: value for name, value in fields_of(self).items() if value}
-
-    def tables(self) -> dict[str, Table]:
-        return {"weights": self.weights, "intervals": self.intervals}
-
     def view(self) -> View:
-        return View(f"The state after round {self.round:,}", self.facts(), self.tables(), ranked=["weights"])
+        facts = {name: value for name, value in fields_of(self).items() if value}
+        tables = {"weights": self.weights, "intervals": self.intervals}
+        return View(f"The state after round {self.round:,}", facts, tables, ranked=["weights"])
 
 
 def state_at(log: Log, round: End = None, stream: str | None = None, *, timezone: Zone = None) -> PastState:

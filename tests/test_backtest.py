@@ -91,7 +91,12 @@ def test_the_diebold_mariano_test_matches_statsmodels():
     cuts = np.cumsum([0, *(size for size, _, _ in cases)])
     differences, horizons = np.concatenate([a**2 - b**2 for a, b in errors]), [case[1] for case in cases]
     (statistics,), (sizes,) = diebold_mariano(
-        differences[None], np.arange(cuts[-1]), cuts, np.array(horizons)
+        differences[None],
+        np.zeros((1, cuts[-1])),
+        np.ones(cuts[-1]),
+        np.arange(cuts[-1]),
+        cuts,
+        np.array(horizons),
     )
     for (a, b), (_, horizon, _), *ours in zip(
         errors, cases, statistics, p_values(statistics, sizes), strict=True

@@ -66,34 +66,34 @@ class Audit(Findings):
             raise InputError(
                 Option("max_miscoverage"), " checks quantiles, and none were issued in those rounds."
             )
-        checks = (
-            ("regret", max_regret, self._regrets()),
-            ("miscoverage", max_miscoverage, self._miscoverages()),
-        )
+        limits = {"regret": max_regret, "miscoverage": max_miscoverage}
         found = [
             f"the {name} {place} is {text_of(figure)}, above {text_of(limit)}"
-            for name, limit, figures in checks
-            for place, figure in figures
+            for place, *figures in self._checked()
+            for (name, limit), figure in zip(limits.items(), figures, strict=True)
             if limit is not None and figure is not None and figure > limit
         ]
         # A check of nothing must not pass for a good one.
         return ["no scored round is witnessed"] if self.unwitnessed and not self.rounds else found
 
-    def _regrets(self) -> Iterator[tuple[str, float | None]]:
-        yield "over the range", self.regret
+    def _checked(self) -> Iterator[tuple[str, float | None, float | None]]:
+        """Each place, with its regret and its miscoverage. A series is too short to judge the second."""
+        yield "over the range", self.regret, self.quantiles.miscoverage if self.quantiles else None
         if self.greatest_regret != self.regret:
             brief = max(self.experts, key=lambda row: row["regret"])
-            yield f'against "{brief["expert"]}", on its {brief["rounds"]:,} rounds,', brief["regret"]
-        yield from self._in_parts("greatest_regret")
-        yield from ((f'of series "{row["series"]}"', row["greatest_regret"]) for row in self.series or ())
-        yield from ((f"on rounds {row['first']} to {row['last']}", row["regret"]) for row in self.intervals)
-
-    def _miscoverages(self) -> Iterator[tuple[str, float | None]]:
-        if self.quantiles:
-            yield "over the range", self.quantiles.miscoverage
-            yield from self._in_parts("miscoverage")
-
-    def _in_parts(self, figure: str) -> Iterator[tuple[str, float | None]]:
-        yield from ((f'of stream "{row["stream"]}"', row[figure]) for row in self.streams or ())
-        yield from ((f"in {row['period']}", row[figure]) for row in self.periods or ())
-        yield from ((f"at horizon {row['horizon']}", row[figure]) for row in self.horizons or ())
+            yield f'against "{brief["expert"]}", on its {brief["rounds"]:,} rounds,', brief["regret"], None
+        parts = {
+            'of stream "{stream}"': self.streams,
+            "in {period}": self.periods,
+            "at horizon {horizon}": self.horizons,
+        }
+        for place, table in parts.items():
+            yield from (
+                (place.format(**row), row["greatest_regret"], row.get("miscoverage")) for row in table or ()
+            )
+        yield from (
+            (f'of series "{row["series"]}"', row["greatest_regret"], None) for row in self.series or ()
+        )
+        yield from (
+            (f"on rounds {row['first']} to {row['last']}", row["regret"], None) for row in self.intervals
+        )

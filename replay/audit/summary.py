@@ -24,7 +24,7 @@ from saol_es.replay.audit.results import Audit
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.parallel import run_tasks, stream_groups
 from saol_es.replay.ranges import times_of
-from saol_es.replay.scoring.groups import group_names
+from saol_es.replay.scoring.groups import group_names, require_horizons
 
 
 def audit_stream(history: History, question: Question, name: str | None, executor: Executor | None) -> Audit:
@@ -140,12 +140,17 @@ def _audit(history: History, question: Question, found: Answer, sample: Selectio
 
 def _parts(history: History, by: str, parts: Tables) -> dict[str, Table]:
     """The audit's field of periods, horizons or series. Of the last, the least skill is first."""
+    streams = map(history.stream, history.tips() if by == "series" else ())
     keys, columns = parts["totals"].groups, row_figures(parts, history.settings)
+    names = group_names(by, keys, {key: name for stream in streams for key, name in stream.texts.items()})
     if by != "series":
-        field = "horizons" if by == "horizon" else "periods"
-        return {field: Table(group_names(by, keys, {}) | columns)}
-    texts = {key: name for stream in history.tips() for key, name in history.stream(stream).texts.items()}
-    columns = {"series": np.array(group_names(by, keys, texts)[by], object)} | columns
+        require_horizons(names)
+        return (
+            {"horizons": Table({by: names} | columns)}
+            if by == "horizon"
+            else {"periods": Table({"period": names} | columns)}
+        )
+    columns = {by: np.array(names, object)} | columns
     if not has_points(parts):
         average = parts["average_quantiles"]
         columns["skill"] = average.firsts(1 - ratio(average["our_wis"], average["wis"]), keys)

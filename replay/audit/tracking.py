@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from saol_es.replay.audit.findings import Tracking
 from saol_es.replay.audit.selection import Selection, among, numbering
 
 # A sequence is its last segment: an expert, the round it starts at, and the segment before, in a pool.
-EXPERT, START, BEFORE = range(3)
+# SAVED is the segment's own place in the pool, once another has followed it.
+EXPERT, START, BEFORE, SAVED = range(4)
 NO_SEGMENT = -1
-_LEAST_POOL = 1 << 14
 
 
 def best_sequence(selection: Selection, tables: Tables, switches: int, promise: Guarantee) -> Tracking:
@@ -56,9 +57,8 @@ def _search(
 
     Entry [k, e] is for the best sequence so far that has at most k switches and ends with expert e.
     """
-    costs, ends = np.zeros((switches + 1, len(experts))), np.empty((switches + 1, len(experts), 3), np.int64)
-    ends[..., EXPERT], ends[..., START], ends[..., BEFORE] = range(len(experts)), selection.first, NO_SEGMENT
-    pool, used, floor = np.empty((0, 3), np.int64), 0, 0.0
+    costs, ends = np.zeros((switches + 1, len(experts))), np.full((switches + 1, len(experts), 4), NO_SEGMENT)
+    ends[..., EXPERT], ends[..., START], pool, floor = range(len(experts)), selection.first, list[Any](), 0.0
     for columns, records, scores in selection.scored():
         rows, present = among(columns, experts)
         # An absent expert repeats our decision, as in the regret against it.
@@ -66,23 +66,19 @@ def _search(
         absent = np.delete(np.arange(len(experts)), present)
         losses = np.vstack([losses, scores.issued, scores.issued]) if len(absent) else losses
         # What all experts lose alike is set aside, so that one huge loss cannot drown later differences.
-        least = losses.min(axis=0)
-        floor += float(least.sum())
-        excess, rounds = np.ascontiguousarray((losses - least).T), records[:, ROUND].astype(np.int64)
-        while len(rounds):
-            some_costs, some_ends = _gathered(costs, ends, present, absent)
-            done, used = _advance(some_costs, some_ends, pool, used, excess, rounds)
-            costs[:, present], ends[:, present] = some_costs[:, : len(present)], some_ends[:, : len(present)]
-            if len(absent):
-                _idle(costs, ends, absent, excess[:done, -1].sum(), some_costs[:, -1:], some_ends[:, -1:])
-            excess, rounds = excess[done:], rounds[done:]
-            if len(rounds):
-                pool, used = _without_dead_segments(ends, pool[:used])
-    last = int(costs[-1].argmin())
-    segments = [ends[-1, last]]
+        floor, excess = (
+            floor + losses.min(axis=0).sum(),
+            np.ascontiguousarray((losses - losses.min(axis=0)).T),
+        )
+        some_costs, some_ends = _gathered(costs, ends, present, absent)
+        pool += _advance(some_costs, some_ends, len(pool), excess, records[:, ROUND].astype(np.int64))
+        costs[:, present], ends[:, present] = some_costs[:, : len(present)], some_ends[:, : len(present)]
+        if len(absent):
+            _idle(costs, ends, absent, excess[:, -1].sum(), some_costs[:, -1:], some_ends[:, -1:])
+    segments = [ends[-1, costs[-1].argmin()].tolist()]
     while segments[-1][BEFORE] != NO_SEGMENT:
         segments.append(pool[segments[-1][BEFORE]])
-    return floor + float(costs[-1, last]), [(int(one[EXPERT]), int(one[START])) for one in segments[::-1]]
+    return float(floor + costs[-1].min()), [(one[EXPERT], one[START]) for one in segments[::-1]]
 
 
 def _gathered(costs: Floats, ends: Ints, present: Ints, absent: Ints) -> tuple[Floats, Ints]:
@@ -111,42 +107,20 @@ def _idle(costs: Floats, ends: Ints, absent: Ints, loss: float, switched: Floats
 
 @compiled
 def _advance(
-    costs: Floats, ends: Ints, pool: Ints, used: int, losses: Floats, rounds: Ints
-) -> tuple[int, int]:
-    """Take in rounds until the pool may run out. Return how many, and how much of the pool is used."""
-    levels, experts = costs.shape
-    for row in range(len(rounds)):
-        if used + levels > len(pool):
-            return row, used
-        for level in range(levels - 1, 0, -1):
-            leader = 0
-            for expert in range(1, experts):
-                leader = expert if costs[level - 1, expert] < costs[level - 1, leader] else leader
-            is_followed = False
-            for expert in range(experts):
-                if costs[level - 1, leader] < costs[level, expert]:
-                    costs[level, expert], is_followed = costs[level - 1, leader], True
-                    ends[level, expert, START], ends[level, expert, BEFORE] = rounds[row], used
+    costs: Floats, ends: Ints, pooled: int, losses: Floats, rounds: Ints
+) -> list[tuple[int, int, int]]:
+    """Take in some rounds, and return the segments to add to a pool that has `pooled` of them."""
+    added = [(0, 0, 0)][:0]  # An empty list whose type numba knows.
+    for row, number in enumerate(rounds):
+        for level in range(len(costs) - 1, -1, -1):
+            leader = costs[level - 1].argmin()
+            lead, least = ends[level - 1, leader], costs[level - 1, leader] if level else np.inf
+            for expert in range(costs.shape[1]):
+                if least < costs[level, expert]:
+                    if lead[SAVED] == NO_SEGMENT:
+                        lead[SAVED] = pooled + len(added)
+                        added.append((lead[EXPERT], lead[START], lead[BEFORE]))
+                    end, costs[level, expert] = ends[level, expert], least
+                    end[START], end[BEFORE], end[SAVED] = number, lead[SAVED], NO_SEGMENT
                 costs[level, expert] += losses[row, expert]
-            if is_followed:
-                for field in range(3):
-                    pool[used, field] = ends[level - 1, leader, field]
-                used += 1
-        for expert in range(experts):
-            costs[0, expert] += losses[row, expert]
-    return len(rounds), used
-
-
-def _without_dead_segments(ends: Ints, pool: Ints) -> tuple[Ints, int]:
-    """Keep the segments that some sequence still leads to, renumbered, in a pool with room to spare."""
-    # The extra last entry stands for NO_SEGMENT.
-    is_live = np.append(np.zeros(len(pool), bool), True)
-    reached = ends[..., BEFORE].ravel()
-    while len(reached := np.unique(reached[~is_live[reached]])):
-        is_live[reached] = True
-        reached = pool[reached, BEFORE]
-    places = np.append(is_live[:-1].cumsum() - 1, NO_SEGMENT)
-    live = pool[is_live[:-1]]
-    live[:, BEFORE], ends[..., BEFORE] = places[live[:, BEFORE]], places[ends[..., BEFORE]]
-    room = max(_LEAST_POOL, len(live), 256 * len(ends))
-    return np.concatenate([live, np.empty((room, 3), np.int64)]), len(live)
+    return added

@@ -1,6 +1,6 @@
 """The groups by which rounds are scored: series, horizons, and periods of the calendar."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, tzinfo
 from functools import partial
 
@@ -12,7 +12,6 @@ from saol_es.model.events import ISSUED, TIME, Bools, Floats, Layout
 from saol_es.model.options import Option
 from saol_es.model.times import DAY, HOUR, MINUTE, span_text, to_datetime
 from saol_es.replay.ranges import PERIODS, last_moment, period_of
-from saol_es.replay.scoring.panels import numbered
 
 _MONTH = 30.436875 * DAY
 
@@ -24,16 +23,18 @@ def grouping(by: str, layout: Layout, zone: tzinfo, stream: Iterable[Floats]) ->
     return layout.series if by == "series" else partial(_periods, by, zone)
 
 
-def group_names(by: str, keys: Floats, series: Mapping[float, str]) -> dict[str, list[str]]:
-    """The heading of a table's first column, and the names of the groups with those keys."""
+def group_names(by: str, keys: Floats, series: Mapping[float, str]) -> list[str]:
     if by in PERIODS:
-        return {"period": [period_of(date.fromordinal(int(key)), by).name for key in keys.tolist()]}
-    if by == "horizon" and len(keys) and np.isinf(keys).all():
+        return [period_of(date.fromordinal(int(key)), by).name for key in keys.tolist()]
+    return [_horizon_name(key) if by == "horizon" else series[key] for key in keys.tolist()]
+
+
+def require_horizons(names: Sequence[str]) -> None:
+    if list(names) == ["unknown"]:
         raise InputError(
             "no round says when it was issued, so none has a horizon. Give that column with ",
             *(Option("issued"), "."),
         )
-    return {by: [horizon_name(key) if by == "horizon" else series[key] for key in keys.tolist()]}
 
 
 def _periods(kind: str, zone: tzinfo, records: Floats) -> Floats:
@@ -55,32 +56,29 @@ def _periods(kind: str, zone: tzinfo, records: Floats) -> Floats:
 
 
 def _monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> Floats:
-    """The keys of a stream's series whose times are all the first days of months, or all the last.
+    """The keys of a stream's series whose times are all the first or the last days of months.
 
-    Give all its records. A series with a single time is judged together with its issues.
+    Give all its records. Only issues on such days too can show that of a series with a single time.
     """
-    parts = [np.empty((3, 0))]
+    monthly, others = [np.empty((3, 0))], [np.empty(0)]
     for records in batches:
         timed = np.vstack([layout.series(records), records[:, TIME], records[:, ISSUED]])
-        parts.append(timed.compress(~np.isnan(timed.sum(axis=0)), axis=1))
-        if not layout.is_extended and not _edges(_days(parts[-1][1], zone)).all(axis=1).any():
-            return np.empty(0)
-    keys, times, issues = np.hstack(parts)
-    series, times, issues = numbered(keys), _days(times, zone), _days(issues, zone)
-
-    def holds_throughout(truths: Bools) -> Bools:
-        return np.asarray(np.bincount(series, ~truths)[series] == 0)
-
-    some_time = np.empty_like(times)
-    some_time[series] = times
-    is_single = holds_throughout(times == some_time[series])
-    firsts, lasts = map(holds_throughout, _edges(times) & (_edges(issues) | ~is_single))
-    return np.unique(keys[(firsts | lasts) & ~(is_single & holds_throughout(times == issues))])
+        timed = timed.compress(~np.isnan(timed.sum(axis=0)), axis=1)
+        is_edge = _is_edge(timed[1], zone)
+        monthly, others = [*monthly, timed[:, is_edge]], [*others, np.unique(timed[0, ~is_edge])]
+        if not (layout.is_extended or is_edge.all()):  # The one series is not monthly, so read no further.
+            break
+    keys, times, issues = np.hstack(monthly)
+    distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    is_shown = (abs(times - times[firsts][places]) > 27 * DAY) | (
+        _is_edge(issues, zone) & (times - issues > 27 * DAY)
+    )
+    return np.setdiff1d(distinct[places[is_shown]], np.concatenate(others))
 
 
-def _edges(days: np.ndarray) -> Bools:
-    """Two rows: whether each day is the first of a month, and whether it is the last."""
-    return np.array([some == some.astype("datetime64[M]") for some in (days, days + 1)])
+def _is_edge(moments: Floats, zone: tzinfo) -> Bools:
+    days = on_clocks(moments, zone).astype("datetime64[D]")
+    return np.asarray((days - 1).astype("datetime64[M]") != (days + 1).astype("datetime64[M]"))
 
 
 def _horizons(layout: Layout, zone: tzinfo, monthly: Floats, records: Floats) -> Floats:
@@ -101,7 +99,7 @@ def _horizons(layout: Layout, zone: tzinfo, monthly: Floats, records: Floats) ->
     return np.asarray(horizons + 0.0)  # Adding 0 turns -0.0 into 0.0.
 
 
-def horizon_name(horizon: float) -> str:
+def _horizon_name(horizon: float) -> str:
     if horizon in (0, np.inf):
         return "unknown" if horizon else "0"
     return f"{horizon / _MONTH:.0f}mo" if horizon % _MONTH == 0 else span_text(horizon)
@@ -113,7 +111,3 @@ def on_clocks(moments: Floats, zone: tzinfo) -> np.ndarray:
 
     stamps = pa.array(moments.astype(np.int64), pa.timestamp("us", zone))
     return np.asarray(pc.local_timestamp(stamps))
-
-
-def _days(moments: Floats, zone: tzinfo) -> np.ndarray:
-    return on_clocks(moments, zone).astype("datetime64[D]")

@@ -1,10 +1,9 @@
 """The simple forecasts that combining has to beat, beside the best expert."""
 
-from itertools import groupby
+from heapq import heappop, heappush
+from itertools import chain
 
 import numpy as np
-from attrs import define, field
-from numpy.typing import NDArray
 
 from saol_es.history import StreamHistory
 from saol_es.model.events import (
@@ -17,20 +16,18 @@ from saol_es.model.events import (
     OBSERVED,
     OUTCOME,
     ROUND,
-    SERIES,
     TIME,
     WHOLE_ROUND,
     Floats,
-    Ints,
 )
 from saol_es.model.losses import scalar_loss
 from saol_es.model.problems.base import mean_of_present
 from saol_es.model.scores import beside
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures
-from saol_es.model.timing import issue_moments
+from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.reducer.engine import LARGEST_ASSUMED_GROUP
-from saol_es.replay.scoring.panels import numbered
+from saol_es.storage.codec import Block
 
 AVERAGE, MEDIAN, LAST_OUTCOME = "average", "median", "last outcome"
 # Each rival's name in a table, and in a sentence.
@@ -39,6 +36,9 @@ RIVALS = {
     MEDIAN: "the median",
     LAST_OUTCOME: "repeating the newest known outcome",
 }
+# After an event's outcome: its series' number, and the last round that `together` and `delay` keep it from.
+_SERIES, _RIPE = OUTCOME + 1, OUTCOME + 2
+_LEAST_BATCH = 1 << 14
 
 
 def rival_forecasts(theirs: Floats, newest_known: Floats) -> Floats:
@@ -64,104 +64,63 @@ def newest_known_outcomes(stream: StreamHistory, first: int = 0, last: int = 0) 
     Given a `first` and a `last` round, it is for those alone, from the outcomes that came among them.
     """
     events = (stream.event_opening(first) - 1, stream.event_opening(last)) if first else (0, None)
-    following, found = _Following(stream.settings, max(first - 1, stream.pruned.rounds)), [np.empty(0)]
-    for era, parts in groupby(stream.parts(*events), lambda part: part[0].header.era):
-        settings, waiting = stream.blocks.log.eras[era].settings, []
-        for block, start, stop in parts:
-            records = block.events.records[start:stop]
-            waiting.append(np.column_stack([records[:, : OUTCOME + 1], settings.layout.series(records)]))
-            # Each batch sorts the outcomes that are carried over, so it must be large beside those.
-            if sum(map(len, waiting)) > 4 * len(following.outcomes):
-                found.append(following.take(np.concatenate(waiting), settings))
-                waiting = []
-        found += [following.take(np.concatenate(waiting), settings)] if waiting else []
+    series, issue, found = np.sort([0.0, *stream.texts]), np.full(2, ABSENT), []
+    newest, parts = np.tile([-np.inf, -np.inf, ABSENT], (len(series), 1)), [np.empty((0, _RIPE + 1))]
+    for part in chain(stream.parts(*events), [None]):
+        parts += [_with_timing(stream, series, *part)] if part else []
+        # Each batch begins with the outcomes that still wait, so it must be large beside those.
+        if not part or sum(map(len, parts)) > 2 * len(parts[0]) + _LEAST_BATCH:
+            known, waiting = _follow(np.concatenate(parts), bool(stream.settings.cuts_days), issue, newest)
+            found, parts = [*found, known], [waiting]
     return np.concatenate(found)
 
 
-# Of an outcome: its round's series, time and number, its value, and what a decision must meet to learn from
-# it. Its round must be `least` or later; it must be issued at `due` or later, unless its round has reached
-# `latest`; and its issue must forecast only times later than `after`.
-_OUTCOME = np.dtype(
-    [(name, "f8") for name in ("series", "time", "round", "value", "least", "due", "latest", "after")]
-)
+def _with_timing(stream: StreamHistory, series: Floats, block: Block, start: int, stop: int) -> Floats:
+    """The block's records as far as the outcome, with their true due moments, and then _SERIES and _RIPE."""
+    records, era = block.events.records[start:stop], stream.blocks.log.eras[block.header.era].settings
+    ripe = np.ceil(records[:, ROUND] / era.together) * era.together + era.delay
+    events = np.column_stack(
+        [records[:, : OUTCOME + 1], series[:-1].searchsorted(era.layout.series(records)), ripe]
+    )
+    events[:, DUE] = np.fmax(
+        np.fmax(records[:, DUE], records[:, TIME] + (era.delay_microseconds or ABSENT)), -np.inf
+    )
+    return events
 
 
-@define
-class _Following:
-    """Follows the reducer's timing through a stream, some blocks at a time, so that memory stays small.
+@step
+def _is_known(outcome: Floats, issue: Floats, ends_group: bool) -> bool:
+    """As `Issue.follows` in the reducer. A very full day whose timing was assumed is learned in groups."""
+    is_by_time = np.isnan(outcome[KNOWN])
+    due = outcome[TIME] if ends_group and is_by_time and np.isnan(outcome[ISSUED]) else outcome[DUE]
+    return bool(
+        outcome[DUE] == -np.inf or (due <= issue[0] and not (is_by_time and outcome[TIME] >= issue[1]))
+    )
 
-    In a log whose rounds are out of order it may learn too early, which only makes the rival harder to beat.
+
+@compiled
+def _follow(events: Floats, cuts_days: bool, issue: Floats, newest: Floats) -> tuple[Floats, Floats]:
+    """The newest known outcome for each round that these events open, and the outcomes that still wait.
+
+    `issue` is the latest issue's moment and earliest time. `newest` is each series' time, round and outcome.
     """
-
-    settings: Settings
-    opened: int
-    # Each series' newest outcome that has been learned, and those that have not been yet.
-    outcomes: NDArray[np.void] = field(factory=lambda: np.empty(0, _OUTCOME))
-    # When the last round was issued; the latest issue; and the latest time that any issue began with.
-    last_issue: float = np.nan
-    latest_issue: float = -np.inf
-    latest_start: float = -np.inf
-    # Where the timing is assumed: the first round of each day, by when that day's outcomes are due.
-    day_starts: dict[float, float] = field(factory=dict)
-
-    def take(self, events: Floats, era: Settings) -> Floats:
-        """The newest known outcome for each round that these events open."""
-        rounds = events[events[:, KIND] <= DECIDED]
-        outcomes = np.append(self.outcomes, self._brought(events, era))
-        self.outcomes = outcomes = outcomes[
-            np.lexsort((outcomes["round"], outcomes["time"], outcomes["series"]))
-        ]
-        if not len(rounds):
-            return np.empty(0)
-        firsts, size, places = self._first_to_learn(rounds, outcomes), len(rounds), np.arange(len(outcomes))
-        ours, theirs = np.split(numbered(np.append(rounds[:, SERIES], outcomes["series"])), [size])
-        # For each round, taken series by series: the last of the sorted outcomes that it knows, or -1.
-        order, newest = ours.argsort(kind="stable"), np.full(size + 1, -1)
-        np.maximum.at(newest, (ours[order] * size + order).searchsorted(theirs * size + firsts), places)
-        newest[order] = np.maximum.accumulate(newest[:-1])
-        is_own = np.append(theirs, -1)[newest[:-1]] == ours
-        # No outcome that is older than its series' newest known one can ever be the newest.
-        known = np.zeros(size + len(outcomes), np.int64)
-        np.maximum.at(known, theirs, places * (firsts < size))
-        self.outcomes, self.opened = outcomes[places >= known[theirs]], self.opened + size
-        return np.where(is_own, np.append(outcomes["value"], ABSENT)[newest[:-1]], ABSENT)
-
-    def _brought(self, events: Floats, era: Settings) -> NDArray[np.void]:
-        brings = (events[:, KIND] == WHOLE_ROUND) | (events[:, KIND] == OBSERVED)
-        opened = self.opened + (events[:, KIND] <= DECIDED).cumsum()[brings]
-        records = events[brings].T
-        numbers, times, is_by_time = records[ROUND], records[TIME], np.isnan(records[KNOWN])
-        due = np.fmax(records[DUE], times + (era.delay_microseconds or np.nan))
-        found = np.empty(len(numbers), _OUTCOME)
-        found["series"], found["time"], found["round"] = records[SERIES], np.fmax(times, -np.inf), numbers
-        found["value"], found["due"] = np.nan_to_num(records[OUTCOME]), np.fmax(due, -np.inf)
-        found["least"] = 1 + np.maximum(opened, np.ceil(numbers / era.together) * era.together + era.delay)
-        # Whoever still forecasts a time does not know its outcome, unless the outcome says when it was known.
-        found["after"] = np.where(is_by_time & ~np.isnan(due), times, np.nan)
-        found["latest"] = np.inf
-        if self.settings.cuts_days:
-            assumed = is_by_time & np.isnan(records[ISSUED]) & ~np.isnan(due)
-            found["latest"][assumed] = self._after_groups(numbers[assumed], due[assumed])
-        return found
-
-    def _after_groups(self, numbers: Floats, due: Floats) -> Floats:
-        """A very full day is learned in groups. For each round, this is the first one after its group."""
-        days, firsts, places = np.unique(due, return_index=True, return_inverse=True)
-        starts = np.array(list(map(self.day_starts.setdefault, days.tolist(), numbers[firsts].tolist())))
-        return np.asarray(
-            numbers + LARGEST_ASSUMED_GROUP - (numbers - starts[places]) % LARGEST_ASSUMED_GROUP
-        )
-
-    def _first_to_learn(self, rounds: Floats, outcomes: NDArray[np.void]) -> Ints:
-        """For each outcome, the place of the first of these rounds to learn from it, or their count."""
-        moments = np.fmax(issue_moments(rounds), -np.inf)
-        # An issue's first round has its earliest time.
-        starts_issue = moments != np.append(self.last_issue, moments[:-1])
-        starts = np.where(starts_issue, np.fmin(rounds[:, TIME], np.inf), -np.inf)
-        issues = np.maximum(np.maximum.accumulate(moments), self.latest_issue)
-        starts = np.maximum(np.maximum.accumulate(starts), self.latest_start)
-        self.last_issue, self.latest_issue, self.latest_start = moments[-1], issues[-1], starts[-1]
-        in_time = np.minimum(issues.searchsorted(outcomes["due"]), outcomes["latest"] - self.opened - 1)
-        past = np.where(np.isnan(outcomes["after"]), 0, starts.searchsorted(outcomes["after"], "right"))
-        firsts = np.max([outcomes["least"] - self.opened - 1, in_time, past], axis=0)
-        return np.asarray(firsts.clip(0, len(rounds)), np.int64)
+    found, unripe, held = [0.0][:0], [(0.0, 0)][:0], [(0.0, 0)][:0]  # Empty lists whose types numba knows.
+    for row, event in enumerate(events):
+        if event[KIND] <= DECIDED:
+            moment = event[TIME] if np.isnan(event[ISSUED]) else event[ISSUED]
+            issue[0], issue[1] = moment, np.fmin(event[TIME], issue[1] if moment == issue[0] else ABSENT)
+            while unripe and unripe[0][0] < event[ROUND]:
+                ripened = heappop(unripe)[1]
+                heappush(held, (events[ripened, DUE], ripened))
+            ends_group = cuts_days and len(held) >= LARGEST_ASSUMED_GROUP
+            while held and _is_known(events[held[0][1]], issue, ends_group):
+                known = events[heappop(held)[1]]
+                own, time = newest[int(known[_SERIES])], np.fmax(known[TIME], -np.inf)
+                if (time, known[ROUND]) > (own[0], own[1]):
+                    own[0], own[1], own[2] = time, known[ROUND], np.nan_to_num(known[OUTCOME])
+            found.append(newest[int(event[_SERIES]), 2])
+        if event[KIND] in (WHOLE_ROUND, OBSERVED):
+            heappush(unripe, (event[_RIPE], row))
+    waiting = events[np.sort(np.array([row for _, row in unripe + held]))]
+    waiting[:, KIND] = OBSERVED
+    return np.array(found), waiting

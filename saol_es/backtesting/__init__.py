@@ -14,7 +14,6 @@ from saol_es.backtesting.plot import figure_of
 from saol_es.backtesting.remembering import RememberedHistory
 from saol_es.backtesting.scores import (
     gains,
-    has_learned,
     repeating_the_last_outcome,
     require_split,
     scores_in,
@@ -51,7 +50,7 @@ class Backtest(Displayed):
         scores: A `Table` with a row for "combined", "average", "mlpol", "median", "last outcome" and each
             expert. It has `rmse`, `mae`, `bias`, `skill`, `mean_weight`, and a Diebold-Mariano test against
             "combined" (`dm`, `p_value`). Its `to_pandas()` and `to_polars()` make a data frame of it.
-            A panel's leads with `scaled_loss`, which is tested, and the share of series that we `won`.
+            A panel's leads with `scaled_loss`, which is what is tested.
         decisions: A row for each round, with its `decision`, any quantiles, `outcome` and `loss`. It is the
             kind of frame that came in, or an Arrow table. Where each round came from one row of a frame,
             the rows and the index are that frame's, and a row that made no round is blank.
@@ -199,11 +198,10 @@ def backtest(
                 )
             )
         else:
-            has_features = history.settings.problem_type.has_features
-            repeating = repeating_the_last_outcome(history) if has_features else None
+            repeating = repeating_the_last_outcome(history)
             scores = ScoreTable.of(scores_in(audited, repeating), audited)
             split = audited.streams if by == "stream" else audited.periods or audited.horizons
-            verdicts = (verdict_without_forecasts(audited, scores, bool(repeating) or has_learned(history)),)
+            verdicts = (verdict_without_forecasts(audited, scores, bool(repeating)),)
         if decisions:
             export(ledger, decisions, weights=True, verbatim=verbatim)
         if report:

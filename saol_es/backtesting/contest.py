@@ -1,6 +1,6 @@
 """A backtest's rounds as arrays, with what each forecaster made of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +29,7 @@ from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.replay.ranges import zone_of
 from saol_es.replay.scoring import average_quantiles, beside_quantiles
-from saol_es.replay.scoring.groups import grouping
+from saol_es.replay.scoring.groups import group_names, grouping
 from saol_es.replay.scoring.panels import numbered, scale_weights
 from saol_es.replay.scoring.rivals import (
     AVERAGE,
@@ -57,7 +57,9 @@ class Contest:
             union(one.all_columns for one in streams),
         )
         self.names, self.stream_names = (*OTHERS, *map(row_name, self.experts)), tuple(history.tips())
-        self.series_names = {key: name for stream in streams for key, name in stream.texts.items()}
+        self.series_names = {0.0: ""} | {
+            key: name for stream in streams for key, name in stream.texts.items()
+        }
         # Each round's place among the streams, and its record as far as the issued quantiles.
         self.streams = np.repeat(np.arange(len(streams)), [one.round_count for one in streams])
         self.records = np.empty((len(self.streams), settings.layout.header), order="F")
@@ -94,14 +96,20 @@ class Contest:
         for place, name in enumerate(self.experts, len(OTHERS)):
             self.weights[place] = weights[name].fill_null(0.0)
 
-    def groups(self, by: str) -> Floats:
-        """Each round's key. A horizon follows the calendar of its own stream."""
+    def groups(self, by: str | None) -> tuple[Sequence[str], Ints]:
+        """The groups' names in order, and each round's group. A horizon follows its own stream's calendar."""
+        if by is None or by == "stream":
+            return self.stream_names if by else [""], self.streams * bool(by)
         parts = (
             np.split(self.records, 1 + np.flatnonzero(np.diff(self.streams)))
             if by == "horizon"
             else [self.records]
         )
-        return np.concatenate([grouping(by, self.settings.layout, self.zone, [part])(part) for part in parts])
+        keys = np.concatenate([grouping(by, self.settings.layout, self.zone, [part])(part) for part in parts])
+        keys, groups = np.unique(keys, return_inverse=True)
+        names = np.array(group_names(by, keys, self.series_names), object)
+        order = names.argsort() if by == "series" else np.arange(len(names))
+        return names[order].tolist(), order.argsort()[groups]
 
     @cached_property
     def series(self) -> Ints:

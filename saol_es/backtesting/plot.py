@@ -1,6 +1,7 @@
 """One series of a backtest as a plotly figure: the forecasts, the weights, and who was ahead when."""
 
 import html
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from saol_es.backtesting.contest import COMBINED, MLPOL, OTHERS, Contest
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, OUTCOME, ROUND, TIME, Floats, Ints
-from saol_es.model.names import series_key
 from saol_es.model.quantile_scores import central_intervals
-from saol_es.replay.scoring.groups import horizon_name, on_clocks
+from saol_es.model.sum_tables import ratio
+from saol_es.replay.scoring.groups import on_clocks
 from saol_es.replay.scoring.rivals import AVERAGE
 
-_MOST_POINTS, _MOST_WEIGHT_POINTS = 20_000, 400
+_MOST_POINTS, _MOST_WEIGHT_POINTS, _MOST_SAVED_POINTS = 20_000, 400, 2_000
 _BLUE, _GREY = "#1f4fd8", "#8a8a8a"
 # One for each expert that is shown by name. None is near the combined forecast's blue.
 _COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#d55e00", "#7ec8e3", "#8c6d31", "#b5bd4c", "#7b4fa3")
@@ -25,29 +26,43 @@ def figure_of(contest: Contest, stream: str | None, series: str | None, horizon:
     except ImportError:
         raise InputError("plot() draws with plotly. Run `pip install plotly`.") from None
     rows, title = _chosen(contest, stream, series, horizon)
-    records = contest.records[rows]
-    is_timed = not np.isnan(records[:, TIME]).any()
-    places = on_clocks(records[:, TIME], contest.zone) if is_timed else records[:, ROUND]
-    shares = dict(zip(contest.names[len(OTHERS) :], contest.weights[len(OTHERS) :, rows], strict=True))
-    heaviest = sorted(
-        (name for name in shares if shares[name].any()), key=lambda name: -abs(shares[name]).sum()
+    times, numbers = contest.records[rows, TIME], contest.records[rows, ROUND]
+    places, axis = (
+        (numbers, "round")
+        if np.isnan(times).any()
+        else (on_clocks(times, contest.zone), f"time ({contest.zone})")
     )
-    colours = dict(zip(heaviest, _COLOURS, strict=False))
-    titles = (
-        f"Forecast and outcome{_averaging(len(rows), _MOST_POINTS)}",
-        f"Weight of each expert{_averaging(len(rows), _MOST_WEIGHT_POINTS)}",
-        "Loss saved so far against the plain average (higher is better)",
-    )
+    # Each panel has its title, the title of its axis, and how many rounds make one of its points.
+    panels = [
+        ("Forecast and outcome", "outcome", -(-len(rows) // _MOST_POINTS)),
+        ("Weight of each expert", "weight", -(-len(rows) // _MOST_WEIGHT_POINTS)),
+        (
+            "Loss saved so far against the plain average (higher is better)",
+            f"{contest.settings.loss} loss",
+            -(-len(rows) // _MOST_SAVED_POINTS),
+        ),
+    ]
+    titles = [name + f", as means of {size:,} rounds" * (size > 1) for name, _, size in panels]
     figure = make_subplots(rows=3, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.08)
-    _draw_forecasts(figure, contest, places, records)
-    _draw_weights(figure, places, {name: shares[name] for name in heaviest}, colours)
-    _draw_savings(figure, contest, places, rows, colours)
-    figure.update_layout(title=_text(title), height=760, template="plotly_white", hovermode="x unified")
-    figure.update_layout(legend_traceorder="normal", margin={"t": 80 if title else 40, "b": 40})
-    figure.update_xaxes(title=f"time ({contest.zone})" if is_timed else "round", row=3)
-    for row, name in enumerate(("outcome", "weight", f"{contest.settings.loss} loss"), 1):
-        figure.update_yaxes(title=_text(name), row=row)
-    return figure
+    for row, name, values, style in _traces(contest, rows):
+        starts = np.arange(0, len(rows), panels[row - 1][2])
+        means = ratio(
+            np.add.reduceat(np.nan_to_num(values), starts), np.add.reduceat(1.0 * np.isfinite(values), starts)
+        )
+        figure.add_scatter(x=places[starts], y=means, name=_text(name), mode="lines", row=row, col=1, **style)
+        figure.update_yaxes(title=_text(panels[row - 1][1]), row=row)
+    # A poor expert runs off the bottom of the last panel, so that it does not flatten the lines that matter.
+    saved = [trace.y for trace in figure.select_traces(row=3)]
+    lowest, highest = np.min(saved[-2:], initial=0), np.max(saved, initial=0)
+    room = (highest - lowest) or 1.0
+    figure.update_yaxes(range=[lowest - room / 2, highest + room / 10], row=3).update_xaxes(title=axis, row=3)
+    layout = {
+        "height": 760,
+        "template": "plotly_white",
+        "hovermode": "x unified",
+        "legend_traceorder": "normal",
+    }
+    return figure.update_layout(title=_text(title), margin={"t": 80 if title else 40, "b": 40}, **layout)
 
 
 def _chosen(
@@ -56,112 +71,56 @@ def _chosen(
     """The rounds of one stream, series and horizon, by default the first of each, and their title."""
     if series is None and stream and contest.stream_names == ("",) and contest.settings.series:
         stream, series = None, stream  # With one stream that has no name, a name can only be a series'.
-    streams = dict(zip(contest.stream_names, range(len(contest.stream_names)), strict=True))
-    stream, title = _one_of("stream", stream, list(streams))
-    rows = np.flatnonzero(contest.streams == streams[stream])
-    keys = contest.settings.layout.series(contest.records[rows])
-    names = sorted(contest.series_names.get(key, "") for key in np.unique(keys).tolist())
-    series, of_series = _one_of("series", series, names)
-    rows, of_horizon = rows[keys == series_key(series)], ""
-    spans = contest.groups("horizon")
-    horizons = {horizon_name(value): value for value in np.unique(spans[rows]).tolist()}
-    times = contest.records[rows, TIME]
-    # Where no time is forecast twice, the horizons follow one another along a single line.
-    if horizon is not None or (len(horizons) > 1 and len(np.unique(times)) < len(times)):
-        horizon, of_horizon = _one_of("horizon", horizon, list(horizons))
-        rows = rows[spans[rows] == horizons[horizon]]
-    title = ", ".join(filter(None, (title, of_series, of_horizon)))
-    return rows[np.argsort(contest.records[rows, TIME], kind="stable")], title
+    rows, titles = np.argsort(contest.records[:, TIME], kind="stable"), []
+    for kind, given in ("stream", stream), ("series", series), ("horizon", horizon):
+        times = contest.records[rows, TIME]
+        # Where no time is forecast twice, the horizons follow one another along a single line.
+        if kind == "horizon" and given is None and not (times[1:] == times[:-1]).any():
+            break
+        names, groups = contest.groups(kind)
+        present = {names[group]: group for group in np.unique(groups[rows]).tolist()}
+        name = next(iter(present)) if given is None else str(given)
+        if name not in present:
+            raise InputError(
+                f"there is no {kind} {given!r}. The first are: {', '.join(map(repr, list(present)[:8]))}."
+            )
+        rows = rows[groups[rows] == present[name]]
+        titles += [f"{kind} {name} (one of {len(present):,})"] * (len(present) > 1)
+    return rows, ", ".join(titles)
 
 
-def _one_of(kind: str, given: str | None, names: list[str]) -> tuple[str, str]:
-    name = names[0] if given is None else str(given)
-    if name not in names:
-        raise InputError(f"there is no {kind} {given!r}. The first are: {', '.join(map(repr, names[:8]))}.")
-    return name, f"{kind} {name} (one of {len(names):,})" if len(names) > 1 else ""
-
-
-def _draw_forecasts(figure: Any, contest: Contest, places: Any, records: Floats) -> None:
-    def draw(name: str, values: Floats, **style: Any) -> None:
-        figure.add_scatter(**_thinned(places, values, _MOST_POINTS), name=name, row=1, col=1, **style)
-
-    quantiles, intervals = (
-        contest.settings.layout.quantiles(records),
-        central_intervals(contest.settings.quantiles),
+def _traces(contest: Contest, rows: Ints) -> Iterator[tuple[int, str, Floats, dict[str, Any]]]:
+    """Each line's panel, name, values and style."""
+    records, losses, weights = contest.records[rows], contest.losses[:, rows], contest.weights[:, rows]
+    quantiles, edge = (
+        contest.settings.layout.quantiles(records).T,
+        {"line_width": 0, "legendgroup": "interval"},
     )
-    for interval in intervals[:1]:
-        edge = {"mode": "lines", "line_width": 0, "legendgroup": "interval"}
-        draw(f"{interval.name} from", quantiles[:, interval.low], showlegend=False, **edge)
-        draw(
-            f"{interval.name} interval",
-            quantiles[:, interval.high],
-            fill="tonexty",
-            fillcolor="#c9d6fa",
-            **edge,
+    for widest in central_intervals(contest.settings.quantiles)[:1]:
+        yield 1, f"{widest.name} from", quantiles[widest.low], edge | {"showlegend": False}
+        yield (
+            1,
+            f"{widest.name} interval",
+            quantiles[widest.high],
+            edge | {"fill": "tonexty", "fillcolor": "#c9d6fa"},
         )
-    draw("outcome", records[:, OUTCOME], mode="lines", line={"color": "black", "width": 1})
-    draw(
-        COMBINED,
-        records[:, DECISION],
-        mode="lines",
-        line={"color": _BLUE, "width": 1.5},
-        legendgroup=COMBINED,
-    )
-
-
-def _draw_weights(figure: Any, places: Any, shares: dict[str, Floats], colours: dict[str, str]) -> None:
-    layers = [(name, shares[name], colour) for name, colour in colours.items()]
-    if others := [shares[name] for name in shares if name not in colours]:
-        layers.append((f"{len(others):,} more", np.sum(others, axis=0), "#d0d0d0"))
+    ours = {"line": {"color": _BLUE, "width": 2}, "legendgroup": COMBINED}
+    yield 1, "outcome", records[:, OUTCOME], {"line": {"color": "black", "width": 1}}
+    yield 1, COMBINED, records[:, DECISION], ours
+    saved = np.nancumsum(losses[OTHERS.index(AVERAGE)] - losses, axis=1)
+    heaviest = [
+        place for place in np.argsort(-abs(weights).sum(axis=1), kind="stable") if weights[place].any()
+    ]
     # Weights below zero, as ridge regression gives, cannot be stacked.
-    stack = None if any((values < 0).any() for _, values, _ in layers) else "weights"
-    for name, values, colour in layers:
-        figure.add_scatter(
-            **_thinned(places, values, _MOST_WEIGHT_POINTS),
-            name=_text(name),
-            legendgroup=f"expert {_text(name)}",
-            mode="lines",
-            line={"color": colour, "width": 0 if stack else 1},
-            fillcolor=colour,
-            stackgroup=stack,
-            row=2,
-            col=1,
-        )
-
-
-def _draw_savings(figure: Any, contest: Contest, places: Any, rows: Ints, colours: dict[str, str]) -> None:
-    losses, lowest, highest = dict(zip(contest.names, contest.losses[:, rows], strict=True)), [0.0], 0.0
-    for name in (*colours, MLPOL, COMBINED):
-        saved, is_expert = np.nancumsum(losses[AVERAGE] - losses[name]), name in colours
-        line = {"color": colours[name], "width": 1} if is_expert else {"color": _BLUE, "width": 2.5}
-        figure.add_scatter(
-            **_thinned(places, saved, 5 * _MOST_WEIGHT_POINTS),
-            name=_text(name),
-            legendgroup=f"expert {_text(name)}" if is_expert else name,
-            showlegend=name == MLPOL,
-            mode="lines",
-            line={"color": _GREY, "dash": "dot"} if name == MLPOL else line,
-            row=3,
-            col=1,
-        )
-        highest = max(highest, saved.max())
-        lowest += [] if is_expert else [saved.min()]
-    # A poor expert runs off the bottom, so that it does not flatten the lines that matter.
-    if room := highest - min(lowest):
-        figure.update_yaxes(range=[min(lowest) - room / 2, highest + room / 10], row=3)
-
-
-def _thinned(places: Any, values: Floats, most: int) -> dict[str, Any]:
-    starts = np.arange(0, len(values), -(-len(values) // most))
-    counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
-    return {
-        "x": places[starts],
-        "y": np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts, counts, np.nan),
-    }
-
-
-def _averaging(points: int, most: int) -> str:
-    return f", as means of {-(-points // most):,} rounds" if points > most else ""
+    stack = {"stackgroup": None if (weights < 0).any() else "weights"}
+    for place, colour in zip(heaviest, _COLOURS, strict=False):
+        style = {"line": {"color": colour, "width": 1}, "legendgroup": f"expert {place}"}
+        yield 2, contest.names[place], weights[place], style | stack | {"fillcolor": colour}
+        yield 3, contest.names[place], saved[place], style | {"showlegend": False}
+    if others := heaviest[len(_COLOURS) :]:
+        yield 2, f"{len(others):,} more", weights[others].sum(axis=0), stack | {"line_color": "#d0d0d0"}
+    yield 3, MLPOL, saved[OTHERS.index(MLPOL)], {"line": {"color": _GREY, "dash": "dot"}}
+    yield 3, COMBINED, saved[OTHERS.index(COMBINED)], ours | {"showlegend": False}
 
 
 def _text(name: str) -> str:

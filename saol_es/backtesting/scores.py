@@ -13,6 +13,7 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, DUE, ISSUED, OUTCOME, ROUND, TIME, Floats, Ints
 from saol_es.model.losses import scalar_loss
 from saol_es.model.options import Option
+from saol_es.model.problems import PROBLEMS
 from saol_es.model.problems.base import error_fields
 from saol_es.model.scores import beside, loss_measures
 from saol_es.model.sum_tables import Measures, SumTable, ratio
@@ -20,8 +21,7 @@ from saol_es.replay.audit import Audit
 from saol_es.replay.audit.figures import errors_of
 from saol_es.replay.ranges import PERIODS, require_series
 from saol_es.replay.scoring import best_first
-from saol_es.replay.scoring.groups import group_names
-from saol_es.replay.scoring.panels import share_won
+from saol_es.replay.scoring.groups import require_horizons
 from saol_es.replay.scoring.rivals import LAST_OUTCOME, newest_known_outcomes
 from saol_es.replay.scoring.significance import p_values, steps_of
 
@@ -40,73 +40,51 @@ def scores_of(contest: Contest, audit: Audit, by: str | None = None) -> dict[str
 
     In a panel, the tests and the order of the experts go by the scaled scores.
     """
-    heading, groups = _groups(contest, by)
-    scales, size = contest.scale_weights if audit.panel else {}, _CELLS_AT_ONCE // len(contest.names) + 1
+    (names, groups), scales = contest.groups(by), contest.scale_weights if audit.panel else {}
+    if by == "series":
+        require_series(contest.settings)
+    elif by == "horizon":
+        require_horizons(names)
     # The rounds of a group are summed together, so that no part of the table is held many times over.
-    scored = np.flatnonzero(~np.isnan(contest.losses[0]))
-    scored = scored[np.argsort(groups[scored], kind="stable")]
-    parts = np.split(scored, range(size, len(scored), size))
+    scored, size = np.flatnonzero(~np.isnan(contest.losses[0])), _CELLS_AT_ONCE // len(contest.names) + 1
+    parts = np.split(scored[np.argsort(groups[scored], kind="stable")], range(size, len(scored), size))
     sums = SumTable.joining(SumTable.of(_measures(contest, part, scales), groups[part]) for part in parts)
-    judged = "loss" if audit.has_points else "wis"
-    sums = _ranked(sums, f"scaled_{judged}" if scales else judged)
-    pairs = {"loss": (contest.losses[0], contest.losses)}
-    pairs |= (
-        {"wis": (contest.quantile_scores["our_wis"], contest.quantile_scores["wis"])}
-        if audit.quantiles
-        else {}
+    sums = _ranked(sums, "scaled_" * bool(scales) + ("loss" if audit.has_points else "wis"))
+    tested, counts = (
+        partial(_tested, contest, groups, sums),
+        {"loss": sums["rounds"], "wis": sums["with_quantiles"]},
     )
-    tested, counted = partial(_tested, contest, groups, sums), {"loss": "rounds", "wis": "with_quantiles"}
-    tests = {
-        field: tested((theirs - ours) * scales.get(field, 1.0)) for field, (ours, theirs) in pairs.items()
-    }
+    dm, p_value = tested(contest.losses, contest.losses[:1], scales.get("loss"))
     columns: dict[str, Any] = {
-        title: np.array(names, object)[sums.groups.astype(int)] for title, names in heading.items()
-    }
-    columns |= {"name": sums.row_names, "rounds": sums["rounds"].astype(int)}
-    columns |= {f"scaled_{field}": ratio(sums[f"scaled_{field}"], sums[counted[field]]) for field in scales}
-    if scales and not by:
-        ours, theirs = np.broadcast_arrays(*pairs[judged])
-        columns["won"] = [
-            share_won(contest.series, ours[at], theirs[at]) if at else None for at in sums.places
-        ]
-    columns |= {
+        **(
+            {"period" if by in PERIODS else by: np.array(names, object)[sums.groups.astype(int)]}
+            if by
+            else {}
+        ),
+        "name": sums.row_names,
+        "rounds": sums["rounds"].astype(int),
+        **{f"scaled_{field}": ratio(sums[f"scaled_{field}"], counts[field]) for field in scales},
         **errors_of(sums, sums["rounds"]),
         "mean_loss": sums.mean("loss"),
         "skill": 1 - ratio(sums["loss"], sums["average_loss"]),
         "mean_weight": np.where(sums.places < len(OTHERS), np.nan, sums.mean("weight")),
-        "dm": tests["loss"][0],
-        "p_value": tests["loss"][1],
+        "dm": dm,
+        "p_value": p_value,
         "combined_rmse": np.sqrt(sums.mean("our_squared_error")),
         "combined_loss": sums.mean("our_loss"),
-        **{
-            f"combined_scaled_{field}": ratio(sums[f"our_scaled_{field}"], sums[counted[field]])
-            for field in scales
-        },
+        **{f"combined_scaled_{field}": ratio(sums[f"our_scaled_{field}"], counts[field]) for field in scales},
     }
-    if audit.quantiles:
+    if quantiles := contest.quantile_scores:
+        dm, p_value = tested(quantiles["wis"], quantiles["our_wis"], scales.get("wis"))
         columns |= {
-            "wis": ratio(sums["wis"], sums["with_quantiles"]),
-            "combined_wis": ratio(sums["our_wis"], sums["with_quantiles"]),
+            "wis": ratio(sums["wis"], counts["wis"]),
+            "combined_wis": ratio(sums["our_wis"], counts["wis"]),
             "coverage": ratio(sums["covered"], sums["with_interval"]),
             "width": ratio(sums["width"], sums["with_interval"]),
-            "wis_dm": tests["wis"][0],
-            "wis_p_value": tests["wis"][1],
+            "wis_dm": dm,
+            "wis_p_value": p_value,
         }
     return columns
-
-
-def _groups(contest: Contest, by: str | None) -> tuple[dict[str, Any], Ints]:
-    """The heading of the groups' column with their names in order, and each round's group."""
-    if by in (None, "stream"):
-        return {by: contest.stream_names} if by else {}, contest.streams * bool(by)
-    if by == "series":
-        require_series(contest.settings)
-    keys, groups = np.unique(contest.groups(by), return_inverse=True)
-    heading: dict[str, Any] = group_names(by, keys, contest.series_names)
-    if by == "series":
-        heading[by], places = np.unique(np.array(heading[by], object), return_inverse=True)
-        groups = places[groups]
-    return heading, groups
 
 
 def _measures(contest: Contest, rounds: Ints, scales: Mapping[str, Floats]) -> Measures:
@@ -134,7 +112,9 @@ def _ranked(sums: SumTable, field: str) -> SumTable:
     return sums.take(rows)
 
 
-def _tested(contest: Contest, groups: Ints, sums: SumTable, differences: Floats) -> tuple[Floats, Floats]:
+def _tested(
+    contest: Contest, groups: Ints, sums: SumTable, theirs: Floats, ours: Floats, weights: Floats | None
+) -> tuple[Floats, Floats]:
     """The statistic and the p-value for each row of the sums."""
     steps, waits = steps_of(contest.settings, contest.series, *contest.records.T[[TIME, ISSUED, DUE]])
     horizons, count = np.ones(groups.max() + 1, np.int64), steps.max() + 1
@@ -142,50 +122,51 @@ def _tested(contest: Contest, groups: Ints, sums: SumTable, differences: Floats)
     keys, cells = (
         np.unique(groups * count + steps, return_inverse=True) if groups.any() else (np.arange(count), steps)
     )
-    cuts = keys.searchsorted(count * np.arange(len(horizons) + 1))
-    statistics, sizes = diebold_mariano(differences, cells, cuts, horizons)[
+    cuts, weights = (
+        keys.searchsorted(count * np.arange(len(horizons) + 1)),
+        np.ones(len(steps)) if weights is None else weights,
+    )
+    found = diebold_mariano(theirs, ours, weights, cells, cuts, horizons)[
         :, sums.places, sums.groups.astype(int)
     ]
-    return statistics, p_values(statistics, sizes)
+    return found[0], p_values(*found)
 
 
-def scores_in(audited: Audit, repeating: SumTable | None) -> dict[str, Any]:
-    """The columns where there are no forecasts to compare: of the audit's rivals, and of `repeating`."""
-    rivals: list[tuple[Any, ...]] = [
-        (row["expert"], row["rounds"], row["loss"], row["our_loss"]) for row in audited.experts
+def scores_in(audit: Audit, repeating: SumTable) -> dict[str, Any]:
+    """The columns where there are no forecasts to compare: of the audit's rivals, and of any last outcome."""
+    rows = [(COMBINED, audit.rounds, audit.loss, audit.loss), *(row[:4] for row in audit.experts.rows)]
+    rows += [
+        (name, *map(repeating.total, ("rounds", "loss", "our_loss"))) for name in repeating.row_names if name
     ]
-    if repeating:
-        rivals.append((LAST_OUTCOME, *map(repeating.total, ("rounds", "loss", "our_loss"))))
-    names, rounds, *sums = zip((COMBINED, audited.rounds, audited.loss, audited.loss), *rivals, strict=True)
+    names, rounds, *sums = zip(*rows, strict=True)
     means, ours = np.array(sums) / rounds
-    implied: dict[str, dict[str, Floats]] = {
-        "square": {"rmse": np.sqrt(abs(means))},
-        "absolute": {"mae": means},
-        "zero-one": {"error_rate": means},
-    }
-    errors = {
-        name: [getattr(audited, name), *implied.get(audited.loss_function, {}).get(name, np.nan * means)[1:]]
+    # Of a rival we know only the loss, which gives one of these.
+    errors: dict[str, Any] = {
+        name: [getattr(audit, name)] + [None] * (len(rows) - 1)
         for name in ("rmse", "mae", "bias", "error_rate")
     }
+    errors[known_figure(audit)] = np.sqrt(means) if known_figure(audit) == "rmse" else means
     return {"name": names, "rounds": map(int, rounds), **errors, "mean_loss": means, "combined_loss": ours}
 
 
+def known_figure(audit: Audit) -> str:
+    """The column that people know its loss by."""
+    name = {"square": "rmse", "absolute": "mae", "zero-one": "error_rate"}.get(audit.loss_function, "")
+    return name if name in PROBLEMS[audit.problem].figures else "mean_loss"
+
+
 def repeating_the_last_outcome(history: History) -> SumTable:
-    """That rival's sums, in a problem with features."""
+    """Sums of the rounds that had one. It is a rival, with a name, where an outcome could be a decision."""
     settings, parts = history.settings, []
+    is_rival = not settings.layout.is_paired
     for stream in map(history.stream, history.tips()):
         newest = newest_known_outcomes(stream)
         for rounds in stream.rounds():
             last = newest[rounds.records[:, ROUND].astype(np.int64) - 1]
-            losses = scalar_loss(settings)(last, rounds.records[:, OUTCOME])
+            losses = scalar_loss(settings)(last, rounds.records[:, OUTCOME]) if is_rival else last
             ours = loss_measures(settings, rounds.records, ())[0]
-            parts.append(SumTable.of(beside(ours, [LAST_OUTCOME], losses)))
+            parts.append(SumTable.of(beside(ours, [LAST_OUTCOME * is_rival], losses)))
     return SumTable.joining(parts)
-
-
-def has_learned(history: History) -> bool:
-    """Whether any decision came after an outcome that it could learn from."""
-    return any(not np.isnan(newest_known_outcomes(history.stream(name))).all() for name in history.tips())
 
 
 def gains(contest: Contest, offsets: Floats, is_panel: bool) -> Floats:

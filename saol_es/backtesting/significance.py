@@ -12,18 +12,21 @@ register_jitable(statistic)
 
 
 @compiled
-def diebold_mariano(differences: Floats, cells: Ints, cuts: Ints, horizons: Ints) -> Floats:
+def diebold_mariano(
+    theirs: Floats, ours: Floats, weights: Floats, cells: Ints, cuts: Ints, horizons: Ints
+) -> Floats:
     """By forecaster and group: the statistic, or NaN where the data cannot give one; and the steps behind it.
 
     Args:
-        differences: Of losses, with a row for each forecaster. NaN marks a round that it had no part in.
+        theirs, ours: Losses, with a row for each forecaster, or one of ours for all. NaN marks an absence.
+        weights: What each round's difference is multiplied by.
         cells: Each round's place among the steps of time of all groups. A group's lie between two `cuts`.
         horizons: For each group, how many steps pass before an outcome is known.
     """
-    found = np.empty((2, len(differences), len(horizons)))
-    for forecaster, row in enumerate(differences):
+    found = np.empty((2, len(theirs), len(horizons)))
+    for forecaster in range(len(theirs)):
         sums, is_seen = np.zeros(cuts[-1]), np.zeros(cuts[-1], np.bool_)
-        for cell, difference in zip(cells, row):  # noqa: B905 - numba takes no `strict`.
+        for cell, difference in zip(cells, (theirs[forecaster] - ours[forecaster % len(ours)]) * weights):  # noqa: B905 - numba takes no `strict`.
             if not np.isnan(difference):
                 sums[cell], is_seen[cell] = sums[cell] + difference, True
         for group, horizon in enumerate(horizons):

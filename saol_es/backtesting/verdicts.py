@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from saol_es.backtesting.contest import COMBINED, LOGGED, MLPOL, row_name
+from saol_es.backtesting.scores import known_figure
 from saol_es.display import Table, text_of
 from saol_es.display.figures import compared, rounded, title_of
 from saol_es.replay.audit import Audit
-from saol_es.replay.audit.findings import Panel, QuantileAudit
 from saol_es.replay.scoring.rivals import AVERAGE, LAST_OUTCOME, RIVALS
-from saol_es.replay.scoring.verdict import Kind, Pair, Verdict, is_lower, judge, unbeaten
+from saol_es.replay.scoring.verdict import Pair, Verdict, is_lower, judge, unbeaten
 
-Rows = Mapping[str, Mapping[str, Any]]
+Row = Mapping[str, Any]
 
-# The figure that people know each loss by.
-FIGURES = {"square": "rmse", "absolute": "mae", "zero-one": "error_rate"}
 _BEST = "the best expert"
 _NOTHING_LEARNED = "Nothing has been learned yet, as no outcome was known before any scored decision"
 
@@ -23,26 +23,95 @@ def verdicts_on(audit: Audit, scores: Table, gains: Sequence[float]) -> Iterator
     """On the point forecast, unless the experts gave none, and on any quantiles."""
     rows = {row["name"]: row for row in scores}
     if audit.has_points:
-        yield _on_points(FIGURES.get(audit.loss_function, "mean_loss"), rows, audit.panel, *gains)
+        figure = "scaled_loss" if audit.panel else known_figure(audit)
+        best = next(row for row in rows.values() if row["mean_weight"] is not None)
+        found = _judged(rows, figure, [name for name in RIVALS if name in rows], best)
+        detail = found.detail + _of_panel(audit, rows, known_figure(audit))
+        if found.kind != "nothing_learned" and gains[0] == gains[0]:
+            weights, offset = (f"{'added' if gain <= -0.0005 else 'saved'} {abs(gain):.1%}" for gain in gains)
+            detail += (
+                f" Of the plain average's {'scaled ' * bool(audit.panel)}loss, the weights {weights} "
+                f"and the offset {offset}."
+            )
+        if is_lower(rows[MLPOL][figure], rows[COMBINED][figure]):
+            detail += f" MLpol did better, with {_shown(figure, rows[MLPOL])}."
+        yield evolve(found, detail=detail, from_weights=gains[0], from_offset=gains[1])
     if audit.quantiles:
-        yield _on_quantiles(audit.quantiles, rows, None if audit.has_points else audit.panel)
+        found = _on_quantiles(audit.quantiles.experts, rows)
+        detail = found.detail + ("" if audit.has_points else _of_panel(audit, rows, "wis"))
+        for row in list(audit.quantiles.intervals)[:1]:
+            detail += f" The {row['interval']} interval held {_shown('coverage', row)} of the outcomes."
+        yield evolve(found, detail=detail)
+
+
+def _on_quantiles(experts: Table, rows: Mapping[str, Row]) -> Verdict:
+    """The best expert is the one furthest ahead of us, of those that gave quantiles often enough."""
+    if not experts:
+        detail = f"their weighted interval score is {_shown('wis', rows[COMBINED])}."
+        return Verdict(kind="compared", of="quantiles", headline="The quantiles", detail=detail)
+    figure, enough = (
+        "scaled_wis" if "scaled_wis" in rows[COMBINED] else "wis",
+        min(rows[COMBINED]["rounds"] / 2, max(experts["rounds"])),
+    )
+    contenders = [
+        {**rows[row_name(name)], "rounds": rounds} for name, rounds, *_ in experts.rows if rounds >= enough
+    ]
+    best = min(contenders, key=lambda row: row["rounds"] * (row[figure] - _pair(figure, row)[0]))
+    return _judged(rows, figure, [AVERAGE], best)
+
+
+def _judged(rows: Mapping[str, Row], figure: str, rivals: list[str], best: Row) -> Verdict:
+    """Combining helped only if it beat the best expert, and every rival by more than chance."""
+    is_wis, pairs = (
+        figure.endswith("wis"),
+        {name: _pair(figure, rows[name]) for name in rivals} | {_BEST: _pair(figure, best)},
+    )
+    p_values = [rows[name]["wis_p_value" if is_wis else "p_value"] for name in rivals]
+    kind = (
+        judge(pairs, None if None in p_values else max(p_values))
+        if LAST_OUTCOME in rows
+        else "nothing_learned"
+    )
+    rival = next(iter(unbeaten(pairs)), AVERAGE)
+    words = {
+        "helped": "helped",
+        "unclear": "did not clearly help, as the gain could be chance",
+        "not_helped": "did not help" + f" against {RIVALS.get(rival, rival)}" * (rival != AVERAGE),
+    }
+    subject = (
+        "their " + "scaled " * (figure != "wis") + "weighted interval score"
+        if is_wis
+        else f"its {title_of(figure)}"
+    )
+    simple = ", ".join(f"{compared(*pairs[name])} that of {RIVALS[name]}" for name in rivals)
+    own_rounds = f", on its {best['rounds']:,} rounds" * (best["rounds"] != rows[COMBINED]["rounds"])
+    hindsight = f"{compared(*pairs[_BEST])} that of {_BEST} in hindsight ({best['name']}{own_rounds})"
+    detail = f"{subject} is {_shown(figure, rows[COMBINED])}, {simple}, and {hindsight}."
+    if (logged := rows.get(LOGGED)) and logged[figure] is not None:
+        gap = f"{compared(*_pair(figure, logged))} its {_shown(figure, logged)}"
+        detail += f" On the {logged['rounds']:,} rounds with a logged decision, ours is {gap}."
+    return Verdict(
+        kind=kind,
+        of="quantiles" if is_wis else "points",
+        headline=f"Combining {'the quantiles ' * is_wis}{words[kind]}" if kind in words else _NOTHING_LEARNED,
+        detail=detail,
+        unbeaten=unbeaten(pairs),
+    )
 
 
 def verdict_without_forecasts(audit: Audit, scores: Table, has_learned: bool) -> Verdict:
-    """Beside the best fixed choice; and, where there are features, beside repeating the last outcome."""
-    (ours, best, *_), figure = scores, FIGURES.get(audit.loss_function, "mean_loss")
-    stated = f"{title_of(figure)} is {_shown(figure, ours[figure])}"
+    """Beside the best fixed choice; and, where it is a rival, beside repeating the last outcome."""
+    (ours, best, *rest), figure = scores, known_figure(audit)
+    stated = f"{title_of(figure)} is {_shown(figure, ours)}"
     gaps = (
         f"{compared(ours[figure], best[figure])} that of the best fixed choice in hindsight ({best['name']})"
     )
-    *_, last = scores
     if not has_learned:
         return Verdict(
             kind="nothing_learned", of="points", headline=_NOTHING_LEARNED, detail=f"the {stated}."
         )
-    if last["name"] == LAST_OUTCOME and audit.comparator:
-        power = 0.5 if figure == "rmse" else 1
-        pair = last["combined_loss"] ** power, last["mean_loss"] ** power
+    if audit.comparator and rest and rest[-1]["name"] == LAST_OUTCOME:
+        pair = rest[-1]["combined_loss"] ** (0.5 if figure == "rmse" else 1), rest[-1][figure]
         gaps += f", and {compared(*pair)} that of {RIVALS[LAST_OUTCOME]}"
         if not is_lower(*pair):
             headline, detail = (
@@ -55,110 +124,20 @@ def verdict_without_forecasts(audit: Audit, scores: Table, has_learned: bool) ->
     return Verdict(kind="compared", of="points", headline=f"The {stated}", detail=f"that is {gaps}.")
 
 
-def _on_points(
-    in_units: str, rows: Rows, panel: Panel | None, from_weights: float, from_offset: float
-) -> Verdict:
-    figure = "scaled_loss" if panel else in_units
-    ours, beside = rows[COMBINED][figure], _beside(figure)
-    best = next(row for row in rows.values() if row["mean_weight"] is not None)
-    rivals = {name: rows[name] for name in RIVALS if name in rows}
-    pairs = {name: (row[beside], row[figure]) for name, row in (rivals | {_BEST: best}).items()}
-    kind, headline = _judged("Combining", rows, pairs, [row["p_value"] for row in rivals.values()])
-    detail = f"its {title_of(figure)} is {_shown(figure, ours)}, {_comparisons(pairs, best, rows)}."
-    detail += _of_panel(panel, rows, in_units)
-    if kind != "nothing_learned" and from_weights == from_weights:
-        shares = f"the weights {_saved(from_weights)} and the offset {_saved(from_offset)}"
-        detail += f" Of the plain average's {'scaled ' * bool(panel)}loss, {shares}."
-    if is_lower(rows[MLPOL][figure], ours):
-        detail += f" MLpol did better, with {_shown(figure, rows[MLPOL][figure])}."
-    return Verdict(
-        kind=kind,
-        of="points",
-        headline=headline,
-        detail=detail + _beside_logged(rows, beside, figure),
-        unbeaten=unbeaten(pairs),
-        from_weights=from_weights,
-        from_offset=from_offset,
-    )
-
-
-def _on_quantiles(quantiles: QuantileAudit, rows: Rows, panel: Panel | None) -> Verdict:
-    figure = "scaled_wis" if "scaled_wis" in rows[COMBINED] and quantiles.experts else "wis"
-    stated = (
-        f"{'scaled ' * (figure != 'wis')}weighted interval score is {_shown(figure, rows[COMBINED][figure])}"
-    )
-    more, beside = "", _beside(figure)
-    for row in list(quantiles.intervals)[:1]:
-        more = f" The {row['interval']} interval held {_shown('coverage', row['coverage'])} of the outcomes."
-    if not quantiles.experts:
-        return Verdict(
-            kind="compared", of="quantiles", headline="The quantiles", detail=f"their {stated}.{more}"
-        )
-    best, average = _best_by_quantiles(quantiles, rows, figure), rows[AVERAGE]
-    pairs = {name: (row[beside], row[figure]) for name, row in ((AVERAGE, average), (_BEST, best))}
-    kind, headline = _judged("Combining the quantiles", rows, pairs, [average["wis_p_value"]])
-    detail = f"their {stated}, {_comparisons(pairs, best, rows)}."
-    detail += _of_panel(panel, rows, "wis") + _beside_logged(rows, beside, figure) + more
-    return Verdict(kind=kind, of="quantiles", headline=headline, detail=detail, unbeaten=unbeaten(pairs))
-
-
-def _best_by_quantiles(quantiles: QuantileAudit, rows: Rows, figure: str) -> Mapping[str, Any]:
-    """The expert that was furthest ahead of us, of those that gave quantiles often enough."""
-    counts = dict(zip(quantiles.experts["expert"], quantiles.experts["rounds"], strict=True))
-    enough = min(rows[COMBINED]["rounds"] / 2, max(counts.values()))
-    experts = [{**rows[row_name(name)], "rounds": count} for name, count in counts.items() if count >= enough]
-    return min(experts, key=lambda row: row["rounds"] * (row[figure] - row[_beside(figure)]))
-
-
-def _beside(figure: str) -> str:
-    """The column that has our own such figure, on each row's rounds."""
-    return "combined_loss" if figure in ("mae", "mean_loss") else f"combined_{figure}"
-
-
-def _of_panel(panel: Panel | None, rows: Rows, figure: str) -> str:
-    if not panel:
+def _of_panel(audit: Audit, rows: Mapping[str, Row], figure: str) -> str:
+    if not audit.panel:
         return ""
-    ours, average = rows[COMBINED][figure], rows[AVERAGE]
     return (
-        f" It beat the plain average in {average['won']:.0%} of the {panel.series:,} series. "
+        f" It beat the plain average in {audit.panel.won:.0%} of the {audit.panel.series:,} series. "
         f"In the data's units, where large series count most, the {title_of(figure)} is "
-        f"{_shown(figure, ours)}, {compared(average[_beside(figure)], average[figure])} the plain average's."
+        f"{_shown(figure, rows[COMBINED])}, {compared(*_pair(figure, rows[AVERAGE]))} the plain average's."
     )
 
 
-def _judged(subject: str, rows: Rows, pairs: Mapping[str, Pair], p_values: list[Any]) -> tuple[Kind, str]:
-    """Every rival that has a test must pass it."""
-    if LAST_OUTCOME not in rows:
-        return "nothing_learned", _NOTHING_LEARNED
-    kind, rival = (
-        judge(pairs, None if None in p_values else max(p_values)),
-        next(iter(unbeaten(pairs)), AVERAGE),
-    )
-    words = {
-        "helped": "helped",
-        "unclear": "did not clearly help, as the gain could be chance",
-        "not_helped": "did not help" + f" against {RIVALS.get(rival, rival)}" * (rival != AVERAGE),
-    }
-    return kind, f"{subject} {words[kind]}"
+def _pair(figure: str, row: Row) -> Pair:
+    """Our figure and that row's, on the rounds that they share."""
+    return row["combined_loss" if figure in ("mae", "mean_loss") else f"combined_{figure}"], row[figure]
 
 
-def _comparisons(pairs: Mapping[str, Pair], best: Mapping[str, Any], rows: Rows) -> str:
-    own_rounds = f", on its {best['rounds']:,} rounds" * (best["rounds"] != rows[COMBINED]["rounds"])
-    simple = (f"{compared(*pairs[name])} that of {words}" for name, words in RIVALS.items() if name in pairs)
-    hindsight = f"{compared(*pairs[_BEST])} that of {_BEST} in hindsight ({best['name']}{own_rounds})"
-    return f"{', '.join(simple)}, and {hindsight}"
-
-
-def _beside_logged(rows: Rows, ours: str, theirs: str) -> str:
-    if (row := rows.get(LOGGED)) is None or row[theirs] is None:
-        return ""
-    gap, figure = compared(row[ours], row[theirs]), _shown(theirs, row[theirs])
-    return f" On the {row['rounds']:,} rounds with a logged decision, ours is {gap} its {figure}."
-
-
-def _saved(share: float) -> str:
-    return f"{'added' if share <= -0.0005 else 'saved'} {abs(share):.1%}"
-
-
-def _shown(figure: str, value: object) -> str:
-    return text_of(rounded(figure, value))
+def _shown(figure: str, row: Row) -> str:
+    return text_of(rounded(figure, row[figure]))

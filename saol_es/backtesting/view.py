@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, Self
 
-from saol_es.backtesting.verdicts import FIGURES
+from saol_es.backtesting.scores import known_figure
 from saol_es.display import Table, View, text_of
 from saol_es.display.figures import readable
 from saol_es.replay.audit import Audit
@@ -18,9 +18,9 @@ _OF_POINTS = [
     *("combined_rmse", "combined_loss", "scaled_loss", "combined_scaled_loss"),
 ]
 _KEYS = {
-    "won": (
+    "scaled loss": (
         "Scaled scores count each series in units of its experts' mean, so that small series matter too. "
-        "They are what is tested. Won is the share of series in which combined did better than that row."
+        "They are what is tested."
     ),
     "skill": "Skill is the share of the plain average's loss that is saved.",
     "WIS": "WIS is the weighted interval score: lower is better.",
@@ -65,7 +65,7 @@ class ScoreTable(Table):
     @classmethod
     def of(cls, columns: Mapping[str, Any], audit: Audit) -> Self:
         scores, loss = cls(columns), audit.loss_function
-        hidden = ["mean_loss"] * (loss in FIGURES) + [
+        hidden = ["mean_loss"] * (known_figure(audit) != "mean_loss") + [
             "combined_loss" if loss == "square" else "combined_rmse"
         ]
         # Our figure on another's rounds matters only where some expert was absent.

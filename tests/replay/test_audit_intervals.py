@@ -77,7 +77,7 @@ def test_the_best_sequence_matches_brute_force(drawn, switches):
     assert len(found.segments) <= switches + 1
 
 
-def test_the_best_sequence_survives_many_sweeps_of_its_pool():
+def test_a_sequence_of_many_switches_is_traced_back():
     theirs = np.random.default_rng(1).random((4, 6000))
     costs = np.zeros((41, 4))
     for row in theirs.T:

@@ -85,8 +85,7 @@ def test_the_scaled_score_its_test_and_the_share_won_are_those_of_the_rounds(kep
     assert (found.series, found.won) == (6, (by_series["combined"] < by_series["average"]).mean())
     scores = backtest(panel()).scores.to_pandas().set_index("name")
     assert scores["scaled_loss"][scaled.columns].tolist() == approx(scaled.mean().tolist())
-    assert scores.loc["average", ["dm", "p_value", "won"]].tolist() == approx([*test, found.won])
-    assert scores["won"]["good"] == (by_series["combined"] < by_series["good"]).mean()
+    assert scores.loc["average", ["dm", "p_value"]].tolist() == approx(list(test))
 
 
 def test_one_huge_series_does_not_decide_the_verdict():
@@ -99,7 +98,7 @@ def test_one_huge_series_does_not_decide_the_verdict():
     assert found.audit.skill < 0
     assert "average" not in found.verdicts[0].unbeaten
     assert re.search(r"scaled loss is .* in 92% of the 12 series.* RMSE is", found.verdict)
-    assert found.scores.names[:4] == ("name", "rounds", "scaled_loss", "won")
+    assert found.scores.names[:4] == ("name", "rounds", "scaled_loss", "rmse")
     assert found.audit.wild_outcomes == 0
 
 
@@ -126,7 +125,8 @@ def test_series_are_ranked_with_the_figures_of_their_own_audits(kept):
     assert any(worst["series"] in breach for breach in found.breaches(worst["greatest_regret"] - 1))
 
 
-def test_the_newest_known_outcome_is_the_series_own():
+def test_the_newest_known_outcome_is_the_series_own(monkeypatch):
+    monkeypatch.setattr("saol_es.replay.scoring.rivals._LEAST_BATCH", 0)
     table = panel(300, cutoffs=12).sample(frac=0.9, random_state=0)
     with saol_es.open(":memory:") as ledger:
         ledger.ingest(table)
@@ -195,8 +195,8 @@ def test_experts_that_give_only_quantiles_are_judged_by_a_scaled_interval_score(
     found = backtest(table, model="model", value="value", level="level")
     scores, whole = found.scores.to_pandas().set_index("name"), found.audit.panel
     assert scores["scaled_wis"][EXPERTS].mean() == approx(1)
-    assert scores.loc["average", ["scaled_wis", "wis_dm", "won"]].tolist() == approx(
-        [whole.average_scaled_loss, whole.dm, whole.won]
+    assert scores.loc["average", ["scaled_wis", "wis_dm"]].tolist() == approx(
+        [whole.average_scaled_loss, whole.dm]
     )
     assert "scaled weighted interval score" in found.verdict
 
