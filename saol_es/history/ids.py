@@ -5,7 +5,7 @@ import numpy as np
 from saol_es.history.blocks import Blocks
 from saol_es.history.kept import read_kept
 from saol_es.history.stream import StreamHistory
-from saol_es.model.events import DECIDED, KIND, ROUND, Events, Ints
+from saol_es.model.events import DECIDED, KIND, ROUND, Events, Ints, pack_ids
 from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.storage.codec import BLOCK_EVENTS, Block
 from saol_es.storage.store import Table
@@ -36,6 +36,10 @@ def id_hashes(events: Events) -> Ints:
     if events.packed_ids:
         _hash_into(events.packed_ids, hashes)
     return hashes
+
+
+def hashes_of(ids: list[str]) -> Ints:
+    return id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids)))
 
 
 def opening_hashes(events: Events) -> Ints:
@@ -79,10 +83,9 @@ def _unpack_hashes(packed: bytes) -> Ints:
 
 def round_with_id(history: StreamHistory, round_id: str) -> int | None:
     """Look up one id, newest first and in bounded memory. An id of a pruned round is refused as that."""
-    blocks, wanted = history.blocks, np.zeros(1, np.int64)
     if not round_id or "\0" in round_id:
         return None
-    _hash_into(round_id.encode() + b"\0", wanted)
+    blocks, wanted = history.blocks, hashes_of([round_id])
     for number in range(blocks.last, -1, -1):
         if wanted[0] not in stored_hashes_of(blocks, number):
             continue

@@ -34,6 +34,7 @@ _WHILE_READING = ("models", "row_levels", "folds", "second_times")
 PER_ROW = (
     "lines",
     "origins",
+    "known_is_date",
     "rounds",
     "values",
     "quantiles",
@@ -188,6 +189,8 @@ class Rows:
     times: Floats | None = None
     issued: Floats | None = None
     known: Floats | None = None
+    # Whether that is the start of a bare date, which may yet turn out to mean its end.
+    known_is_date: Bools | None = None
     # Text in `classification`, and numbers elsewhere.
     outcomes: Floats | pa.StringArray | None = None
     # Text in `classification`, `experts` and `bandit`, and numbers elsewhere.

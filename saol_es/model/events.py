@@ -73,7 +73,7 @@ class Layout:
 
     def series(self, records: Floats) -> Floats:
         """The key of each record's series, which is 0 where it has none."""
-        return np.nan_to_num(records[..., SERIES]) if self.is_extended else np.zeros(records.shape[:-1])
+        return np.fmax(records[..., SERIES], 0.0) if self.is_extended else np.zeros(records.shape[:-1])
 
     def width(self, columns: int) -> int:
         return self.header + self.stride * columns

@@ -16,7 +16,8 @@ Notes = dict[tuple[str, str], bytes | None]
 class Intake:
     def __init__(self, writer: Writer, stager: Stager, on_batch: Listener = None) -> None:
         self._writer, self._stager, self._on_batch = writer, stager, on_batch
-        self._receipts: list[Receipt] = []
+        # Of all the batches so far, if there were any.
+        self._receipt: Receipt | None = None
         # Notes to commit with the next batch that has any rows, and a feed's position before and after it.
         self.notes: Notes = {}
         self.old_position: Notes = {}
@@ -25,7 +26,7 @@ class Intake:
     @property
     def receipt(self) -> Receipt:
         """Of all the batches so far."""
-        return sum(self._receipts, Receipt())
+        return self._receipt or Receipt()
 
     def take(self, batch: Batch) -> Staged:
         """Commit one batch before returning."""
@@ -62,7 +63,7 @@ class Intake:
                     return
                 raise
             behind = self._advance(behind, batch)
-            if behind and behind.error:
+            if behind and behind.ending:
                 self._advance(behind, None)
 
     def _stage(self, batch: Batch) -> Staged:
@@ -111,11 +112,9 @@ class Intake:
         return ahead
 
     def _confirm(self, staged: Staged) -> None:
-        self._receipts.append(staged.receipt)
-        if len(self._receipts) > 1:
-            self._receipts = [self.receipt]
+        self._receipt = self._receipt + staged.receipt if self._receipt else staged.receipt
         if self._on_batch:
             self._on_batch(staged.receipt)
-        if staged.error:
-            self.take_all(staged.batch.rest(staged.error_line))
-            raise staged.error
+        if staged.ending:
+            self.take_all(staged.batch.rest(staged.ending[0]))
+            raise staged.ending[1]

@@ -3,7 +3,7 @@
 A name that only respells a known one is refused, since merging two series would be worse than stopping.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import filterfalse
 
@@ -14,7 +14,7 @@ from saol_es.model.events import SERIES, Events, Floats
 from saol_es.model.names import is_feature, series_key
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault
-from saol_es.writing.matching.incoming import Batch
+from saol_es.writing.matching.incoming import Batch, Part
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.spelling import plain_spelling
 from saol_es.writing.names import Names
@@ -33,10 +33,10 @@ class _Lookalikes:
     def earlier(self) -> dict[str, str]:
         return {plain_spelling(name): name for name in self._known()}
 
-    def refusals(self, newcomers: Iterable[str], is_sent: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    def refusals(self, newcomers: Iterable[str], sent: Container[str]) -> Iterator[tuple[str, str]]:
         """Each new name that is another spelling of a known one which was not sent too, with the cause."""
-        for name in newcomers if self.earlier else ():
-            if (known := self.earlier.get(plain_spelling(name), name)) != name and not is_sent(known):
+        for name in newcomers:
+            if (known := self.earlier.get(plain_spelling(name), name)) != name and known not in sent:
                 cause = (
                     f'the {self._kind} "{name}" looks like another spelling of the log\'s "{known}". Spell '
                     f"it as the log does. If they are two {self._kinds}, send rows of both in one file."
@@ -60,26 +60,20 @@ class Newcomers:
         self._policy, self._streams = policy, _Lookalikes("stream", "streams", known_streams)
         self._series: dict[str, _Lookalikes] = {}
 
-    def misspelled_stream(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        if stream.state.rounds or self._policy.direct or batch.rows.only_settles:
+    def misspelled(self, stream: OpenStream, batch: Batch, part: Part) -> list[Fault]:
+        if self._policy.direct or batch.rows.only_settles:
             return []
+        roles, names = batch.rows.roles, batch.series.by_key
+        for _, cause in self._streams.refusals([stream.name] * (not stream.state.rounds), batch.streams):
+            return [Fault(row, cause, roles.stream) for row in part.rows.tolist()]
+        if not (names and stream.texts):
+            return []
+        keys = part.events.records[:, SERIES]
+        newcomers = _unknown(stream, keys, names).values()
         return [
-            Fault(row, cause, batch.rows.roles.stream)
-            for _, cause in self._streams.refusals([stream.name], batch.streams.__contains__)
-            for row in batch.order[batch.spans[stream.name]].tolist()
-        ]
-
-    def misspelled_series(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        if not batch.series or self._policy.direct or batch.rows.only_settles:
-            return []
-        keys, rows = batch.streams[stream.name].records[:, SERIES], batch.order[batch.spans[stream.name]]
-        if not (newcomers := _unknown(stream, keys, batch.series).values()):
-            return []
-        refusals = self._series_of(stream).refusals(newcomers, lambda name: series_key(name) in batch.series)
-        return [
-            Fault(row, cause, batch.rows.roles.series)
-            for name, cause in refusals
-            for row in rows[keys == series_key(name)].tolist()
+            Fault(row, cause, roles.series)
+            for name, cause in self._series_of(stream).refusals(newcomers, batch.series.by_name)
+            for row in part.rows[keys == series_key(name)].tolist()
         ]
 
     def _series_of(self, stream: OpenStream) -> _Lookalikes:
@@ -92,7 +86,9 @@ class Newcomers:
         """Give the stream the texts that these events are the first to use."""
         if categories := batch.rows.categories:
             stream.introduce(_unknown(stream, stream.settings.layout.feedback(events.records), categories))
-        if batch.series and (newcomers := _unknown(stream, events.records[:, SERIES], batch.series)):
+        if batch.series.by_key and (
+            newcomers := _unknown(stream, events.records[:, SERIES], batch.series.by_key)
+        ):
             if not self._policy.direct:
                 names = self._series_of(stream)
                 receipt.remarks += tuple(names.begin(newcomers.values()))
@@ -111,5 +107,7 @@ class Newcomers:
 
 def _unknown(stream: OpenStream, numbers: Floats, texts: Mapping[float, str]) -> dict[float, str]:
     """Those of the texts that are among the numbers, and that the stream lacks."""
-    lacking = filterfalse(stream.texts.__contains__, np.unique(numbers).tolist())
+    numbers = numbers.ravel()
+    starts_of_runs = numbers[np.diff(numbers, prepend=np.nan) != 0]
+    lacking = filterfalse(stream.texts.__contains__, np.unique(starts_of_runs).tolist())
     return {key: texts[key] for key in lacking if key in texts}

@@ -7,7 +7,7 @@ from attrs import asdict, define, evolve, field
 from saol_es.display import Displayed, View
 from saol_es.display.view import listed
 from saol_es.inputs.rows import Roles
-from saol_es.model.events import Counts
+from saol_es.model.events import Counts, Ints
 from saol_es.model.options import Option, Phrase, spelled
 
 _COUNTS = (
@@ -87,6 +87,7 @@ class Receipt(Displayed):
             `remarks` has the same, with their options not yet spelled for Python or for the command.
         progress, asked, rejected_lines: Of one batch: the share of the source read, the rounds of rows with
             no outcome, and the lines that were set aside.
+        source, opened: Of one batch too: its source, and by stream the row there of each new round.
 
     >>> with saol_es.open(":memory:") as ledger:
     ...     rows = [{"id": "r1", "gam": 61.2, "y": 62.4}]
@@ -121,6 +122,8 @@ class Receipt(Displayed):
     remarks: tuple[str | Phrase, ...] = ()
     progress: float | None = None
     asked: dict[str, list[int]] = field(factory=dict, repr=False)
+    opened: dict[str, Ints] = field(factory=dict, repr=False, eq=False)
+    source: str = field(default="", repr=False, eq=False)
     rejected_lines: tuple[int, ...] = field(default=(), repr=False)
 
     def __add__(self, later: Self) -> Self:
@@ -129,7 +132,14 @@ class Receipt(Displayed):
         roles = later.roles if later.columns or not self.columns else self.roles
         timing, respelled = later.timing or self.timing, self.respelled | later.respelled
         return evolve(
-            later, **sums, roles=roles, timing=timing, respelled=respelled, asked={}, rejected_lines=()
+            later,
+            **sums,
+            roles=roles,
+            timing=timing,
+            respelled=respelled,
+            asked={},
+            opened={},
+            rejected_lines=(),
         )
 
     @property

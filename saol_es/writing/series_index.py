@@ -7,16 +7,25 @@ import numpy as np
 from saol_es.history import Span, StreamHistory
 from saol_es.history.ids import NO_ID
 from saol_es.model.events import SERIES, TIME, Floats, Ints
+from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.writing.commit.id_index import IdIndex
 
 _MULTIPLIER = 0x1E3779B97F4A7C15
 _MASK = (1 << 63) - 1
 
 
+@step
+def joint_hash(series: float, time: float) -> int:
+    """A number that is equal where both the series and the time are, and by rare chance elsewhere."""
+    if np.isnan(time):
+        return NO_ID
+    mixed = ((0 if np.isnan(series) else int(series)) + int(time) * _MULTIPLIER) & _MASK
+    return (mixed ^ mixed >> 32) * _MULTIPLIER & _MASK | 1
+
+
+@compiled
 def joint_hashes(series: Floats, times: Floats) -> Ints:
-    """Numbers that are equal where both the series and the time are, and by rare chance elsewhere."""
-    mixed = np.nan_to_num(series).astype(np.int64) + np.nan_to_num(times).astype(np.int64) * _MULTIPLIER
-    return np.where(np.isnan(times), NO_ID, (mixed ^ mixed >> 32) * _MULTIPLIER & _MASK | 1)
+    return np.array([joint_hash(series[row], times[row]) for row in range(len(times))], np.int64)
 
 
 class SeriesIndex:
@@ -32,17 +41,15 @@ class SeriesIndex:
     def nbytes(self) -> int:
         return self._index.nbytes if self._index else 0
 
-    def rounds_like(self, history: StreamHistory, records: Floats) -> Ints:
-        """Every kept round that may have the series and the time of one of these records."""
-        if self._index is None or records[:, TIME].min() < self._earliest:
+    def rounds_like(self, history: StreamHistory, series: Floats, times: Floats) -> Ints:
+        """Every kept round that may have one of these series with its time."""
+        if self._index is None or times.min() < self._earliest:
             # The second time, all is covered, so that there is no third.
-            self._earliest = records[:, TIME].min() if self._index is None else -inf
+            self._earliest = times.min() if self._index is None else -inf
             extent = history.extent(Span(earliest=self._earliest))
             self._before = self._last = int(extent.first) - 1 if extent else history.round_count
             self._index = IdIndex()
         for rounds in history.rounds(Span(self._last + 1)) if self._last < history.round_count else ():
-            self._index.extend(joint_hashes(rounds.records[:, SERIES], rounds.records[:, TIME]))
+            self._index.extend(joint_hashes(rounds.records[:, SERIES].copy(), rounds.records[:, TIME].copy()))
             self._last += len(rounds)
-        return self._before + self._index.rounds_like(
-            np.unique(joint_hashes(records[:, SERIES], records[:, TIME]))
-        )
+        return self._before + self._index.rounds_like(np.unique(joint_hashes(series, times)))

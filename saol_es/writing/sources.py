@@ -34,7 +34,7 @@ def ingest(
     rows = read(source, **reading.arguments, log=reading.of_the_log(policy))
 
     def batches() -> Generator[Batch | None, None, None]:
-        for batch in prefetched(gathered(rows, lambda some: prepare(writer.log.settings, some))):
+        for batch in prefetched(gathered(rows, stager.prepare)):
             if batch and batch.streams and not batch.rows.only_settles:
                 reading.require_subjects(batch.rows)
                 intake.notes, stager.zone = reading.notes_for(batch), reading.zone

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from datetime import tzinfo
 
 import numpy as np
@@ -9,7 +10,7 @@ from attrs import define, evolve, field
 
 from saol_es.history.log import RejectNote
 from saol_es.inputs.rows import Reject, Rows
-from saol_es.model.errors import InputError, StaleWriteError
+from saol_es.model.errors import InputError
 from saol_es.model.events import DECIDED, KIND, ROUND, TIME, Events, Ints
 from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Phrase
@@ -18,10 +19,11 @@ from saol_es.storage.sealed import APPENDED, PARKED, REJECTED, pack_note
 from saol_es.writing import changes
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Transaction, Writer
+from saol_es.writing.known_dates import place_known_dates
 from saol_es.writing.live.decision import Decision
-from saol_es.writing.matching.appending import appended_before, is_resumed
+from saol_es.writing.matching.appending import match_appended
 from saol_es.writing.matching.faults import Fault, as_reject, first_error
-from saol_es.writing.matching.incoming import Batch, prepare
+from saol_es.writing.matching.incoming import Batch, Part, SeriesNames, prepare
 from saol_es.writing.matching.match import match
 from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
@@ -30,6 +32,7 @@ from saol_es.writing.receipt import Receipt
 from saol_es.writing.wild import count_wild
 
 _ERASED = 'the stream "{}" was erased, and takes no more rows. Leave them out, or give them another stream.'
+_BEGINNING = Progress()
 
 
 @define
@@ -38,46 +41,50 @@ class Staged:
 
     batch: Batch
     receipt: Receipt
-    transaction: Transaction = field(factory=Transaction)
-    earlier_progress: dict[str, Progress | None] = field(factory=dict)
-    rejects: list[Reject] = field(factory=list)
     # Of a live call to decide: the new decisions, by round.
-    decisions: dict[int, Decision] | None = None
+    decisions: dict[int, Decision] | None
+    transaction: Transaction = field(factory=Transaction)
+    earlier_progress: dict[str, Progress] = field(factory=dict)
+    rejects: list[Reject] = field(factory=list)
     # The round of the last new event.
     last_round: int = 0
-    # What ends the source, once the rows before it are committed.
-    error: InputError | None = None
-    error_line: int = 0
+    # The line and the error that end the source, once the rows before it are committed.
+    ending: tuple[int, InputError] | None = None
 
 
 class Stager:
     """Holds how far one source has come in each stream."""
 
-    def __init__(
-        self,
-        writer: Writer,
-        policy: Policy,
-        zone: tzinfo | None = None,
-        now: float | None = None,
-    ) -> None:
-        """`now` marks a live call to decide, and is the time of its rounds that have none."""
-        self._writer, self._policy, self._now = writer, policy, now
-        self.zone = zone or writer.zone
-        self._progress: dict[str, Progress | None] = {}
-        self._newcomers = Newcomers(writer.store.streams, policy)
+    def __init__(self, writer: Writer, policy: Policy, zone: tzinfo | None = None) -> None:
+        self._writer, self._policy, self.zone = writer, policy, zone or writer.zone
+        self._progress: dict[str, Progress] = {}
+        self._series, self._newcomers = SeriesNames(), Newcomers(writer.store.streams, policy)
         # The origins of the rows that only settle, and found a round.
         self._found: list[Ints] = []
         self._notices: list[str | Phrase] = []
 
+    def prepare(self, rows: Rows) -> Batch:
+        """All that can be done before a batch's turn. Another thread may call this meanwhile."""
+        batch, zone = prepare(self._writer.log.settings, rows, self._series), self.zone
+        if self._policy.live or rows.known_is_date is not None:
+            return batch
+        # Once for all the streams, which serves each whose rows turn out to be new.
+        if batch.settings.layout.is_extended or any(
+            x is not None for x in (rows.times, rows.issued, rows.known)
+        ):
+            set_due(batch.settings, batch.records, zone)
+        return batch._replace(zone=zone)
+
     def stage(self, batch: Batch) -> Staged:
         """Reduce the batch, or as much of it as comes before its first fault."""
-        writer, rows, settings = self._writer, batch.rows, self._writer.log.settings
+        rows, settings, policy = batch.rows, self._writer.log.settings, self._policy
         if batch.settings is not settings and batch.settings != settings:
-            batch = prepare(settings, rows)._replace(streams_in_all=batch.streams_in_all, rest=batch.rest)
-        writer.flush()
+            batch = self.prepare(rows)._replace(streams_in_all=batch.streams_in_all, rest=batch.rest)
+        self._writer.flush()
         if not settings.series and rows.series is not None and rows.series.null_count < len(rows):
-            self._begin_series(batch)
-            return self.stage(batch)
+            # Rows cannot be matched until records have a series, so this change comes first.
+            self._check_first_series(batch)
+            return self._stage_after_change(batch)
         receipt = Receipt(
             0 if rows.only_settles else len(rows) + len(rows.rejects),
             skipped=rows.skipped,
@@ -85,25 +92,24 @@ class Stager:
             columns=tuple(name for name in rows.names if not is_feature(name)),
             features=tuple(name.removeprefix(FEATURE_MARK) for name in rows.names if is_feature(name)),
             progress=rows.progress,
+            source=rows.source,
         )
-        staged, faults = (
-            Staged(batch, receipt, decisions=None if self._now is None else {}),
-            list(batch.faults),
-        )
+        staged, faults = Staged(batch, receipt, None if policy.now is None else {}), list(batch.faults)
         try:
             must_change = self._stage_streams(staged, faults)
         except BaseException:
             self.undo(staged)
             raise
-        stops = [fault for fault in faults if fault.stops or not self._policy.rejects]
-        if stopping := first_error(rows, () if self._policy.rejects else rows.rejects, stops):
+        stops = [fault for fault in faults if fault.stops or not policy.rejects]
+        ending = first_error(rows, () if policy.rejects else rows.rejects, stops)
+        if ending or must_change:
             self.undo(staged)
-            return self._stage_until(batch, *stopping)
-        if must_change:
-            self.undo(staged)
-            self._change_settings(rows)
-            return self.stage(batch)
-        self._finish(staged, [*rows.rejects, *(as_reject(rows, fault) for fault in faults)])
+            return self._stage_until(batch, *ending) if ending else self._stage_after_change(batch)
+        receipt.remarks = (*rows.notices, *self._notices, *receipt.remarks)
+        if not policy.direct:
+            self._finish(
+                staged, [*staged.rejects, *rows.rejects, *(as_reject(rows, each) for each in faults)]
+            )
         return staged
 
     def undo(self, staged: Staged) -> None:
@@ -113,19 +119,15 @@ class Stager:
     def _stage_until(self, batch: Batch, line: int, error: InputError) -> Staged:
         if self._policy.direct:
             raise error
-        rows = batch.rows
-        rejects = tuple(reject for reject in rows.rejects if reject.line < line)
-        before = evolve(rows.take(np.flatnonzero(rows.lines < line)), rejects=rejects)
-        staged = self.stage(prepare(batch.settings, before))
-        staged.batch = batch
-        staged.error, staged.error_line = staged.error or error, staged.error_line or line
-        return staged
+        rejects = tuple(reject for reject in batch.rows.rejects if reject.line < line)
+        staged = self.stage(self.prepare(evolve(batch.rows.where(batch.rows.lines < line), rejects=rejects)))
+        return evolve(staged, batch=batch, ending=staged.ending or (line, error))
 
-    def _begin_series(self, batch: Batch) -> None:
-        """Rows cannot be matched until records have a series, so this change comes first, if they need it."""
+    def _check_first_series(self, batch: Batch) -> None:
+        """Refuse rows for which a log is not worth giving series."""
         rows, policy = batch.rows, self._policy
         for stream in self._writer.streams(list(batch.streams)):
-            records = batch.streams[stream.name].records
+            records = batch.streams[stream.name].events.records
             if not (policy.parks or (records[:, KIND] <= DECIDED).any()):
                 raise InputError(
                     "the log has no series. Leave it out, or send forecasts first.", place=rows.source
@@ -139,15 +141,15 @@ class Stager:
         takes_some = policy.rejects or (batch.streams and not policy.direct)
         if not takes_some and (refused := first_error(rows, (), batch.faults)):
             raise refused[1]
-        self._change_settings(rows)
 
-    def _change_settings(self, rows: Rows) -> None:
+    def _stage_after_change(self, batch: Batch) -> Staged:
         writer = self._writer
         writer.finish_commit()
         old = changes.record(
-            writer, lambda settings: changes.needed_for(settings, rows, writer.is_due_a_revision)
+            writer, lambda old: changes.needed_for(old, batch.rows, writer.is_due_a_revision)
         )
         self._notices += filter(None, [changes.announcement(old, writer.log.settings)])
+        return self.stage(batch)
 
     def _stage_streams(self, staged: Staged, faults: list[Fault]) -> bool:
         """Say whether the batch has new events that the log can take only after a change of its settings."""
@@ -155,73 +157,43 @@ class Stager:
         needed = changes.needed_for(
             batch.settings, batch.rows, writer.is_due_a_revision and not batch.is_copy
         )
-        needs_times = batch.settings.delay_microseconds > 0 or bool(batch.settings.calendar)
-        policy = evolve(
-            policy, only_settles=batch.rows.only_settles, needs_times=needs_times and self._now is None
-        )
-        if batch.records is not None:
-            # Once for all the streams, which serves each whose rows turn out to be new.
-            set_due(batch.settings, batch.records, self.zone)
-        must_change = False
+        needs_change, must_change = needed is not batch.settings and needed != batch.settings, False
         for stream in writer.streams(list(batch.streams), batch.streams_in_all):
-            if refused := self._erased(stream, batch) or self._newcomers.misspelled_stream(stream, batch):
-                faults += refused
+            refused = self._refused_names(stream, batch, batch.streams[stream.name])
+            faults += refused
+            if not len((part := batch.streams[stream.name].without(refused)).rows):
                 continue
-            faults += (misspelled := self._newcomers.misspelled_series(stream, batch))
-            if (own := batch.without(stream.name, misspelled)) is None:
-                continue
-            matched = self._match(stream, own, policy)
+            place_known_dates(stream, batch.rows, part, self.zone)
+            progress = self._progress.get(stream.name, _BEGINNING)
+            if policy.append and (writer.store.shared or not progress.note):
+                matched = match_appended(writer, stream, batch, part, progress, policy)
+            else:
+                matched = match(stream, batch, part, progress, policy, writer.refresh)
             faults += matched.faults
-            must_change |= (
-                needed is not batch.settings and needed != batch.settings and matched.events is not None
-            )
+            must_change |= needs_change and matched.events is not None
             if not must_change and (policy.rejects or not (faults or batch.rows.rejects)):
                 self._apply(staged, stream, matched)
         return must_change
 
-    def _erased(self, stream: OpenStream, batch: Batch) -> list[Fault]:
-        if stream.name not in self._writer.log.erased:
-            return []
-        cause = _ERASED.format(stream.name)
-        return [Fault(row, cause, code="erased") for row in batch.order[batch.spans[stream.name]].tolist()]
-
-    def _match(self, stream: OpenStream, batch: Batch, policy: Policy) -> Matched:
-        writer, settings, progress = self._writer, stream.settings, self._progress.get(stream.name)
-        if not policy.append or (progress and not writer.store.shared):
-            return match(stream, batch, progress or Progress(), policy, writer.refresh)
-        writer.finish_commit()
-        events = batch.streams[stream.name]
-        found = appended_before(settings, writer.store, stream.name, events, progress)
-
-        def refresh(stream: OpenStream) -> bool:
-            has_grown = writer.refresh(stream)
-            if appended_before(settings, writer.store, stream.name, events, found).runs != found.runs:
-                raise StaleWriteError(f"{writer.log.name}: another writer is appending the same source.")
-            return has_grown
-
-        if progress or not found.runs:
-            return match(stream, batch, found, policy, refresh)
-        matched = match(stream, batch, found, evolve(policy, corrections=False), refresh)
-        if not any(fault.is_conflict for fault in matched.faults) and is_resumed(found, stream, events):
-            return matched
-        # Another source, which only looks like one that was appended before.
-        return match(stream, batch, Progress(note=found.note), policy, refresh)
+    def _refused_names(self, stream: OpenStream, batch: Batch, part: Part) -> list[Fault]:
+        if stream.name in self._writer.log.erased:
+            return [Fault(row, _ERASED.format(stream.name), code="erased") for row in part.rows.tolist()]
+        return self._newcomers.misspelled(stream, batch, part)
 
     def _apply(self, staged: Staged, stream: OpenStream, matched: Matched) -> None:
-        name, receipt, change, progress = (
+        name, rows, receipt, change = (
             stream.name,
+            staged.batch.rows,
             staged.receipt,
             staged.transaction.change,
-            matched.progress,
         )
-        receipt.repeats += matched.repeats
-        receipt.superseded += matched.superseded
-        receipt.pruned += matched.pruned
+        _count(receipt, matched.counts)
         receipt.respelled |= matched.respelled
-        if matched.found is not None and (origins := staged.batch.rows.origins) is not None:
-            self._found.append(origins[matched.found])
-        if matched.asked:
-            receipt.asked[name] = matched.asked
+        origins = rows.lines if rows.origins is None else rows.origins
+        self._found += [origins[matched.found]] if rows.only_settles else []
+        receipt.asked |= {name: matched.asked.tolist()} if len(matched.asked) else {}
+        receipt.opened[name] = origins[matched.opened]
+        staged.rejects += (Reject(0, reason, place=rows.source, stream=name) for reason in matched.given_up)
         if matched.events or matched.parked is not None:
             staged.transaction.touched.append(name)
         if matched.parked is not None or self._writer.store.shared:
@@ -229,66 +201,60 @@ class Stager:
         if matched.parked is not None:
             stream.parked_note = change.notes[PARKED, name] = parked_note(name, matched.parked)
             change.expected_tips[name] = stream.history().blocks.tip.position
-            receipt.parked += matched.newly_parked
-        staged.rejects += (
-            Reject(0, reason, place=staged.batch.rows.source, stream=name) for reason in matched.given_up
-        )
+        progress = matched.progress
+        if progress.note and len(matched.opened):
+            progress = progress.with_rounds(stream.state.rounds + 1, len(matched.opened))
+            change.notes[APPENDED, progress.note] = pack_note((APPENDED, progress.note), progress.runs)
         if matched.events:
-            rounds_before = stream.state.rounds
-            self._reduce(
-                staged, stream, matched.events, matched.is_as_sent and staged.batch.records is not None
+            has_due = matched.is_as_sent and staged.batch.zone == self.zone
+            self._reduce(staged, stream, self._timed(stream, matched.events, has_due))
+        if not (self._policy.live or rows.only_settles):
+            staged.earlier_progress[name], self._progress[name] = (
+                self._progress.get(name, _BEGINNING),
+                progress,
             )
-            progress = progress._replace(added_from=min(progress.added_from, rounds_before + 1.0))
-            if progress.note and stream.state.rounds > rounds_before:
-                progress = progress.with_rounds(rounds_before + 1, stream.state.rounds - rounds_before)
-                change.notes[APPENDED, progress.note] = pack_note((APPENDED, progress.note), progress.runs)
-        if not (self._policy.live or staged.batch.rows.only_settles):
-            staged.earlier_progress[name], self._progress[name] = self._progress.get(name), progress
 
-    def _reduce(self, staged: Staged, stream: OpenStream, events: Events, has_due: bool) -> None:
-        name, receipt, is_new = stream.name, staged.receipt, not stream.state.rounds
+    def _timed(self, stream: OpenStream, events: Events, has_due: bool) -> Events:
         if self._writer.store.shared:
             # The reducer writes into the records, which are matched again if this commit loses.
             events = evolve(events, records=events.records.copy())
-        if self._now is not None:
-            events.records[np.isnan(events.records[:, TIME]), TIME] = self._now
+        if self._policy.now is not None:
+            events.records[np.isnan(events.records[:, TIME]), TIME] = self._policy.now
         elif self._policy.stamps_arrivals:
             stamp_arrivals(stream.settings, events.records, stream.state.rounds, time.time_ns() // 1000)
-        if not has_due or self._now is not None or self._policy.stamps_arrivals:
+        if not has_due:
             set_due(stream.settings, events.records, self.zone)
+        return events
+
+    def _reduce(self, staged: Staged, stream: OpenStream, events: Events) -> None:
+        name, receipt, is_new = stream.name, staged.receipt, not stream.state.rounds
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
-        expects_more = self._progress.get(name) is not None and (receipt.progress or 1) < 1
+        expects_more = name in self._progress and (receipt.progress or 1) < 1
         self._newcomers.introduce(stream, events, staged.batch, receipt)
-        counts = stream.state_for_new_events().counts
+        before = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
-        for count, before, after in zip(counts._fields, counts, stream.state.counts, strict=True):
-            setattr(receipt, count, getattr(receipt, count) + after - before)
         tally, staged.last_round = added.tally, int(added.events.records[-1, ROUND])
-        receipt.added += tally.opened
-        receipt.undecided += tally.undecided
-        receipt.settled += tally.late_outcomes
-        receipt.corrected += tally.corrections
+        counts = {"added": tally.opened, "undecided": tally.undecided}
+        counts |= {"settled": tally.late_outcomes, "corrected": tally.corrections}
+        counts |= {
+            count: now - getattr(before, count) for count, now in stream.state.counts._asdict().items()
+        }
         if buffer := self._writer.cache.buffers.get(name):
             buffer.follow(added.events)
-        if self._policy.direct:
-            return
-        receipt.wild += count_wild(
-            stream, added, reads_history=not (is_new or self._policy.live or self._progress.get(name))
-        )
-        self._newcomers.announce(name, is_new, added.newcomers, receipt)
+        if not self._policy.direct:
+            counts["wild"] = count_wild(
+                stream, added, not (is_new or self._policy.live or name in self._progress)
+            )
+            self._newcomers.announce(name, is_new, added.newcomers, receipt)
+        _count(receipt, counts)
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
         rows, receipt, now = staged.batch.rows, staged.receipt, time.time_ns() // 1000
-        receipt.remarks = (*rows.notices, *self._notices, *receipt.remarks)
         if rows.unjoined is not None:
             receipt.unmatched = len(np.setdiff1d(rows.unjoined, np.concatenate([[], *self._found])))
-        if self._policy.direct:
-            return
         receipt.timing = self._timing(staged) if len(rows) and rows.names else None
-        staged.rejects += rejects
-        receipt.rejected_lines = tuple(reject.line for reject in staged.rejects)
-        receipt.rejected = len(staged.rejects)
-        for reject in staged.rejects:
+        receipt.rejected, receipt.rejected_lines = len(rejects), tuple(reject.line for reject in rejects)
+        for reject in rejects:
             note = RejectNote(now, reject.line, reject.reason, reject.text, reject.stream, reject.time)
             for erased in filter(note.may_be_of, self._writer.log.erased):
                 note = RejectNote(now, reject.line, _ERASED.format(erased), "", erased)
@@ -314,3 +280,8 @@ class Stager:
             zone=self.zone,
             assumed=rows.roles.assumed,
         )
+
+
+def _count(receipt: Receipt, counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        setattr(receipt, name, getattr(receipt, name) + count)

@@ -1,7 +1,7 @@
 """Reading one argument of a live call, by the rules for a cell of a file or a feed."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime, tzinfo
+from datetime import datetime
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -16,7 +16,6 @@ from saol_es.inputs.values.texts import EXACT_INTEGERS, name_fault
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
-from saol_es.model.timing import period_ends
 from saol_es.writing.commit.writer import Writer
 
 # Among an expert's quantiles by level, the key of its point forecast.
@@ -61,16 +60,13 @@ def moment(call: str, role: str, given: object, writer: Writer) -> float:
         raise InputError(*error.parts, place=call) from None
 
 
-def end_of_bare_date(given: object, start: float, writer: Writer) -> float:
-    """The end of the day that a moment names, or ABSENT if it was given with a time of day."""
-    if isinstance(given, datetime) or ":" in (spelling := str(given)):
-        return ABSENT
-    return _end_of_bare_date(spelling, start, writer.zone)
+def is_bare_date(given: object) -> bool:
+    return not isinstance(given, datetime) and ":" not in str(given) and _is_bare_date(str(given))
 
 
 @lru_cache(64)
-def _end_of_bare_date(spelling: str, start: float, zone: tzinfo) -> float:
-    return float(period_ends(np.array([start]), "1d", zone)[0]) if are_bare_dates([spelling])[0] else ABSENT
+def _is_bare_date(spelling: str) -> bool:
+    return bool(are_bare_dates([spelling])[0])
 
 
 def number(call: str, name: str, value: Any) -> float:

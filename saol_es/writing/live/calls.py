@@ -1,7 +1,7 @@
 """Live calls as they are made, and in the one plain form that the fast path and the general way take."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date, tzinfo
+from datetime import date
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,12 +11,12 @@ import pyarrow as pa
 from saol_es.inputs.values.texts import EXACT_INTEGERS
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT
-from saol_es.model.times import Moment, to_local
+from saol_es.model.times import Moment
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.live.arguments import (
     as_dict,
     choices,
-    end_of_bare_date,
+    is_bare_date,
     moment,
     name_or_blank,
     number,
@@ -128,12 +128,12 @@ class PlainObserve:
 
     Attributes:
         number: The round that is meant instead of the id `key`, if the stream has no ids.
-        known_day_end: Where `known` was given as a bare date, the end of that day.
+        known_is_date: Whether `known` is the start of a bare date.
         outcome: A number, a label or None, or numbers by name.
     """
 
     __slots__ = (
-        *("is_correction", "key", "known", "known_day_end", "method"),
+        *("is_correction", "key", "known", "known_is_date", "method"),
         *("number", "outcome", "series", "stream"),
     )
 
@@ -165,10 +165,8 @@ class PlainObserve:
                 self.number = int(key)
         self.stream = "" if stream == "" else stream_name(method, stream)
         self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
-        self.known = self.known_day_end = ABSENT
-        if known is not None:
-            self.known = moment(method, "known", known, writer)
-            self.known_day_end = end_of_bare_date(known, self.known, writer)
+        self.known = ABSENT if known is None else moment(method, "known", known, writer)
+        self.known_is_date = known is not None and is_bare_date(known)
         if problem.has_labels:
             self.outcome: Any = None if outcome is None else text(method, "the outcome", outcome)
         elif problem.has_outcome_column:
@@ -181,13 +179,6 @@ class PlainObserve:
             )
         else:
             self.outcome = numbers_by_name(method, as_dict(method, "the outcome", outcome))
-
-    def known_beside(self, time: float, zone: tzinfo) -> float:
-        """When the outcome of a round of that time was known. Beside a time of day, a date means its end."""
-        if self.known_day_end is ABSENT:
-            return self.known
-        at, just_before = to_local(time, zone), to_local(time - 1, zone)
-        return self.known_day_end if at and just_before and at.date() == just_before.date() else self.known
 
 
 def decisions_of(

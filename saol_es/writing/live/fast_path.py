@@ -35,13 +35,14 @@ from saol_es.model.timing import set_due
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
+from saol_es.writing.known_dates import goes_by_dates
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
-from saol_es.writing.live.timing import is_early, offset_at
+from saol_es.writing.live.timing import end_of_day, is_early, offset_at
 from saol_es.writing.matching.faults import value_faults
-from saol_es.writing.matching.identity import is_past_every_round
+from saol_es.writing.matching.keys import is_past_every_round
 
 _DECIDED, _OBSERVED, _CORRECTED = float(DECIDED), float(OBSERVED), float(CORRECTED)
 _ABSENT_BYTES = pack("<d", ABSENT)
@@ -55,7 +56,7 @@ class FastPath(EventBuffer):
         *("_due", "_fields", "_has_calendar", "_index", "_is_extended", "_last_missed", "_last_times"),
         *("_naming", "_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state"),
         *("_takes_any_context", "_takes_any_number", "_takes_timing", "_undecided", "_unreduced"),
-        *("_missed_times", "keeps_settled", "zone"),
+        *("_dated", "_missed_times", "keeps_settled", "zone"),
     )
 
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
@@ -74,6 +75,8 @@ class FastPath(EventBuffer):
         self._unreduced = 0
         # The DUE of the last outcome that had no known time, and the times for which that is sure to hold.
         self._due = ABSENT, ABSENT, ABSENT
+        # The stream's latest time, and whether it then went by plain dates.
+        self._dated = ABSENT, False
         # Keeping settled rounds costs a tenth of a call in memory, so there it waits until one is asked for.
         self.keeps_settled = keeps_settled
         # The last round whose outcome went the general way, and how many came by a time that is not held.
@@ -258,7 +261,7 @@ class FastPath(EventBuffer):
             return None
         if all(key in settled and settled[key][1] == call.outcome for key in keys):
             return 0
-        known = call.known_beside(time, self.zone)
+        known = self._known(call)
         are_pending = all(key in pending for key in keys) and self._takes_any_number
         if not are_pending or any(is_early(known, time, _field(one, ISSUED)) for one in openings):
             return None
@@ -282,7 +285,7 @@ class FastPath(EventBuffer):
         elif not self._fill(row, opening, _OBSERVED, given):
             return None
         if known == known or cells[at + ISSUED] == cells[at + ISSUED] or self._has_calendar:
-            known = call.known_beside(cells[at + TIME], self.zone)
+            known = self._known(call)
             if not self._takes_timing or is_early(known, cells[at + TIME], cells[at + ISSUED]):
                 return None
             self._set_timing(row, known)
@@ -319,6 +322,15 @@ class FastPath(EventBuffer):
             losses, bounds = given if isinstance(given, tuple) else (given,), settings.bounds
             return not bounds or (bounds[0] <= min(losses) and max(losses) <= bounds[1])
         return self._takes_any_number or settings.problem_type.has_labels or self._passes_checks(row)
+
+    def _known(self, call: PlainObserve) -> float:
+        """As `place_known_dates` would have it."""
+        if not call.known_is_date:
+            return call.known
+        if self._dated[0] != self.stream.latest_time:
+            waiting = self._records[: len(self.packed_ids), TIME]
+            self._dated = self.stream.latest_time, goes_by_dates(self.stream, waiting, self.zone)
+        return call.known if self._dated[1] else end_of_day(call.known, self.zone)
 
     def _set_timing(self, row: int, known: float) -> None:
         """As `set_due` would. That is slow for one record, so it is asked only about each new day or week."""

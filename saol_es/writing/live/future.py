@@ -17,7 +17,7 @@ from saol_es.model.settings import Settings
 from saol_es.writing import changes
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
-from saol_es.writing.matching.faults import first_error
+from saol_es.writing.matching.faults import raise_first
 from saol_es.writing.matching.incoming import Batch, prepare
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.spelling import plain_spelling
@@ -68,8 +68,7 @@ def _checked_batches(writer: Writer, reading: Reading, future: Any, names_models
         if rows.roles.model or rows.roles.level:
             raise InputError("combine needs a column for each model. Pivot the future, or use `ingest`.")
         batch = prepare(writer.log.settings, rows)
-        if refused := first_error(rows, rows.rejects, batch.faults):
-            raise refused[1]
+        raise_first(rows, batch.faults)
         if batch.streams:
             reading.require_subjects(rows)
             batches.append(batch)
@@ -107,7 +106,7 @@ def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: i
         for stream in batch.streams:
             if receipt.pruned:
                 raise writer.current(stream).history().pruned_error()
-            asked.append((stream, lines[batch.order[batch.spans[stream]]] - 1, receipt.asked[stream]))
+            asked.append((stream, lines[batch.streams[stream].rows] - 1, receipt.asked[stream]))
     layout = writer.log.settings.layout
     decided = np.full((size, 1 + len(layout.levels)), ABSENT)
     for stream, places, rounds in asked:

@@ -9,30 +9,30 @@ import numpy as np
 from attrs import evolve
 
 from saol_es.history.cursor import Cursor
-from saol_es.history.ids import id_hashes
+from saol_es.inputs.rows import Rows
 from saol_es.model.errors import InputError, SaolError
-from saol_es.model.events import ABSENT, ROUND, TIME, Events, pack_ids
+from saol_es.model.events import TIME
 from saol_es.model.names import is_feature
 from saol_es.model.timing import set_due
 from saol_es.writing.changes import needed_for
-from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
 from saol_es.writing.live.arguments import text
-from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
+from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, as_preview, decide_each, of_series
 from saol_es.writing.live.fast_path import FastPath, fast_path_of
 from saol_es.writing.live.rows import decision_rows, outcome_rows
-from saol_es.writing.matching.fitting import previewed
-from saol_es.writing.matching.incoming import CallRows, prepare
-from saol_es.writing.matching.policy import DIRECT_CALL
+from saol_es.writing.matching.faults import raise_first
+from saol_es.writing.matching.fitting import fitted
+from saol_es.writing.matching.incoming import prepare
+from saol_es.writing.matching.policy import DIRECT_CALL, Policy
 from saol_es.writing.receipt import Receipt
 from saol_es.writing.staging import Staged, Stager
 
 
 def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     name = calls[0].stream
-    staged = _take(writer, name, _rows_to_decide(writer, calls), _now())
+    staged = _take(writer, name, _rows_to_decide(writer, calls), evolve(DIRECT_CALL, now=_now()))
     rounds, made = staged.receipt.asked[name], staged.decisions or {}
     # Building an index of ids reads the log, which a call that gave no id need not pay for.
     is_ready = name in writer.cache.streams and writer.cache.streams[name].has_index
@@ -50,7 +50,10 @@ def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
 def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     stream, rows = writer.current(calls[0].stream), _rows_to_decide(writer, calls)
     stream = stream.trial(needed_for(writer.log.settings, rows, writer.is_due_a_revision))
-    events, decisions = previewed(stream, prepare(stream.settings, rows)), dict[int, Decision]()
+    batch, decisions = prepare(stream.settings, rows), dict[int, Decision]()
+    raise_first(rows, batch.faults)
+    (events, _, _), faults = fitted(stream, batch.streams[stream.name])
+    raise_first(rows, faults)
     events.records[np.isnan(events.records[:, TIME]), TIME] = _now()
     set_due(stream.settings, events.records, writer.zone)
     stream.extend(events, decisions, expects_more=True)
@@ -64,11 +67,7 @@ def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
     has_ids = any(call.number is not None for call in calls) and writer.current(name).index().has_ids
     keys = [call.key if has_ids or call.number is None else -call.number for call in calls]
     keys = [text(calls[0].method, "an id", key) if type(key) is str else key for key in keys]
-    known = [call.known for call in calls]
-    if any(call.known_day_end is not ABSENT for call in calls):
-        times = _times_of(writer.current(name), keys)
-        known = [call.known_beside(at, writer.zone) for call, at in zip(calls, times, strict=True)]
-    staged = _take(writer, name, outcome_rows(writer.log.settings, calls, keys, np.array(known)))
+    staged = _take(writer, name, outcome_rows(writer.log.settings, calls, keys))
     if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round:
         # The outcome is durable by now, so nothing here may fail the call.
         with suppress(SaolError):
@@ -76,19 +75,7 @@ def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
     return staged.receipt
 
 
-def _times_of(stream: OpenStream, keys: Sequence[PlainKey]) -> list[float]:
-    """The time of each round that is named, which is ABSENT if the stream has no such round."""
-    numbers = [-key for key in keys if type(key) is int]
-    if ids := [key for key in keys if type(key) is str]:
-        hashes = id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids)))
-        numbers += stream.index().rounds_like(hashes).tolist()
-    events = stream.history().events_where(ROUND, np.array(numbers, np.float64))
-    rounds, times = events.records[:, [ROUND, TIME]].T.tolist()
-    found = dict(zip([*events.ids(), *(-int(number) for number in rounds)], times * 2, strict=True))
-    return [key if isinstance(key, float) else found.get(key, ABSENT) for key in keys]
-
-
-def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> CallRows:
+def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> Rows:
     first, rows = calls[0], decision_rows(writer.log.settings, calls)
     names_nobody = writer.problem.is_paired and all(map(is_feature, rows.names)) and first.decision is None
     if names_nobody and all(map(is_feature, writer.current(first.stream).columns)):
@@ -97,10 +84,10 @@ def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> CallRows:
     return rows
 
 
-def _take(writer: Writer, name: str, rows: CallRows, now: float | None = None) -> Staged:
+def _take(writer: Writer, name: str, rows: Rows, policy: Policy = DIRECT_CALL) -> Staged:
     # The stager takes the log's zone, which is known only once the writer is in step.
     with writer.in_step():
-        staged = Intake(writer, Stager(writer, DIRECT_CALL, now=now)).take(prepare(writer.log.settings, rows))
+        staged = Intake(writer, Stager(writer, policy)).take(prepare(writer.log.settings, rows))
     if isinstance(path := writer.cache.buffers.get(name), FastPath):
         path.keeps_settled |= bool(staged.receipt.repeats or staged.receipt.corrected)
     for notice in staged.receipt.notices:

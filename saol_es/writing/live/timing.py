@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from saol_es.model.times import DAY
-from saol_es.model.timing import offsets_at
+from saol_es.model.timing import offsets_at, period_ends
 
 
 def is_early(known: float, time: float, issued: float) -> bool:
@@ -18,6 +18,11 @@ def offset_at(time: float, zone: tzinfo) -> float:
     """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
     at_start, at_end = _offsets_around(time // DAY * DAY, zone)
     return at_start if at_start == at_end else float(offsets_at(np.array([time]), zone)[0])
+
+
+@lru_cache(64)
+def end_of_day(time: float, zone: tzinfo) -> float:
+    return float(period_ends(np.array([time]), "1d", zone)[0])
 
 
 @lru_cache(1_024)

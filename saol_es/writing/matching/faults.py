@@ -65,6 +65,11 @@ def first_error(
     return (reject.line, reject.error) if reject else None
 
 
+def raise_first(rows: Rows, faults: Sequence[Fault]) -> None:
+    if refused := first_error(rows, rows.rejects, faults):
+        raise refused[1]
+
+
 def as_reject(rows: Rows, fault: Fault) -> Reject:
     column = fault.column
     name = getattr(rows.roles, _ROLE_OF_FIELD[column]) if isinstance(column, int) else column

@@ -1,33 +1,23 @@
-"""Finding the incoming events that a stream has no room for."""
+"""Putting incoming events under a stream's names, less those that it has no room for."""
 
 import numpy as np
 
-from saol_es.model.events import DECIDED, KIND, Events, Ints
+from saol_es.model.events import DECIDED, KIND, Events
 from saol_es.model.limits import MAX_LABELS
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.faults import Fault, first_error
-from saol_es.writing.matching.incoming import Batch
+from saol_es.writing.matching.faults import Fault
+from saol_es.writing.matching.incoming import Part
 from saol_es.writing.names import adopted
 
 
-def fitted(stream: OpenStream, events: Events, rows: Ints) -> tuple[Events, Ints, list[Fault]]:
-    """The events that fit, under the stream's columns followed by any new ones; and their rows."""
-    events, faults = adopted(stream.settings, events, stream.columns, stream.labels), list[Fault]()
-    while len(rows) and (misfits := _misfits(stream, events)):
-        faults += (fault.among(rows) for fault in misfits)
-        kept = np.delete(np.arange(len(rows)), [fault.row for fault in misfits])
-        events, rows = events.take(kept), rows[kept]
-    return events, rows, faults
-
-
-def previewed(stream: OpenStream, batch: Batch) -> Events:
-    """The events of a batch of one stream, ready for `stream.extend`. Its first fault is raised."""
-    faults = batch.faults
-    if not faults:
-        events, _, faults = fitted(stream, batch.streams[stream.name], batch.order)
-    if refused := first_error(batch.rows, (), faults):
-        raise refused[1]
-    return events
+def fitted(stream: OpenStream, part: Part) -> tuple[Part, list[Fault]]:
+    """The events that fit, under the stream's columns followed by any new ones; and the others' faults."""
+    part = Part(adopted(stream.settings, part.events, stream.columns, stream.labels), *part[1:])
+    faults = list[Fault]()
+    while len(part.rows) and (misfits := _misfits(stream, part.events)):
+        faults += (fault.among(part.rows) for fault in misfits)
+        part = part.without(faults)
+    return part, faults
 
 
 def _misfits(stream: OpenStream, events: Events) -> list[Fault]:

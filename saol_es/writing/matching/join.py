@@ -1,36 +1,57 @@
-"""Pairing each row with its round, among the stored ones and those that the rows before it opened.
+"""Finding each row's round, among the stored ones and those that the rows before it opened.
 
-A number or an id names one round. A time and issue may name several, and then the rows of a tie are paired
-with them by their values. A round answers for one row of the tie, or for its decision and then its outcome.
-A row that is left over is new only if no round is left over too: else it could be that round, revised.
+A number or an id names one round. A series, time and issue may name several, and a table's rows with that
+key are those rounds in order. Only a row that adds the outcome to an earlier one stands for the same round.
 """
 
 import numpy as np
 
 from saol_es.model.events import DECIDED, ISSUED, KIND, ROUND, TIME, Ints
 from saol_es.reducer.compiler.compiling import compiled, step
-from saol_es.writing.matching.identity import BY_ID, BY_NUMBER, BY_TIME, BY_TIME_AND_ISSUE, NONE
-from saol_es.writing.matching.table import GIVER, OPENER, PREVIOUS, VERDICT, Joined, Table
 from saol_es.writing.matching.verdicts import (
     AMBIGUOUS,
     CORRECTION,
     CORRECTS,
-    NO_ROUND,
+    DIFFERENT,
+    GIVER,
+    NONE,
+    OPENER,
     OPENS,
-    OTHER_FORECASTS,
     OTHER_OUTCOME,
+    PREVIOUS,
     REPEATS,
     RESTORES,
     SETTLES,
     SUPERSEDED,
+    VERDICT,
+    WAITS,
+    Joined,
+    Table,
+    forecast_likeness,
     intent_of,
     known_later_by,
     verdict_on,
 )
 
-# The passes over a tie, each named by the worst verdict that it accepts. Outcomes that the log holds are
-# paired first, so that none is given to a second round that has the same forecasts.
-_PASSES = (RESTORES, SETTLES, OTHER_OUTCOME)
+# The ways to look a round up, each with its hash table. A time is always that of one series, and a position
+# is looked up as the number of the round that stands there. Two more tables hold the outcomes that wait.
+BY_NUMBER, BY_ID, BY_TIME, _WAITING_BY_ID, _WAITING_BY_TIME = range(5)
+_WAY_OF_TABLE = BY_NUMBER, BY_ID, BY_TIME, BY_ID, BY_TIME
+# A source has not used a round, has asked for its decision, or has given its outcome too.
+FREE, ASKED, ANSWERED = range(3)
+# Each table marks the last row of each slot. The next two marks are for a slot of times: how far all its
+# rounds are ASKED, and ANSWERED. Skipping those lets a long tie take linear time.
+_PASSED = _WAITING_BY_TIME
+
+
+def nothing_joined(table: Table, claims: Ints, most_events: int) -> Joined:
+    """`claims` has those of the stored rounds."""
+    size, slots = len(table.records), 1 << len(table.records).bit_length()
+    verdicts, rounds, all_claims, ties, newest = np.full((5, size), NONE)
+    all_claims[: table.first], all_claims[table.first :] = claims, FREE
+    links, marks = np.full((5, size + slots), NONE, np.int32), np.full((7, slots), NONE, np.int32)
+    events, count = np.empty((most_events, PREVIOUS + 1), np.int64), np.zeros(1, np.int64)
+    return Joined(verdicts, rounds, all_claims, ties, newest, events, count, links, marks)
 
 
 @step
@@ -39,21 +60,61 @@ def _has(table: Table, row: int, field: int) -> bool:
 
 
 @step
-def _head(table: Table, joined: Joined, row: int, way: int) -> int:
-    """The first round that has the row's key."""
-    return int(joined.heads[way, table.codes[way, row]])
+def _slot(table: Table, joined: Joined, row: int, which: int) -> int:
+    hashed = table.hashes[_WAY_OF_TABLE[which], row]
+    # The high bits of a hash are the well-mixed ones.
+    return int((hashed if which == BY_NUMBER else hashed >> 30) & joined.marks.shape[1] - 1)
 
 
 @step
-def _enter(table: Table, joined: Joined, opener: int) -> None:
-    for way in range(len(table.codes)):
-        code = table.codes[way, opener]
-        if code != NONE:
-            if joined.heads[way, code] == NONE:
-                joined.heads[way, code] = opener
-            else:
-                joined.links[way, joined.tails[way, code]] = opener
-            joined.tails[way, code] = opener
+def _share_key(table: Table, row: int, other: int, way: int) -> bool:
+    if way == BY_NUMBER or table.hashes[way, row] != table.hashes[way, other]:
+        return bool(table.hashes[way, row] == table.hashes[way, other])
+    if way == BY_TIME:
+        is_its_time = table.records[row, TIME] == table.records[other, TIME]
+        return bool(is_its_time and table.series[row] == table.series[other])
+    at, other_at = table.id_starts[row], table.id_starts[other]
+    while table.ids[at] == table.ids[other_at] != 0:
+        at, other_at = at + 1, other_at + 1
+    return bool(table.ids[at] == table.ids[other_at])
+
+
+@step
+def _next(table: Table, joined: Joined, row: int, which: int, after: int) -> int:
+    """The next entry of that hash table with the row's key. After NONE comes the first."""
+    if not table.hashes[_WAY_OF_TABLE[which], row]:
+        return NONE
+    start = len(table.records) + _slot(table, joined, row, which) if after == NONE else after
+    found = int(joined.links[which, start])
+    while found != NONE and not _share_key(table, row, found, _WAY_OF_TABLE[which]):
+        found = int(joined.links[which, found])
+    return found
+
+
+@step
+def _enter(table: Table, joined: Joined, row: int, which: int) -> None:
+    if table.hashes[_WAY_OF_TABLE[which], row]:
+        slot = _slot(table, joined, row, which)
+        last = joined.marks[which, slot]
+        joined.links[which, len(table.records) + slot if last == NONE else last] = row
+        joined.marks[which, slot] = row
+
+
+@step
+def _share_issue(table: Table, row: int, other: int) -> bool:
+    has_any = _has(table, row, ISSUED) or _has(table, other, ISSUED)
+    return bool(table.records[row, ISSUED] == table.records[other, ISSUED] or not has_any)
+
+
+@step
+def _enter_round(table: Table, joined: Joined, opener: int) -> None:
+    joined.rounds[opener], other = opener, _next(table, joined, opener, BY_TIME, NONE)
+    while other != NONE and not _share_issue(table, opener, other):
+        other = _next(table, joined, opener, BY_TIME, other)
+    if other != NONE:
+        joined.ties[opener] = joined.ties[other] = other
+    for way in range(BY_TIME + 1):
+        _enter(table, joined, opener, way)
 
 
 @step
@@ -68,84 +129,54 @@ def _note(table: Table, joined: Joined, row: int, opener: int, verdict: int) -> 
 @step
 def _may_be(table: Table, row: int, opener: int) -> bool:
     """Whether a round of the row's time is not told apart from it by an id or an issue."""
-    if table.codes[BY_ID, row] != NONE and table.codes[BY_ID, opener] != NONE:
+    if table.hashes[BY_ID, row] and table.hashes[BY_ID, opener]:
         return False
     if not _has(table, opener, ISSUED) and (not table.is_live or table.is_outcome_alone[row]):
         return True
-    return not _has(table, row, ISSUED) or table.records[row, ISSUED] == table.records[opener, ISSUED]
+    return not _has(table, row, ISSUED) or _share_issue(table, row, opener)
 
 
 @step
-def _is_taken(table: Table, joined: Joined, row: int, opener: int, worst: int) -> bool:
-    """Whether the round is of no use to the row in this pass, nor to any later one of its kind in the tie."""
-    tie, as_decision, with_outcome = table.ties[row], joined.claims[opener, 0], joined.claims[opener, 1]
-    if worst == OTHER_FORECASTS:
-        return bool(max(as_decision, with_outcome) >= tie)
-    if table.has_outcome[row]:
-        return bool(with_outcome >= tie or (worst == RESTORES and joined.newest[opener] == NONE))
-    return bool(as_decision >= tie or tie <= with_outcome < row)
+def _claim_of(table: Table, row: int) -> int:
+    """Only a table's rows use up their rounds, and of those, not the ones that speak only of outcomes."""
+    return FREE if table.is_live or table.records[row, KIND] > DECIDED else ASKED + table.has_outcome[row]
 
 
-@compiled
-def _search(table: Table, joined: Joined, row: int, way: int, worst: int, passed: Ints) -> int:
-    """The first free round of the row's time that fits it so well.
+@step
+def _of_its_time(table: Table, joined: Joined, row: int) -> int:
+    """The first free round with the row's key. Any other of its time must show itself by its forecasts.
 
-    The rounds up to `passed[0]` are taken, and are skipped so that a long tie takes linear time.
+    Failing both, it is one of which the row could be a revised copy, or NONE.
     """
-    opener = _head(table, joined, row, way) if passed[0] == NONE else int(joined.links[way, passed[0]])
-    while opener != NONE and _is_taken(table, joined, row, opener, worst):
-        passed[0], opener = opener, int(joined.links[way, opener])
+    claim, slot, doubted = _claim_of(table, row), _slot(table, joined, row, BY_TIME), NONE
+    passed = joined.marks[_PASSED + claim, slot] if claim else NONE
+    opener = _next(table, joined, row, BY_TIME, passed)
     while opener != NONE:
-        is_free = not _is_taken(table, joined, row, opener, worst) and _may_be(table, row, opener)
-        if is_free and verdict_on(table, joined, row, opener) <= worst:
-            break
-        opener = int(joined.links[way, opener])
-    return opener
+        is_free = not claim or joined.claims[opener] == FREE
+        if is_free or joined.claims[opener] < claim:
+            if _may_be(table, row, opener):
+                is_next = claim and is_free and _share_issue(table, row, opener)
+                if is_next or forecast_likeness(table, row, opener) != DIFFERENT:
+                    return opener
+                if is_free and (_has(table, opener, ISSUED) or not _has(table, row, ISSUED)):
+                    doubted = opener
+        elif opener == joined.links[BY_TIME, len(table.records) + slot if passed == NONE else passed]:
+            passed = joined.marks[_PASSED + claim, slot] = opener
+        opener = _next(table, joined, row, BY_TIME, opener)
+    return NONE if table.is_live and table.hashes[BY_ID, row] else doubted
 
 
 @step
-def _claim(table: Table, joined: Joined, row: int, opener: int) -> None:
-    joined.rounds[row] = opener
-    if opener != NONE:
-        joined.claims[opener, int(table.has_outcome[row])] = row
-        # A round that was stored with no id answers to the row's for the rest of the batch.
-        if table.codes[BY_ID, row] != NONE and _head(table, joined, row, BY_ID) == NONE:
-            joined.heads[BY_ID, table.codes[BY_ID, row]] = opener
+def _at_its_position(table: Table, joined: Joined, row: int) -> int:
+    """The round with the row's number; or the one at its position, if they share no other kind of key."""
+    opener = _next(table, joined, row, BY_NUMBER, NONE)
+    if opener == NONE or _has(table, row, ROUND):
+        return opener
+    have_ids = table.hashes[BY_ID, row] and table.hashes[BY_ID, opener]
+    return NONE if have_ids or (_has(table, row, TIME) and _has(table, opener, TIME)) else opener
 
 
 @step
-def _is_sought_by_time(table: Table, joined: Joined, row: int) -> bool:
-    return bool(table.goes_by_time[row] and joined.rounds[row] == NONE == _head(table, joined, row, BY_ID))
-
-
-@step
-def _named(table: Table, joined: Joined, row: int) -> int:
-    """The round with the row's number or id; or the one at its position, if they have no other key alike."""
-    by_number, by_id = _head(table, joined, row, BY_NUMBER), _head(table, joined, row, BY_ID)
-    if _has(table, row, ROUND) or by_number == NONE or by_id != NONE:
-        return by_number if _has(table, row, ROUND) else by_id
-    have_ids = table.codes[BY_ID, row] != NONE and table.codes[BY_ID, by_number] != NONE
-    return NONE if have_ids or (_has(table, row, TIME) and _has(table, by_number, TIME)) else by_number
-
-
-@step
-def _left_over(table: Table, joined: Joined, row: int, way: int, passed: Ints) -> int:
-    """A round of which the row could be a revised copy. An issue, or a feed's id, makes it another round."""
-    opener = _search(table, joined, row, way, OTHER_FORECASTS, passed)
-    if opener == NONE or (table.is_live and table.codes[BY_ID, row] != NONE):
-        return NONE
-    if np.fmin(table.records[opener, ROUND], np.inf) >= table.own_from:
-        return NONE
-    return opener if _has(table, opener, ISSUED) or not _has(table, row, ISSUED) else NONE
-
-
-@step
-def _is_tied(table: Table, joined: Joined, opener: int) -> bool:
-    is_first = _head(table, joined, opener, BY_TIME_AND_ISSUE) == opener
-    return not is_first or joined.links[BY_TIME_AND_ISSUE, opener] != NONE
-
-
-@compiled
 def _give(table: Table, joined: Joined, row: int, opener: int) -> int:
     """Judge the row against its round, and note the event that this makes."""
     newest = joined.newest[opener]
@@ -163,97 +194,96 @@ def _give(table: Table, joined: Joined, row: int, opener: int) -> int:
 
 
 @step
-def _give_to_its_time(table: Table, joined: Joined, row: int, way: int) -> int:
+def _give_to_its_time(table: Table, joined: Joined, row: int) -> int:
     """An outcome alone is for each horizon of its time, or for none if any of them refuses it."""
-    worst, opener = NONE, _head(table, joined, row, way)
+    worst, opener = NONE, _next(table, joined, row, BY_TIME, NONE)
     while opener != NONE and worst < OTHER_OUTCOME:
         if _may_be(table, row, opener):
-            is_in_doubt = table.has_outcome[row] and _is_tied(table, joined, opener)
+            is_in_doubt = table.has_outcome[row] and joined.ties[opener] != NONE
             worst = max(worst, AMBIGUOUS if is_in_doubt else verdict_on(table, joined, row, opener))
             joined.rounds[row] = opener
-        opener = int(joined.links[way, opener])
-    opener = _head(table, joined, row, way)
+        opener = _next(table, joined, row, BY_TIME, opener)
+    opener = _next(table, joined, row, BY_TIME, NONE)
     while opener != NONE and REPEATS <= worst < OTHER_OUTCOME:
         if _may_be(table, row, opener):
             _give(table, joined, row, opener)
-        opener = int(joined.links[way, opener])
-    return NO_ROUND if worst == NONE else worst
+        opener = _next(table, joined, row, BY_TIME, opener)
+    return int(table.if_unknown[row]) if worst == NONE else worst
 
 
 @step
 def _settle_other_horizons(table: Table, joined: Joined, row: int, opener: int) -> None:
-    issued, other = table.records[opener, ISSUED], _head(table, joined, row, BY_TIME)
+    other = _next(table, joined, row, BY_TIME, NONE)
     while other != NONE:
-        is_pending = joined.newest[other] == NONE and table.codes[BY_ID, other] == NONE
-        if is_pending and _has(table, other, ISSUED) and table.records[other, ISSUED] != issued:
+        is_pending = joined.newest[other] == NONE and not table.hashes[BY_ID, other]
+        if is_pending and _has(table, other, ISSUED) and not _share_issue(table, opener, other):
             _note(table, joined, row, other, SETTLES)
-        other = int(joined.links[BY_TIME, other])
+        other = _next(table, joined, row, BY_TIME, other)
 
 
 @step
-def _take(table: Table, joined: Joined, row: int, way: int, passed: Ints) -> int:
-    if _is_sought_by_time(table, joined, row):
+def _take(table: Table, joined: Joined, row: int) -> int:
+    """Find the row's round, note the events that it makes, and return the verdict."""
+    holder = NONE if _has(table, row, ROUND) else _next(table, joined, row, BY_ID, NONE)
+    opener, is_by_time = NONE if holder == NONE else joined.rounds[holder], False
+    if opener == NONE and table.goes_by_time[row]:
         if table.is_outcome_alone[row]:
-            return _give_to_its_time(table, joined, row, way)
-        joined.rounds[row] = _left_over(table, joined, row, way, passed)
-    opener = joined.rounds[row] = (
-        _named(table, joined, row) if joined.rounds[row] == NONE else joined.rounds[row]
-    )
-    if opener != NONE:
+            return _give_to_its_time(table, joined, row)
+        opener, is_by_time = _of_its_time(table, joined, row), not table.hashes[BY_ID, row]
+    joined.rounds[row] = opener = _at_its_position(table, joined, row) if opener == NONE else opener
+    if opener == NONE:
+        if table.if_unknown[row] != OPENS:
+            return int(table.if_unknown[row])
+        opener, verdict = row, OPENS
+        _enter_round(table, joined, row)
+        _note(table, joined, row, row, OPENS)
+    else:
         lacks_forecasts = len(table.forecast_fields) > 0 and not table.has_forecasts[row]
         would_settle = table.has_outcome[row] and joined.newest[opener] == NONE
-        is_by_time = table.goes_by_time[row] and table.codes[BY_ID, row] == NONE and _has(table, opener, TIME)
-        is_in_doubt = lacks_forecasts and would_settle and is_by_time and _is_tied(table, joined, opener)
-        return AMBIGUOUS if is_in_doubt else _give(table, joined, row, opener)
-    if not table.may_open[row]:
-        return NO_ROUND
-    _enter(table, joined, row)
-    _claim(table, joined, row, row)
-    _note(table, joined, row, row, OPENS)
-    return OPENS
+        if lacks_forecasts and would_settle and is_by_time and joined.ties[opener] != NONE:
+            return AMBIGUOUS
+        verdict = _give(table, joined, row, opener)
+        if holder == NONE and not _has(table, row, ROUND):
+            # A round that was stored with no id answers to the row's for the rest of the batch.
+            _enter(table, joined, row, BY_ID)
+    joined.claims[opener] = max(joined.claims[opener], _claim_of(table, row))
+    gave_outcome = table.has_outcome[row] and (RESTORES <= verdict <= CORRECTS or verdict == OPENS)
+    if gave_outcome and is_by_time and _has(table, opener, ISSUED):
+        _settle_other_horizons(table, joined, row, opener)
+    return verdict
 
 
 @step
-def _join_tie(table: Table, joined: Joined, rows: Ints, passed: Ints, is_apart: bool) -> bool:
-    """Return whether the source still `is_apart`: appended, with no row so far paired by its time."""
-    first = rows[0]
-    has_its_issue = _has(table, first, ISSUED) and _head(table, joined, first, BY_TIME_AND_ISSUE) != NONE
-    way = BY_TIME_AND_ISSUE if has_its_issue else BY_TIME
-    for worst in _PASSES:
-        if worst == OTHER_OUTCOME and is_apart and table.ties[first] > 0 and table.may_open[first]:
-            # None of these rows is a stored round, so they follow all those of their time.
-            opener = _head(table, joined, first, way)
-            while opener != NONE:
-                joined.claims[opener, 0] = joined.claims[opener, 1] = table.ties[first]
-                opener = int(joined.links[way, opener])
-        passed[0] = passed[1] = passed[2] = NONE
-        for row in rows:
-            kind = int(table.has_outcome[row])
-            if (
-                _is_sought_by_time(table, joined, row)
-                and not table.is_outcome_alone[row]
-                and (kind or worst > RESTORES)
-            ):
-                _claim(table, joined, row, _search(table, joined, row, way, worst, passed[kind:]))
-                is_apart = is_apart and joined.rounds[row] == NONE
-            if worst == OTHER_OUTCOME:
-                verdict = joined.verdicts[row] = _take(table, joined, row, way, passed[2:])
-                gave_outcome = kind and (RESTORES <= verdict <= CORRECTS or verdict == OPENS)
-                is_by_time = table.goes_by_time[row] and table.codes[BY_ID, row] == NONE
-                if gave_outcome and is_by_time and _has(table, joined.rounds[row], ISSUED):
-                    _settle_other_horizons(table, joined, row, joined.rounds[row])
-    return is_apart
+def _waiting_for(table: Table, joined: Joined, opener: int) -> int:
+    """The first outcome that still waits for a round which has just been opened."""
+    for which in (_WAITING_BY_ID, _WAITING_BY_TIME):
+        row = _next(table, joined, opener, which, NONE)
+        while row != NONE and joined.verdicts[row] != WAITS:
+            row = _next(table, joined, opener, which, row)
+        if row != NONE:
+            return row
+    return NONE
+
+
+@step
+def _take_with_waiting(table: Table, joined: Joined, first: int) -> None:
+    """Take a row, and then any outcomes that waited for the round which it opens."""
+    row = first
+    while row != NONE:
+        joined.verdicts[row] = _take(table, joined, row)
+        row = _waiting_for(table, joined, first) if joined.verdicts[first] == OPENS else NONE
+    if joined.verdicts[first] == WAITS:
+        # The note of parked outcomes has no issues, so none counts for one that waits within a batch.
+        table.records[first, ISSUED] = np.nan
+        _enter(table, joined, first, _WAITING_BY_ID if table.hashes[BY_ID, first] else _WAITING_BY_TIME)
 
 
 @compiled
-def join(table: Table, joined: Joined, order: Ints) -> None:
-    """Take those rows, in that order."""
+def join(table: Table, joined: Joined, rows: Ints) -> None:
+    """Take those of the incoming rows."""
     for row in range(table.first):
         if table.records[row, KIND] <= DECIDED:
-            _enter(table, joined, row)
-        _note(table, joined, row, _head(table, joined, row, BY_NUMBER), REPEATS)
-    start, passed, is_apart = 0, np.empty(3, np.int64), table.appends
-    for stop in range(1, len(order) + 1):
-        if stop == len(order) or table.ties[order[stop]] != table.ties[order[start]]:
-            is_apart = _join_tie(table, joined, order[start:stop], passed, is_apart)
-            start = stop
+            _enter_round(table, joined, row)
+        _note(table, joined, row, _next(table, joined, row, BY_NUMBER, NONE), REPEATS)
+    for row in rows:
+        _take_with_waiting(table, joined, row)

@@ -15,16 +15,12 @@ from saol_es.model.events import (
     TIME,
     Events,
     Floats,
-    Ints,
     Layout,
     pack_ids,
 )
 from saol_es.storage.sealed import PARKED, pack_note, unpack_note
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.names import extended
-
-# An id, or a series and a time.
-Key = str | tuple[float, float]
 
 
 class Parked(NamedTuple):
@@ -48,6 +44,8 @@ def parked_note(stream: str, parked: list[Parked]) -> bytes | None:
 
 
 def parked_events(layout: Layout, parked: list[Parked], like: Events) -> Events:
+    if not parked:
+        return Events(like.records[:0], like.columns, like.labels)
     labels = extended(
         like.labels, tuple(sorted({each.outcome for each in parked if isinstance(each.outcome, str)}))
     )
@@ -62,27 +60,9 @@ def parked_events(layout: Layout, parked: list[Parked], like: Events) -> Events:
     return Events(records, like.columns, labels, pack_ids(ids))
 
 
-def released(events: Events, series: Floats, order: Ints, early: Ints, openers: Ints) -> Ints:
-    """The order, with each early row moved to just after the next that opens a round of its id or time.
-
-    One that no row releases is left out.
-    """
-    ids, times = events.ids(), list(zip(series.tolist(), events.records[:, TIME].tolist(), strict=True))
-    waiting: dict[Key, list[int]] = {}
-    moved, is_early, is_opener = list[int](), set(early.tolist()), set(openers.tolist())
-    for row in order.tolist():
-        if row in is_early:
-            waiting.setdefault(ids[row] or times[row], []).append(row)
-        else:
-            moved += (
-                [row, *waiting.pop(ids[row], ()), *waiting.pop(times[row], ())] if row in is_opener else [row]
-            )
-    return np.array(moved, np.int64)
-
-
-def waiting_in(events: Events, series: Floats, corrections: bool) -> dict[Key, list[Parked]]:
+def waiting_in(events: Events, series: Floats, corrections: bool) -> list[list[Parked]]:
     """These outcomes by key, oldest first, less those that would only repeat one before them."""
-    waiting: dict[Key, list[Parked]] = {}
+    waiting: dict[str | tuple[float, float], list[Parked]] = {}
     fields = events.records[:, [KIND, TIME, KNOWN, OUTCOME]].tolist()
     for round_id, key, (kind, time, known, outcome) in zip(
         events.ids(), series.tolist(), fields, strict=True
@@ -92,4 +72,4 @@ def waiting_in(events: Events, series: Floats, corrections: bool) -> dict[Key, l
         earlier = waiting.setdefault(round_id or (key, time), [])
         if parked not in (earlier[-1:] if parked.is_correction or corrections else earlier):
             earlier.append(parked)
-    return waiting
+    return list(waiting.values())

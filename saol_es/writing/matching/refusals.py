@@ -1,248 +1,322 @@
-"""The rows that the join finds at fault, or whose events the log cannot take, each with its way out."""
+"""The rows that the join finds at fault, or whose events the log cannot take, each with its way out.
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+Faults are by row of the join's table.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, compress
 
 import numpy as np
 
-from saol_es.inputs.faults import quoted
-from saol_es.model.events import DECIDED, FOREIGN, ISSUED, KIND, OUTCOME, ROUND, TIME, Events, Floats, Ints
-from saol_es.model.names import LEAST_CATEGORY
+from saol_es.history import Span
+from saol_es.inputs.faults import listed, quoted
+from saol_es.model.events import (
+    CORRECTED,
+    DECIDED,
+    FOREIGN,
+    ISSUED,
+    KIND,
+    KNOWN,
+    OBSERVED,
+    OUTCOME,
+    ROUND,
+    SERIES,
+    TIME,
+    Bools,
+    Events,
+    Floats,
+    Ints,
+    Layout,
+)
+from saol_es.model.names import LEAST_CATEGORY, is_feature
 from saol_es.model.options import Option, Phrase
 from saol_es.model.problems import shown
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.faults import Fault
-from saol_es.writing.matching.identity import BY_ID, BY_TIME, BY_TIME_AND_ISSUE, NONE
-from saol_es.writing.matching.incoming import Batch
-from saol_es.writing.matching.policy import Policy
-from saol_es.writing.matching.precision import fields_of
-from saol_es.writing.matching.series import are_unsettled_since
-from saol_es.writing.matching.table import GIVER, Joined, Table
-from saol_es.writing.matching.verdicts import AMBIGUOUS, OPENS, OTHER_OUTCOME
+from saol_es.writing.matching.faults import Fault, value_faults
+from saol_es.writing.matching.join import BY_ID, BY_NUMBER
+from saol_es.writing.matching.pairing import Pairing
+from saol_es.writing.matching.verdicts import AMBIGUOUS, GIVER, NO_ROUND, NONE, OTHER_OUTCOME, PRUNED
 
 _APPEND, _AS_SENT = Option("append", True), Option("arrival_order", True)
+_ADVICE: dict[str, Phrase] = {
+    "correct": (
+        " To revise it, send it as a correction (",
+        Option("corrections", True),
+        ", or by `correct`).",
+    ),
+    "fixed": (" What a decision was made from cannot change.",),
+    "rounded": (" If these are the same values rounded, save them with six digits or more.",),
+    "issue": (" If it is a later forecast of that time, say when it was made with ", Option("issued"), "."),
+    "id": (" If it is another round of that time, give it an id.",),
+    "tie": (
+        *(" If it is another round of that time, pass ", _APPEND),
+        ", or send it with all the rounds that the log has of that time, in their order.",
+    ),
+    "position": (
+        *(" Rows with no id or time in the log are matched by position. If they are all new, pass ", _APPEND),
+        ".",
+    ),
+}
+_PRUNED_POSITIONS = (
+    "rows with no id or time are matched by position, and the log's rounds at these positions were pruned. ",
+    *("If the rows are new, pass ", _APPEND, ". If they are old, there is no need to send them."),
+)
 _LATE_SERIES = (
-    "when a round before it was issued. Series learn together, so this one would be decided with knowledge "
-    "of its future. Leave out its past, or make the log again from all the rows. To take it as it comes, "
-    "with scores that may flatter, pass ",
-    _AS_SENT,
-    ".",
+    "Series learn together, so this one would be decided with knowledge of its future. Leave out its past, "
+    "or make the log again from all the rows. To take it as it comes, with scores that may flatter, pass ",
+    *(_AS_SENT, "."),
+)
+_LATE_ROW = (
+    "Rows that run newest first would be decided with knowledge of their future. Sort them oldest first, or "
+    "mend the time that is wrong. If they really came in this order, pass ",
+    *(_AS_SENT, "."),
+)
+_TWINS = (
+    *(", where each other time has one round. Remove one of the two. To keep both, pass ", _APPEND),
+    *(", or give each row an id and name that column with ", Option("id")),
+    *(". If the clocks went back then, make the log again with ", Option("timezone"), "."),
+)
+_ONE_LOSS = (
+    " has the loss of only one expert, and `experts` learns by comparing them. Give every expert's loss. If "
+    "only the chosen one's is ever known, make a log with ",
+    *(Option("problem", "bandit"), "."),
 )
 
 
-class Refusals:
-    """Faults by row of the table. `numbers` has the number of each round, by its opening row."""
+def unpaired(pairing: Pairing) -> Iterator[Fault]:
+    """Rows that contradict their rounds, or that need a round and have none."""
+    table, verdicts, policy, source = (
+        pairing.table,
+        pairing.joined.verdicts,
+        pairing.policy,
+        pairing.batch.rows,
+    )
+    is_at_fault = (verdicts >= OTHER_OUTCOME) & (verdicts <= AMBIGUOUS)
+    is_at_fault |= (verdicts == NO_ROUND) & table.has_outcome & (not source.only_settles)
+    if pairing.stream.pruned.rounds:
+        # A pruned round takes no correction, and has no decision to return. Other rows count as repeats.
+        needing = [CORRECTED, *[OBSERVED] * policy.corrections, *[DECIDED] * policy.direct]
+        is_at_fault |= (verdicts == PRUNED) & np.isin(table.records[:, KIND], needing)
+        is_by_position = table.hashes[BY_NUMBER, -1] and not (policy.live or policy.append)
+        if verdicts[-1] == PRUNED and is_by_position and source.progress == 1:
+            yield Fault(pairing.start, _PRUNED_POSITIONS, is_conflict=True, stops=True)
+    # Unless bad rows are set aside, nothing after the first matters.
+    for row in is_at_fault.nonzero()[0][: None if policy.rejects or pairing.was_parked else 1].tolist():
+        if verdicts[row] == PRUNED:
+            error = pairing.stream.history().pruned_error()
+            yield Fault(row, error.parts, code=error.code)
+        else:
+            yield _no_round(pairing, row) if verdicts[row] == NO_ROUND else _conflict(pairing, row)
 
-    def __init__(
-        self,
-        stream: OpenStream,
-        policy: Policy,
-        events: Events,
-        table: Table,
-        joined: Joined,
-        numbers: Floats,
-        batch: Batch,
-    ) -> None:
-        self._stream, self._policy, self._events, self._batch = stream, policy, events, batch
-        self._table, self._joined, self._numbers = table, joined, numbers
-        self._records, self._opened = table.records, np.flatnonzero(joined.verdicts == OPENS)
-        self._rounds = np.append(np.flatnonzero(table.records[: table.first, KIND] <= DECIDED), self._opened)
 
-    @cached_property
-    def _ids(self) -> list[str]:
-        return self._events.ids()
+def _no_round(pairing: Pairing, row: int) -> Fault:
+    round_id, policy = pairing.ids[row], pairing.policy
+    is_by_time = not (round_id or np.isnan(pairing.table.records[row, TIME]))
+    if not (round_id or is_by_time) and np.isnan(pairing.numbers[row]):
+        return Fault(row, "this outcome has no id or time, so its round is not known.")
+    lacks_series = is_by_time and pairing.stream.settings.series and not pairing.table.series[row]
+    return Fault(
+        row,
+        f"there is no {pairing.name(row)} to take this outcome. Its decision must come first."
+        + " Give its series too." * lacks_series
+        + " Text is taken as an id, not as a time." * (policy.direct and round_id[4:8:3] == "--")
+        + " To pass over times that nobody forecast, give this file beside the forecasts."
+        * (is_by_time and not policy.live),
+    )
 
-    def name(self, row: int) -> str:
-        """How a message names the round that a row opens, or is for."""
-        number, time, issued = self._numbers[row], *self._records[row, [TIME, ISSUED]]
-        at = (
-            f"at {to_text(time)}" + ("" if np.isnan(issued) else f", issued {to_text(issued)}")
-            if time == time
-            else ""
+
+def _conflict(pairing: Pairing, row: int) -> Fault:
+    """Of a row that contradicts its round, or could be any of several."""
+    table, joined, is_live = pairing.table, pairing.joined, pairing.policy.live
+    opener, record = int(joined.rounds[row]), table.records[row]
+    if joined.verdicts[row] == AMBIGUOUS:
+        count = np.count_nonzero(joined.ties == joined.ties[opener])
+        cause = f"{count} rounds have the time {to_text(record[TIME])}."
+        return Fault(row, f"{cause} To settle one, send them all with their forecasts, or use ids.")
+    is_named = not np.isnan(record[ROUND]) or pairing.ids[row] == pairing.ids[opener] != ""
+    if 0 != table.series[row] != table.series[opener]:
+        cause = (
+            f"{pairing.name(opener)} has this row's {'id' if is_named else 'position'}, but not its series."
         )
-        known_as = repr(self._ids[row]) if self._ids[row] else at
-        if key := self._table.series[row]:
-            name = self._batch.series.get(key) or self._stream.texts.get(key, "?")
-            known_as = f"{known_as} of the series {quoted(name)}".strip()
-        if np.isnan(number):
-            return f"round {known_as or 'at that position'}"
-        return f"round {number:.0f} ({known_as})" if known_as else f"round {number:.0f}"
+        return Fault(row, f"{cause} Give each round an id that no other series uses.", is_conflict=True)
+    is_by_time = not is_named and record[TIME] == table.records[opener, TIME]
+    is_by_position, is_outcome = not (is_named or is_by_time), joined.verdicts[row] == OTHER_OUTCOME
+    applies = {
+        "correct": is_outcome,
+        "fixed": not is_outcome,
+        "rounded": not (is_outcome or is_live),
+        "issue": not is_outcome and is_by_time and np.isnan(record[ISSUED]),
+        "id" if is_live else "tie": is_by_time and not table.is_outcome_alone[row],
+        "position": is_by_position,
+    }
+    advice = chain.from_iterable(_ADVICE[name] for name in applies if applies[name])
+    held = joined.events[joined.newest[opener], GIVER] if is_outcome else opener
+    fields = table.outcome_fields if is_outcome else [FOREIGN, *table.forecast_fields, *table.quantile_fields]
+    cause, column = _difference(pairing, table.records[held], record, np.asarray(fields))
+    # A source that disagrees by position is not wrong in one row only.
+    return Fault(row, (f"{pairing.name(opener)} {cause}", *advice), column, True, is_by_position)
 
-    def value(self, row: int, field: int = OUTCOME) -> str:
-        value, labels = self._records[row, field], self._events.labels
-        if value >= LEAST_CATEGORY and (
-            text := self._batch.rows.categories.get(value) or self._stream.texts.get(value)
-        ):
-            return quoted(text)
-        return repr(labels[int(value)]) if labels and field == OUTCOME else shown(value)
 
-    def conflict(self, row: int) -> Fault:
-        """Of a row that contradicts its round, or could be any of several."""
-        table, joined, opener = self._table, self._joined, int(self._joined.rounds[row])
-        if joined.verdicts[row] == AMBIGUOUS:
-            count = np.count_nonzero(table.codes[BY_TIME, self._rounds] == table.codes[BY_TIME, row])
-            cause = f"{count} rounds have the time {to_text(self._records[row, TIME])}."
-            return Fault(row, f"{cause} To settle one, give its forecasts too, or use ids.")
-        is_named = (
-            not np.isnan(self._records[row, ROUND])
-            or table.codes[BY_ID, row] == table.codes[BY_ID, opener] != NONE
-        )
-        if 0 != table.series[row] != table.series[opener]:
-            cause = (
-                f"{self.name(opener)} has this row's {'id' if is_named else 'position'}, but not its series."
-            )
-            return Fault(row, f"{cause} Give each round an id that no other series uses.", is_conflict=True)
-        is_by_time = not is_named and self._records[row, TIME] == self._records[opener, TIME]
-        advice: Phrase = (" What a decision was made from cannot change.",)
-        held, fields = opener, np.array([FOREIGN, *table.forecast_fields, *table.quantile_fields])
-        if joined.verdicts[row] == OTHER_OUTCOME:
-            held, fields = joined.events[joined.newest[opener], GIVER], table.outcome_fields
-            advice = (
-                " To revise it, send it as a correction (",
-                Option("corrections", True),
-                ", or a call to `correct`).",
-            )
-        elif is_by_time and np.isnan(self._records[row, ISSUED]):
-            advice += (
-                " If it is a later forecast of that time, say when it was made with ",
-                Option("issued"),
-                ".",
-            )
-        if joined.verdicts[row] != OTHER_OUTCOME and not self._policy.live:
-            advice += (" If these are the same values rounded, save them with six digits or more.",)
-        if is_by_time and not table.is_outcome_alone[row]:
-            advice += (
-                " If it is another round of that time, ",
-                *(
-                    ("give it an id.",)
-                    if self._policy.live
-                    else ("pass ", _APPEND, ", or send it with all the rounds that the log has of that time.")
-                ),
-            )
-        elif not (is_named or is_by_time):
-            advice += (
-                " Rows with no id or time in the log are matched by position. If they are all new, pass ",
-                _APPEND,
-                ".",
-            )
-        cause, column = self._difference(row, held, fields)
-        # A source that disagrees by position is not wrong in one row only.
-        return Fault(
-            row, (f"{self.name(opener)} {cause}", *advice), column, True, not (is_named or is_by_time)
-        )
+def _difference(pairing: Pairing, old: Floats, new: Floats, fields: Ints) -> tuple[str, str | int]:
+    """The widest gap, as the other values may differ only by having been saved again."""
+    layout, optional = pairing.stream.settings.layout, pairing.table.quantile_fields
+    gaps, is_lacking = abs(new - old), np.isnan(new) != np.isnan(old)
+    # A row may leave out a level or the decision, and the log may lack a level.
+    is_lacking[optional], is_lacking[FOREIGN] = False, is_lacking[FOREIGN] and np.isnan(old[FOREIGN])
+    field = int(fields[np.where(is_lacking, np.inf, np.fmax(gaps, 0))[fields].argmax()])
+    was, now = (_in_words(pairing, record[field], field) for record in (old, new))
+    if field < layout.header:
+        own = f"already has the outcome {was}, not {now}."
+        return own if field == OUTCOME else "is in the log with another decision.", field
+    what = f"other quantiles here: {was}," if field in optional else f"{was} here,"
+    return f"is in the log with {what} not {now}.", pairing.events.columns[
+        (field - layout.header) // layout.stride
+    ]
 
-    def _difference(self, row: int, held: int, fields: Ints) -> tuple[str, str | int]:
-        """The widest gap, as the other values may differ only by having been saved again."""
-        layout, new, old = (
-            self._stream.settings.layout,
-            self._records[row, fields],
-            self._records[held, fields],
-        )
-        may_lack = np.isin(fields, self._table.quantile_fields) | ((fields == FOREIGN) & np.isnan(new))
-        gaps = np.where((np.isnan(new) != np.isnan(old)) & ~may_lack, np.inf, np.nan_to_num(abs(new - old)))
-        field = int(fields[gaps.argmax()])
-        values = self.value(held, field), self.value(row, field)
-        if field < layout.header:
-            own = "already has the outcome {}, not {}.".format(*values)
-            return own if field == OUTCOME else "is in the log with another decision.", field
-        column, is_quantile = divmod(field - layout.header, layout.stride)
-        what = "other quantiles here: {}," if is_quantile and not layout.is_paired else "{} here,"
-        return f"is in the log with {what} not {{}}.".format(*values), self._events.columns[column]
 
-    def no_round(self, row: int) -> Fault:
-        """Of an outcome alone."""
-        has_time, round_id, policy = not np.isnan(self._records[row, TIME]), self._ids[row], self._policy
-        if not (round_id or has_time) and np.isnan(self._numbers[row]):
-            return Fault(row, "this outcome has no id or time, so its round is not known.")
-        return Fault(
-            row,
-            f"there is no {self.name(row)} to take this outcome. Its decision must come first."
-            + " Give its series too."
-            * bool(self._stream.settings.series and not (round_id or self._table.series[row]))
-            + " Text is taken as an id, not as a time." * (policy.direct and round_id[4:8:3] == "--")
-            + " To pass over times that nobody forecast, give this file beside the forecasts."
-            * (has_time and not round_id and not policy.live),
-        )
+def _in_words(pairing: Pairing, value: float, field: int) -> str:
+    labels, categories = pairing.events.labels, pairing.batch.rows.categories
+    if value >= LEAST_CATEGORY and (text := categories.get(value) or pairing.stream.texts.get(value)):
+        return quoted(text)
+    return repr(labels[int(value)]) if labels and field == OUTCOME else shown(value)
 
-    def misplaced(self) -> Iterator[Fault]:
-        """New rounds that cannot be the stream's next."""
-        opened, records, stream = self._opened, self._records, self._stream
-        numbered = opened[~np.isnan(records[opened, ROUND])]
-        holders = self._joined.heads[BY_ID, self._table.codes[BY_ID, numbered]]
-        is_wrong = (records[numbered, ROUND] != self._numbers[numbered]) | (
-            (holders != NONE) & (holders != numbered)
-        )
-        for row in numbered[is_wrong][:1].tolist():
-            cause = f"round {records[row, ROUND]:.0f} does not follow round {self._numbers[row] - 1:.0f}"
-            yield Fault(row, f"{cause}, or repeats an id.")
-        for row in opened[np.isnan(records[opened, TIME]) & self._policy.needs_times].tolist():
-            yield Fault(row, "this round has no time, which a log that waits for a span of time needs.")
-        moments = issue_moments(records[opened, : ISSUED + 1])
-        latest = np.fmax.accumulate(np.append(stream.latest_issue, moments))[1:]
-        is_late = (moments < latest) & (not self._policy.arrival_order)
-        # A series that lags behind the others can still be forecast, since that hides nothing from anyone.
-        if (asks := is_late & (self._table.series[opened] != 0) & ~self._table.has_outcome[opened]).any():
-            before = records[self._table.first : opened[asks][-1]]
-            is_late[asks] = ~are_unsettled_since(stream, records[opened[asks]], before)
-        for at in np.flatnonzero(is_late).tolist():
-            has_issue = not np.isnan(records[opened[at], ISSUED])
-            cause = (
-                f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, "
-                f"{'when a round before it was issued' if has_issue else 'a round before it'}. Rows that run "
-                "newest first would be decided with knowledge of their future. Sort them oldest first, or "
-                "mend the time that is wrong."
-            )
-            advice: Phrase = () if has_issue else (" If they really came in this order, pass ", _AS_SENT, ".")
-            if self._table.series[opened[at]]:
-                cause, advice = (
-                    f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, ",
-                    _LATE_SERIES,
+
+def misplaced(pairing: Pairing) -> Iterator[Fault]:
+    """New rounds that cannot be the stream's next."""
+    opened, records, policy = pairing.opened, pairing.table.records, pairing.policy
+    if pairing.batch.is_copy:
+        holders = {pairing.ids[row]: row for row in reversed(np.flatnonzero(records[:, KIND] <= DECIDED))}
+        for row in opened.tolist():
+            number, expected = records[row, ROUND], pairing.numbers[row]
+            if number == number and (
+                number != expected or (pairing.ids[row] and holders[pairing.ids[row]] != row)
+            ):
+                yield Fault(
+                    row, f"round {number:.0f} does not follow round {expected - 1:.0f}, or repeats an id."
                 )
-            # A later round, once stored, would bar this one even after the source is put right.
-            later = int(opened[latest.searchsorted(moments[at], "right")])
-            keeps_on = bool(at and is_late[at - 1] and opened[at - 1] == opened[at] - 1)
-            yield Fault(
-                int(opened[at]),
-                (cause, *advice),
-                ISSUED if has_issue else TIME,
-                stops=keeps_on,
-                held_from=later,
-            )
-            if keeps_on or not self._policy.rejects:
-                return
+                break
+    if policy.needs_times(pairing.stream.settings):
+        for row in opened[np.isnan(records[opened, TIME])].tolist():
+            yield Fault(row, "this round has no time, which a log that waits for a span of time needs.")
+    if len(opened) and not policy.arrival_order:
+        yield from _late(pairing)
 
-    def twins(self, place: Callable[[int], str]) -> tuple[list[Fault], bool]:
-        """Rows that stand twice where no other rounds share a time; and whether others do."""
-        table, layout, rounds = self._table, self._stream.settings.layout, self._rounds
-        firsts = self._joined.heads[BY_TIME_AND_ISSUE, table.codes[BY_TIME_AND_ISSUE, rounds]]
-        rounds, firsts = (rows[(firsts != NONE) & (firsts != rounds)] for rows in (rounds, firsts))
-        if (rounds < table.first).any() or (table.codes[BY_ID, rounds] != NONE).any() or not len(rounds):
-            return [], bool(len(rounds))
-        fields = np.append(FOREIGN, fields_of(layout.given, self._records.shape[1]))
-        new, old = self._records[rounds][:, fields], self._records[firsts][:, fields]
-        if not np.array_equal(new, old, equal_nan=True) or np.isnan(new[:, 1:]).all():
-            return [], True
-        advice = (
-            "Remove one of the two. To keep both, pass ",
-            _APPEND,
-            ", or give each row an id and name that column with ",
-            Option("id"),
-            ". If the clocks went back then, make the log again with ",
-            Option("timezone"),
-            ".",
+
+def _late(pairing: Pairing) -> Iterator[Fault]:
+    opened, table = pairing.opened, pairing.table
+    moments = issue_moments(table.records[opened, : ISSUED + 1])
+    latest = np.fmax.accumulate(np.append(pairing.stream.latest_issue, moments))[1:]
+    is_late = moments < latest
+    # A series that lags behind the others can still be forecast, since that hides nothing from anyone.
+    if (asks := is_late & (table.series[opened] != 0) & ~table.has_outcome[opened]).any():
+        before = table.records[table.first : opened[asks][-1]]
+        is_late[asks] = ~_are_unsettled_since(pairing.stream, table.records[opened[asks]], before)
+    for at in np.flatnonzero(is_late).tolist():
+        row = int(opened[at])
+        cause = f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, "
+        keeps_on = bool(at and is_late[at - 1] and opened[at - 1] == row - 1)
+        yield Fault(
+            row,
+            (
+                cause,
+                "when a round before it was issued. ",
+                *(_LATE_SERIES if table.series[row] else _LATE_ROW),
+            ),
+            TIME if np.isnan(table.records[row, ISSUED]) else ISSUED,
+            stops=keeps_on,
+            # A later round, once stored, would bar this one even after the source is put right.
+            held_from=int(opened[latest.searchsorted(moments[at], "right")]),
         )
-        return [
-            Fault(
-                row,
-                (
-                    "this row has the time and the values of ",
-                    place(first) if first >= table.first else self.name(first),
-                    ", where each other time has one round. ",
-                    *advice,
-                ),
-                held_from=first if first >= table.first else None,
+        if keeps_on or not pairing.policy.rejects:
+            return
+
+
+def _are_unsettled_since(stream: OpenStream, late: Floats, sent_before: Floats) -> Bools:
+    """Whether each record's series has no outcome for a time after the record's issue."""
+    keys, places = np.unique(late[:, SERIES], return_inverse=True)
+    moments, latest = issue_moments(late), np.full(len(keys), stream.pruned.latest_time)
+    stored = (rounds.records for rounds in stream.history().rounds(Span(earliest=moments.min())))
+    for records in chain(stored, [sent_before]):
+        at = keys.searchsorted(records[:, SERIES]) % len(keys)
+        is_settled = (keys[at] == records[:, SERIES]) & ~np.isnan(records[:, OUTCOME])
+        np.fmax.at(latest, at[is_settled], records[is_settled, TIME])
+    return np.asarray(latest[places] <= moments)
+
+
+def twins(pairing: Pairing) -> tuple[list[Fault], bool]:
+    """Rows that stand twice where no other rounds share a key; and whether others do."""
+    table, ties, layout = pairing.table, pairing.joined.ties, pairing.stream.settings.layout
+    rows = ((ties != NONE) & (ties != np.arange(len(ties)))).nonzero()[0]
+    if not len(rows) or rows[0] < table.first or table.hashes[BY_ID, rows].any():
+        return [], bool(len(rows))
+    new, old = (
+        np.column_stack([some[:, FOREIGN], layout.given(some)])
+        for some in (table.records[rows], table.records[ties[rows]])
+    )
+    if not np.array_equal(new, old, equal_nan=True) or np.isnan(new[:, 1:]).all():
+        return [], True
+    return [_twin(pairing, row, int(ties[row])) for row in rows.tolist()], False
+
+
+def _twin(pairing: Pairing, row: int, first: int) -> Fault:
+    is_sent = first >= pairing.start
+    other = pairing.batch.rows.place(pairing.source_rows[first]) if is_sent else pairing.name(first)
+    cause = (f"this row has the time and the values of {other}", *_TWINS)
+    return Fault(row, cause, held_from=first if is_sent else None)
+
+
+def unfit_outcomes(pairing: Pairing) -> Iterator[Fault]:
+    """An outcome that comes alone meets its round only in the event that it makes.
+
+    What another log holds is taken, if it can be at all.
+    """
+    settings, made = pairing.stream.settings, pairing.made
+    if not made:
+        return
+    records, problem = made.records, settings.problem_type
+    if problem.is_choice:
+        yield from (fault.among(pairing.givers) for fault in _unfit_losses(pairing, made))
+    elif problem.has_experts and settings.bounds:
+        yield from (fault.among(pairing.givers) for fault in value_faults(settings, made))
+    # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
+    is_early = (records[:, KNOWN] < records[:, TIME]) & ~(records[:, KNOWN] > records[:, ISSUED])
+    for at in is_early.nonzero()[0].tolist():
+        if records[at, KIND] == OBSERVED and not pairing.batch.is_copy:
+            cause = (
+                f"{to_text(records[at, KNOWN])} is before {pairing.name(pairing.openers[at])}, so the "
+                "outcome would be learned too soon. Correct it, or give forecasts their earlier time of issue."
             )
-            for row, first in zip(rounds.tolist(), firsts.tolist(), strict=True)
-        ], False
+            yield Fault(int(pairing.givers[at]), cause, KNOWN)
+
+
+def are_plays(layout: Layout, records: Floats) -> Bools:
+    """Whether each record has another system's choice and only one loss, as a bandit's log would."""
+    is_play = ~np.isnan(records[:, FOREIGN])
+    is_play[is_play] = (~np.isnan(layout.feedback(records[is_play]))).sum(axis=1) == 1
+    return np.asarray(is_play)
+
+
+def _unfit_losses(pairing: Pairing, made: Events) -> Iterator[Fault]:
+    """Faults by event."""
+    settings, records, is_copy = pairing.stream.settings, made.records, pairing.batch.is_copy
+    layout, is_late = settings.layout, records[:, KIND] > DECIDED
+    is_offered = ~np.isnan(layout.context(records))
+    has_loss = ~np.isnan(layout.feedback(records)) & ~np.array(list(map(is_feature, made.columns)), bool)
+    offered, losses = is_offered.sum(axis=1), (has_loss & is_offered).sum(axis=1)
+    if settings.problem_type.has_experts:
+        for at in np.flatnonzero(is_late & (offered > 0) & (losses == 0)).tolist():
+            names = listed(compress(made.columns, is_offered[at]))
+            yield Fault(
+                at, f"{pairing.name(pairing.openers[at])} was among {names}, and none has a loss here."
+            )
+        is_lone = np.where(is_late, (losses == 1) & (offered > 1), are_plays(layout, records))
+        for at in np.flatnonzero(is_lone & (not is_copy)).tolist():
+            yield Fault(at, (pairing.name(pairing.openers[at]), *_ONE_LOSS))
+    elif not is_copy:
+        for at, column in np.argwhere(has_loss & ~is_offered & (offered > 0)[:, None]).tolist():
+            cause = (
+                f"{pairing.name(pairing.openers[at])} did not offer this arm. If it is a feature, name it in "
+            )
+            yield Fault(at, (cause, Option("features"), "."), made.columns[column])

@@ -11,12 +11,21 @@ from saol_es.model.options import Option
 from saol_es.model.times import DAY, to_datetime, to_microseconds, to_text
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault
-from saol_es.writing.matching.precision import DIFFERENT, fields_of, likeness
+from saol_es.writing.matching.incoming import Part
+from saol_es.writing.matching.policy import Policy, Progress
+from saol_es.writing.matching.verdicts import DIFFERENT, likeness
 
 _TIMES_THE_SPAN = 3
 
 
-def stray_time_fault(stream: OpenStream, source: Rows, events: Events, rows: Ints) -> Fault | None:
+def slip_of(stream: OpenStream, source: Rows, part: Part, progress: Progress, policy: Policy) -> Fault | None:
+    zones = policy.zones if stream.state.rounds and not progress.rows else None
+    return _stray_time(stream, source, part.events, part.rows) or (
+        zones and _late_zone(stream, part.events, zones)
+    )
+
+
+def _stray_time(stream: OpenStream, source: Rows, events: Events, rows: Ints) -> Fault | None:
     """Refuse a row that was put last for its time, far past all the others, which were in order.
 
     Once stored, it would bar every round until that time.
@@ -39,7 +48,7 @@ def stray_time_fault(stream: OpenStream, source: Rows, events: Events, rows: Int
     return Fault(len(rows) - 1, cause, TIME, stops=True, held_from=int(later[0]))
 
 
-def zone_fault(stream: OpenStream, events: Events, zones: tuple[tzinfo, tzinfo]) -> Fault | None:
+def _late_zone(stream: OpenStream, events: Events, zones: tuple[tzinfo, tzinfo]) -> Fault | None:
     """Refuse a source whose first row is a stored round only if its clock time is read in the log's zone."""
     (stored_zone, given_zone), record, layout = zones, events.records[0], stream.settings.layout
     if np.isnan(record[TIME]) or np.isnan(layout.given(record)).all():
@@ -48,7 +57,7 @@ def zone_fault(stream: OpenStream, events: Events, zones: tuple[tzinfo, tzinfo])
     stored = under(
         layout, stream.history().events_where(TIME, np.array([as_stored, record[TIME]])), events.columns
     )
-    fields = fields_of(layout.given, len(record))
+    fields = np.arange(layout.header + layout.is_paired, len(record), layout.stride)
     own = stored.records[layout.series(stored.records) == layout.series(record)]
     times = {old[TIME] for old in own if likeness(record, old, fields, True, False) != DIFFERENT}
     if not times or record[TIME] in times:

@@ -7,13 +7,16 @@ from itertools import compress, filterfalse
 import numpy as np
 from attrs import evolve
 
-from saol_es.history.ids import id_hashes
+from saol_es.history.ids import hashes_of, id_hashes
 from saol_es.inputs.names import folded
-from saol_es.model.events import ABSENT, Bools, Events, pack_ids
+from saol_es.inputs.rows import Rows
+from saol_es.model.events import ABSENT, Events, pack_ids
 from saol_es.model.names import is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.stored import are_held
+from saol_es.writing.matching.incoming import Part
+from saol_es.writing.matching.keys import are_held
+from saol_es.writing.matching.policy import Progress
 from saol_es.writing.names import Names
 
 # A whole number: any leading zeros, its digits, and any decimal zeros.
@@ -28,73 +31,63 @@ def plain_spelling(name: str) -> str:
     return number[2] if (number := _WHOLE_NUMBER.fullmatch(name)) else _WORD_BREAK.sub("", name)
 
 
-def respelled_columns(
+def as_spelled_by(
+    stream: OpenStream, source: Rows, part: Part, progress: Progress
+) -> tuple[Part, dict[str, str]]:
+    """The events with the stream's own spellings, and the columns that were respelled."""
+    events, changed = _respelled_columns(stream.settings, part.events, stream.columns, source.named is None)
+    return _respelled_ids(stream, Part(events, *part[1:]), progress.has_added), changed
+
+
+def _respelled_columns(
     settings: Settings, events: Events, known: Names, has_header: bool
 ) -> tuple[Events, dict[str, str]]:
-    """The events with the stream's own spellings, and what was respelled.
+    """Two spellings that a header has are two columns, as they are from the first record that uses both.
 
-    Two spellings that a header has, or that one record uses together, are two columns.
+    So it makes no difference how a feed is cut into batches.
     """
     # A category's code depends on its feature's name, so features are left as they are.
-    known = tuple(filterfalse(is_feature, known))
-    strangers = set(filterfalse(is_feature, events.columns)).difference(known)
+    strangers, changed = set(filterfalse(is_feature, events.columns)).difference(known), dict[str, str]()
     if not strangers or not (known if has_header else settings.problem_type.has_experts):
-        return events, {}
-    lacking = {plain_spelling(name): name for name in sorted(set(known).difference(events.columns))}
-    if not has_header:
-        return _respelled_records(settings, events, known, tuple(lacking.values()))
-    own = {name: lacking.pop(plain_spelling(name), name) for name in sorted(strangers)}
-    changed = {name: spelling for name, spelling in own.items() if spelling != name}
-    return evolve(events, columns=tuple(changed.get(name, name) for name in events.columns)), changed
-
-
-def _respelled_records(
-    settings: Settings, events: Events, known: Names, lacking: Names
-) -> tuple[Events, dict[str, str]]:
-    """Records are judged one by one, so that it makes no difference how a feed is cut into batches."""
-    layout, columns = settings.layout, events.columns + lacking
-    spellings = {name: plain_spelling(name) for name in columns}
-    if len(set(spellings.values())) == len(columns):
-        return events, {}
-    records = np.full((len(events), layout.width(len(columns))), ABSENT)
-    records[:, : events.records.shape[1]] = events.records
-    cells, changed = layout.by_column(records), {}
-    first_uses = (~np.isnan(cells[:, :, 0])).argmax(axis=0)
-    holders = {spellings[name]: columns.index(name) for name in sorted(known)}
-    for column in np.argsort(first_uses, kind="stable").tolist():
-        is_used = ~np.isnan(cells[:, column, 0])
-        if columns[column] in known or not is_used.any():
+        return events, changed
+    holders = {plain_spelling(name): name for name in sorted(filterfalse(is_feature, known))}
+    columns, records = list(events.columns), events.records if has_header else events.records.copy()
+    cells = settings.layout.by_column(records)
+    uses = np.ones((1, len(columns)), bool) if has_header else ~np.isnan(cells[:, :, 0])
+    for column in np.argsort(uses.argmax(axis=0), kind="stable").tolist():
+        name = columns[column]
+        if name not in strangers or not uses[:, column].any():
             continue
-        holder = holders.setdefault(spellings[columns[column]], column)
-        moved = np.flatnonzero(is_used & ~np.logical_or.accumulate(is_used & ~np.isnan(cells[:, holder, 0])))
-        if len(moved):
-            cells[moved, holder], cells[moved, column] = cells[moved, column], ABSENT
+        if (holder := holders.setdefault(plain_spelling(name), name)) not in columns:
+            columns[column] = changed[name] = holder
+        elif holder != name:
+            other = columns.index(holder)
+            moved = np.flatnonzero(
+                uses[:, column] & ~np.logical_or.accumulate(uses[:, column] & uses[:, other])
+            )
+            cells[moved, other], cells[moved, column], uses[moved, other] = cells[moved, column], ABSENT, True
             for field in settings.problem_type.column_fields:
-                records[moved[records[moved, field] == column], field] = holder
-            changed[columns[column]] = columns[holder]
-    return evolve(events, records=records, columns=columns), changed
+                records[moved[records[moved, field] == column], field] = other
+            changed |= {name: holder} if len(moved) else {}
+    return evolve(events, records=records, columns=tuple(columns)) if changed else events, changed
 
 
-def respelled_ids(stream: OpenStream, events: Events, has_added: bool) -> Events:
+def _respelled_ids(stream: OpenStream, part: Part, has_added: bool) -> Part:
     """Saving a table again can turn the id 2 into 2.0, or 007 into 7. They take the stream's spelling."""
-    packed = events.packed_ids
-    may_overlap = (
-        packed
-        and stream.state.rounds
-        and not has_added
-        and _WHOLE_NUMBER.fullmatch(packed[: packed.index(0)].decode())
-    )
+    events, packed = part.events, part.events.packed_ids
+    may_overlap = stream.state.rounds and not has_added
+    may_overlap = may_overlap and _WHOLE_NUMBER.fullmatch(packed[: packed.find(0)].decode())
     if not (may_overlap or 0 < packed.count(b".0\0") < len(events)):
-        return events
+        return part
     ids = events.ids()
-    unknown = list(compress(ids, ~_are_held(stream, ids)))
+    unknown = list(compress(ids, ~are_held(stream, part.id_hashes, stream.state.rounds)))
     others = {other: given for given in unknown for other in _other_spellings(given, stream.first_round.id)}
-    own = {others[other]: other for other in sorted(compress(others, _are_held(stream, list(others))))}
-    first_spellings: dict[str, str] = {}
+    held = compress(others, are_held(stream, hashes_of(list(others)), stream.state.rounds))
+    own, first_spellings = {others[other]: other for other in sorted(held)}, dict[str, str]()
     for given in filter(_WHOLE_NUMBER.fullmatch, unknown):
         own.setdefault(given, first_spellings.setdefault(given.partition(".")[0], given))
-    respelled = pack_ids([own.get(given, given) for given in ids])
-    return events if respelled == packed else evolve(events, packed_ids=respelled)
+    events = evolve(events, packed_ids=pack_ids([own.get(given, given) for given in ids]))
+    return Part(events, part.rows, id_hashes(events))
 
 
 def _other_spellings(given: str, example: str) -> Iterator[str]:
@@ -102,8 +95,3 @@ def _other_spellings(given: str, example: str) -> Iterator[str]:
         yield from (number[2], f"{number[2]}.0")
         if style := _WHOLE_NUMBER.fullmatch(example):
             yield number[2].zfill(len(style[1] + style[2]) if style[1] else 0) + (style[3] or "")
-
-
-def _are_held(stream: OpenStream, ids: list[str]) -> Bools:
-    hashes = id_hashes(Events(np.empty((len(ids), 0)), (), (), pack_ids(ids)))
-    return are_held(stream, hashes, stream.state.rounds)
