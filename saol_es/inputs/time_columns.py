@@ -14,7 +14,7 @@ from saol_es.inputs.cells import Cells, Named
 from saol_es.inputs.faults import Fault, faults_where, quoted
 from saol_es.inputs.names import HEADER_ZONES, ZONED_TIME, as_word
 from saol_es.inputs.request import Request
-from saol_es.inputs.rows import TIME_ROLES, is_there
+from saol_es.inputs.rows import TIME_ROLES
 from saol_es.inputs.table.calendars import shifted
 from saol_es.inputs.values import zones
 from saol_es.inputs.values.arrays import Column, canonical, codes_of, is_present, joined, matches, only_where
@@ -24,10 +24,9 @@ from saol_es.inputs.values.moments import are_bare_dates
 from saol_es.inputs.values.numbers import NumberReader
 from saol_es.inputs.values.texts import as_text, read_names
 from saol_es.model.errors import InputError
-from saol_es.model.events import ABSENT, Floats
+from saol_es.model.events import ABSENT, Bools, Floats
 from saol_es.model.options import Option
 from saol_es.model.times import HOUR
-from saol_es.model.timing import period_ends
 from saol_es.model.zones import parse_zone
 
 _ROWS_TRIED = 32
@@ -62,13 +61,6 @@ _NOT_AN_HOUR = Fault(
     )
 )
 _NO_UNIT = Fault(("counts steps of unknown length. Give ", Option("lead_unit"), "."), is_ambiguity=True)
-_TOO_EARLY = Fault(
-    (
-        "is before the time that the row is for, so its outcome would be learned too soon. Correct it. If "
-        "outcomes do come out in advance, give each forecast's earlier time of issue with ",
-        *(Option("issued"), "."),
-    )
-)
 _UNPLACED_DAY = Fault(
     (
         "has an offset but no zone, and outcomes wait for the end of their local day. Give the zone, like ",
@@ -122,7 +114,8 @@ class TimeColumns:
             fields |= self._by_lead(cells, fields)
         if not (cells.is_target_data or self._request.keys_only):
             self._note_unplaced_days(cells, fields)
-            fields |= {"known": self._checked_known(cells, fields)} if "known" in fields else {}
+            for _, column in cells.parts("known"):
+                fields["known_is_date"] = self._are_known_dates(column)
         return fields
 
     def _readings(self, cells: Cells, parts: list[Named]) -> tuple[Floats, Floats]:
@@ -183,21 +176,12 @@ class TimeColumns:
             return {"times": canonical(shifted(fields["issued"], leads, unit, self._zone))}
         return {"issued": canonical(shifted(fields["times"], -leads, unit, self._zone))}
 
-    def _checked_known(self, cells: Cells, fields: dict[str, Any]) -> Floats:
-        """When the outcomes became known. A bare date is the end of that day, but beside a date."""
-        request, column, known = self._request, cells.parts("known")[0][1], fields["known"]
-        times = fields.get("times", np.full(len(known), ABSENT))
-        has_clock = ~(period_ends(times - 1, "1d", self._zone) <= times)
-        # A feed's records stand alone. In a table, a date among times of day is how a midnight was saved.
-        if has_clock.any() and (request.is_feed or are_bare_dates(column[:1]).all()):
-            is_bare = are_bare_dates(column)
-            is_whole_day = (is_bare & has_clock if request.is_feed else is_bare.all()) & ~np.isnan(known)
-            known = np.where(is_whole_day, period_ends(known, "1d", self._zone), known)
-        # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
-        if "outcomes" in fields and ("issued" in fields or not request.stored.issued):
-            is_early = (known < times) & ~(known > fields.get("issued", ABSENT))
-            cells.refuse("known", is_early & is_there(fields["outcomes"]), _TOO_EARLY)
-        return np.asarray(known)
+    def _are_known_dates(self, column: Column) -> Bools | None:
+        """A feed's records stand alone. In a table, a date among times of day is how a midnight was saved."""
+        if self._request.is_feed:
+            return are_bare_dates(column)
+        are_dates = are_bare_dates(column[:1]).all() and are_bare_dates(column).all()
+        return np.ones(len(column), bool) if are_dates else None
 
     def _note_unplaced_days(self, cells: Cells, fields: dict[str, Any]) -> None:
         """An offset does not say when the clock changes, so it cannot show where each local day ends."""

@@ -1,6 +1,10 @@
-"""A bare `known` date means the end of that day, unless its stream's times are plain dates too."""
+"""When an outcome is said to be known, be it by a file, a feed or a call.
+
+A bare date means the end of that day, unless its stream's times are plain dates too.
+"""
 
 from datetime import tzinfo
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +12,18 @@ from saol_es.history import Span
 from saol_es.inputs.rows import Rows
 from saol_es.model.events import KNOWN, TIME, Floats
 from saol_es.model.timing import period_ends
+from saol_es.reducer.compiler.compiling import step
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.incoming import Part
+
+
+@step
+def is_early(known: Any, time: Any, issued: Any) -> Any:
+    """Of numbers or arrays: whether an outcome is said to be known too soon to be true.
+
+    Some, such as day-ahead prices, are out before their time, though after their forecasts.
+    """
+    return (known < time) & ((known <= issued) | (issued != issued))
 
 
 def goes_by_dates(stream: OpenStream, times: Floats, zone: tzinfo) -> bool:

@@ -89,7 +89,7 @@ def in_threes(table):
     "table", [forecasts(9, ids=True), in_threes(forecasts(9, times=True)), forecasts(200, times=True)]
 )
 def test_the_same_values_at_another_precision_are_repeats(table, spell):
-    assert hashes_of(table, resaved(table, spell), resaved(table, spell).slice(7)) == hashes_of(table)
+    assert hashes_of(table, resaved(table, spell), resaved(table, spell).slice(6)) == hashes_of(table)
 
 
 def test_values_rounded_to_a_few_digits_are_refused_and_never_added(ledger):

@@ -152,14 +152,16 @@ def test_more_rounds_of_a_stored_time_are_refused_until_they_are_known_to_be_new
         ingest("time,y,a", *TIED[cut:])
     taken = ingest("time,y,a", *TIED[cut:], append=True) if way_out == "append" else ingest("time,y,a", *TIED)
     assert taken.added == 5 - cut
-    assert [ingest("time,y,a", *lines).added for lines in (TIED[cut:], TIED[:cut], TIED)] == [0, 0, 0]
+    assert [ingest("time,y,a", *lines).added for lines in (TIED[:cut], TIED)] == [0, 0]
+    if way_out == "append":
+        assert ingest("time,y,a", *TIED[cut:], append=True).added == 0
     assert column(ledger, "outcome") == [1, 0, 1, 0, 1]
 
 
-def test_appended_rows_that_only_partly_repeat_their_time_are_refused(ingest):
-    ingest("time,y,a", *TIED[:2])
-    with pytest.raises(ConflictError):
-        ingest("time,y,a", *TIED[1:3], append=True)
+def test_a_log_from_before_format_3_knows_a_file_that_begins_within_a_tie():
+    rows = [{"time": "2024-01-01", "y": number % 2, "a": 0.1 * number} for number in range(4)]
+    with saol_es.open(":memory:", format=2, revision=2) as ledger:
+        assert [ledger.ingest(some).added for some in (rows, rows[2:], rows[::-1])] == [4, 0, 0]
 
 
 def test_a_revised_row_of_an_overlapping_source_is_not_appended(ledger, ingest):
@@ -175,11 +177,13 @@ def test_identical_tied_rows_are_separate_rounds_when_appended(ingest):
     assert [ingest(*lines, append=append).added for append in (True, True, False)] == [3, 0, 0]
 
 
-def test_settling_a_tied_round_needs_its_context(ledger, ingest):
+def test_settling_a_tied_round_needs_the_rows_before_it(ledger, ingest):
     ingest("time,y,a", "2024-01-01,,0.1", "2024-01-01,,0.2")
     with pytest.raises(InputError, match="2 rounds have the time"):
         ingest("time,y", "2024-01-01,1")
-    assert ingest("time,y,a", "2024-01-01,1,0.2").settled == 1
+    with pytest.raises(ConflictError, match="in their order"):
+        ingest("time,y,a", "2024-01-01,1,0.2")
+    assert ingest("time,y,a", "2024-01-01,,0.1", "2024-01-01,1,0.2").settled == 1
     assert column(ledger, "outcome") == [None, 1]
 
 
@@ -296,18 +300,32 @@ def test_a_short_appended_source_is_a_repeat_only_directly_after_itself(ingest):
         ([",1", "0,1", "1,1", "1,2"], [",1", "0,1", "1,1", "1,2"], 0),
         ([",1", "0,1", ",1", "1,2"], [",1", "0,1", "5,1", "1,2"], 0),
         ([",1", "1,"], [",1", "1,"], 0),
-        (["1,1", "2,2", "3,3"], ["3,3", "2,2", "1,1"], 0),
-        (["1,1", "2,2"], ["3,3", "1,1", "2,2"], 1),
-        (["1,1", "2,2", "3,3", "4,4"], ["2,2", "3,3", "4,4", "5,5", "1,1"], 1),
-        (["1,1", "2,2", "3,3", "4,4"], ["2,2", "3,3", "4,4", "1,1"], 0),
+        (["1,1", "2,2"], ["1,1", "2,2", "3,3"], 1),
+        ([",1", ",2"], [",1", ",2", "1,1", "2,2"], 0),
     ],
 )
-def test_tied_rows_are_matched_whatever_their_order(ledger, ingest, first, second, added):
+def test_tied_rows_are_their_times_rounds_in_order(ledger, ingest, first, second, added):
     receipts = [
         ingest("time,y,a", *(f"2024-01-01,{row}" for row in rows)) for rows in (first, second, second)
     ]
     assert [receipt.added for receipt in receipts[1:]] == [added, 0]
     assert saol_es.status(ledger).pending == 0
+
+
+@pytest.mark.parametrize("rows", [["2,2", "1,1"], ["3,3", "1,1", "2,2"], ["2,2"]])
+def test_tied_rows_in_another_order_are_refused_and_never_paired_by_value(ledger, ingest, rows):
+    ingest("time,y,a", "2024-01-01,1,1", "2024-01-01,2,2")
+    with pytest.raises(ConflictError, match="line 2"):
+        ingest("time,y,a", *(f"2024-01-01,{row}" for row in rows))
+    assert saol_es.status(ledger).rounds == 2
+
+
+@pytest.mark.parametrize("batch_rows", [2, 100])
+def test_in_order_of_arrival_a_time_that_comes_back_is_its_next_round(ingest, monkeypatch, batch_rows):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", batch_rows)
+    rows = [f"2024-01-0{day},1,{number}" for number, day in enumerate([1, 2, 1, 3, 2, 1])]
+    added = [ingest("time,y,a", *some, arrival_order=True).added for some in (rows[:3], rows, rows)]
+    assert added == [3, 3, 0]
 
 
 @pytest.mark.parametrize("rows", [["1,", "3,"], ["1,1.1", "3,3.1"]])

@@ -13,11 +13,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from workbench import hashes
+from workbench import hashes, rounds_of
 
 import saol_es
 from saol_es import ConflictError, InputError
 from saol_es.ledger import Decide, Observe
+from saol_es.model.events import KNOWN
 
 BERLIN = ZoneInfo("Europe/Berlin")
 AB = {"a": 1.0, "b": 3.0}
@@ -280,6 +281,28 @@ def test_beside_a_time_of_day_a_bare_known_date_is_the_end_of_that_day(berlin, k
     berlin.observe("r", 1.0, known=known)
     assert berlin.decide(AB, id="late", time="2025-01-03 23:59").value == 2
     assert berlin.decide(AB, id="next", time="2025-01-04 00:00").value < 2
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize("way", ["calls", "cold calls", "feed", "table"])
+@pytest.mark.parametrize(("step", "day_known"), [(timedelta(hours=6), 6), (timedelta(days=1), 5)])
+def test_a_bare_known_date_of_a_midnight_round_goes_by_its_streams_times(berlin, by_id, way, step, day_known):
+    midnight = datetime(2025, 1, 4)
+    for before in (2, 1, 0):
+        berlin.decide(AB, id=before if by_id else None, time=midnight - before * step)
+    record = {"stream": "", "y": 1.0, "known": "2025-01-05"}
+    record |= {"id": "0"} if by_id else {"time": midnight.isoformat()}
+    if way == "cold calls":
+        with berlin.exclusive():
+            pass
+    if way == "feed":
+        berlin.receive([json.dumps(record).encode()])
+    elif way == "table":
+        berlin.ingest([record])
+    else:
+        berlin.observe("0" if by_id else midnight, 1.0, known=record["known"])
+    known = rounds_of(berlin, "").records[-1, KNOWN]
+    assert known == datetime(2025, 1, day_known, tzinfo=BERLIN).timestamp() * 1e6
 
 
 def test_experts_quantiles_at_thirds_are_kept():

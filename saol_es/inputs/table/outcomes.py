@@ -180,6 +180,8 @@ class _Outcomes:
             known = np.fmax(
                 np.where(is_found, table.known[found], ABSENT), ABSENT if known is None else known
             )
+        if table.known_is_date is not None:
+            rows = evolve(rows, known_is_date=is_found & table.known_is_date[found])
         roles = Roles(outcome=table.roles.outcome, known=None if self.newest else table.roles.known)
         corrections = is_found if self.newest else rows.corrections
         return evolve(

@@ -35,12 +35,12 @@ from saol_es.model.timing import set_due
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
-from saol_es.writing.known_dates import goes_by_dates
+from saol_es.writing.known_dates import goes_by_dates, is_early
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
-from saol_es.writing.live.timing import end_of_day, is_early, offset_at
+from saol_es.writing.live.timing import end_of_day, offset_at
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.keys import is_past_every_round
 

@@ -9,11 +9,6 @@ from saol_es.model.times import DAY
 from saol_es.model.timing import offsets_at, period_ends
 
 
-def is_early(known: float, time: float, issued: float) -> bool:
-    """Whether an outcome is said to be known before its time, and no later than its forecast."""
-    return known < time and not known > issued
-
-
 def offset_at(time: float, zone: tzinfo) -> float:
     """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
     at_start, at_end = _offsets_around(time // DAY * DAY, zone)

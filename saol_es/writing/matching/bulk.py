@@ -11,6 +11,7 @@ from saol_es.model.events import (
     DECIDED,
     ISSUED,
     KIND,
+    KNOWN,
     OBSERVED,
     ROUND,
     SERIES,
@@ -21,6 +22,7 @@ from saol_es.model.events import (
 )
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.writing.commit.stream import OpenStream
+from saol_es.writing.known_dates import is_early
 from saol_es.writing.matching.incoming import Part
 from saol_es.writing.matching.keys import (
     events_of_times,
@@ -65,7 +67,7 @@ def _survey(
             is_next = time > last_time if series == last_series else issued == issued or time == latest_time
             is_new = (goes_on and is_next) or is_past_every_round(time, issued, latest_time, latest_issue)
         is_misplaced = (is_ordered and moment < latest_issue) or (needs_times and np.isnan(time))
-        if kind > DECIDED or not is_new or is_misplaced:
+        if kind > DECIDED or not is_new or is_misplaced or is_early(records[row, KNOWN], time, issued):
             return False, np.nan, runs, 0
         earlier = count if moment > latest_issue else earlier
         if has_series and is_timed and not (goes_on and series == last_series):

@@ -12,7 +12,6 @@ from saol_es.writing.matching.verdicts import (
     AMBIGUOUS,
     CORRECTION,
     CORRECTS,
-    DIFFERENT,
     GIVER,
     NONE,
     OPENER,
@@ -27,7 +26,6 @@ from saol_es.writing.matching.verdicts import (
     WAITS,
     Joined,
     Table,
-    forecast_likeness,
     intent_of,
     known_later_by,
     verdict_on,
@@ -144,7 +142,7 @@ def _claim_of(table: Table, row: int) -> int:
 
 @step
 def _of_its_time(table: Table, joined: Joined, row: int) -> int:
-    """The first free round with the row's key. Any other of its time must show itself by its forecasts.
+    """The first free round with the row's key. Any other of its time must show itself by its values.
 
     Failing both, it is one of which the row could be a revised copy, or NONE.
     """
@@ -152,18 +150,23 @@ def _of_its_time(table: Table, joined: Joined, row: int) -> int:
     passed = joined.marks[_PASSED + claim, slot] if claim else NONE
     opener = _next(table, joined, row, BY_TIME, passed)
     while opener != NONE:
-        is_free = not claim or joined.claims[opener] == FREE
-        if is_free or joined.claims[opener] < claim:
-            if _may_be(table, row, opener):
-                is_next = claim and is_free and _share_issue(table, row, opener)
-                if is_next or forecast_likeness(table, row, opener) != DIFFERENT:
-                    return opener
-                if is_free and (_has(table, opener, ISSUED) or not _has(table, row, ISSUED)):
-                    doubted = opener
-        elif opener == joined.links[BY_TIME, len(table.records) + slot if passed == NONE else passed]:
-            passed = joined.marks[_PASSED + claim, slot] = opener
+        is_free = joined.claims[opener] == FREE or not claim
+        if not (is_free or joined.claims[opener] < claim):
+            if opener == joined.links[BY_TIME, len(table.records) + slot if passed == NONE else passed]:
+                passed = joined.marks[_PASSED + claim, slot] = opener
+        elif _may_be(table, row, opener):
+            if claim and is_free and table.ties_are_in_order and _share_issue(table, row, opener):
+                return opener
+            verdict = verdict_on(table, joined, row, opener)
+            if verdict < OTHER_OUTCOME or (verdict == OTHER_OUTCOME and not is_free):
+                return opener
+            # An issue that the round lacks, or a feed's id, lets other forecasts be another round.
+            is_apart = _has(table, row, ISSUED) > _has(table, opener, ISSUED)
+            is_apart |= table.is_live and table.hashes[BY_ID, row] != 0
+            if doubted == NONE and is_free and (verdict == OTHER_OUTCOME or not is_apart):
+                doubted = opener
         opener = _next(table, joined, row, BY_TIME, opener)
-    return NONE if table.is_live and table.hashes[BY_ID, row] else doubted
+    return doubted
 
 
 @step

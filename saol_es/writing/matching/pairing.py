@@ -122,6 +122,7 @@ class Pairing:
             *(records, first, layout.series(records), np.frombuffer(ids, np.uint8), id_starts(ids), hashes),
             *(goes_by_time, _has_any(records, fields[0]), _has_any(records, fields[2]), np.empty(size, bool)),
             *(np.empty(size, np.int64), *fields, policy.live, policy.corrections),
+            not first or stream.history().blocks.log.eras[0].settings.format > 2,
         )
         _describe(
             table, keys.numbers, layout.is_paired, not batch.rows.only_settles, policy.parks, self.start

@@ -34,6 +34,7 @@ from saol_es.model.problems import shown
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
+from saol_es.writing.known_dates import is_early
 from saol_es.writing.matching.faults import Fault, value_faults
 from saol_es.writing.matching.join import BY_ID, BY_NUMBER
 from saol_es.writing.matching.pairing import Pairing
@@ -70,9 +71,9 @@ _LATE_SERIES = (
 )
 _LATE_ROW = (
     "Rows that run newest first would be decided with knowledge of their future. Sort them oldest first, or "
-    "mend the time that is wrong. If they really came in this order, pass ",
-    *(_AS_SENT, "."),
+    "mend the time that is wrong.",
 )
+_AS_THEY_CAME = (" If they really came in this order, pass ", _AS_SENT, ".")
 _TWINS = (
     *(", where each other time has one round. Remove one of the two. To keep both, pass ", _APPEND),
     *(", or give each row an id and name that column with ", Option("id")),
@@ -214,7 +215,8 @@ def _late(pairing: Pairing) -> Iterator[Fault]:
         before = table.records[table.first : opened[asks][-1]]
         is_late[asks] = ~_are_unsettled_since(pairing.stream, table.records[opened[asks]], before)
     for at in np.flatnonzero(is_late).tolist():
-        row = int(opened[at])
+        row, has_issue = int(opened[at]), not np.isnan(table.records[opened[at], ISSUED])
+        advice = _LATE_SERIES if table.series[row] else _LATE_ROW + _AS_THEY_CAME * (not has_issue)
         cause = f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, "
         keeps_on = bool(at and is_late[at - 1] and opened[at - 1] == row - 1)
         yield Fault(
@@ -222,9 +224,9 @@ def _late(pairing: Pairing) -> Iterator[Fault]:
             (
                 cause,
                 "when a round before it was issued. ",
-                *(_LATE_SERIES if table.series[row] else _LATE_ROW),
+                *advice,
             ),
-            TIME if np.isnan(table.records[row, ISSUED]) else ISSUED,
+            ISSUED if has_issue else TIME,
             stops=keeps_on,
             # A later round, once stored, would bar this one even after the source is put right.
             held_from=int(opened[latest.searchsorted(moments[at], "right")]),
@@ -280,13 +282,11 @@ def unfit_outcomes(pairing: Pairing) -> Iterator[Fault]:
         yield from (fault.among(pairing.givers) for fault in _unfit_losses(pairing, made))
     elif problem.has_experts and settings.bounds:
         yield from (fault.among(pairing.givers) for fault in value_faults(settings, made))
-    # Some outcomes, such as day-ahead prices, are out before their time, though after their forecasts.
-    is_early = (records[:, KNOWN] < records[:, TIME]) & ~(records[:, KNOWN] > records[:, ISSUED])
-    for at in is_early.nonzero()[0].tolist():
-        if records[at, KIND] == OBSERVED and not pairing.batch.is_copy:
+    for at in is_early(records[:, KNOWN], records[:, TIME], records[:, ISSUED]).nonzero()[0].tolist():
+        if records[at, KIND] != CORRECTED and not pairing.batch.is_copy:
             cause = (
-                f"{to_text(records[at, KNOWN])} is before {pairing.name(pairing.openers[at])}, so the "
-                "outcome would be learned too soon. Correct it, or give forecasts their earlier time of issue."
+                f"{to_text(records[at, KNOWN])} is before {pairing.name(pairing.openers[at])}, so "
+                "the outcome would be learned too soon. Correct it, or say when forecasts were issued."
             )
             yield Fault(int(pairing.givers[at]), cause, KNOWN)
 
@@ -316,7 +316,7 @@ def _unfit_losses(pairing: Pairing, made: Events) -> Iterator[Fault]:
             yield Fault(at, (pairing.name(pairing.openers[at]), *_ONE_LOSS))
     elif not is_copy:
         for at, column in np.argwhere(has_loss & ~is_offered & (offered > 0)[:, None]).tolist():
-            cause = (
-                f"{pairing.name(pairing.openers[at])} did not offer this arm. If it is a feature, name it in "
+            cause = f"{pairing.name(pairing.openers[at])} did not offer this arm. "
+            yield Fault(
+                at, (cause, "If it is a feature, name it in ", Option("features"), "."), made.columns[column]
             )
-            yield Fault(at, (cause, Option("features"), "."), made.columns[column])

@@ -64,6 +64,8 @@ class Table(NamedTuple):
     outcome_fields: Ints
     is_live: bool
     corrections: bool
+    # In a log from before format 3 they may not be, as its files could begin within a tie.
+    ties_are_in_order: bool
 
 
 class Joined(NamedTuple):
