@@ -89,8 +89,12 @@ class Server:
 
 
 class Postgres(Server):
-    # Defaults that a careless client would lose data to.
-    settings = ("synchronous_commit=off", "default_transaction_isolation=repeatable read")
+    settings = (
+        # Defaults that a careless client would lose data to.
+        *("synchronous_commit=off", "default_transaction_isolation=repeatable read"),
+        # Only the server is ever crashed, and not the machine, so what it has written need not reach a disk.
+        *("fsync=off", "wal_init_zero=off"),
+    )
 
     def prepare(self):
         self._psycopg = pytest.importorskip("psycopg")

@@ -6,6 +6,7 @@ import signal
 import tempfile
 import time
 import warnings
+from bisect import bisect
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -104,8 +105,8 @@ def _table(size, **options):
 
 
 def forecast_job(path, acknowledge):
-    table = _table(40_000, streams=2)
     """The same job every time: bulk rounds, then live ones. It tells how many events are acknowledged."""
+    table = _table(40_000, streams=2)
     with saol_es.open(path) as ledger:
         for end in range(5000, len(table) + 1, 5000):
             ledger.ingest(table.slice(end - 5000, 5000))
@@ -161,8 +162,11 @@ def routing_job(path, acknowledge):
 JOBS = (forecast_job, panel_job, routing_job)
 
 
-def _run_and_kill(path, job, seconds):
-    """Run the job in a child, and kill -9 it. Return whether it was running, and what it acknowledged."""
+def _run_and_kill(path, job, steps, seconds):
+    """Run the job in a child, and kill -9 it so long after it has acknowledged that many times.
+
+    Return whether it was running, and what it acknowledged last.
+    """
     listening, telling = os.pipe()
     if not (child := os.fork()):
         try:
@@ -171,27 +175,31 @@ def _run_and_kill(path, job, seconds):
         finally:
             os._exit(1)
     os.close(telling)
-    time.sleep(seconds)
-    os.kill(child, signal.SIGKILL)
-    ending = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert ending in (0, -signal.SIGKILL)
     with os.fdopen(listening, "rb") as pipe:
-        return ending != 0, int.from_bytes(pipe.read()[-8:])
+        told = pipe.read(8 * steps)
+        time.sleep(seconds)
+        os.kill(child, signal.SIGKILL)
+        ending = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert ending in (0, -signal.SIGKILL)
+        return ending != 0, int.from_bytes((told + pipe.read())[-8:])
 
 
 def kill_repeatedly(seed, kills, job):
     """No kill loses what was acknowledged, and running the job again gives the undisturbed hashes."""
     dice = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("warm", "undisturbed"):
-            started = time.perf_counter()
-            job(Path(folder, name), lambda _: None)
-        seconds, expected = time.perf_counter() - started, hashes(Path(folder, "undisturbed"))
+        job(Path(folder, "warm"), lambda _: None)
+        times = [time.perf_counter()]
+        job(Path(folder, "undisturbed"), lambda _: times.append(time.perf_counter()))
+        ended, expected = time.perf_counter(), hashes(Path(folder, "undisturbed"))
     while kills > 0:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "log")
             for _ in range(min(kills, dice.randint(1, 3))):
-                was_running, acknowledged = _run_and_kill(path, job, dice.uniform(0, 1.2 * seconds))
+                # Counted from an acknowledgement, so that few kills come too late for a job that resumes.
+                moment = dice.uniform(times[0], ended)
+                steps = bisect(times, moment) - 1
+                was_running, acknowledged = _run_and_kill(path, job, steps, moment - times[steps])
                 kills -= was_running
                 if acknowledged:
                     assert saol_es.status(path).events >= acknowledged, f"seed {seed}"

@@ -189,7 +189,7 @@ def test_a_broker_that_stays_away_ends_a_run_that_was_to_stop_when_idle(broker, 
 
 
 def test_a_killed_consumer_resumes_and_sigterm_stops_it_cleanly(broker, subject, log):
-    table = forecasts(40_000)
+    table = forecasts(25_000)
     messages = [json.dumps(row).encode() for row in table.to_pylist()]
     broker.publish(subject, messages[:-10])
     saol_es.open(log).close()

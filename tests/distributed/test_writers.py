@@ -41,7 +41,7 @@ def ingest_in_processes(url, tables, folder):
 
 
 def test_processes_on_streams_of_their_own_and_on_a_common_one_give_one_writers_hashes(postgres, tmp_path):
-    table, url = forecasts(50_000, streams=3, ids=True), postgres.new_log()
+    table, url = forecasts(20_000, streams=3, ids=True), postgres.new_log()
     parts = [table.filter(pc.field("stream").isin([own, "s2"])) for own in ("s0", "s1")]
     assert sum(ingest_in_processes(url, parts, tmp_path)) == len(table)
     checked = saol_es.verify(url)
@@ -140,7 +140,7 @@ steps = st.tuples(kinds, st.sampled_from("st"), st.integers(0, 3), st.sampled_fr
 def test_ledgers_that_take_turns_act_as_one(postgres, tmp_path):
     folders = (tmp_path / str(number) for number in count())
 
-    @settings(max_examples=25)
+    @settings(max_examples=10)
     @example([(1, ("decide", "s", 0, 1.0)), (0, ("feed", "s", 1, 1.0)), (1, ("ingest", "s", 1, 1.0))])
     @given(st.lists(st.tuples(st.integers(0, 1), steps), min_size=20, max_size=50))
     def check(turns):

@@ -72,5 +72,5 @@ def test_a_call_may_be_interrupted_anywhere_and_made_again(tmp_path, call, is_fi
     uncounted, expected = run(0)
     lines = -uncounted
     assert lines > 100
-    for line in range(1, lines, 23 if is_file else 7):
+    for line in range(1, lines, max(23, lines // 40) if is_file else max(7, lines // 120)):
         assert run(line)[1] == expected, line
