@@ -10,8 +10,10 @@ from saol_es.model.events import SERIES, TIME, Floats, Ints
 from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.writing.commit.id_index import IdIndex
 
-_MULTIPLIER = 0x1E3779B97F4A7C15
-_MASK = (1 << 63) - 1
+# Hashes are mixed 31 bits at a time, since compiled code may assume that no product overflows.
+_BITS = 31
+_LOW = (1 << _BITS) - 1
+_FACTORS = 0x3C6EF373, 0x2545F491, 0x35A4E3C7, 0x27D4EB2F
 
 
 @step
@@ -19,8 +21,9 @@ def joint_hash(series: float, time: float) -> int:
     """A number that is equal where both the series and the time are, and by rare chance elsewhere."""
     if np.isnan(time):
         return NO_ID
-    mixed = ((0 if np.isnan(series) else int(series)) + int(time) * _MULTIPLIER) & _MASK
-    return (mixed ^ mixed >> 32) * _MULTIPLIER & _MASK | 1
+    key, moment = 0 if np.isnan(series) else int(series), int(time)
+    of_series = (key & _LOW) * _FACTORS[0] + (key >> _BITS) * _FACTORS[1]
+    return of_series + (moment & _LOW) * _FACTORS[2] + (moment >> _BITS & _LOW) * _FACTORS[3] | 1
 
 
 @compiled

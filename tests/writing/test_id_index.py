@@ -7,8 +7,7 @@ import pytest
 from workbench import forecasts, hashes, hashes_of
 
 import saol_es
-from saol_es.history.ids import id_hashes
-from saol_es.model.events import Events, pack_ids
+from saol_es.history.ids import hashes_of as hashes_of_ids
 from saol_es.writing.commit import id_index, older_ids
 
 
@@ -21,7 +20,7 @@ def small_memory(monkeypatch):
 
 
 def hashed(names):
-    return id_hashes(Events(np.empty((len(names), 0)), (), (), pack_ids(names)))
+    return hashes_of_ids(names)
 
 
 def test_every_id_is_found_and_no_other_in_bounded_memory(small_memory):
@@ -53,3 +52,11 @@ def test_ids_on_disk_are_still_repeats_and_still_take_outcomes(small_memory):
         assert hashes(ledger) == hashes_of(table)
         ledger.correct("r0-5", 1.0)
         assert saol_es.explain(ledger, "r0-5").round == 6
+
+
+def test_a_panel_whose_index_has_spilled_knows_all_its_rounds(small_memory):
+    rows = np.arange(3000)
+    table = forecasts(len(rows)).append_column("series", [[f"s{number}" for number in rows % 100]])
+    table = table.append_column("time", [np.datetime64("2024-01-01") + rows // 100])
+    with saol_es.open(":memory:") as ledger:
+        assert [ledger.ingest(table).repeats for _ in range(2)] == [0, len(rows)]
