@@ -19,6 +19,7 @@ from saol_es.reducer.compiler.structs import (
     outlined,
     overlay,
     part,
+    per_slot,
     remembered,
     size_of,
 )
@@ -299,7 +300,7 @@ def engine_for(rule: type[Rule]) -> type[Engine]:
         work=part(rule.work_type),
         like=part(rule.record_type),
         scratch=part(slot),
-        pending=part(Pending.having(slots=array(part(slot), lambda shape: shape.capacity))),
+        pending=part(Pending.having(slots=array(part(slot), per_slot))),
     )
 
 

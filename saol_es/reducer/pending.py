@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_PENDING, MAX_WAITING
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.structs import Struct, array, integer, number, part
+from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_slot, size_of
 from saol_es.reducer.records import Kept
 
 NOWHERE = -1
@@ -67,7 +68,12 @@ class Pending(Struct):
     queue = array(part(Turn), lambda shape: shape.capacity)
     freed = array(integer(), lambda shape: shape.capacity)
     entries = array(part(Entry), lambda shape: 2 * shape.capacity)
-    slots = array(part(Slot), lambda shape: shape.capacity)
+    slots = array(part(Slot), per_slot)
+
+    def rows(self, name: str) -> Floats:
+        """The cells of one of its arrays, with a row for each element. This runs only in Python."""
+        (cells, at, _), elements = self.place_of(name), getattr(self, name)
+        return cells[at : at + len(elements) * size_of(elements[0])].reshape(len(elements), -1)
 
     def spare(self) -> int:
         """The slot that `add` will take. There must be room."""

@@ -19,6 +19,7 @@ from saol_es.reducer.rules.intervals import LEVELS
 from saol_es.reducer.rules.table import rule_for
 
 # Blank states up to this many cells are kept, to be copied.
+SLOTS_AT_ONCE = 4_096
 _LARGEST_TEMPLATE = 1 << 14
 # Two threads must not give numba two types for one struct.
 _ASSEMBLING = threading.RLock()
@@ -64,8 +65,19 @@ class CellMap:
         return cells
 
     def take_over(self, cells: Floats, old: "CellMap", old_cells: Floats, kept: Ints | None = None) -> None:
-        """Fill blank cells of this shape from a state of a smaller one, or from the `kept` columns of one."""
+        """Fill blank cells of this shape from a state of a smaller one, or from the `kept` columns of one.
+
+        The old cells are of no use afterwards.
+        """
         growth.move(self.program.whole, old_cells, old.shape, cells, self.shape, kept)
+        pending, slot = old.view(old_cells).pending, self.program.engine.fields["scratch"]
+        sources = pending.rows("slots")[: pending.count + pending.freed_count]
+        targets = self.view(cells).pending.rows("slots")[: len(sources)]
+        for start in range(0, len(sources), SLOTS_AT_ONCE):
+            some = slice(start, start + SLOTS_AT_ONCE)
+            growth.fill(slot, targets[some], self.shape)
+            growth.move(slot, sources[some], old.shape, targets[some], self.shape, kept)
+            growth.give_back(old_cells, pending.place_of("slots").at + sources[:start].size)
         cells.view(np.int64)[: len(self.shape)] = self.shape
 
     def view(self, cells: Floats) -> Engine:

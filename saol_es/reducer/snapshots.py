@@ -11,14 +11,13 @@ import numpy as np
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Floats, Ints
 from saol_es.model.limits import MAX_LABELS
-from saol_es.reducer.compiler.structs import Shape, size_of
+from saol_es.reducer.compiler.structs import Shape
 from saol_es.reducer.pending import AWAITED, HELD_TILL_KNOWN, NOWHERE, Pending, most_pending
-from saol_es.reducer.programs import CellMap, Program, cell_map_for, issue_size, levels_for
+from saol_es.reducer.programs import SLOTS_AT_ONCE, CellMap, Program, cell_map_for, issue_size, levels_for
 from saol_es.reducer.rules.intervals import LEVELS
 
 # Columns, labels or room for keys, pending rounds and all rounds. Any sizes that the rule adds come next.
 _COUNTS = 4
-_SLOTS_AT_ONCE = 1024
 
 
 def pieces(cell_map: CellMap, cells: Floats) -> Iterator[Any]:
@@ -30,14 +29,14 @@ def pieces(cell_map: CellMap, cells: Floats) -> Iterator[Any]:
     yield from (np.array(counts, "<i8"), cells[cell_map.rule], cells[cell_map.issue])
     if count:
         pending = cell_map.view(cells).pending
-        slots, in_use = _rows(pending, "slots"), pending_entries(pending)[:, 1]
-        for start in range(0, count, _SLOTS_AT_ONCE):
-            yield slots.take(in_use[start : start + _SLOTS_AT_ONCE], axis=0)
+        slots, in_use = pending.rows("slots"), pending_entries(pending)[:, 1]
+        for start in range(0, count, SLOTS_AT_ONCE):
+            yield slots.take(in_use[start : start + SLOTS_AT_ONCE], axis=0)
 
 
 def pending_entries(pending: Pending) -> Ints:
     """The round and the slot of every pending round, oldest first."""
-    entries = _rows(pending, "entries").view(np.int64)[pending.head : pending.tail]
+    entries = pending.rows("entries").view(np.int64)[pending.head : pending.tail]
     in_use: Ints = entries[entries[:, 1] != NOWHERE]
     return in_use
 
@@ -83,20 +82,14 @@ def _restore_pending(pending: Pending, slots: Floats, clock: int) -> None:
     _require(bool(in_order and are_known), "its pending rounds are impossible")
     count = pending.count = pending.tail = len(slots)
     pending.in_order_from, pending.awaited = clock + 1, int(np.count_nonzero(arrivals == AWAITED))
-    _rows(pending, "slots")[:count] = slots
-    _rows(pending, "entries").view(np.int64)[:count] = np.column_stack([rounds, np.arange(count)])
+    pending.rows("slots")[:count] = slots
+    pending.rows("entries").view(np.int64)[:count] = np.column_stack([rounds, np.arange(count)])
     held = np.flatnonzero((arrivals != AWAITED) & (is_due == 1))
     due_cell = pending.slots[0].record.place_of("due").at - pending.place_of("slots").at
     # A sorted array is a heap.
     held = held[np.argsort(slots[held, due_cell], kind="stable")]
-    _rows(pending, "queue")[: len(held)] = slots[held[:, None], [due_cell, 0]]
+    pending.rows("queue")[: len(held)] = slots[held[:, None], [due_cell, 0]]
     pending.held = len(held)
-
-
-def _rows(pending: Pending, name: str) -> Floats:
-    """The cells of one of its arrays, with a row for each element."""
-    (cells, at, _), elements = pending.place_of(name), getattr(pending, name)
-    return cells[at : at + len(elements) * size_of(elements[0])].reshape(len(elements), -1)
 
 
 def _require(holds: bool, fault: str) -> None:

@@ -249,10 +249,7 @@ class State:
 
     def _reshape(self, shape: Shape, kept: Ints | None = None) -> None:
         old, cell_map = self._map, cell_map_for(self._map.program, shape)
-        # From format 3 on, spare slots need no first values, and so take no memory until they are used.
-        gains_slots_alone = self.rounds and shape == old.shape._replace(capacity=shape.capacity)
-        is_bare = gains_slots_alone and self.settings.format > 2
-        cells = growth.aligned_zeros(cell_map.size) if is_bare else cell_map.blank(self._key)
+        cells = cell_map.blank(self._key)
         if self.rounds:
             cell_map.take_over(cells, old, self._cells, kept)
         self._hold(cell_map, cells)

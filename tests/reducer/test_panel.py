@@ -140,6 +140,21 @@ def test_a_snapshot_taken_at_any_event_resumes_to_the_same_state():
         assert (state.digest(), rest.tobytes()) == (whole.digest(), expected[cut:].tobytes())
 
 
+def test_a_large_state_keeps_every_pending_round_as_it_grows():
+    """Such a state gives its old memory back while it moves."""
+    panel, settings = generated(series=20_000, cutoffs=1, horizons=4), settings_with()
+    panel.forecasts[:, -1] = ABSENT
+    records = records_of(panel, settings)
+    wide, narrow = saol_es.init(settings), saol_es.init(settings)
+    wide.widen(4)
+    wide.apply(records.copy())
+    narrow.widen(3)
+    narrow.apply(records[:, :-1].copy())
+    narrow.widen(4)
+    assert narrow.nbytes > 64 << 20 and narrow.digest() == wide.digest()
+    assert len(narrow.explain(records[-1]).unlearned) == 80_000
+
+
 def test_an_expert_that_joins_late_is_as_one_that_was_absent():
     panel, settings = generated(), settings_with()
     panel.forecasts[panel.cutoff < 10, -1] = ABSENT

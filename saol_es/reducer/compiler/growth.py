@@ -1,5 +1,7 @@
 """Making the cells of a struct, and moving them when its shape changes."""
 
+import mmap
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -7,20 +9,41 @@ import numpy as np
 
 from saol_es.model.events import Floats, Ints
 from saol_es.reducer.compiler.lanes import WIDTH
-from saol_es.reducer.compiler.structs import Cells, Field, Part, Repeated, Shape, lay_out, per_column
+from saol_es.reducer.compiler.structs import (
+    Cells,
+    Field,
+    Part,
+    Repeated,
+    Shape,
+    lay_out,
+    per_column,
+    per_slot,
+)
 
 # Many streams grow alike, and one whose experts come and go meets the same shapes again. So what was worked
 # out for a struct of up to so many cells is kept: its first values, and the runs of cells that move together.
 _LARGEST_FILLED = 1 << 13
 _LARGEST_MOVED = 1 << 16
 _SHORTEST_RUNS = 16
+_LARGEST_COPIED = 1 << 22
 
 
 def aligned_zeros(size: int) -> Floats:
-    """Cells that start on a cache line."""
+    """Cells that start on a cache line. They take no memory until they are written."""
+    if size > _LARGEST_COPIED and hasattr(mmap, "MADV_HUGEPAGE"):
+        pages = mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY)
+        with suppress(OSError):  # Large pages are only quicker, and not every system has them.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return np.ndarray(size, buffer=pages)
     padded = np.zeros(size + WIDTH - 1)
     start = -(padded.ctypes.data // padded.itemsize) % WIDTH
     return padded[start : start + size]
+
+
+def give_back(cells: Floats, count: int) -> None:
+    """Free the memory of a large state's first cells once they have moved, so that it is never held twice."""
+    if isinstance(cells.base, mmap.mmap):
+        cells.base.madvise(mmap.MADV_DONTNEED, 0, 8 * count // mmap.PAGESIZE * mmap.PAGESIZE)
 
 
 def fill(field: Field[Any], cells: Floats, shape: Shape, remembers: bool = True) -> None:
@@ -34,7 +57,7 @@ def fill(field: Field[Any], cells: Floats, shape: Shape, remembers: bool = True)
     elif isinstance(field, Part):
         for name, member in field.struct.fields.items():
             fill(member, _member(field, name, cells, shape), shape, remembers)
-    elif isinstance(field, Repeated) and cells.shape[-1]:
+    elif isinstance(field, Repeated) and cells.shape[-1] and field.length is not per_slot:
         fill(field.element, _elements(field, cells, shape), shape, remembers)
 
 
@@ -49,7 +72,7 @@ def move(
     field: Field[Any], old: Floats, old_shape: Shape, new: Floats, new_shape: Shape, kept: Ints | None = None
 ) -> None:
     """Copy every value to its place in a larger shape, or in one that has only the `kept` columns."""
-    if not (old.shape[-1] and new.shape[-1]):
+    if not (old.shape[-1] and new.shape[-1]) or getattr(field, "length", None) is per_slot:
         return
     if old.shape[-1] == new.shape[-1] and old_shape._replace(capacity=new_shape.capacity) == new_shape:
         # Padding can hide a change in any other dimension, but never one of capacity alone.

@@ -295,6 +295,11 @@ def per_key(shape: Shape) -> int:
     return shape.keys
 
 
+def per_slot(shape: Shape) -> int:
+    """An array of exactly this length is neither filled nor moved with its struct, as most may be spare."""
+    return shape.capacity
+
+
 def per_quantile(shape: Shape) -> int:
     return shape.quantiles
 
