@@ -117,9 +117,9 @@ def _follow(events: Floats, cuts_days: bool, issue: Floats, newest: Floats) -> t
                 known = events[heappop(held)[1]]
                 own, time = newest[int(known[_SERIES])], np.fmax(known[TIME], -np.inf)
                 if (time, known[ROUND]) > (own[0], own[1]):
-                    own[0], own[1], own[2] = time, known[ROUND], np.nan_to_num(known[OUTCOME])
+                    own[0], own[1], own[2] = time, known[ROUND], 0.0 if np.isnan(known[OUTCOME]) else known[OUTCOME]
             found.append(newest[int(event[_SERIES]), 2])
-        if event[KIND] in (WHOLE_ROUND, OBSERVED):
+        if event[KIND] == WHOLE_ROUND or event[KIND] == OBSERVED:
             heappush(unripe, (event[_RIPE], row))
     waiting = events[np.sort(np.array([row for _, row in unripe + held]))]
     waiting[:, KIND] = OBSERVED

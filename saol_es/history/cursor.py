@@ -3,6 +3,7 @@
 Every recorded decision that a cursor passes is made again, and must come out with the same bits.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from saol_es.history.alignment import places_of
 from saol_es.history.eras import Era
 from saol_es.history.kept import read_kept
 from saol_es.history.snapshots import newest_snapshot
-from saol_es.history.stream import StreamHistory
+from saol_es.history.stream import StreamHistory, is_among
 from saol_es.history.warm_start import follow_columns, warm_state
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, ROUND, Events, Floats
@@ -50,8 +51,7 @@ class Cursor:
     def seek(self, events: int) -> State:
         """The state after that many events."""
         self.approach(events)
-        for _ in self.advance(events):
-            pass
+        deque(self.advance(events), maxlen=0)
         return self.state
 
     def approach(self, events: int) -> None:
@@ -180,11 +180,11 @@ class Cursor:
         for block, start, stop in history.parts(self.events, history.event_opening(int(wanted[-1]))):
             events = block.events.slice(start, stop)
             numbers = events.records[:, ROUND]
-            rows = np.flatnonzero((events.records[:, KIND] <= DECIDED) & np.isin(numbers, wanted))
+            rows = np.flatnonzero((events.records[:, KIND] <= DECIDED) & is_among(numbers, wanted))
             if (found := self.take(block.header, events, describes=len(rows) > 0)) is not None:
                 sources, targets = places_of(problem.weight_names(events.columns, events.labels), names)
-                places = wanted.searchsorted(numbers[rows])
-                weights[places[:, None], [*targets, -1]] = found[rows[:, None], [*sources, -1]]
+                first = wanted.searchsorted(numbers[rows[0]])
+                weights[first : first + len(rows), [*targets, -1]] = found[rows][:, [*sources, -1]]
         np.copyto(weights[:, :-1], ABSENT, where=~problem.weighed(history.settings, rounds.records))
         weights[np.isnan(rounds.records[:, DECISION])] = ABSENT
         return weights

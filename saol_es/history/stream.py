@@ -115,6 +115,8 @@ class StreamHistory(StreamEvents):
             raise InputError(
                 f"{stream_prefix(self.name)}there is no round {round_number}: the last is {self.round_count}."
             )
+        if self.blocks.tip.events == self.blocks.tip.rounds:  # Every event has opened a round.
+            return round_number
         return self._numbers_in(self._opening(round_number), Span(round_number, round_number))[0]
 
     def event_numbers(self, span: Span) -> list[int]:
