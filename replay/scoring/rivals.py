@@ -89,13 +89,22 @@ def _with_timing(stream: StreamHistory, series: Floats, block: Block, start: int
 
 
 @step
-def _is_known(outcome: Floats, issue: Floats, ends_group: bool) -> bool:
+def _is_known(events: Floats, row: int, issue: Floats, ends_group: bool) -> bool:
     """As `Issue.follows` in the reducer. A very full day whose timing was assumed is learned in groups."""
-    is_by_time = np.isnan(outcome[KNOWN])
-    due = outcome[TIME] if ends_group and is_by_time and np.isnan(outcome[ISSUED]) else outcome[DUE]
-    return bool(
-        outcome[DUE] == -np.inf or (due <= issue[0] and not (is_by_time and outcome[TIME] >= issue[1]))
+    time, due, is_by_time = events[row, TIME], events[row, DUE], np.isnan(events[row, KNOWN])
+    is_due = (time if ends_group and is_by_time and np.isnan(events[row, ISSUED]) else due) <= issue[0]
+    return bool(due == -np.inf or (is_due and not (is_by_time and time >= issue[1])))
+
+
+@step
+def _learn(events: Floats, row: int, newest: Floats) -> None:
+    own, time, outcome = (
+        newest[int(events[row, _SERIES])],
+        np.fmax(events[row, TIME], -np.inf),
+        events[row, OUTCOME],
     )
+    if (time, events[row, ROUND]) > (own[0], own[1]):
+        own[0], own[1], own[2] = time, events[row, ROUND], 0.0 if np.isnan(outcome) else outcome
 
 
 @compiled
@@ -105,22 +114,19 @@ def _follow(events: Floats, cuts_days: bool, issue: Floats, newest: Floats) -> t
     `issue` is the latest issue's moment and earliest time. `newest` is each series' time, round and outcome.
     """
     found, unripe, held = [0.0][:0], [(0.0, 0)][:0], [(0.0, 0)][:0]  # Empty lists whose types numba knows.
-    for row, event in enumerate(events):
-        if event[KIND] <= DECIDED:
-            moment = event[TIME] if np.isnan(event[ISSUED]) else event[ISSUED]
-            issue[0], issue[1] = moment, np.fmin(event[TIME], issue[1] if moment == issue[0] else ABSENT)
-            while unripe and unripe[0][0] < event[ROUND]:
-                ripened = heappop(unripe)[1]
-                heappush(held, (events[ripened, DUE], ripened))
+    for row in range(len(events)):
+        kind, time, issued = events[row, KIND], events[row, TIME], events[row, ISSUED]
+        if kind <= DECIDED:
+            moment = time if np.isnan(issued) else issued
+            issue[0], issue[1] = moment, np.fmin(time, issue[1] if moment == issue[0] else ABSENT)
+            while unripe and unripe[0][0] < events[row, ROUND]:
+                heappush(held, (events[unripe[0][1], DUE], heappop(unripe)[1]))
             ends_group = cuts_days and len(held) >= LARGEST_ASSUMED_GROUP
-            while held and _is_known(events[held[0][1]], issue, ends_group):
-                known = events[heappop(held)[1]]
-                own, time = newest[int(known[_SERIES])], np.fmax(known[TIME], -np.inf)
-                if (time, known[ROUND]) > (own[0], own[1]):
-                    own[0], own[1], own[2] = time, known[ROUND], 0.0 if np.isnan(known[OUTCOME]) else known[OUTCOME]
-            found.append(newest[int(event[_SERIES]), 2])
-        if event[KIND] == WHOLE_ROUND or event[KIND] == OBSERVED:
-            heappush(unripe, (event[_RIPE], row))
+            while held and _is_known(events, held[0][1], issue, ends_group):
+                _learn(events, heappop(held)[1], newest)
+            found.append(newest[int(events[row, _SERIES]), 2])
+        if kind in (WHOLE_ROUND, OBSERVED):
+            heappush(unripe, (events[row, _RIPE], row))
     waiting = events[np.sort(np.array([row for _, row in unripe + held]))]
     waiting[:, KIND] = OBSERVED
     return np.array(found), waiting

@@ -151,15 +151,15 @@ def backtest(
     """
     require_split(by)
     sources = [one for some in (table, *more) for one in (some if isinstance(some, list | tuple) else [some])]
-    paths = [*map(Path, _paths(sources))]
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
     for out in filter(None, (decisions, report)):
         _require_apart(Path(out), paths)
     reading: dict[str, Any] = dict(options)
     settings = {name: reading.pop(name) for name in SettingOptions.__annotations__ if name in reading}
-    listener, rejected = reading.pop("on_batch", None), list[int]()
+    listener, batches = reading.pop("on_batch", None), list[Receipt]()
 
     def on_batch(batch: Receipt) -> None:
-        rejected.extend(batch.rejected_lines if len(sources) == 1 else ())
+        batches.append(batch)
         if listener:
             listener(batch)
 
@@ -170,32 +170,21 @@ def backtest(
             error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
             raise
         history = RememberedHistory(ledger.history().store)
-        has_forecasts = history.settings.problem == "forecast"
         # The weights take a replay, which runs beside the rest.
         exporting = pool.submit(export_table, history, weights=True)
-        # A panel's bound would take one more replay, to say little of any but the largest series.
-        parts = by if by == "series" or not (has_forecasts or by == "stream") else None
-        audited = audit(history, by=parts, bound=not history.settings.series).as_backtest()
-        # Where a logged decision is all that a round has, the audit scores that, and we have no score.
-        if not audited.rounds or (has_forecasts and not audited.experts):
-            raise InputError(
-                "no row has both a forecast and an outcome, so there is nothing to score. Name the outcome's "
-                "column with ",
-                *(Option("outcome"), ", or give the file of outcomes too."),
-            )
-        contest = (
-            Contest(history, _logged_quantiles([table, *more], reading, history)) if has_forecasts else None
-        )
+        audited, contest = _audited(history, by), None
+        if audited.problem == "forecast":
+            # What came through a pipe cannot be read again.
+            logged = None if Path("-") in paths else _logged_quantiles([table, *more], reading, history)
+            contest = Contest(history, logged)
         rounds, weights = frames.decisions_and_weights(exporting.result())
-        framing = pool.submit(frames.like, sources, history, [rounds, weights], reading, rejected)
+        framing = pool.submit(frames.like, sources[0], history, batches, rounds, weights)
         if contest:
             contest.weigh(weights)
             scores = ScoreTable.of(scores_of(contest, audited), audited)
             split: Table | None = ScoreTable.of(scores_of(contest, audited, by), audited) if by else None
             verdicts = tuple(
-                verdicts_on(
-                    audited, scores, gains(contest, rounds["offset"].to_numpy(), bool(audited.panel)).tolist()
-                )
+                verdicts_on(audited, scores, gains(contest, rounds["offset"].to_numpy(), bool(audited.panel)))
             )
         else:
             repeating = repeating_the_last_outcome(history)
@@ -203,7 +192,7 @@ def backtest(
             split = audited.streams if by == "stream" else audited.periods or audited.horizons
             verdicts = (verdict_without_forecasts(audited, scores, bool(repeating)),)
         if decisions:
-            export(ledger, decisions, weights=True, verbatim=verbatim)
+            export(history, decisions, weights=True, verbatim=verbatim)
         if report:
             report_of_backtest(history, report, _title(paths), verdicts[0])
         rounds, weights = framing.result()
@@ -219,8 +208,19 @@ def backtest(
     )
 
 
-def _paths(sources: Sequence[Any]) -> list[str]:
-    return [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+def _audited(history: History, by: str | None) -> Audit:
+    """A panel's bound would take one more replay, to say little of any but the largest series."""
+    has_forecasts = history.settings.problem == "forecast"
+    parts = by if by == "series" or not (has_forecasts or by == "stream") else None
+    audited = audit(history, by=parts, bound=not history.settings.series).as_backtest()
+    # Where a logged decision is all that a round has, the audit scores that, and we have no score.
+    if not audited.rounds or (has_forecasts and not audited.experts):
+        raise InputError(
+            "no row has both a forecast and an outcome, so there is nothing to score. Name the outcome's "
+            "column with ",
+            *(Option("outcome"), ", or give the file of outcomes too."),
+        )
+    return audited
 
 
 def _require_apart(out: Path, sources: Sequence[Path]) -> None:
@@ -231,8 +231,11 @@ def _require_apart(out: Path, sources: Sequence[Path]) -> None:
 
 def _title(paths: Sequence[Path]) -> str:
     names = [path.resolve().name for path in paths if str(path) != "-"]
-    more = f" and {len(names) - 1:,} more" * (len(names) > 1)
-    return f"Backtest of {names[0]}{more}" if names else "Backtest"
+    return (
+        f"Backtest of {names[0]}" + f" and {len(names) - 1:,} more" * (len(names) > 1)
+        if names
+        else "Backtest"
+    )
 
 
 def _logged_quantiles(sources: Sequence[Any], reading: dict[str, Any], history: History) -> Floats | None:
@@ -241,7 +244,7 @@ def _logged_quantiles(sources: Sequence[Any], reading: dict[str, Any], history: 
     A log has no place for another system's quantiles, so the model is read again as a log's only expert.
     """
     settings = history.settings
-    if not (settings.expert_quantiles and (model := reading.get("decision"))) or "-" in _paths(sources):
+    if not (settings.expert_quantiles and (model := reading.get("decision"))):
         return None
     with open_log(":memory:", meta="none", learner="average", quantiles=settings.quantiles) as ledger:
         ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))

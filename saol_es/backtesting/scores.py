@@ -169,7 +169,7 @@ def repeating_the_last_outcome(history: History) -> SumTable:
     return SumTable.joining(parts)
 
 
-def gains(contest: Contest, offsets: Floats, is_panel: bool) -> Floats:
+def gains(contest: Contest, offsets: Floats, is_panel: bool) -> list[float]:
     """The shares of the plain average's loss that the weights saved, and that the offset then saved."""
     decisions, outcomes = contest.records[:, DECISION], contest.records[:, OUTCOME]
     stages = np.array([contest.forecasts[1], decisions - offsets, decisions])
@@ -177,4 +177,4 @@ def gains(contest: Contest, offsets: Floats, is_panel: bool) -> Floats:
         losses = scalar_loss(contest.settings)(stages, outcomes)
     losses *= contest.scale_weights["loss"] if is_panel else 1.0
     sums = losses.compress(~np.isnan(losses.sum(axis=0)), axis=1).sum(axis=1)
-    return np.asarray(ratio(sums[:-1] - sums[1:], sums[0]))
+    return list(ratio(sums[:-1] - sums[1:], sums[0]).tolist())
