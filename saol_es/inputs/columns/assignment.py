@@ -17,7 +17,7 @@ from saol_es.inputs.columns.times import (
     set_aside_false_times,
 )
 from saol_es.inputs.faults import RecordError, listed, quoted
-from saol_es.inputs.names import as_word, folded
+from saol_es.inputs.names import ZONED_TIME, as_word, folded
 from saol_es.inputs.request import ASSIGNABLE, Request
 from saol_es.inputs.rows import SUBJECT_ROLES, TIME_ROLES, Roles
 from saol_es.inputs.values.texts import name_fault
@@ -27,7 +27,7 @@ from saol_es.model.names import is_feature
 from saol_es.model.options import Option
 
 _ORDINARY_ROLES = (*(role for role in ASSIGNABLE if role not in IN_LONG_TABLES), "correction", "kind")
-_KEY_ROLES = (*SUBJECT_ROLES, "time", "issued", "id", "lead", "fold", "kind", "correction")
+_KEY_ROLES = ("stream", "time", "issued", "id", "lead", "fold", "kind", "correction")
 
 
 def assign_table(
@@ -38,8 +38,9 @@ def assign_table(
         header = assign_columns(names, request, nested, sample, levels)
     except RecordError as error:
         raise InputError(*error.parts, place=request.source) from None
-    # On a local clock, the rows of each model and level go through a repeated hour separately.
-    roles = (*_KEY_ROLES, *(IN_LONG_TABLES if request.dialect.timezone else ()))
+    # On a local clock, the rows of each series, model and level go through a repeated hour separately.
+    is_local = request.dialect.timezone or any(map(ZONED_TIME.fullmatch, header.words))
+    roles = (*_KEY_ROLES, *["series"] * ("issued" not in header.assigned), *("series", *IN_LONG_TABLES) * bool(is_local))
     if request.keys_only and (keys := {role: at for role, at in header.assigned.items() if role in roles}):
         header.assigned = keys
     return header

@@ -15,7 +15,7 @@ from saol_es.inputs.columns.assignment import assign_table
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.formats.nesting import flattened
 from saol_es.inputs.request import Request
-from saol_es.inputs.values.arrays import Column, from_numpy, is_present, plain, view
+from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, is_present, plain, view
 from saol_es.inputs.values.texts import as_text
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_NAME_BYTES
@@ -147,6 +147,8 @@ def shared_bytes(array: pa.Array) -> int:
 def _plain(name: str, column: Column, request: Request) -> Column:
     if isinstance(column, pa.DoubleArray | list):
         return plain(column)
+    if pa.types.is_dictionary(column.type) and len(column.dictionary) > len(column):
+        column = coded(*codes_of(column))  # Or every batch would hold and check the texts of all the others.
     require_short_cells(name, shared_bytes(column), len(column), request)
     try:
         return plain(column)

@@ -78,12 +78,17 @@ def _ordered(batches: Iterator[Rows], sources: Sequence[Source], *, must_gather:
         may_tell = rows.named is not None or rows.corrections is not None or rows.ids is not None
         if has_events or not (is_sorted or (may_tell and rows.models is None)):
             break
-    batches, latest = chain((held.pop(0) for _ in range(len(held))), batches), _Latest()
+    batches, latest = chain(_drained(held), batches), _Latest()
     if has_events or (is_sorted and not must_gather and (is_whole or can_scan)):
         return batches
     if is_whole or not is_sorted:
         return Sorter().sorted(batches, 1.0)
     return _in_steps(_checked(batches, latest), latest) if must_gather else _checked(batches, latest)
+
+
+def _drained(batches: list[Rows]) -> Iterator[Rows]:
+    """Those that the list has now, which lets go of each so that its memory is freed once it is sorted."""
+    return (batches.pop(0) for _ in range(len(batches)))
 
 
 def _size(batches: Iterable[Rows]) -> int:
@@ -125,11 +130,14 @@ def _checked(batches: Iterable[Rows], latest: _Latest) -> Iterator[Rows]:
 def _in_steps(batches: Iterator[Rows], latest: _Latest) -> Iterator[Rows]:
     """Sort a source that is in order of issue. Only each stream's latest issue may still get more rows."""
     sorter, held = Sorter(), list[Rows]()
-    while more := _some(batches, max(_STEP, _size(held))):
-        yield from (remarks for rows in more for remarks in rows.remarks())
-        parts = [(rows.without_remarks(), latest.has_passed(rows)) for rows in held + more]
-        held = [rows.where(~is_ready) for rows, is_ready in parts if not is_ready.all()]
-        yield from sorter.sorted(
-            (rows.where(ready) for rows, ready in parts), (more[-1].progress or 0) * 0.99
-        )
-    yield from sorter.sorted(held, 1.0)
+
+    def ready() -> Iterator[Rows]:
+        for rows in _drained(held):
+            is_ready = latest.has_passed(rows)
+            held.extend([] if is_ready.all() else [rows.without_remarks().where(~is_ready)])
+            yield rows.where(is_ready)
+
+    while more := _some(batches, max(_STEP, _size(held) // 4)):
+        held += _drained(more)
+        yield from sorter.sorted(ready(), (held[-1].progress or 0) * 0.99)
+    yield from sorter.sorted(_drained(held), 1.0)
