@@ -1,7 +1,6 @@
 """The two ways in: whole sources, and a batch of separate messages."""
 
 from collections.abc import Iterator, Sequence
-from typing import Unpack
 
 import numpy as np
 from attrs import evolve
@@ -11,7 +10,7 @@ from saol_es.inputs.conversion import Converter
 from saol_es.inputs.formats.lines import Lines
 from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.listing import list_sources
-from saol_es.inputs.request import Reading, Request
+from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Rows
 from saol_es.inputs.table.clocks import with_hours_placed
 from saol_es.inputs.table.quantile_columns import with_foreign_decision
@@ -21,25 +20,21 @@ from saol_es.inputs.values.arrays import decoded
 from saol_es.model.events import Ints
 
 
-def read(source: object, **reading: Unpack[Reading]) -> Iterator[Rows]:
+def read(source: object, request: Request) -> Iterator[Rows]:
     """Read a path, a folder, "-" for standard input, a frame, a list of those, or a list of dicts.
 
     Each row that comes out is a round or an outcome. A record that does not parse becomes a reject, and a
     fault of a whole source raises InputError.
     """
     said: set[object] = set()
-    request = Request(source="", **reading)
     for rows in with_known_times(read_together(list_sources(source, request)), request):
         notices = tuple(notice for notice in dict.fromkeys(rows.notices) if notice not in said)
         said.update(notices)
         yield evolve(_finished(rows), notices=notices)
 
 
-def parse_messages(
-    payloads: Sequence[bytes], numbers: Ints, *, source: str, unit: str, **reading: Unpack[Reading]
-) -> Rows:
+def parse_messages(payloads: Sequence[bytes], numbers: Ints, request: Request) -> Rows:
     """Parse one JSON record from each payload, each on its own merits. Every fault is a reject."""
-    request = Request(source=source, unit=unit, is_feed=True, **reading)
     payloads = [payload.removesuffix(b"\n") for payload in payloads]
     bounds = np.cumsum([0, *(len(payload) + 1 for payload in payloads)])
     lines = Lines(b"\n".join([*payloads, b""]), bounds, np.asarray(numbers, np.int64))

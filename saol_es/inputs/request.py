@@ -1,7 +1,6 @@
 """All that is known of a source before it is read."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import NotRequired, TypedDict
 
 import numpy as np
 from attrs import field, frozen
@@ -49,39 +48,17 @@ class LogFacts:
 NO_LOG = LogFacts()
 
 
-class Reading(TypedDict):
-    """What every reader is told, as `Request` describes it."""
-
-    problem: str
-    roles: Roles
-    stored: Roles | None
-    dialect: Dialect
-    experts: NotRequired[Collection[str]]
-    features: NotRequired[Collection[str]]
-    levels: NotRequired[tuple[float, ...]]
-    pools: NotRequired[bool]
-    log: NotRequired[LogFacts]
-
-
-def _or_no_roles(roles: Roles | None) -> Roles:
-    return roles or Roles()
-
-
-def _folded_all(names: Collection[str]) -> frozenset[str]:
-    return frozenset(map(folded, names))
-
-
 @frozen(kw_only=True)
 class Request:
-    source: str
+    source: str = ""
     unit: str = "line"
     problem: str
     # The roles that the user gives now, and those that the log remembers.
     roles: Roles
-    stored: Roles = field(converter=_or_no_roles)
+    stored: Roles = field(factory=Roles)
     dialect: Dialect
-    # The experts or features that the log already has, which stay so whatever they are called.
-    experts: frozenset[str] = field(default=frozenset(), converter=_folded_all)
+    # The folded names of the log's experts or features, which stay so whatever they are called.
+    experts: frozenset[str] = frozenset()
     # The features that a bandit's log already has, which never become arms.
     features: Collection[str] = ()
     levels: tuple[float, ...] = ()
@@ -104,12 +81,14 @@ class Request:
     keys_only: bool = False
 
     def __attrs_post_init__(self) -> None:
-        if self.roles.outcome is not None and not self.has_outcome:
-            cause = f" does not apply to the problem {self.problem}, which has no outcome column."
-            raise InputError(Option("outcome"), cause)
-        for role, problem in (("series", "forecast"), ("features", "bandit")):
-            if getattr(self.roles, role) and self.problem != problem:
-                raise InputError(Option(role), f" applies only to the problem {problem}, not {self.problem}.")
+        applies = {
+            "outcome": self.has_outcome,
+            "series": self.is_forecast,
+            "features": self.problem == "bandit",
+        }
+        for role in applies:
+            if getattr(self.roles, role) and not applies[role]:
+                raise InputError(Option(role), f" does not apply to the problem {self.problem}.")
         if self.is_feed and (self.roles.model or self.roles.value or self.roles.level or self.roles.fold):
             raise InputError(
                 "a feed's record must hold all of a round, so it can have no column of models, levels or "
@@ -152,34 +131,29 @@ class Request:
 
     def usual_names(self, role: str) -> tuple[str, ...]:
         """The names that give a column a role when neither the user nor the log names one, best first."""
-        if role == "outcome" and not self.has_outcome:
-            return ()
-        if role == "fold" and (self.is_feed or self.stored != Roles()):
-            return ()
-        if role == "propensity":
-            return ("propensity",) if self.problem == "bandit" else ()
         # A log that has chosen its columns has passed over the rest, and its rounds must keep their keys.
         is_settled = self.stored.columns is not None and role in ("time", *SUBJECT_ROLES)
-        further = IN_FORECASTS.get(role, ()) if self.is_forecast and not is_settled else ()
-        if role == self.panel_role and self.is_forecast and not is_settled:
-            further += ("unique_id",)
-        return (*USUAL.get(role, ()), *further)
+        further = (*IN_FORECASTS.get(role, ()), *["unique_id"] * (role == self.panel_role))
+        applies = {
+            "outcome": self.has_outcome,
+            "propensity": self.problem == "bandit",
+            "fold": role == "fold" and not self.is_feed and self.stored == Roles(),
+        }
+        names = (*USUAL.get(role, ()), *(further if self.is_forecast and not is_settled else ()))
+        return names if applies.get(role, True) else ()
 
     def expected_names(self) -> set[str]:
         """Folded names that mark a row as the header."""
-        named = [getattr(roles, role) or "" for roles in (self.roles, self.stored) for role in ASSIGNABLE]
-        usual = [name for role in ASSIGNABLE for name in self.usual_names(role)]
-        names = [*named, *",".join(named).split(","), *usual, *(self.chosen or ()), *self.named_features]
-        return {folded(name) for name in names if name}
+        usual = (name for role in ASSIGNABLE for name in self.usual_names(role))
+        return _named_by(self.roles) | _named_by(self.stored) | set(usual)
 
     def ignored(self) -> tuple[str, ...]:
         """The columns to leave out. What the user asks for now overrides what was stored."""
-        named = [getattr(self.roles, role) or "" for role in ASSIGNABLE]
-        wanted = set(
-            map(
-                folded,
-                [*named, *",".join(named).split(","), *(self.roles.columns or ()), *self.roles.features],
-            )
-        )
-        kept = [name for name in self.stored.ignore if folded(name) not in wanted]
+        kept = [name for name in self.stored.ignore if folded(name) not in _named_by(self.roles)]
         return tuple(dict.fromkeys([*kept, *self.roles.ignore]))
+
+
+def _named_by(roles: Roles) -> set[str]:
+    """The folded names of all the columns that are given a use."""
+    named = [name for role in ASSIGNABLE if (name := getattr(roles, role))]
+    return set(map(folded, [*named, *",".join(named).split(","), *(roles.columns or ()), *roles.features]))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from attrs import asdict, evolve, field, frozen
+from attrs.converters import optional
 
 from saol_es.inputs.values.arrays import from_numpy, is_present
 from saol_es.model.errors import InputError
@@ -46,26 +47,18 @@ PER_ROW = (
 LINE_BITS = 40
 
 
-def _listed(names: object) -> Iterable[object]:
-    """A frame's column may be named by a number."""
-    return names if isinstance(names, Iterable) else [names]
-
-
-def _joined(names: str | Iterable[object] | None) -> str | None:
-    return names if names is None or isinstance(names, str) else ",".join(map(str, _listed(names))) or None
+def _texts(given: object) -> tuple[str, ...]:
+    """One name or marker, or several. A frame's column may be named by a number."""
+    are_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(str(one).strip() for one in (given if are_several else [given]))  # type: ignore[attr-defined]
 
 
 def _split(names: str | Iterable[object]) -> tuple[str, ...]:
-    listed = names.split(",") if isinstance(names, str) else _listed(names)
-    return tuple(str(name).strip() for name in listed)
+    return _texts(names.split(",") if isinstance(names, str) else names)
 
 
-def _split_if_given(names: str | Iterable[object] | None) -> tuple[str, ...] | None:
-    return None if names is None else _split(names)
-
-
-def _markers(given: object) -> tuple[str, ...]:
-    return tuple(str(marker).strip() for marker in (given if isinstance(given, list | tuple) else [given]))
+def _joined(names: str | Iterable[object] | None) -> str | None:
+    return None if names is None else ",".join(_texts(names)) or None
 
 
 @frozen(kw_only=True)
@@ -92,12 +85,12 @@ class Roles:
     model: str | None = None
     value: str | None = None
     level: str | None = None
-    columns: tuple[str, ...] | None = field(default=None, converter=_split_if_given)
+    columns: tuple[str, ...] | None = field(default=None, converter=optional(_split))
     # In `bandit`, the columns that describe a request, and are no arms.
     features: tuple[str, ...] = field(default=(), converter=_split)
     ignore: tuple[str, ...] = field(default=(), converter=_split)
     # What the columns of numbers hold in place of a missing one, such as -999.
-    missing: tuple[str, ...] = field(default=(), converter=_markers)
+    missing: tuple[str, ...] = field(default=(), converter=_texts)
     # No option, but found in a hub's forecasts: how long after its time an outcome is still unknown.
     lag_seconds: int = 0
     # No option either: what was assumed, where issue or known times had to be filled in.

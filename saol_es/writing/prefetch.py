@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from queue import Empty, Full, Queue
+from queue import Empty, SimpleQueue
 
 from saol_es.writing.matching.incoming import Batch
 
@@ -12,22 +11,18 @@ _PATIENCE_SECONDS = 0.05
 
 def prefetched(batches: Iterable[Batch]) -> Iterator[Batch | None]:
     """Each batch, with a None before any that keeps the caller waiting."""
-    ready: Queue[Batch | BaseException | None] = Queue(1)
-    abandoned = threading.Event()
-
-    def hand_over(item: Batch | BaseException | None) -> bool:
-        while not abandoned.is_set():
-            with suppress(Full):
-                ready.put(item, timeout=_PATIENCE_SECONDS)
-                return True
-        return False
+    ready: SimpleQueue[Batch | BaseException | None] = SimpleQueue()
+    room, abandoned = threading.Semaphore(), threading.Event()
 
     def fetch() -> None:
         try:
-            if all(map(hand_over, batches)):
-                hand_over(None)
+            for batch in batches:
+                ready.put(batch)
+                if room.acquire() and abandoned.is_set():
+                    break
+            ready.put(None)
         except BaseException as error:
-            hand_over(error)
+            ready.put(error)
 
     # A daemon, since a read from a silent pipe cannot be interrupted.
     threading.Thread(target=fetch, name="saol-read", daemon=True).start()
@@ -38,6 +33,7 @@ def prefetched(batches: Iterable[Batch]) -> Iterator[Batch | None]:
             except Empty:
                 yield None
                 item = ready.get()
+            room.release()
             if isinstance(item, BaseException):
                 raise item
             if item is None:
@@ -45,3 +41,4 @@ def prefetched(batches: Iterable[Batch]) -> Iterator[Batch | None]:
             yield item
     finally:
         abandoned.set()
+        room.release()

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 from attrs import asdict, evolve, fields_dict
 
-from saol_es.inputs import Dialect, Roles, Rows
+from saol_es.inputs import Dialect, Request, Roles, Rows
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import LogFacts
 from saol_es.model.errors import InputError
@@ -95,25 +95,25 @@ class Reading:
             stored, self._stored_zone = read_note(writer.store, ROLES), writer.log.zone
             settings, is_new = writer.log.settings, not writer.store.streams()
         self._writer, self._stored = writer, Roles(**stored) if stored else None
-        self._zone_name = dialect.setdefault("timezone", self._stored_zone)
+        self._zone_name, columns = dialect.setdefault("timezone", self._stored_zone), self._columns()
         self.zone, old_zone = parse_zone(self._zone_name), parse_zone(self._stored_zone)
         self.zones = None if self.zone == old_zone else (old_zone, self.zone)
+        experts = frozenset(folded(name) for name in columns if not is_feature(name))
         # A source that lacks the stored outcome falls back on a column called y, which must not be a feature.
-        if stored and folded(stored["outcome"] or "y") != "y" and "y" in map(folded, self._columns()):
+        if stored and folded(stored["outcome"] or "y") != "y" and "y" in experts:
             roles.setdefault("outcome", stored["outcome"])
-        self._given, columns = Roles(**roles), self._columns()
-        # What every reader takes.
-        self.arguments: dict[str, Any] = {
-            "problem": settings.problem,
-            "roles": self._given,
-            "stored": self._stored,
-            "dialect": Dialect(**dialect),
-            "experts": [name for name in columns if not is_feature(name)],
-            "features": [name.removeprefix(FEATURE_MARK) for name in columns if is_feature(name)],
-            "levels": settings.quantiles,
+        self.request = Request(
+            problem=settings.problem,
+            roles=Roles(**roles),
+            stored=self._stored or Roles(),
+            dialect=Dialect(**dialect),
+            experts=experts,
+            features=[name.removeprefix(FEATURE_MARK) for name in columns if is_feature(name)],
+            levels=settings.quantiles,
             # A count of rounds would run across the series.
-            "pools": settings.series or (is_new and settings.together + settings.delay == 1),
-        }
+            pools=settings.series or (is_new and settings.together + settings.delay == 1),
+        )
+        self._first_stored = self._stored
 
     def of_the_log(self, policy: Policy) -> LogFacts:
         return LogFacts(
@@ -161,10 +161,14 @@ class Reading:
             role: name
             for role, name in found
             if name
-            and (getattr(self._given, role) or not getattr(kept, role) or role in ("lag_seconds", "assumed"))
+            and (
+                getattr(self.request.roles, role)
+                or not getattr(kept, role)
+                or role in ("lag_seconds", "assumed")
+            )
         }
         self._stored = evolve(kept, **new)
-        if self._stored != self.arguments["stored"]:
+        if self._stored != self._first_stored:
             notes[ROLES] = pack_note(
                 ROLES,
                 {role: name for role, name in asdict(self._stored).items() if name or role == "outcome"},

@@ -31,7 +31,7 @@ def ingest(
     reading = Reading(writer, options)
     stager = Stager(writer, evolve(policy, zones=reading.zones), reading.zone)
     intake = Intake(writer, stager, on_batch)
-    rows = read(source, **reading.arguments, log=reading.of_the_log(policy))
+    rows = read(source, evolve(reading.request, log=reading.of_the_log(policy)))
 
     def batches() -> Generator[Batch | None, None, None]:
         for batch in prefetched(gathered(rows, stager.prepare)):
@@ -74,9 +74,8 @@ def follow(
     name, feed = _feed(source)
     reading, note = Reading(writer, options), (CURSOR, name)
     intake, saved = Intake(writer, Stager(writer, policy, reading.zone), on_batch), writer.store.note(*note)
-    with closing(
-        feed(unpack_note(note, saved), stop=stop, until_idle=until_idle, **reading.arguments)
-    ) as batches:
+    request = evolve(reading.request, source=source, is_feed=True)
+    with closing(feed(unpack_note(note, saved), request, stop=stop, until_idle=until_idle)) as batches:
         for rows, cursor in batches:
             batch = prepare(writer.log.settings, rows)
             intake.old_position, saved = {note: saved}, pack_note(note, cursor)
@@ -99,7 +98,7 @@ def receive(
 ) -> Receipt:
     reading = Reading(writer, options)
     rows = parse_messages(
-        lines, np.arange(1, len(lines) + 1), source=source, unit="line", **reading.arguments
+        lines, np.arange(1, len(lines) + 1), evolve(reading.request, source=source, is_feed=True)
     )
     batch, intake = prepare(writer.log.settings, rows), Intake(writer, Stager(writer, policy, reading.zone))
     intake.notes = reading.notes_for(batch)

@@ -73,7 +73,7 @@ def test_unique_id_names_streams_in_a_log_that_has_them_from_live_calls(load, re
 
 def test_series_are_refused_where_they_would_be_mistimed_merged_or_meaningless(attempt, load):
     assert "count of rounds" in attempt(panel(), series="unique_id", together=3).error
-    assert "only to the problem forecast" in attempt(panel(), series="unique_id", problem="regression").error
+    assert "--series does not apply" in attempt(panel(), series="unique_id", problem="regression").error
     for table, options in (panel().drop(columns="unique_id"), {}), (panel(), {"stream": "unique_id"}):
         assert "does not name its series" in attempt(table, after=load(panel()), **options).error
 

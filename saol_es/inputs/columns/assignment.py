@@ -40,7 +40,11 @@ def assign_table(
         raise InputError(*error.parts, place=request.source) from None
     # On a local clock, the rows of each series, model and level go through a repeated hour separately.
     is_local = request.dialect.timezone or any(map(ZONED_TIME.fullmatch, header.words))
-    roles = (*_KEY_ROLES, *["series"] * ("issued" not in header.assigned), *("series", *IN_LONG_TABLES) * bool(is_local))
+    roles = (
+        *_KEY_ROLES,
+        *["series"] * ("issued" not in header.assigned),
+        *("series", *IN_LONG_TABLES) * bool(is_local),
+    )
     if request.keys_only and (keys := {role: at for role, at in header.assigned.items() if role in roles}):
         header.assigned = keys
     return header

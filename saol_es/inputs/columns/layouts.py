@@ -13,6 +13,7 @@ USUAL = {
     "time": ("time", "timestamp", "datetime", "date"),
     "id": ("id",),
     "stream": ("stream",),
+    "propensity": ("propensity",),
     "correction": ("correction",),
 }
 # Further names in tables of forecasts. Elsewhere these may well be features.

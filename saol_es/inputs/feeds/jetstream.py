@@ -20,6 +20,7 @@ from attrs import evolve
 
 from saol_es.inputs.feeds.broker import Broker, Msg, OutageError, connected
 from saol_es.inputs.reading import parse_messages
+from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError
 from saol_es.model.urls import ServerUrl, parse_url
@@ -67,13 +68,13 @@ def feed_name(url: str) -> str:
 
 
 def consume(
-    url: str, cursor: bytes | None, *, stop: threading.Event, until_idle: bool = False, **reading: Any
+    url: str, cursor: bytes | None, request: Request, *, stop: threading.Event, until_idle: bool = False
 ) -> Iterator[_Batch]:
     """Yield the messages after a cursor, each batch with its own cursor, until told to stop.
 
     Asking for the next batch says that the last is committed. Only then is it acknowledged, and more pulled.
     """
-    feed, has_worked, deadline = _Feed(_parsed(url), cursor, reading), False, None
+    feed, has_worked, deadline = _Feed(_parsed(url), cursor, request), False, None
     patience = feed.url.seconds("reconnect_seconds", _RECONNECT_SECONDS if until_idle else np.inf)
     while not stop.is_set():
         try:
@@ -99,15 +100,15 @@ def consume(
 class _Feed:
     broker: Broker
 
-    def __init__(self, url: ServerUrl, cursor: bytes | None, reading: dict[str, Any]) -> None:
-        self.url, self.name, self._reading = url, url.shown("stream"), reading
+    def __init__(self, url: ServerUrl, cursor: bytes | None, request: Request) -> None:
+        self.url, self.name, self._request = url, url.shown("stream"), request
         self.position = _Position(*msgpack.unpackb(cursor, use_list=False) if cursor else ())
 
     def _batch(
         self, messages: Sequence[Msg] = (), sequences: Sequence[int] = (), losses: tuple[Reject, ...] = ()
     ) -> _Batch:
         payloads, numbers = [message.data for message in messages], np.array(sequences, np.int64)
-        rows = parse_messages(payloads, numbers, source=self.name, unit="message", **self._reading)
+        rows = parse_messages(payloads, numbers, evolve(self._request, source=self.name, unit="message"))
         return evolve(rows, rejects=rows.rejects + losses), msgpack.packb(self.position)
 
     def _stream_info(self, stream: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, Unpack
+from typing import IO, NamedTuple
 
 import msgpack
 
@@ -20,7 +20,7 @@ from saol_es.inputs.dialect import Dialect
 from saol_es.inputs.formats.lines import BLOCK_BYTES, Lines
 from saol_es.inputs.formats.records import RecordParser
 from saol_es.inputs.reading import convert_separately
-from saol_es.inputs.request import Reading, Request
+from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Rows
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_LINE_BYTES
@@ -89,13 +89,12 @@ class _File:
 def tail(
     path: str | os.PathLike[str],
     cursor: bytes | None,
+    request: Request,
     *,
     stop: threading.Event,
     until_idle: bool = False,
-    **reading: Unpack[Reading],
 ) -> Iterator[tuple[Rows, bytes]]:
     """Yield the records after a cursor, each batch with its own cursor, until told to stop."""
-    request = Request(source=os.fspath(path), is_feed=True, **reading)
     parser, start = RecordParser(request), _Position(*msgpack.unpackb(cursor) if cursor else ())
     try:
         _require_followable(Path(path), request.dialect)

@@ -60,7 +60,7 @@ def library_of(frame: Any) -> str:
 def _checked_batches(writer: Writer, reading: Reading, future: Any, names_models: bool) -> list[Batch]:
     """All the frame's rounds, so that a bad row anywhere is refused before any is decided."""
     log = evolve(reading.of_the_log(Policy()), is_future=True)
-    parts = list(read(future, **reading.arguments, log=log)) if len(future) else []
+    parts = list(read(future, evolve(reading.request, log=log))) if len(future) else []
     # Outcomes in the future must not reach the decisions of its later rows.
     parts = [evolve(rows, outcomes=None, known=None, corrections=None) for rows in parts]
     batches = []
