@@ -1,8 +1,9 @@
 """Panels of many series: the accuracy figures of docs/panels.md, and their speed beside one long series.
 
     python benchmarks/panels.py              accuracy, on generated panels
-    python benchmarks/panels.py --data DATA  and on the real panels in DATA/many-series
+    python benchmarks/panels.py --data DATA  and on the real panels in DATA/many-series and DATA/forecasts
     python benchmarks/panels.py --speed [--series 30000] [--rounds 1000000]
+    python benchmarks/panels.py --growth     whole commands, at 30,000 series and at ten times as many
 
 Each accuracy figure is our score over that of the best rival, chosen for each panel in hindsight. A score is
 the mean over series of the RMSE, or of the mean absolute error, in units of the series' naive error.
@@ -14,11 +15,16 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import fresh, generated, race, seconds, show
+import peers
+import pyarrow as pa
+import pyarrow.parquet as pq
+from measuring import fresh, generated, race, seconds, show, show_ratio
+from scale import command
 
 import saol_es
 
@@ -27,6 +33,15 @@ START, WEEK = pd.Timestamp("2020-01-05"), pd.Timedelta(weeks=1)
 SERIES, HISTORY, CUTOFFS, HORIZONS = 300, 60, 60, 4
 WEEKS = np.arange(HISTORY + CUTOFFS + HORIZONS)
 POWERS = {"square": 2, "absolute": 1}
+# How many rounds of each are decided together, and how late. benchmarks/accuracy.py credits them.
+LONG_SERIES = {
+    "epex_de_2019_2023.csv.gz": (24, 0),
+    "epf_de.csv": (24, 0),
+    "epf_np.csv": (24, 0),
+    "innsbruck_temp.csv": (1, 1),
+    "river_leaf.csv": (1, 0),
+    "tennis_atp.csv": (1, 30),
+}
 
 
 def sales(random: np.random.Generator) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -128,6 +143,34 @@ def show_accuracy(name: str, table: pd.DataFrame, scales: pd.DataFrame, known: d
         show(f"{name}, {loss} loss / {best}", f"{ratio:.3f}", f"the 90% interval holds {covered:.1%}")
 
 
+def windows(rows: pd.DataFrame, count: int, together: int, delay: int) -> pd.DataFrame:
+    """A panel of stretches of one long series, which begin at random and may overlap."""
+    length = min(len(rows) // 2, 3000)
+    starts = np.random.default_rng(0).integers(0, len(rows) - length, count) // together * together
+    series, step = np.indices((count, length)).reshape(2, -1)
+    return rows.iloc[starts[series] + step].assign(
+        unique_id=series,
+        ds=START + pd.to_timedelta(step + 1, "h"),
+        cutoff=START + pd.to_timedelta(step // together * together - delay, "h"),
+    )
+
+
+def squared_error(table: pd.DataFrame, **options: str) -> float:
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(table, columns=list(table.columns.drop(KEYS)), **options)
+        rounds = saol_es.export_table(ledger).to_pandas()
+    return float(((rounds["decision"] - rounds["outcome"]) ** 2).mean())
+
+
+def show_long_series(folder: Path) -> None:
+    for name, timing in LONG_SERIES.items():
+        rows = pd.read_csv(folder / name).drop(columns="time", errors="ignore").dropna(subset="y")
+        for count in (8, 40):
+            table = windows(rows, count, *timing)
+            ratio = squared_error(table) / squared_error(table, stream="unique_id")
+            show(f"{count} stretches of {name} / as streams", f"{ratio:.3f}")
+
+
 def accuracy(data: Path | None) -> None:
     for seed, kind in enumerate((sales, epidemic, intermittent)):
         show_accuracy(f"generated {kind.__name__}", *cross_validated(kind, seed))
@@ -136,6 +179,7 @@ def accuracy(data: Path | None) -> None:
         for name, known in json.loads((folder / "rivals.json").read_text()).items():
             scales = pd.read_parquet(folder / f"{name}.scale.parquet").set_index("unique_id")
             show_accuracy(name, pd.read_parquet(folder / f"{name}.parquet"), scales, known)
+        show_long_series(data / "forecasts")
 
 
 def hourly(series: int, cutoffs: int, first: int = 0, horizons: int = 7) -> pd.DataFrame:
@@ -147,7 +191,7 @@ def hourly(series: int, cutoffs: int, first: int = 0, horizons: int = 7) -> pd.D
     return table.assign(unique_id=names, cutoff=issued, ds=issued + pd.to_timedelta(ahead + 1, "h"))
 
 
-def ingest(log: Path, table: pd.DataFrame) -> None:
+def ingest(log: Path, table: pd.DataFrame | Path) -> None:
     with saol_es.open(log) as ledger:
         ledger.ingest(table)
 
@@ -168,14 +212,13 @@ def speed(series: int, rounds: int) -> None:
             f"target 2; {unit:.2f} s in one",
         )
 
-        following, taken = hourly(series, 1, first=cutoffs), []
-        for _ in range(3):
-            copy = shutil.copy(logs[0], fresh(folder / "copy.saol"))
-            taken.append(seconds(partial(ingest, copy, following)))
+        # Not every closing writes a snapshot, so several cutoffs in a row give the usual cost.
+        copy = shutil.copy(logs[0], fresh(folder / "copy.saol"))
+        taken = [seconds(partial(ingest, copy, hourly(series, 1, cutoffs + day))) for day in range(6)]
         show(
             "one more cutoff, on the reopened log / ingest in one",
-            f"{np.median(taken) / unit:.2f}",
-            "target 1",
+            f"{np.mean(taken) / unit:.2f}",
+            f"target 1; the mean of six, from {min(taken) / unit:.2f} to {max(taken) / unit:.2f}",
         )
         show(
             "backtest / ingest in one",
@@ -189,16 +232,42 @@ def speed(series: int, rounds: int) -> None:
                 f"{ours / theirs:.2f}",
                 f"target 2; {theirs:.3f} s for one",
             )
+        learn = peers.vowpal_wabbit(generated(len(many)), folder)
+        many.to_parquet(source := folder / "many.parquet")
+        ours, *theirs = race(
+            lambda: ingest(fresh(logs[0]), source), learn, partial(peers.on_one_core, learn), repeats=3
+        )
+        show_ratio("ingest from Parquet / VW, at its faster", (len(many), ours), (len(many), min(theirs)))
+
+
+def growth() -> None:
+    """Five cutoffs are written to a file one at a time, and then ingested by one command."""
+    with tempfile.TemporaryDirectory() as name:
+        log, source = Path(name, "log.saol"), Path(name, "panel.parquet")
+        for series in (30_000, 300_000):
+            cutoffs = (pa.Table.from_pandas(hourly(series, 1, first)) for first in range(5))
+            with pq.ParquetWriter(source, (first := next(cutoffs)).schema) as writer:
+                for table in chain([first], cutoffs):
+                    writer.write_table(table)
+            taken, megabytes = command("ingest", fresh(log), source)
+            show(
+                f"saol ingest of {35 * series:,} rounds in {series:,} series",
+                f"{taken:.1f} s",
+                f"{megabytes:.0f} MB",
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder that has many-series/")
     parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--growth", action="store_true")
     parser.add_argument("--series", type=int, default=30_000)
     parser.add_argument("--rounds", type=int, default=1_000_000)
     arguments = parser.parse_args()
     if arguments.speed:
         speed(arguments.series, arguments.rounds)
+    elif arguments.growth:
+        growth()
     else:
         accuracy(arguments.data)

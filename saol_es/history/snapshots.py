@@ -19,13 +19,13 @@ _HASH_BYTES = 32
 
 
 def bytes_between_snapshots(state: State, is_closing: bool = False) -> int:
-    """A snapshot is due once the events since the last weigh four states, and 4 MiB if more follow.
+    """A snapshot is due once the events since the last weigh four states, and 2 MiB if more follow.
 
     On closing it is due sooner for a large state: once replaying would cost about as much as writing it.
     """
     if is_closing:
         return min(4 * state.nbytes, max(state.nbytes // 2, _WORTH_REPLAYING))
-    return max(4 * state.nbytes, 4 << 20)
+    return max(4 * state.nbytes, 2 << 20)
 
 
 def superseded_snapshots(

@@ -24,7 +24,7 @@ _USUAL_PENDING = 4_096
 # Format 1 stores every other setting. These are stored only where they differ from their defaults, as any
 # later one must be, so that adding one changes no log's hash.
 _SINCE_FORMAT_3 = ("series", "timezone", "relearned")
-_SINCE_FORMAT_2 = ("format", "calendar", "assumes_timing", "quantiles", "expert_quantiles", *_SINCE_FORMAT_3)
+_NOT_IN_FORMAT_1 = ("format", "calendar", "assumes_timing", "quantiles", "expert_quantiles", *_SINCE_FORMAT_3)
 
 
 @frozen(init=False, kw_only=True)
@@ -203,13 +203,13 @@ class Settings:
         return {
             name: value
             for name, value in sorted(asdict(self).items())
-            if name not in _SINCE_FORMAT_2 or value != _DEFAULTS[name]
+            if name not in _NOT_IN_FORMAT_1 or value != _DEFAULTS[name]
         }
 
     @classmethod
     def from_mapping(cls, stored: Mapping[Any, Any]) -> Self:
         """Take stored settings. Their plugins need not be registered."""
-        left_out = {name: _DEFAULTS[name] for name in _SINCE_FORMAT_2}
+        left_out = {name: _DEFAULTS[name] for name in _NOT_IN_FORMAT_1}
         return cls(**left_out | {str(name): value for name, value in stored.items()})
 
     def to_bytes(self) -> bytes:
@@ -267,7 +267,7 @@ def _misplaced(chosen: Mapping[str, Any]) -> dict[str, str]:
     if chosen["format"] < 3:
         places |= dict.fromkeys(_SINCE_FORMAT_3, (False, "from format 3 on"))
     if chosen["format"] == 1:
-        places |= dict.fromkeys(_SINCE_FORMAT_2, (False, "from format 2 on"))
+        places |= dict.fromkeys(_NOT_IN_FORMAT_1, (False, "from format 2 on"))
     return {
         name: place
         for name, (applies, place) in places.items()
