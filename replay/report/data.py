@@ -61,11 +61,10 @@ def page_data(
         "onlyStream": None if streams else audit.stream,
         "panel": audit.panel and asdict(audit.panel) | {"ranked": _both_ends(audit.series)},
         "marks": list(_marks(selections, grain)),
-        "bands": [
-            {"name": band.name, "nominal": band.nominal, "isInterval": band.is_interval}
-            for band in bands_of(history.settings.quantiles)
-        ],
-        "fitted": _fitted(audit, [streams[name] for name in apart]),
+        "bands": bands_of(history.settings.quantiles),
+        "fitted": _fitted(audit, [streams[name] for name in apart])
+        if audit.comparator and audit.experts
+        else {},
         "worstCoverage": {
             whose: _worst_coverage(one, grain) for whose, one in [("all", audit), *enumerate(alone)]
         },
@@ -166,13 +165,14 @@ def _marks(selections: Sequence[Selection], grain: Grain) -> Iterator[tuple[str,
 
 def _fitted(audit: Audit, streams: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The best fixed choice on the whole range, for all streams and for each. No sum of slots gives it."""
-    if not (audit.comparator and audit.experts):
-        return {}
-    sums = {"name": audit.best_expert, "rounds": audit.shared_rounds, "loss": audit.best_loss}
-    fitted = {"all": sums | {"our_loss": audit.shared_loss}}
-    for number, row in enumerate(streams):
-        # A row does not say how many rounds its rival shared, unless it is all of them.
-        if row["regret"] is not None and row["loss"] - row["best_loss"] == row["regret"]:
-            sums = {"name": row["best_expert"], "rounds": row["rounds"], "loss": row["best_loss"]}
-            fitted[str(number)] = sums | {"our_loss": row["loss"]}
-    return fitted
+    # A stream's row does not say how many rounds its rival shared, unless it is all of them.
+    rivals: dict[int | str, tuple[Any, ...]] = {
+        number: (row["best_expert"], row["rounds"], row["best_loss"], row["loss"])
+        for number, row in enumerate(streams)
+        if row["regret"] is not None and row["loss"] - row["best_loss"] == row["regret"]
+    }
+    rivals["all"] = audit.best_expert, audit.shared_rounds, audit.best_loss, audit.shared_loss
+    return {
+        str(whose): dict(zip(("name", "rounds", "loss", "our_loss"), sums, strict=True))
+        for whose, sums in rivals.items()
+    }

@@ -9,6 +9,7 @@ from importlib.resources import files
 from math import inf
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from attrs import asdict
 
@@ -17,7 +18,7 @@ from saol_es.display.table import facts_html
 from saol_es.history import History
 from saol_es.history.alignment import union
 from saol_es.model.errors import InputError
-from saol_es.model.options import Phrase, as_phrase
+from saol_es.model.options import spelled
 from saol_es.model.times import to_local
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
@@ -29,6 +30,7 @@ from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import is_server
 
 _MOST_BYTES = 5_900_000
+_FEATURES_NAMED = 30
 _SCRIPTS = (
     "data",
     "periods",
@@ -74,15 +76,8 @@ def render(
         "command": shlex.join([*command, *_whole_range(question)]) if is_kept else "",
         "unless_kept": "" if is_kept else "hidden",
     }
-    features = (
-        features_among(union(history.stream(name).all_columns for name in history.tips())).values()
-        if settings.layout.is_paired
-        else ()
-    )
     parts = {key: escape(text) for key, text in texts.items()} | {
-        "cautions": "".join(
-            f"<li>{_phrase_html(line)}</li>" for line in words.provenance(audit, settings, features)
-        ),
+        "cautions": "".join(f"<li>{escape(spelled(line))}</li>" for line in audit.cautions()),
         "audit": as_html(audit.view()),
         "hashes": facts_html({"head": history.head(), "state": history.state()}),
         "library": chart_library(),
@@ -90,17 +85,33 @@ def render(
         "script": "".join((here / f"{script}.js").read_text("utf-8") for script in _SCRIPTS),
     }
     tested = verdict or words.panel_verdict(audit)
-    more = words.for_script(settings, audit) | {"command": command, "tested": tested and asdict(tested)}
+    more = words.for_script(settings, audit) | {
+        "command": command,
+        "tested": tested and asdict(tested),
+        "origins": _origins(history, audit),
+    }
     template = Template((here / "page.html").read_text("utf-8"))
     room = _MOST_BYTES - len(template.substitute(parts, data="").encode())
     return template.substitute(parts, data=page_data(history, question, audit, executor, more, room))
 
 
-def _phrase_html(phrase: str | Phrase) -> str:
-    return "".join(
-        escape(part) if isinstance(part, str) else f'<code class="unbroken">{escape(part.for_command)}</code>'
-        for part in as_phrase(phrase)
-    )
+def _origins(history: History, audit: Audit) -> dict[str, Any]:
+    """How the rounds of the whole range came about."""
+    routed = history.tips() if history.settings.layout.is_paired else ()
+    features = sorted(features_among(union(history.stream(name).all_columns for name in routed)).values())
+    counts = {"backtested": audit.backtested, "live": audit.live, "foreign": audit.foreign}
+    return {
+        origin: count and ("All" if count == audit.rounds else f"{count:,} of the")
+        for origin, count in counts.items()
+    } | {
+        "rounds": audit.rounds,
+        "pending": audit.pending,
+        "timing": audit.timing,
+        "hasChanges": bool(audit.changes),
+        "knownAt": audit.as_known_at and text_of(audit.as_known_at),
+        "features": ", ".join(features[:_FEATURES_NAMED]),
+        "moreFeatures": len(features[_FEATURES_NAMED:]),
+    }
 
 
 def _command(name: str, audit: Audit, streams: int) -> list[str]:

@@ -12,7 +12,7 @@ from saol_es.history.cursor import Cursor
 from saol_es.model.sum_tables import SumTable, Tables, joining
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.report.slots import Grain
-from saol_es.replay.report.sums import SHOWN, Slots, Summing, rounds_to_trace
+from saol_es.replay.report.sums import SHOWN, Slots, rounds_to_trace, sum_part
 from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes
 
 _LONGEST_READ = 2_000_000
@@ -38,12 +38,12 @@ def skimmed_slots(selection: Selection, grain: Grain, first: float, last: float)
     probed = selection.stream.extent(middle := spans[len(spans) // 2])
     if probed and probed.last - probed.first > 4 * selection.stream.counts(middle)["opened"]:
         return None
-    summing = Summing(grain, 0, 1.0, rounds_to_trace(selection) / (_SAMPLED * len(spans)))
+    skim = partial(_skim, grain, rounds_to_trace(selection) / (_SAMPLED * len(spans)))
     tasks = (spans[start : start + _SLOTS_PER_TASK] for start in range(0, len(spans), _SLOTS_PER_TASK))
-    return Slots.joining([*chain.from_iterable(selection.map(partial(_skim, summing), tasks))], grain, 0)
+    return Slots.joining([*chain.from_iterable(selection.map(skim, tasks))], grain, 0)
 
 
-def _skim(summing: Summing, selection: Selection, spans: Sequence[Span]) -> list[Slots]:
+def _skim(grain: Grain, traced: float, selection: Selection, spans: Sequence[Span]) -> list[Slots]:
     stream, found = selection.stream, []
     for span in spans:
         sums, extent = stream.sums(span), stream.extent(span)
@@ -54,8 +54,10 @@ def _skim(summing: Summing, selection: Selection, spans: Sequence[Span]) -> list
             first = int(max(extent.first, cursor.state.rounds + 1))
             last = int(min(extent.last, first + _SAMPLED - 1))
             newest = newest_known_outcomes(stream, first, last)
-            parts = summing(evolve(selection, span=span), (first, newest), cursor)
-            ends = (extent.earliest, extent.latest) if summing.grain.zone else (extent.first, extent.last)
+            parts = sum_part(
+                evolve(selection, span=span), (first, newest), grain=grain, traced=traced, near=cursor
+            )
+            ends = (extent.earliest, extent.latest) if grain.zone else (extent.first, extent.last)
             found.append(Slots(_exact(sums, joining(part.tables for part in parts)), *np.array([ends]).T))
     return found
 

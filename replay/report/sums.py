@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from attrs import evolve, frozen
@@ -46,25 +47,19 @@ _MOST_BANDS = 3
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-class Band(NamedTuple):
-    """What the page draws of the quantiles: a central interval or, where there is none, one level."""
+def bands_of(levels: Sequence[float]) -> list[dict[str, Any]]:
+    """What the page draws of the quantiles, widest first: central intervals or, with none, the levels.
 
-    name: str
-    nominal: float
-    is_interval: bool
-    # Its place among the log's intervals, or levels.
-    place: int
-
-
-def bands_of(levels: Sequence[float]) -> list[Band]:
-    """Widest first. Of many, they are the widest and those nearest to 80% and 50%."""
-    intervals = enumerate(central_intervals(levels))
-    bands = [Band(f"{one.name} interval", one.nominal, True, at) for at, one in intervals]
-    bands = bands or [Band(f"{100 * level:g}% quantile", level, False, at) for at, level in enumerate(levels)]
-    if len(bands) <= _MOST_BANDS:
-        return bands
-    chosen = [0, *(int(np.argmin([abs(band.nominal - usual) for band in bands])) for usual in (0.8, 0.5))]
-    return [bands[at] for at in sorted(set(chosen))]
+    Of many, they are the widest and those nearest to 80% and 50%. `place` is among the log's own.
+    """
+    intervals = {f"{one.name} interval": one.nominal for one in central_intervals(levels)}
+    nominals = intervals or {f"{100 * level:g}% quantile": level for level in levels}
+    shares = np.array([*nominals.values()])
+    return [
+        {"name": name, "nominal": nominal, "isInterval": bool(intervals), "place": place}
+        for place, (name, nominal) in enumerate(nominals.items())
+        if len(shares) <= _MOST_BANDS or place in (0, abs(shares - 0.8).argmin(), abs(shares - 0.5).argmin())
+    ]
 
 
 @frozen(eq=False)
@@ -94,7 +89,9 @@ def summed_slots(selections: Sequence[Selection], grain: Grain, separate: int, r
     parts: list[Slots] = []
     new_rows, traced = 0, rounds_to_trace(selections[0]) / rounds if len(selections) == 1 else 0.0
     for stream, selection in enumerate(selections):
-        summing = Summing(grain, min(stream, separate), MOST_WEIGHED / rounds, traced)
+        summing = partial(
+            sum_part, grain=grain, stream=min(stream, separate), weighed=MOST_WEIGHED / rounds, traced=traced
+        )
         start = max(selection.stream.first_kept_round, selection.first - _ROUNDS_LOOKED_BACK)
         newest = newest_known_outcomes(selection.stream, start, selection.last)
         cuts = selection.cut(_CELLS_PER_TASK)
@@ -116,41 +113,40 @@ def rounds_to_trace(selection: Selection) -> float:
     return min(_MOST_TRACED, _MOST_COLUMNS_TRACED / proposals)
 
 
-@frozen
-class Summing:
-    """Sums a part of one stream, a batch at a time."""
+def sum_part(
+    selection: Selection,
+    part: tuple[int, Floats],
+    *,
+    grain: Grain,
+    stream: int = 0,
+    weighed: float = 1.0,
+    traced: float,
+    near: Cursor | None = None,
+) -> list[Slots]:
+    """A part is its first round, and for each of its rounds the newest outcome that it could know.
 
-    grain: Grain
-    stream: int
-    # The log holds neither weights nor traces, so they are replayed, for these shares of the rounds.
-    weighed: float
-    traced: float
-
-    def __call__(
-        self, selection: Selection, part: tuple[int, Floats], near: Cursor | None = None
-    ) -> list[Slots]:
-        """A part is its first round, and for each of its rounds the newest outcome that it could know."""
-        first, newest = part
-        weigher, tracer, found = near or Cursor(selection.stream), Cursor(selection.stream), []
-        for batch in selection.between(first, first + len(newest) - 1).batches():
-            newest_known = newest[batch.records[:, ROUND].astype(np.int64) - first]
-            measures = _shown_measures(selection.settings, batch, newest_known)
-            is_scored = ~np.isnan(measures["issued"].values["loss"])
-            positions = self.grain.positions(batch.records)
-            if not is_scored.any():
-                continue
-            # A round that is not scored is in no sum, so it makes no slot.
-            firsts, lasts = self.grain.ends(positions[is_scored])
-            keys = (firsts.searchsorted(positions, "right") - 1.0) * KEYS_PER_SLOT + self.stream
-            tables = summed(measures, keys)
-            # Steps of the golden ratio spread a sample evenly, and never fall in step with a season.
-            draws = (batch.records[:, ROUND] + self.stream) * _GOLDEN_RATIO % 1
-            for replay, cursor, share in (_weights, weigher, self.weighed), (_lengths, tracer, self.traced):
-                if (is_taken := is_scored & (draws < share)).any():
-                    sample = evolve(batch, records=batch.records[is_taken], packed_ids=b"")
-                    tables |= summed(replay(cursor, sample), keys[is_taken])
-            found.append(Slots({name: table for name, table in tables.items() if len(table)}, firsts, lasts))
-        return found
+    The log holds neither weights nor traces, so they are replayed for those shares of the rounds.
+    """
+    (first, newest), found = part, []
+    weigher, tracer = near or Cursor(selection.stream), Cursor(selection.stream)
+    for batch in selection.between(first, first + len(newest) - 1).batches():
+        numbers, positions = batch.records[:, ROUND], grain.positions(batch.records)
+        measures = _shown_measures(selection.settings, batch, newest[numbers.astype(np.int64) - first])
+        is_scored = ~np.isnan(measures["issued"].values["loss"])
+        if not is_scored.any():
+            continue
+        # A round that is not scored is in no sum, so it makes no slot.
+        firsts, lasts = grain.ends(positions[is_scored])
+        keys = (firsts.searchsorted(positions, "right") - 1.0) * KEYS_PER_SLOT + stream
+        tables = summed(measures, keys)
+        # Steps of the golden ratio spread a sample evenly, and never fall in step with a season.
+        draws = (numbers + stream) * _GOLDEN_RATIO % 1
+        for replay, cursor, share in (_weights, weigher, weighed), (_lengths, tracer, traced):
+            if (is_taken := is_scored & (draws < share)).any():
+                sample = evolve(batch, records=batch.records[is_taken], packed_ids=b"")
+                tables |= summed(replay(cursor, sample), keys[is_taken])
+        found.append(Slots({name: table for name, table in tables.items() if len(table)}, firsts, lasts))
+    return found
 
 
 def _shown_measures(settings: Settings, batch: Events, newest_known: Floats) -> dict[str, Measures]:
@@ -174,9 +170,9 @@ def _shown_measures(settings: Settings, batch: Events, newest_known: Floats) -> 
 def _band_measures(settings: Settings, measures: dict[str, Measures]) -> Measures:
     bands, levels = bands_of(settings.quantiles), measures["levels"].values
     lone = {"covered": levels["below"], "low": levels["quantile"], "high": levels["quantile"]}
-    values = measures["intervals"].values if bands[0].is_interval else lone
-    places = [band.place for band in bands]
-    return Measures([band.name for band in bands], {field: values[field][places] for field in lone})
+    values = measures["intervals"].values if bands[0]["isInterval"] else lone
+    places = [band["place"] for band in bands]
+    return Measures([band["name"] for band in bands], {field: values[field][places] for field in lone})
 
 
 def _weights(cursor: Cursor, batch: Events) -> dict[str, Measures]:

@@ -46,5 +46,5 @@ def test_an_explanation_has_the_features_and_each_arms_expected_loss(routed):
 
 def test_a_report_names_the_features_and_weighs_only_arms(routed):
     page = report_page(routed)
-    assert "chosen by these features: size, tenant, tokens." in page
+    assert '"features": "size, tenant, tokens"' in page
     assert "\\u001f" not in page
