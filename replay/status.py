@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import reduce
 from itertools import pairwise
+from math import inf
 from operator import or_
 from typing import Any
 
@@ -15,7 +16,7 @@ from saol_es.history import History, Log, Tip, reading
 from saol_es.history.eras import differences
 from saol_es.model.events import ISSUED, KNOWN
 from saol_es.model.settings import Settings
-from saol_es.model.times import to_datetime
+from saol_es.model.times import to_datetime, to_local
 from saol_es.model.timing import describe
 from saol_es.model.zones import parse_zone
 from saol_es.storage.sealed import REJECTED
@@ -144,11 +145,6 @@ def status(log: Log) -> Status:
     with reading(log) as history:
         tips, cuts, zone = history.tips().values(), history.pruned.values(), history.zone
         clock, lagged = parse_zone(zone), sum(tip.late_outcomes for tip in tips)
-
-        def latest(moments: list[float]) -> datetime | None:
-            last = max(moments, default=float("-inf"))
-            return to_datetime(last).astimezone(clock) if last > float("-inf") else None
-
         return Status(
             rounds=sum(tip.rounds for tip in tips),
             pending=sum(tip.rounds - tip.settled for tip in tips),
@@ -168,8 +164,8 @@ def status(log: Log) -> Status:
             timezone=zone,
             erased_streams=len(history.erased),
             pruned_rounds=sum(tip.rounds for tip in cuts),
-            pruned_through=latest([tip.latest_time for tip in cuts]),
-            last_commit=latest([tip.committed for tip in tips]),
+            pruned_through=to_local(max((tip.latest_time for tip in cuts), default=-inf), clock),
+            last_commit=to_local(max((tip.committed for tip in tips), default=-inf), clock),
             settings=history.settings,
             changes=past_changes(history),
             roles={role: name for role, name in history.roles.items() if role != "assumed"},
@@ -187,7 +183,7 @@ def _timing(history: History, tips: Collection[Tip]) -> str:
         return "live: an outcome is learned when it arrives."
     return describe(
         settings,
-        has_times=any(tip.latest_time > float("-inf") for tip in tips),
+        has_times=any(tip.latest_time > -inf for tip in tips),
         has_issued=bool(used >> ISSUED & 1),
         has_known=bool(used >> KNOWN & 1),
         zone=history.zone or "UTC",

@@ -95,10 +95,11 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         past.events_where(ROUND, opening.records[:, ROUND]),
     )
     kinds, learned = events.records[:, KIND].astype(int).tolist(), trace
-    rows, newest = RoundTable(past.settings).rows(past, events), events.records[-1:]
+    rows, outcome = RoundTable(past.settings).rows(past, events), events.records[-1:, OUTCOME]
+    levels, quantiles = settings.quantiles, settings.layout.quantiles(opening.records)
     if OBSERVED in kinds:  # What became of a late outcome is known only to the state that took it.
-        later_state, outcome = cursor.before(places[1])
-        learned = later_state.explain(outcome.records[0])
+        later_state, arrival = cursor.before(places[1])
+        learned = later_state.explain(arrival.records[0])
     names = settings.problem_type.weight_names(opening.columns, opening.labels)
     is_absent = dict(zip(opening.columns, np.isnan(settings.layout.context(record)), strict=True))
     weights = dict(zip(names, trace.weights, strict=False))
@@ -136,8 +137,8 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         columns=_columns(past.settings, events, weights, expected),
         features=_features(past, opening),
         labels=Table({"label": names, "probability": weights.values()} if opening.labels else {}),
-        quantiles=_quantiles(
-            settings.quantiles, settings.layout.quantiles(opening.records), newest[:, OUTCOME]
+        quantiles=Table(
+            {"level": levels, "quantile": quantiles[0], "loss": pinball(levels, quantiles, outcome)[0]}
         ),
         intervals=interval_table((), ()) if expected else intervals,
         quantile_intervals=interval_table(trace.quantile_candidates, [*map(level_name, settings.quantiles)]),
@@ -197,10 +198,6 @@ def _features(past: StreamHistory, opening: Events) -> dict[str, float | str]:
     )
     values = {name: given[column] for column, name in features_among(given).items()}
     return {name: past.texts.get(value, value) for name, value in values.items() if not np.isnan(value)}
-
-
-def _quantiles(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> Table:
-    return Table({"level": levels, "quantile": quantiles[0], "loss": pinball(levels, quantiles, outcomes)[0]})
 
 
 def interval_table(candidates: Iterable[Candidate], names: Sequence[str]) -> Table:

@@ -4,7 +4,7 @@ import csv
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +34,7 @@ def decision_writer(
     log: Log,
     out: Location,
     *,
-    source: Location | None = None,
+    sources: Sequence[Location] = (),
     append: bool = False,
     format: str | None = None,
     verbatim: bool = False,
@@ -42,10 +42,10 @@ def decision_writer(
     """Yield a function that adds committed rounds, given by stream, to OUT, with their weights.
 
     Text is flushed at each call; a Parquet file or a workbook appears at the end. With `append`, what OUT
-    already holds stays. OUT may not be the `source` that is being read.
+    already holds stays. OUT may be none of the `sources` that are being read.
     """
     with reading(log) as history:
-        inputs, zone = [history.store.location, *([] if source is None else [source])], zone_of(history)
+        inputs, zone = [history.store.location, *sources], zone_of(history)
         has_begun = bool(history.store.streams())
     format = format_of(out, format, piped="csv")
     if append and format in _WRITTEN_WHOLE:
@@ -79,10 +79,8 @@ def decision_writer(
         for batch in gathered(batches(asked)) if asked else ():
             schema, write_batch = begin()
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            nulls = partial(pa.nulls, len(batch))
-            write_batch(
-                pa.record_batch([columns.get(one.name, nulls(one.type)) for one in schema], schema=schema)
-            )
+            cells = [columns.get(one.name, pa.nulls(len(batch), one.type)) for one in schema]
+            write_batch(pa.record_batch(cells, schema=schema))
         file.flush()
 
     failure, mode = None, "replace" if format in _WRITTEN_WHOLE else "ab" if append else "wb"

@@ -69,8 +69,7 @@ class HubRows:
                 f"no forecast was issued on {self._day[0]}, the date in {out}. Use another date, or none."
             )
         self._hub = None if config is None else Hub(config, Path(out).name)
-        self._own_tasks: dict[Target, Task] = {}
-        self.schema = self._hub.schema if self._hub else self._survey()
+        self.schema, self._own_tasks = (self._hub.schema, {}) if self._hub else self._survey()
 
     def _rounds(self) -> Iterator[tuple[Target, Floats]]:
         for stream in map(self._history.stream, self._streams):
@@ -78,17 +77,14 @@ class HubRows:
             for rounds in stream.rounds(self._span):
                 records = rounds.records[~np.isnan(self._layout.quantiles(rounds.records)).all(axis=1)]
                 if self._day:
-                    issues = self._local(issue_moments(records))
+                    issues = (to_local(moment, self._zone) for moment in issue_moments(records).tolist())
                     records = records[[str(issue).startswith(self._day[0]) for issue in issues]]
                 keys = self._layout.series(records)
                 order = keys.argsort(kind="stable")
                 for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(keys) else ():
                     yield (stream.name, keys[rows[0]]), records[rows]
 
-    def _local(self, microseconds: Floats) -> list[datetime | None]:
-        return [to_local(moment, self._zone) for moment in microseconds.tolist()]
-
-    def _survey(self) -> pa.Schema:
+    def _survey(self) -> tuple[pa.Schema, dict[Target, Task]]:
         """Find the columns that the log was read from, and each stream's own levels."""
         levels, moments = np.array(self._layout.levels), defaultdict[str, set[float]](set)
         given = {name: np.zeros(len(levels), bool) for name in self._targets}
@@ -98,7 +94,7 @@ class HubRows:
             for column, field in self._moments.items():
                 moments[column].update(records[~np.isnan(records[:, field]), field].tolist())
         # A level that no team gave for a target is not one that the hub asks of it.
-        self._own_tasks = {name: Task(levels[own | ~own.any()].tolist()) for name, own in given.items()}
+        tasks = {name: Task(levels[own | ~own.any()].tolist()) for name, own in given.items()}
         types = {column: pa.string() for key in self._targets.values() for column in key}
         if "horizon" in types and all(
             _WHOLE_NUMBER.fullmatch(key.get("horizon") or "0") for key in self._targets.values()
@@ -112,11 +108,11 @@ class HubRows:
             if found
         }
         outputs = {"output_type": pa.string(), "output_type_id": pa.string(), "value": pa.float64()}
-        return pa.schema(types | (times or {"round": pa.int64()}) | outputs)
+        return pa.schema(types | (times or {"round": pa.int64()}) | outputs), tasks
 
     def _placed(self, target: Target, records: Floats) -> Iterator[tuple[Key, Task]]:
-        issues, times = self._local(records[:, ISSUED]), self._local(records[:, TIME])
-        for number, issued, time in zip(records[:, ROUND].tolist(), issues, times, strict=True):
+        for number, *both in records[:, [ROUND, ISSUED, TIME]].tolist():
+            issued, time = (to_local(moment, self._zone) for moment in both)
             moments = {name: issued if field == ISSUED else time for name, field in self._moments.items()}
             known = self._targets[target] | {
                 name: self._spelled(name, at) for name, at in moments.items() if at

@@ -1,6 +1,6 @@
 """Recorded rounds as Arrow tables, in the user's own terms."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -42,13 +42,7 @@ from saol_es.replay.export.arrow_columns import (
 if TYPE_CHECKING:
     from saol_es.history.cursor import Cursor
 
-ORIGINS = ("live", "backtested", "foreign")
-
-
-def origins(records: Floats, replayed_rounds: int = 0) -> Floats:
-    """Each round's place in ORIGINS. What a saved what-if run decided was never issued, so is not live."""
-    is_backtested = (records[:, KIND] == WHOLE_ROUND) | (records[:, ROUND] <= replayed_rounds)
-    return np.where(np.isnan(records[:, FOREIGN]), 1.0 * is_backtested, 2.0)
+_ORIGINS = ("live", "backtested", "foreign")
 
 
 @frozen
@@ -124,6 +118,7 @@ class RoundTable:
     def _table(self, stream: StreamHistory | None, rounds: Events, replayed: Floats | None) -> pa.RecordBatch:
         settings, layout, records = self.settings, self.settings.layout, rounds.records
         problem, scores = settings.problem_type, score(settings, records)
+        texts = stream.texts if stream and (settings.series or self.categorical) else {}
         is_choice, is_foreign = problem.is_choice, ~np.isnan(records[:, FOREIGN])
         weights = layout.context(records) if layout.is_paired or replayed is None else replayed[:, :-1]
         names = problem.weight_names(rounds.columns, rounds.labels)
@@ -134,7 +129,7 @@ class RoundTable:
             "id": ids(rounds),
         }
         if settings.series:
-            table["series"] = spelled_out(layout.series(records), stream.texts if stream else {})
+            table["series"] = spelled_out(layout.series(records), texts)
         table["time"] = moments(records[:, TIME])
         if problem.is_point:
             table |= {
@@ -155,7 +150,11 @@ class RoundTable:
             table["probability"] = numbers(
                 np.where(is_foreign, logged, at_places(weights, records[:, DECISION]))
             )
-        table["origin"] = named(origins(records, stream.replayed_rounds if stream else 0), ORIGINS)
+        # What a saved what-if run decided was never issued, so is not live.
+        is_copied = records[:, ROUND] <= (stream.replayed_rounds if stream else 0)
+        table["origin"] = named(
+            np.where(is_foreign, 2.0, is_copied | (records[:, KIND] == WHOLE_ROUND)), _ORIGINS
+        )
         if not problem.is_point:
             table["shadow"] = spell(np.where(is_foreign, records[:, DECISION], ABSENT))
             table["shadow_loss"] = numbers(np.where(is_foreign, scores.own, ABSENT))
@@ -165,7 +164,12 @@ class RoundTable:
                 table |= _spread(level_name(level), quantiles.T, rounds.columns, self.context)
         elif self.context is not None:
             table |= _spread("outcome", layout.feedback(records), rounds.columns, _arms(self.context))
-            table |= self._feature_columns(stream, rounds)
+            given = dict(zip(rounds.columns, layout.feedback(records).T, strict=True))
+            for column, name in features_among(self.context).items():
+                values = given.get(column, np.full(len(rounds), ABSENT))
+                table[f"context.{name}"] = (
+                    spelled_out(values, texts) if column in self.categorical else numbers(values)
+                )
         if self._shows_weights and replayed is not None and problem.is_numeric:
             table["offset"] = numbers(replayed[:, -1])
         if self.nests_weights:
@@ -173,17 +177,6 @@ class RoundTable:
         table |= _spread("weight", weights, names, self.weights or ())
         table["issued"] = moments(records[:, ISSUED])
         return pa.RecordBatch.from_pydict(table)
-
-    def _feature_columns(
-        self, stream: StreamHistory | None, rounds: Events
-    ) -> Iterator[tuple[str, pa.Array]]:
-        given = dict(zip(rounds.columns, self.settings.layout.feedback(rounds.records).T, strict=True))
-        for column, name in features_among(self.context or ()).items():
-            values, is_text = given.get(column, np.full(len(rounds), ABSENT)), column in self.categorical
-            yield (
-                f"context.{name}",
-                spelled_out(values, stream.texts if stream else {}) if is_text else numbers(values),
-            )
 
 
 def _arms(columns: Iterable[str]) -> tuple[str, ...]:

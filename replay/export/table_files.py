@@ -29,14 +29,12 @@ _PARTS_PER_BATCH = 1024
 
 def format_of(out: Location, asked: str | None, piped: str) -> str:
     """The format asked for, or else the one that the name gives. A pipe has `piped`."""
-    if asked not in (None, *_FORMATS.values()):
-        raise InputError(f"the format must be csv, jsonl, parquet or xlsx, not {asked!r}.")
     found = asked or (piped if os.fspath(out) == STANDARD_OUTPUT else _FORMATS.get(Path(out).suffix.lower()))
-    if not found:
+    if found is None or found not in _FORMATS.values():
         raise InputError(
-            f"{out} does not end in .csv, .jsonl, .parquet or .xlsx. Name it so, or pass ",
-            Option("format"),
-            ".",
+            f"{repr(asked) if asked else out} names no format. Use csv, jsonl, parquet or xlsx, "
+            "as the file's ending or as ",
+            *(Option("format"), "."),
         )
     return found
 

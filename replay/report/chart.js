@@ -28,12 +28,11 @@ function traceOf({ colour: color, line, fills = 1, ...series }, places) {
 const across = (left, right) => ({ x0: plotted(left), x1: plotted(right), yref: "paper", y0: 0, y1: 1 });
 const SHADED = { fillcolor: WORSE, opacity: 0.15, line: { width: 0 } };
 
-// A labelled line for a change of settings, or for the end of what was pruned.
-function markOf([end, text], [left, right]) {
-  const at = parseEnd(end).first;
+// A labelled line for a change of settings.
+function markOf(at, [left, right]) {
   if (at < left || at > right) return [];
   const xanchor = at > (left + right) / 2 ? "right" : "left";
-  const label = { text, textposition: "end", textangle: 0, xanchor, yanchor: "bottom" };
+  const label = { text: "settings changed", textposition: "end", textangle: 0, xanchor, yanchor: "bottom" };
   return { type: "line", ...across(at, at), line: { width: 1, dash: "dot" }, label };
 }
 
@@ -43,7 +42,7 @@ function layoutOf(figure, places, { yaxis, shaded }) {
   const ticks = { ticks: "outside", tickangle: 0, nticks: Math.max(4, Math.round(figure.clientWidth / 100)) };
   const scale = data.isTimed ? { type: "date" } : { tickformat: ",.10~r", zeroline: false };
   const shades = places.filter((one) => shaded && overlap(one, shaded));
-  const marks = data.marks.flatMap((mark) => markOf(mark, range));
+  const marks = data.changes.flatMap((change) => markOf(parseEnd(change).first, range));
   return {
     font: { family: styled("font-family"), size: 11, color: styled("--faint") },
     margin: { l: 60, r: 8, t: 18, b: 50, autoexpand: false }, // The inset of .area.

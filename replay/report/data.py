@@ -1,7 +1,7 @@
 """What the page's script is given: sums as fine as there is room for, and what the audit found."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from datetime import tzinfo
 from math import inf
@@ -60,7 +60,7 @@ def page_data(
         "weighsSome": audit.rounds > MOST_WEIGHED,
         "onlyStream": None if streams else audit.stream,
         "panel": audit.panel and asdict(audit.panel) | {"ranked": _both_ends(audit.series)},
-        "marks": list(_marks(selections, grain)),
+        "changes": _changes(selections, grain),
         "bands": bands_of(history.settings.quantiles),
         "fitted": _fitted(audit, [streams[name] for name in apart])
         if audit.comparator and audit.experts
@@ -145,22 +145,14 @@ def _worst_coverage(audit: Audit, grain: Grain) -> dict[str, Any]:
     }
 
 
-def _marks(selections: Sequence[Selection], grain: Grain) -> Iterator[tuple[str, str]]:
-    """Where pruning ends, and where each change of settings first took effect."""
-    firsts: dict[tuple[int, str], float] = {}
-    for selection in selections:
-        stream = selection.stream
-        rounds = {
-            (era, "settings changed"): first
-            for era, first in stream.era_starts().items()
-            if first > selection.first
-        }
-        if stream.first_kept_round == selection.first > 1:
-            rounds[0, "earlier rounds were pruned"] = selection.first
-        for mark, number in rounds.items():
-            if extent := stream.extent(selection.between(number, inf).span):
-                firsts[mark] = min(firsts.get(mark, inf), extent.earliest if grain.zone else extent.first)
-    return ((grain.text(first), label) for (_, label), first in firsts.items())
+def _changes(selections: Sequence[Selection], grain: Grain) -> list[str]:
+    """Where each change of settings first took effect."""
+    firsts: dict[int, float] = {}
+    for one in selections:
+        for era, first in one.stream.era_starts().items():
+            if first > one.first and (extent := one.stream.extent(one.between(first, inf).span)):
+                firsts[era] = min(firsts.get(era, inf), extent.earliest if grain.zone else extent.first)
+    return list(map(grain.text, firsts.values()))
 
 
 def _fitted(audit: Audit, streams: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -34,19 +34,13 @@ function compared(ours, theirs) {
   return `${amount} ${ours > theirs ? "above" : "below"}`;
 }
 
-// A forecaster's score, and ours on the rounds that it shared.
-function rivalOf({ name, rounds, loss, our_loss }, meanOf = scoreOf) {
-  const [score, ourScore] = [meanOf(loss, rounds), meanOf(our_loss, rounds)];
-  return { name, rounds, score, ourScore, regret: our_loss - loss };
+// A forecaster's score, and ours on the rounds that it shared. That of quantiles is their mean WIS.
+function rivalOf({ name, rounds, wis, our_wis, loss = wis, our_loss = our_wis }) {
+  const meanOf = (sum) => (wis === undefined ? scoreOf(sum, rounds) : sum / rounds);
+  return { name, rounds, score: meanOf(loss), ourScore: meanOf(our_loss), regret: our_loss - loss };
 }
 
-const rivalsOf = (tableName, view) => sumsOf(tableName, view).map((sums) => rivalOf(sums));
-
-// The same by the weighted interval score.
-function quantileRivalsOf(tableName, view) {
-  const asLosses = (sums) => ({ ...sums, loss: sums.wis, our_loss: sums.our_wis });
-  return sumsOf(tableName, view).map((sums) => rivalOf(asLosses(sums), (wis, rounds) => wis / rounds));
-}
+const rivalsOf = (tableName, view) => sumsOf(tableName, view).map(rivalOf);
 
 // Best first. A rival that shared under half the rounds is brief, and comes after the others.
 function ranked(rivals, rounds) {
@@ -72,7 +66,7 @@ function standingOf(view) {
 
 function quantileStandingOf(view) {
   const { rounds, wis } = totalOf("quantiles", view);
-  return { rounds, score: wis / rounds, best: ranked(quantileRivalsOf("expert_quantiles", view), rounds)[0] };
+  return { rounds, score: wis / rounds, best: ranked(rivalsOf("expert_quantiles", view), rounds)[0] };
 }
 
 // The intervals, or lone quantiles, that were issued in a view: their mean ends, and the share they held.

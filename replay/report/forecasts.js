@@ -1,7 +1,6 @@
 // The sections on what was forecast, and on how often the intervals held it.
 
-const FORECAST = styled("--forecast");
-const shade = (layers) => `${FORECAST}${(56 * layers).toString(16)}`;
+const shade = (layers) => `${styled("--forecast")}${(56 * layers).toString(16)}`;
 
 // A function that gives one figure of one band in each of the parts.
 function bandsIn(parts) {
@@ -24,7 +23,7 @@ function forecastsIn({ view }) {
   const line = (name, colour, width, yOf) => ({ name, colour, line: { width }, y: totals.map(yOf) });
   const series = [
     ...data.bands.flatMap((band, place) => fanOf(band, place, figures)),
-    line(data.label, FORECAST, 2.2, ({ outcome, error, rounds }) => (outcome + error) / rounds),
+    line(data.label, styled("--forecast"), 2.2, ({ outcome, error, rounds }) => (outcome + error) / rounds),
     line("Outcome", INK, 1, ({ outcome, rounds }) => outcome / rounds),
   ];
   const legend = series.filter((one) => one.name).reverse();

@@ -13,7 +13,7 @@ function contestOf(standing) {
   const { view } = standing;
   const isByWis = data.isByQuantiles && Boolean(totalOf("average_quantiles", view));
   const { rounds, score, best } = isByWis ? quantileStandingOf(view) : standing;
-  const simple = isByWis ? quantileRivalsOf("average_quantiles", view) : rivalsOf("rivals", view);
+  const simple = rivalsOf(isByWis ? "average_quantiles" : "rivals", view);
   const rivals = simple.map((one) => ({ ...one, title: data.rivals[one.name], colour: AVERAGE }));
   if (best) rivals.push({ ...best, title: `${data.bestIs} ${best.name}`, colour: BEST });
   for (const [place, one] of rivals.entries()) {

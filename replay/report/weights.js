@@ -30,7 +30,7 @@ function weightsChart(parts, byPart, drawn, colours) {
 }
 
 function expertRows({ view, experts, best }, weights) {
-  const quantiles = quantileRivalsOf("expert_quantiles", view);
+  const quantiles = rivalsOf("expert_quantiles", view);
   const tagOf = (one) => (one === best ? "best" : one.isBrief ? "brief" : "");
   const moreOf = ({ name }) => ({ weight: named(weights, name)?.weight, wis: named(quantiles, name) });
   const rows = experts.map((one) => ({ ...one, ...moreOf(one), tag: tagOf(one) }));
@@ -60,7 +60,6 @@ function weightsIn(standing) {
     chart: overall.length && weightsChart(parts, byPart, drawn, colours),
     rows: data.hasExperts ? expertRows(standing, overall) : overall,
     comeAndGo: experts.some((one) => one.rounds < rounds),
-    hasBrief: experts.some((one) => one.isBrief),
   };
 }
 

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 import saol_es
+from saol_es.cli.backtest import MostNeededFirst
 from saol_es.cli.output import say, show, show_warning
 from saol_es.model.errors import SaolError
 
@@ -23,18 +24,11 @@ _COMMANDS = (
 )
 
 
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
+def _options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """What may come before a command."""
+    if version:
         show(f"saol-es {saol_es.__version__}")
         raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_show_version)
-    ] = False,
-) -> None:
-    """What may come before a command."""
 
 
 def _application() -> typer.Typer:
@@ -44,9 +38,11 @@ def _application() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    app.callback()(_options)
+    app.callback(invoke_without_command=True)(_options)
     for name in _COMMANDS:
-        app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").run)
+        app.command(name.rstrip("_"), cls=MostNeededFirst if name == "backtest" else None)(
+            import_module(f"{__name__}.{name}").run
+        )
     return app
 
 

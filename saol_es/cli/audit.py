@@ -8,8 +8,6 @@ from saol_es.cli.workers import Cluster, Workers, executor_for
 
 Series = Annotated[str | None, Option(metavar="NAME", help="Only this series of a panel.")]
 
-_BREACHES_SHOWN = 10
-
 
 @command
 def run(
@@ -78,9 +76,9 @@ def run(
     show_result(found, json, top)
     if found.regret is None:
         say("warning: no round could be scored, so there is no regret.")
-    for breach in breaches[:_BREACHES_SHOWN]:
+    for breach in breaches[:top]:
         say(f"failed: {breach}.")
-    if len(breaches) > _BREACHES_SHOWN:
-        say(f"and {len(breaches) - _BREACHES_SHOWN:,} more.")
+    if len(breaches) > top:
+        say(f"and {len(breaches) - top:,} more.")
     if breaches:
         raise Exit(1)

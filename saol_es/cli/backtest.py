@@ -1,10 +1,8 @@
-import inspect
-from collections.abc import Callable
-from copy import copy
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from saol_es.cli.options import Corrections, Json, Verbatim, command
 from saol_es.cli.output import progress, show_result
@@ -23,22 +21,19 @@ _MOST_NEEDED = (
 )
 
 
-def _most_needed_first(run: Callable[..., None]) -> Callable[..., None]:
-    """Leave only those options in the first panel of the help."""
-    given, parameters = dict(inspect.signature(run).parameters), []
-    for name in dict.fromkeys((*_MOST_NEEDED, *given)):
-        kind, option = map(copy, get_args(given[name].annotation))  # Other commands share some of them.
-        if name != "sources":
-            option.rich_help_panel = (
-                None if name in _MOST_NEEDED else option.rich_help_panel or "More options"
-            )
-        run.__annotations__[name] = Annotated[kind, option]
-        parameters.append(given[name].replace(annotation=run.__annotations__[name]))
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return run
+class MostNeededFirst(TyperCommand):
+    """Leaves only those options in the first panel of the help."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        given: dict[str | None, Any] = {one.name: one for one in super().get_params(ctx)}
+        for name, option in given.items():
+            if name not in ("sources", "help"):
+                option.rich_help_panel = (
+                    None if name in _MOST_NEEDED else option.rich_help_panel or "More options"
+                )
+        return [given[name] for name in dict.fromkeys((*_MOST_NEEDED, *given))]
 
 
-@_most_needed_first
 @command
 def run(
     sources: Annotated[
@@ -71,12 +66,6 @@ def run(
     """Combine a table's forecasts as a live run would have, in memory, and say whether that helped."""
     import saol_es
 
-    policy: dict[str, Any] = {
-        "append": append,
-        "arrival_order": arrival_order,
-        "corrections": corrections,
-        "rejects": rejects,
-    }
     with progress("Backtesting") as advance:
         found = saol_es.backtest(
             *sources,
@@ -85,6 +74,10 @@ def run(
             report=report,
             verbatim=verbatim,
             on_batch=lambda batch: advance(batch.progress),
-            **settings | policy | roles | dialect,
+            append=append,
+            arrival_order=arrival_order,
+            corrections=corrections,
+            rejects=rejects,
+            **settings | roles | dialect,
         )
     show_result(found, json, top)

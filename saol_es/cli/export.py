@@ -3,10 +3,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from saol_es.cli.audit import Series
-from saol_es.cli.options import First, Json, Last, Log, Timezone, Verbatim, command
-from saol_es.cli.output import announce_compiling, progress, show, show_json
-
-OneStream = Annotated[str | None, Option(help="Only this stream (default: all).")]
+from saol_es.cli.options import First, Json, Last, Log, Stream, Timezone, Verbatim, command
+from saol_es.cli.output import announce_compiling, progress, show
+from saol_es.display import json_text
 
 
 @command
@@ -15,7 +14,7 @@ def run(
     out: Annotated[str, Argument(metavar="OUT", help="A .csv, .jsonl, .parquet or .xlsx file, or -.")],
     first: First = None,
     last: Last = None,
-    stream: OneStream = None,
+    stream: Stream = None,
     series: Series = None,
     timezone: Timezone = None,
     context: Annotated[bool, Option("--context", help="Add each expert's or feature's value.")] = False,
@@ -49,9 +48,7 @@ def run(
             verbatim=verbatim,
             on_progress=advance,
         )
-    if out == "-":
-        return None
-    if json:
-        return show_json(written)
     unit = "event" if events else "row" if hub or hub_config else "round"
-    return show(f"Wrote {written.rows:,} {unit}{'s' * (written.rows != 1)} to {out}.")
+    said = f"Wrote {written.rows:,} {unit}{'s' * (written.rows != 1)} to {out}."
+    if out != "-":
+        show(json_text(written) if json else said)

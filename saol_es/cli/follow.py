@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import saol_es
 from saol_es.cli.options import Corrections, Json, Log, Verbatim, Wait, command
 from saol_es.cli.output import say
-from saol_es.cli.receipts import Decisions, listening, open_ledger, show_receipt
+from saol_es.cli.receipts import Decisions, listening, show_receipt
 
 
 @command
@@ -33,14 +34,18 @@ def run(
     stop = threading.Event()
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda *_: stop.set())
-    options: dict[str, Any] = (
-        {"stop": stop, "until_idle": until_idle, "corrections": corrections} | roles | dialect
-    )
-    with open_ledger(log, wait, settings) as ledger, ExitStack() as serving:
+    with saol_es.open(log, wait=wait, **settings) as ledger, ExitStack() as serving:
         if metrics is not None:
             from saol_es.service import monitoring
 
             say(f"Serving metrics at {serving.enter_context(monitoring(ledger, metrics))}/metrics")
         with listening(ledger, [source], decisions, append=True, verbatim=verbatim) as on_batch:
-            receipt = ledger.follow(source, on_batch=on_batch, **options)
+            receipt = ledger.follow(
+                source,
+                on_batch=on_batch,
+                stop=stop,
+                until_idle=until_idle,
+                corrections=corrections,
+                **roles | dialect,
+            )
         show_receipt(ledger, receipt, json, decisions)

@@ -2,8 +2,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import saol_es
 from saol_es.cli.options import Corrections, Json, Log, Verbatim, Wait, command
-from saol_es.cli.receipts import Decisions, listening, open_ledger, show_receipt
+from saol_es.cli.receipts import Decisions, listening, show_receipt
 
 
 @command
@@ -31,13 +32,15 @@ def run(
     dialect: dict[str, Any],
 ) -> None:
     """Decide and learn from the rows of files. Running it again adds only what is new."""
-    policy: dict[str, Any] = {
-        "append": append,
-        "arrival_order": arrival_order,
-        "corrections": corrections,
-        "rejects": rejects,
-    }
-    with open_ledger(log, wait, settings) as ledger:
+    with saol_es.open(log, wait=wait, **settings) as ledger:
         with listening(ledger, sources, decisions, verbatim=verbatim) as on_batch:
-            receipt = ledger.ingest(*sources, on_batch=on_batch, **policy | roles | dialect)
+            receipt = ledger.ingest(
+                *sources,
+                on_batch=on_batch,
+                append=append,
+                arrival_order=arrival_order,
+                corrections=corrections,
+                rejects=rejects,
+                **roles | dialect,
+            )
         show_receipt(ledger, receipt, json, decisions)

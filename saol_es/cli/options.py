@@ -15,7 +15,7 @@ from saol_es.model.errors import InputError
 
 Log = Annotated[str, Argument(metavar="LOG", help="A log's file path, or a postgresql:// URL.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Stream = Annotated[str | None, Option(help="The stream, in a log that has several.")]
+Stream = Annotated[str | None, Option(help="One stream, of a log that has several.")]
 First = Annotated[
     str | None,
     Option("--from", metavar="R", help="The first round or time, like 2024-03-01, 2017Q3 or -24h."),

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from attrs import evolve
@@ -31,8 +30,7 @@ def listening(
         if out:
             from saol_es.replay.export import decision_writer
 
-            source = next((path for path in sources if _is_same_file(path, out)), sources[0])
-            write = stack.enter_context(decision_writer(ledger, out, source=source, **writing))
+            write = stack.enter_context(decision_writer(ledger, out, sources=sources, **writing))
         advance = stack.enter_context(progress("Learning"))
 
         def on_batch(batch: "Receipt") -> None:
@@ -43,16 +41,6 @@ def listening(
                 say(f"warning: {batch.rejected:,} set aside. `saol rejects` lists them, with the reasons.")
 
         yield on_batch
-
-
-def _is_same_file(first: str, second: str) -> bool:
-    return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
-
-
-def open_ledger(log: str, wait: float, settings: dict[str, Any]) -> "Ledger":
-    from saol_es.ledger import open as open_log
-
-    return open_log(log, wait=wait, **settings)
 
 
 def show_receipt(ledger: "Ledger", receipt: "Receipt", json: bool, decisions: str | None) -> None:

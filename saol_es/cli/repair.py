@@ -1,6 +1,6 @@
+import saol_es
 from saol_es.cli.options import Json, Log, Wait, command
 from saol_es.cli.output import show_result
-from saol_es.cli.receipts import open_ledger
 from saol_es.display import View
 
 
@@ -11,5 +11,5 @@ def run(log: Log, wait: Wait = 10, json: Json = False) -> None:
 
     with reading(log):
         pass  # Opening for writing would make a log that is not there.
-    with open_ledger(log, wait, {}) as ledger:
+    with saol_es.open(log, wait=wait) as ledger:
         show_result(View("Repair", {"rebuilt": ledger.repair()}), json)

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from saol_es.cli.audit import Series
-from saol_es.cli.export import OneStream
-from saol_es.cli.options import First, Json, Last, Log, Timezone, command
+from saol_es.cli.options import First, Json, Last, Log, Stream, Timezone, command
 from saol_es.cli.output import progress, show_result
 from saol_es.cli.workers import Cluster, Workers, executor_for
 from saol_es.model import options
@@ -34,7 +33,7 @@ def run(
     ] = None,
     first: First = None,
     last: Last = None,
-    stream: OneStream = None,
+    stream: Stream = None,
     series: Series = None,
     timezone: Timezone = None,
     policy: Annotated[

@@ -31,17 +31,15 @@ def rounded(name: str, value: object, decimals: int | None = None) -> object:
     if not isinstance(value, float) or not isfinite(value):
         return value
     if name in _SHARES:
-        return Spelled(value, f"{value:z,.1%}")
+        return Spelled(f"{value:z,.1%}")
     if name.endswith("dm"):
-        return Spelled(value, f"{value:z.2f}")
+        return Spelled(f"{value:z.2f}")
     if name.endswith("p_value"):
-        return Spelled(value, "<0.001" if value < 0.001 else f"{value:.3f}")
+        return Spelled("<0.001" if value < 0.001 else f"{value:.3f}")
     if not _is_mean(name):
         return value
     decimals = _decimals([value]) if decimals is None else decimals
-    return Spelled(
-        value, f"{value:.4g}" if decimals is None or abs(value) > 1e15 else f"{value:z,.{decimals}f}"
-    )
+    return Spelled(f"{value:.4g}" if decimals is None or abs(value) > 1e15 else f"{value:z,.{decimals}f}")
 
 
 def _is_mean(name: str) -> bool:

@@ -13,15 +13,8 @@ _ROWS_DISPLAYED = 30
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(10), *range(11, 32), *range(127, 160))}
 
 
-class Spelled(float):
-    """A number with its own text, which a table still aligns as a number."""
-
-    text: str
-
-    def __new__(cls, value: float, text: str) -> Self:
-        number = super().__new__(cls, value)
-        number.text = text
-        return number
+class Spelled(str):
+    """The text of a number, which a table still aligns as a number."""
 
 
 class Table:
@@ -76,8 +69,7 @@ class Table:
         return f"Table({len(self):,} rows: {', '.join(self.names)})"
 
     def __str__(self) -> str:
-        shown = self.shown()
-        return printable("\n".join(table_lines(shown.names, shown.rows)))
+        return printable("\n".join(table_lines(self.shown())))
 
     def shown(self) -> "Table":
         """What is printed of it, and displayed in a notebook."""
@@ -90,23 +82,19 @@ class Table:
         return list(self)
 
     def to_pandas(self) -> Any:
-        return _library("pandas").DataFrame(self._lists())
+        return _library("pandas").DataFrame(self._columns)
 
     def to_polars(self) -> Any:
-        return _library("polars").DataFrame(self._lists(), strict=False)
+        return _library("polars").DataFrame(self._columns, strict=False)
 
     def to_arrow(self) -> Any:
-        return _library("pyarrow").table(self._lists())
+        return _library("pyarrow").table(self._columns)
 
-    def _lists(self) -> dict[str, list[Any]]:
-        return {name: list(values) for name, values in self._columns.items()}
-
-    def html(self, most_rows: int = _ROWS_DISPLAYED) -> str:
-        rows = self.rows
+    def html(self) -> str:
         lines = [_html_row("th", [name.replace("_", " ") for name in self.names])]
-        lines += [_html_row("td", row) for row in rows[:most_rows]]
-        if len(rows) > most_rows:
-            lines.append(f'<tr><td colspan="{len(self.names)}">and {len(rows) - most_rows:,} more</td></tr>')
+        lines += [_html_row("td", row) for row in self.rows[:_ROWS_DISPLAYED]]
+        if len(self) > _ROWS_DISPLAYED:
+            lines.append(_html_row("td", [f"and {len(self) - _ROWS_DISPLAYED:,} more"]))
         return f"<table>{''.join(lines)}</table>"
 
     def _repr_html_(self) -> str:
@@ -128,8 +116,6 @@ def text_of(value: object) -> str:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, Spelled):
-        return value.text
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:,.6g}"
     if isinstance(value, date):
@@ -140,14 +126,10 @@ def text_of(value: object) -> str:
 
 
 def _span_text(span: timedelta) -> str:
-    """In the largest unit that measures it exactly, or else to three digits."""
+    """To three digits, in the largest unit that it reaches."""
     seconds, units = span.total_seconds(), {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
-    fitting = [(name, size) for name, size in units.items() if size <= abs(seconds)] or [("s", 1)]
-    for name, size in fitting[:2]:
-        if seconds % size == 0:
-            return f"{seconds / size:.0f}{name}"
-    name, size = fitting[0]
-    return f"{float(f'{seconds / size:.3g}'):g}{name}"
+    unit = next((name for name, size in units.items() if size <= abs(seconds)), "s")
+    return f"{float(f'{seconds / units[unit]:.3g}'):g}{unit}"
 
 
 def printable(text: str) -> str:
@@ -158,18 +140,21 @@ def cell(value: object) -> str:
     return text_of(value).replace("\n", "\\n")
 
 
-def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+def table_lines(table: Table, most_rows: int | None = None, underscore: str = "_") -> Iterator[str]:
     """Columns are never wrapped or cut, so that the output can be piped."""
-    rows = list(rows)
+    header, rows = [name.replace("_", underscore) for name in table.names], table.rows[:most_rows]
     lines = [list(map(cell, header)), *(list(map(cell, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = [
-        "<" if any(isinstance(row[at], str | date) for row in rows) else ">" for at in range(len(header))
+        "<" if any(type(row[at]) is str or isinstance(row[at], date) for row in rows) else ">"
+        for at in range(len(header))
     ]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         cells = zip(line, sides, widths, strict=True)
         yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
+    if len(rows) < len(table):
+        yield f"and {len(table) - len(rows):,} more"
 
 
 def _plain_values(values: Iterable[Any]) -> tuple[Any, ...]:

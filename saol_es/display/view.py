@@ -56,11 +56,8 @@ def as_text(view: View, top: int = 20, for_python: bool = False) -> str:
     parts = ["\n".join(map(cell, view.summary)), _facts_text(view.facts)]
     for title, table in view.tables.items():
         if table:
-            rows = table.rows[:top] if title in view.ranked else table.rows
-            lines = [title, *table_lines([name.replace("_", " ") for name in table.names], rows)]
-            if len(rows) < len(table):
-                lines.append(f"and {len(table) - len(rows):,} more")
-            parts.append("\n".join(filter(None, lines)))
+            lines = table_lines(table, top if title in view.ranked else None, underscore=" ")
+            parts.append("\n".join(filter(None, [title, *lines])))
     parts.append("\n".join(cell(spelled(note, for_python=for_python)) for note in view.notes))
     return printable("\n\n".join(filter(None, parts)))
 

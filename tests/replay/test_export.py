@@ -203,7 +203,7 @@ def test_decisions_before_a_failure_reach_a_parquet_file(tmp_path):
 
 def test_decisions_do_not_go_over_their_source_or_into_another_table(tmp_path):
     (source := tmp_path / "today.csv").write_text("y,a\n")
-    for options in ({"source": source}, {"append": True}):
+    for options in ({"sources": [source]}, {"append": True}):
         with pytest.raises(saol_es.InputError), decision_writer(live_log(rounds=1)[0], source, **options):
             pass
     assert source.read_text() == "y,a\n"
@@ -233,8 +233,12 @@ def test_a_workbook_keeps_text_as_text_and_has_dates_in_the_zone_asked_for(tmp_p
     assert "weight.=cmd" in header
 
 
-def test_more_rounds_than_a_sheet_holds_are_refused(tmp_path, monkeypatch):
+def test_more_rounds_or_letters_than_a_sheet_holds_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("saol_es.replay.export.workbooks.MOST_ROWS", 39)
     with pytest.raises(saol_es.InputError, match="a sheet holds 39 rounds"):
         saol_es.export(live_log()[0], tmp_path / "out.xlsx")
+    with saol_es.open(":memory:", problem="convex") as ledger:  # A point is one text of JSON.
+        ledger.ingest([{f"{'long ' * 30}{number}": 0.1 for number in range(250)}])
+        with pytest.raises(saol_es.InputError, match="row 2 does not fit"):
+            saol_es.export(ledger, tmp_path / "out.xlsx")
     assert not list(tmp_path.iterdir())

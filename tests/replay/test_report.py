@@ -344,10 +344,8 @@ def test_intervals_a_change_of_settings_and_a_pruned_start_are_shown(read, tmp_p
         make_log(log, rows)
     saol_es.prune(log, before=datetime(2024, 1, 5, 4))
     reader = read(log)
-    assert reader.tab.locator("#forecast .shape-label-text").all_text_contents() == [
-        "settings changed",
-        "earlier rounds were pruned",
-    ]
+    assert reader.tab.locator("#forecast .shape-label-text").all_text_contents() == ["settings changed"]
+    assert "Earlier rounds that were pruned" in reader.text("#cautions")
     assert reader.audited().rounds == audit(log).rounds < 600
     reader.type("2024-01-10", "2024-01-20")
     for row, theirs in zip(reader.rows("Intervals"), reader.audited().quantiles.intervals, strict=True):
