@@ -76,7 +76,7 @@ class Grain(NamedTuple):
         while ends[-1] <= latest:
             period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
             ends.append(last_moment(period, self.zone) + 1)
-        return np.array(ends)[np.searchsorted(ends, positions, "right")]
+        return np.take(ends, np.searchsorted(ends, positions, "right"))
 
     def starts(self, ordered: Floats) -> Ints:
         """The places, among positions in order, at which a slot starts."""
