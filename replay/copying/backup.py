@@ -1,13 +1,14 @@
 """Copying a log, as of one moment and beside a live writer, to a file or a database."""
 
 from collections.abc import Callable
+from itertools import count
 
 from saol_es.history import History, Log, reading
 from saol_es.replay.copying.copier import Copier, new_store
 from saol_es.replay.status import Status, status
 from saol_es.storage import Location
-from saol_es.storage.sealed import PRUNED, SETTINGS, checked_notes
-from saol_es.storage.store import LAST_POSITION, Change, Table
+from saol_es.storage.sealed import PRUNED, SETTINGS, checked_notes, unpack_cache
+from saol_es.storage.store import LAST_POSITION, Change, Table, rows_between
 
 
 def backup(log: Log, out: Location, *, on_progress: Callable[[float], None] | None = None) -> Status:
@@ -32,17 +33,16 @@ def backup(log: Log, out: Location, *, on_progress: Callable[[float], None] | No
         # An interrupted copy to a database leaves rows and notes behind.
         leftovers = [(table, name, 0, LAST_POSITION) for name in target.streams() for table in Table]
         target.commit(Change({}, {SETTINGS: None}, leftovers, notes=dict.fromkeys(target.notes())))
-        total = sum(tip.block + 1 for tip in tips.values())
-        copier: Copier = Copier(
-            target, None, on_progress and (lambda: on_progress(copier.blocks_added / max(total, 1)))
-        )
+        copier, copied, total = Copier(target, None), count(1), sum(tip.block + 1 for tip in tips.values())
         for name, tip in tips.items():
             blocks = history.stream_at(name).blocks
-            copier.copy(blocks, tip.block)
+            copier.copy(blocks, tip.block, lambda: on_progress and on_progress(next(copied) / total))
             # Sums of blocks that were finished since are harmless: the copy makes them anew before use.
             if tip.block or blocks.pruned.events or blocks[0].is_full:
-                copier.copy_cache(blocks, Table.SUMS, 0, LAST_POSITION)
-                copier.copy_cache(blocks, Table.ID_HASHES, 0, tip.block)
+                for table, last in (Table.SUMS, LAST_POSITION), (Table.ID_HASHES, tip.block):
+                    for row in rows_between(blocks.store, table, name, 0, last):
+                        if unpack_cache(table, name, row) is not None:  # A damaged one can be made again.
+                            copier.put((table, name, *row))
         copier.commit()
         history.require_current(PRUNED)
         # The settings come last, so that half a copy never opens as a log.

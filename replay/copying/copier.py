@@ -20,7 +20,7 @@ from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.codec import Block, pack_chunk, positions
 from saol_es.storage.sealed import BEGUN, ERAS, ERASED, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
 from saol_es.storage.sqlite import SQLiteStore
-from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store, Table, rows_between
+from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store, Table
 
 if TYPE_CHECKING:
     from saol_es.ledger import Ledger
@@ -35,19 +35,17 @@ class Copier:
     writer has changed it. With no log, as in a backup, the caller brings the sums and the settings.
     """
 
-    def __init__(
-        self, store: Store, log: History | None, on_commit: Callable[[], object] | None = None
-    ) -> None:
-        self.store, self._log, self._on_commit = store, log, on_commit
+    def __init__(self, store: Store, log: History | None, archiver: "Copier | None" = None) -> None:
+        """Whatever an `archiver` has been given is made durable before each commit here."""
+        self.store, self._log, self.archiver = store, log, archiver
         self._notes = {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS, PRUNED)}
         self._tips, self._cuts = (dict(log.tips()), dict(log.pruned)) if log else ({}, {})
         # What the next commit will do, to which a caller may add notes.
-        self.change, self._bytes, self._has_cuts = Change(), 0, False
+        self.change, self._bytes = Change(), 0
         # The stream that is being added to, which holds the sums that are not committed yet.
         self._blocks: Blocks | None = None
         # Its last block, unless that is full. A block gets its sums once it is full or has a successor.
         self._unsummed: list[Block] = []
-        self.blocks_added = 0
 
     def tip(self, stream: str) -> Tip:
         """Where the stream ends, counting what is not committed yet."""
@@ -60,7 +58,7 @@ class Copier:
         assert self._log is not None
         return self._log.stream_at(stream, self.tip(stream))
 
-    def copy(self, source: Blocks, last: int) -> None:
+    def copy(self, source: Blocks, last: int, on_block: Callable[[], object] = lambda: None) -> None:
         """Add what the store lacks of another log's stream, up to block `last`, with its snapshots."""
         name = source.name
         if source.pruned.events and not self.tip(name).events:
@@ -69,16 +67,11 @@ class Copier:
         for number in range(max(held.block, source.first), last + 1):
             if (block := source.as_of_tip(number)).tip.events > held.events:
                 self.add(block)
+                on_block()
         for row in snapshot_rows(source, held.events, self.tip(name).events):
             if payload := unpack_cache(Table.SNAPSHOTS, name, row):
                 self.put(*pack_snapshot(name, row[0], payload[:32], [payload[32:]]))
         self.put()
-
-    def copy_cache(self, source: Blocks, table: Table, first: int, last: int) -> None:
-        """A damaged row is left behind, since it can be made again."""
-        for row in rows_between(source.store, table, source.name, first, last):
-            if unpack_cache(table, source.name, row) is not None:
-                self.put((table, source.name, *row))
 
     def lay_pruned_start(self, stream: str, start: PrunedStart) -> None:
         """Begin a stream with what is left of its pruned events, or put that in place of those events.
@@ -88,7 +81,7 @@ class Copier:
         change = self.change
         if stream not in self._tips:
             change.expected_tips[stream], self._tips[stream] = NO_POSITION, start.tip
-        self._cuts[stream], self._has_cuts = start.tip, True
+        self._cuts[stream] = start.tip
         change.format = max(change.format, format_of(start.kept))
         change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
         if start.erased:
@@ -124,7 +117,7 @@ class Copier:
         if self._log and not block.header.skipped:
             self._add_sums(block)
         self.change.expected_tips.setdefault(name, held.position)
-        self._tips[name], self.blocks_added = block.tip, self.blocks_added + 1
+        self._tips[name] = block.tip
         self.put(_as_put(block))
 
     def _add_sums(self, block: Block) -> None:
@@ -149,20 +142,20 @@ class Copier:
             self.commit()
 
     def commit(self) -> None:
+        if self.archiver:
+            self.archiver.commit()
         change = self.change
         if not (change.puts or change.notes):
             return
         change.expected_notes |= self._notes
-        if has_cuts := self._has_cuts:
+        if has_cuts := any(kind == KEPT for kind, _ in change.notes):
             change.notes[PRUNED] = self._notes[PRUNED] = pack_note(PRUNED, sorted(self._cuts.items()))
         if self.store.shared and change.puts:
             change.notes[BEGUN] = pack_note(BEGUN, True)
         self.store.commit(change)
-        self.change, self._bytes, self._has_cuts = Change(), 0, False
+        self.change, self._bytes = Change(), 0
         if self._log and has_cuts:
             self._log = History(self.store)
-        if self._on_commit:
-            self._on_commit()
 
 
 def _as_put(block: Block) -> Put:

@@ -141,11 +141,11 @@ def _prune_streams(
 ) -> int:
     """Return how many older events stay."""
     history, older_kept = History(store), 0
-    pruner, names = Copier(store, history), [name for name in history.tips() if name not in history.erased]
+    pruner, names = Copier(store, history, archiver), sorted(history.tips().keys() - history.erased.keys())
     try:
         for passed, name in enumerate(names, 1):
             stream = history.stream_at(name, history.read_tips([name])[name])
-            older_kept += _prune_stream(stream, moment, pruner, archiver)
+            older_kept += _prune_stream(stream, moment, pruner)
             if passed == len(names) or (store.shared and not passed % _STREAMS_PER_SHARED_COMMIT):
                 pruner.commit()
             if on_progress:
@@ -157,19 +157,19 @@ def _prune_streams(
     return older_kept
 
 
-def _prune_stream(stream: StreamHistory, moment: float, pruner: Copier, archiver: Copier | None) -> int:
+def _prune_stream(stream: StreamHistory, moment: float, pruner: Copier) -> int:
     """Cut a stream in one commit, which short streams share, once the archive has its events."""
-    blocks, cut = stream.blocks, latest_cut(stream, moment)
+    blocks, cut, cursor, archiver = stream.blocks, latest_cut(stream, moment), Cursor(stream), pruner.archiver
     tip, rows, kept, is_new = cut.tip, cut.rows, cut.kept, cut.tip.events > stream.pruned.events
     is_whole, end = tip.events == stream.size, tip.latest_time if tip.latest_time > -np.inf else tip.committed
     forgets = is_whole and end < moment - _MONTH and not (archiver or (not is_new and kept.is_final))
     if is_new and not forgets:
-        states = (cursor := Cursor(stream)).states_at(tip.events, blocks.log.eras)
-        kept = evolve(kept, states=states, is_final=bool(archiver))
-        if archiver:
-            _archive(stream, tip, archiver, cursor)
-    elif archiver and tip.events and archiver.tip(stream.name).events:
-        _archive(stream, tip, archiver)  # Late outcomes may have come since the last pruning.
+        kept = evolve(kept, states=cursor.states_at(tip.events, blocks.log.eras), is_final=bool(archiver))
+    # Where the cut stays, late outcomes may have come since the last pruning.
+    if archiver and (is_new or (tip.events and archiver.tip(stream.name).events)):
+        _archive(cursor, tip, archiver)
+        if is_new:
+            archiver.put(*pack_snapshot(stream.name, tip.events, tip.head, [kept.states[tip.era]]))
     if forgets:
         kept = blank(blocks, kept.columns, kept.labels)
         forget_notes(pruner.change, blocks.store, stream.name)
@@ -234,23 +234,19 @@ def _move_if_due(log: History, moment: float, archive: Location | None, wait: fl
     return announcement(log.settings, revised)
 
 
-def _archive(stream: StreamHistory, cut: Tip, archiver: Copier, at_cut: Cursor | None = None) -> None:
-    """Make the events durable as far as the last that belongs to a round before the cut.
+def _archive(cursor: Cursor, cut: Tip, archiver: Copier) -> None:
+    """Copy a stream's events as far as the last that belongs to a round before the cut.
 
     That may be a late outcome or a correction, without which the archive's audits would be wrong.
     """
-    name, blocks, held = stream.name, stream.blocks, archiver.stored(stream.name)
+    stream, name = cursor.history, cursor.history.name
+    held = archiver.stored(name)
     # What an interrupted run left there is about to be the only copy, so it is read back.
     for _ in held.parts(stream.pruned.events, cut.events):
         pass
     last = max(cut.events, stream.last_event_of(Span(last=cut.rounds)))
     if last > max(held.size, stream.pruned.events):
-        archiver.change.notes |= checked_notes(blocks.store, names_kind(name))
-        archiver.copy(blocks, blocks.number_with_event(last))
-        if any(counts := Cursor(stream).seek(archiver.tip(name).events).counts) or archiver.store.note(
-            COUNTS, name
-        ):
-            archiver.change.notes[COUNTS, name] = pack_note((COUNTS, name), counts)
-    if at_cut:
-        archiver.put(*pack_snapshot(name, cut.events, cut.head, at_cut.state.pieces()))
-    archiver.commit()
+        archiver.change.notes |= checked_notes(stream.blocks.store, names_kind(name))
+        archiver.copy(stream.blocks, stream.blocks.number_with_event(last))
+        counts = cursor.seek(archiver.tip(name).events).counts
+        archiver.change.notes[COUNTS, name] = pack_note((COUNTS, name), counts) if any(counts) else None
