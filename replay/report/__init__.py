@@ -99,9 +99,8 @@ def _made(
     )
     selections = [question.select(history.stream(name)) for name in history.stream_names(stream)[:2]]
     # Finding the exact worst interval reads every round, which the page of a long stream does not.
-    if history.settings.problem_type.has_experts and not is_long(selections):
-        question = evolve(question, lengths=(None,))
-    question = evolve(question, by="series") if question.is_panel else question
+    worst = (None,) if history.settings.problem_type.has_experts and not is_long(selections) else ()
+    question = evolve(question, lengths=worst, by="series" if question.is_panel else None)
     audit = answered(history, question, stream, executor)
     if not audit.rounds:
         raise InputError("no round in that range has been scored yet, so there is nothing to draw.")

@@ -17,7 +17,7 @@ def packed(slots: Slots, grain: Grain) -> dict[str, Any]:
     text = cache(grain.text)  # A slot of one time step starts where it ends.
     ends = {"first": [*map(text, slots.firsts.tolist())], "last": [*map(text, slots.lasts.tolist())]}
     return {
-        "slots": compressed(json.dumps(ends | {"groups": [*grain.groups(slots.firsts)]}).encode()),
+        "slots": compressed(json.dumps(ends | {"groups": grain.groups(slots.firsts)}).encode()),
         "tables": {name: _packed_table(table, len(slots.firsts)) for name, table in slots.tables.items()},
     }
 

@@ -1,7 +1,7 @@
 """The page itself: one file that holds its words, its data, its script and the chart library."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import cache
 from html import escape
@@ -116,24 +116,26 @@ def _origins(history: History, audit: Audit) -> dict[str, Any]:
 
 def _command(name: str, audit: Audit, streams: int) -> list[str]:
     """What audits any period of the report, once its ends are added."""
-    command = ["saol", "audit", name]
-    # Python calls a fixed offset UTC+02:00, and the option calls it +02:00.
-    command += [f"--timezone={audit.timezone.removeprefix('UTC') or 'UTC'}"] if audit.earliest else []
-    command += [f"--stream={audit.stream}"] if audit.stream is not None and streams > 1 else []
-    command += [] if audit.only_series is None else [f"--series={audit.only_series}"]
-    command += ["--as-known-at", text_of(audit.as_known_at)] if audit.as_known_at else []
-    return command if audit.is_corrected else [*command, "--no-corrections"]
+    options = {
+        # Python calls a fixed offset UTC+02:00, and the option calls it +02:00.
+        "timezone": audit.earliest and (audit.timezone.removeprefix("UTC") or "UTC"),
+        "stream": audit.stream if streams > 1 else None,
+        "series": audit.only_series,
+        "as-known-at": audit.as_known_at,
+    }
+    return ["saol", "audit", name, *_spelled(options), *([] if audit.is_corrected else ["--no-corrections"])]
 
 
-def _whole_range(question: Question) -> Iterator[str]:
+def _whole_range(question: Question) -> list[str]:
     """The options that make that command print the report's own audit."""
-    span = question.span
-    for option, time, number in ("--from", span.earliest, span.first), ("--to", span.latest, span.last):
-        if moment := to_local(time, question.zone):
-            yield from (option, text_of(moment))
-        elif number != (1 if option == "--from" else inf):
-            yield from (option, f"{number:.0f}")
-    if question.by:
-        yield f"--by={question.by}"
-    if question.lengths:
-        yield "--worst"
+    span, zone = question.span, question.zone
+    options = {
+        "from": to_local(span.earliest, zone) or (f"{span.first:.0f}" if span.first > 1 else None),
+        "to": to_local(span.latest, zone) or (f"{span.last:.0f}" if span.last < inf else None),
+        "by": question.by,
+    }
+    return [*_spelled(options), *(["--worst"] if question.lengths else [])]
+
+
+def _spelled(options: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={text_of(value)}" for name, value in options.items() if value is not None]

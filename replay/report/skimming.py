@@ -18,7 +18,7 @@ from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes
 _LONGEST_READ = 2_000_000
 MOST_SLOTS = 400
 # Of each slot, this many consecutive rounds are read.
-_SAMPLED = 3_000
+_SAMPLED = 2_000
 _SLOTS_PER_TASK = 32
 
 

@@ -1,6 +1,5 @@
 """The page's horizontal axis, time or rounds, and how finely it is cut into slots."""
 
-from collections.abc import Iterator
 from datetime import tzinfo
 from math import inf
 from typing import NamedTuple
@@ -71,7 +70,7 @@ class Grain(NamedTuple):
             return period_ends(positions, f"1{self.name[0]}", self.zone)
         if self.size < DAY:
             day_ends = period_ends(positions, "1d", self.zone)
-            return day_ends - (np.ceil((day_ends - positions) / self.size) - 1) * self.size
+            return np.subtract(day_ends, (np.ceil((day_ends - positions) / self.size) - 1) * self.size)
         ends, latest = [positions.min()], positions.max()
         while ends[-1] <= latest:
             period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
@@ -88,16 +87,14 @@ class Grain(NamedTuple):
         starts = self.starts(ordered)
         return ordered[starts], np.maximum.reduceat(ordered, starts)
 
-    def groups(self, firsts: Floats) -> Iterator[tuple[str, list[int]]]:
+    def groups(self, firsts: Floats) -> list[tuple[str, list[int]]]:
         """The ways in which a chart may group these slots, finest first: a name, and where groups start.
 
         Of grains that give as many groups, the coarsest is the one to name: hourly rounds are "by hour".
         """
         coarser = [one for one in self.ladder(self.zone) if one.size > self.size]
         ways = [(one.name, one.starts(firsts).tolist()) for one in (self, *coarser)]
-        return iter(
-            {len(starts): (name if starts[1:] else self.name, starts) for name, starts in ways}.values()
-        )
+        return [*{len(starts): (name, starts) for name, starts in ways if starts[1:]}.values()] or ways[:1]
 
     def text(self, position: float) -> str:
         return text_of(to_local(position, self.zone)) if self.zone else f"{position:.0f}"

@@ -171,6 +171,13 @@ def test_typed_dates_name_a_period_exactly_and_it_outlives_a_reload(read, hourly
     reader = read(hourly, timezone="Europe/Berlin")
     assert reader.audited().rounds == 2400
     assert all(text in reader.text("main") for text in (*hashes(hourly), "Negative is good", "calendar day"))
+    whole = json.loads(
+        saol(*shlex.split(reader.tab.text_content("#audit code"))[1:], "--json", cwd=hourly.parent).stdout
+    )
+    assert (whole["timezone"], whole["worst"]["first"]) == (
+        "Europe/Berlin",
+        audit(hourly, worst=True).worst.first,
+    )
     for typed in ("2024/03/01", "2024.3.31"), ("2024-03", "2024Q1"):
         reader.type(*typed)
         assert reader.text("#showing") == "2024-03-01 to 2024-03-31"
@@ -514,6 +521,7 @@ def test_the_page_says_which_way_the_forecast_ran_and_who_leads_at_the_end(read,
     early, late = np.where(rounds < 220, -1.0, 9.0), np.where(rounds < 220, -9.0, 1.0)
     table = pa.table({"y": np.sin(rounds), "early": np.sin(rounds) + early, "late": np.sin(rounds) + late})
     reader = read(make_log(tmp_path / "log.saol", table))
+    assert reader.text("#gains figcaption").endswith("by 5 rounds") and len(reader.rows("Periods")) == 60
     assert re.match("On average, expert early .* At the end, .* late led", reader.text("#weights > p"))
     for ends, way in (("2", "4"), "low"), (("221", "222"), "high"):
         reader.type(*ends)
