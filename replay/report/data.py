@@ -10,7 +10,7 @@ from typing import Any
 from attrs import asdict, evolve
 
 from saol_es.display import Table
-from saol_es.history import History, Span
+from saol_es.history import EVERYTHING, History, Span
 from saol_es.model.errors import InputError
 from saol_es.model.times import to_microseconds
 from saol_es.replay.audit import answered
@@ -99,7 +99,7 @@ def _axis(
     if audit.earliest and audit.latest and not any(one.stream.counts()["untimed"] for one in selections):
         zone, (earliest, latest) = question.zone, map(to_microseconds, (audit.earliest, audit.latest))
         days = first_moment(audit.earliest.date(), zone), last_moment(audit.latest.date(), zone)
-        is_whole_days = is_exact(Span(earliest=days[0], latest=days[1]))
+        is_whole_days = question.span == EVERYTHING or is_exact(Span(earliest=days[0], latest=days[1]))
         if is_whole_days or is_exact(Span(earliest=earliest, latest=latest)):
             return zone, earliest, latest, is_whole_days
     rounds = Span(min(one.first for one in selections), max(one.last for one in selections))

@@ -70,7 +70,7 @@ class Grain(NamedTuple):
             return period_ends(positions, f"1{self.name[0]}", self.zone)
         if self.size < DAY:
             day_ends = period_ends(positions, "1d", self.zone)
-            return np.subtract(day_ends, (np.ceil((day_ends - positions) / self.size) - 1) * self.size)
+            return np.asarray(day_ends - (np.ceil((day_ends - positions) / self.size) - 1) * self.size)
         ends, latest = [positions.min()], positions.max()
         while ends[-1] <= latest:
             period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
