@@ -14,6 +14,7 @@ from saol_es.reducer.compiler.structs import (
     Struct,
     array,
     clear,
+    fetch_ahead,
     integer,
     number,
     outlined,
@@ -276,7 +277,7 @@ class Engine(Struct):
         pending = self.pending
         ends_group = self.settings.cuts_days != 0 and pending.held >= LARGEST_ASSUMED_GROUP
         while pending.held:
-            position = pending.find(float(pending.queue[0].round))
+            position = pending.first_held()
             slot = pending.slots[pending.entries[position].slot]
             kept = slot.record
             is_cut_short = ends_group and slot.arrival == HELD_BY_TIME and not is_present(kept.issued)
@@ -284,6 +285,8 @@ class Engine(Struct):
             if slot.arrival != ARRIVED and not self.issue.follows(due, kept.time, slot.arrival):
                 return
             pending.release_first()
+            if pending.held:
+                fetch_ahead(pending.slots[pending.entries[pending.first_held()].slot])
             self.learn(slot)
             pending.remove(position)
 

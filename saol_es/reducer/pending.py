@@ -42,7 +42,7 @@ class Turn(Struct):
     round = integer()
 
     def is_before(self, due: float, round_number: int) -> bool:
-        return (self.due < due) | ((self.due == due) & (self.round < round_number))
+        return self.round < round_number if self.due == due else self.due < due
 
 
 class Pending(Struct):
@@ -126,13 +126,18 @@ class Pending(Struct):
         self.held += 1
         self.rise(self.held - 1, due, round_number)
 
+    def first_held(self) -> int:
+        """The position of the round that is due first. There must be one."""
+        return self.find(float(self.queue[0].round))
+
     def release_first(self) -> None:
         """The gap at the top sinks to the bottom, where the last turn fills it."""
         self.held -= 1
         at, last = 0, self.queue[self.held]
         while 2 * at + 2 < self.held:
-            left = self.queue[2 * at + 1]
-            child = 2 * at + 1 + self.queue[2 * at + 2].is_before(left.due, left.round)
+            left, child = self.queue[2 * at + 1], 2 * at + 1
+            if self.queue[child + 1].is_before(left.due, left.round):
+                child += 1
             self.move_turn(child, at)
             at = child
         if 2 * at + 1 < self.held:
