@@ -31,9 +31,10 @@ def test_five_weekdays_ask_unless_the_log_shows_that_weekends_count(attempt, loa
     assert load(week, after=earlier).column("issued")[-1].startswith("2024-01-07")
 
 
-def test_a_series_gets_its_cutoff_wherever_the_batches_end():
+def test_a_series_gets_its_cutoff_wherever_the_batches_end(monkeypatch):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 8)
     days = pd.date_range("2024-01-03", periods=3)
-    frame = future(days.repeat([65_536, 1, 1]), id=np.arange(65_538))
+    frame = future(days.repeat([8, 1, 1]), id=np.arange(10))
     assert hashes_of(frame) == hashes_of(frame.assign(cutoff=days[0] - pd.Timedelta(days=1)).assign(y=np.nan))
 
 

@@ -152,9 +152,10 @@ def test_batches_are_bounded(load, make, size, most):
     assert [batch.progress == 1 for batch in result.batches][-2:] == [False, True]
 
 
-def test_records_with_scattered_keys_are_taken_in_bounded_batches(load):
-    result = load("".join(f'{{"e{n}": 1}}\n' for n in range(1_200)), problem="experts")
-    assert (result.receipt.added, len(result.batches) > 1) == (1_200, True)
+def test_records_with_scattered_keys_are_taken_in_bounded_batches(load, monkeypatch):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_VALUES", 1_000)
+    result = load("".join(f'{{"e{n}": 1}}\n' for n in range(60)), problem="experts")
+    assert (result.receipt.added, len(result.batches) > 1) == (60, True)
 
 
 @pytest.fixture

@@ -144,10 +144,11 @@ def test_the_log_remembers_that_a_table_is_long(load):
     assert load("id,y\nr,2\n", after=first).column("outcome") == [None, 2]
 
 
-def test_a_long_table_may_have_many_models_that_come_and_go(load):
-    rounds = np.repeat(np.arange(600), 2)
-    table = pa.table({"id": rounds, "model": rounds // 2 + np.tile([0, 1], 600), "value": rounds * 1.0})
-    expected = [{"id": str(n), str(n // 2): n, str(n // 2 + 1): n} for n in range(600)]
+def test_a_long_table_may_have_many_models_that_come_and_go(load, monkeypatch):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_VALUES", 4_000)
+    rounds = np.repeat(np.arange(160), 2)
+    table = pa.table({"id": rounds, "model": rounds // 2 + np.tile([0, 1], 160), "value": rounds * 1.0})
+    expected = [{"id": str(n), str(n // 2): n, str(n // 2 + 1): n} for n in range(160)]
     assert load(table, **LONG).records == expected
 
 

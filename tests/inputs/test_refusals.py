@@ -133,3 +133,21 @@ def test_among_many_columns_the_advice_is_still_a_whole_command():
         {"date": DAYS, "goals": DICE.poisson(1, 60), "winner": DICE.choice([*"HDA"], 60)} | odds
     )
     assert choices(games) == [{"problem": "classification", "outcome": "winner", "columns": [*odds]}]
+
+
+def test_a_long_tables_advice_takes_no_errors_for_forecasts_and_keeps_each_date():
+    frame = pd.concat([table(model="a"), table(model="b", gam=lambda f: f.gam + 1)]).rename(
+        columns={"y": "actual"}
+    )
+    frame = frame.assign(
+        error=frame.gam - frame.actual, made=frame.date.shift(1), release=frame.date.shift(-1)
+    )
+    timing = {"issued": "made", "known": "release"}
+    assert choices(frame) == [
+        {"outcome": "actual", "model": "model", "value": "gam", "ignore": ["error"]} | timing
+    ]
+
+
+def test_a_lead_is_advised_together_with_the_time():
+    advice = choices(table(lead_days=3).rename(columns={"date": "period_start"}))
+    assert advice == [{"time": "period_start", "lead": "lead_days", "lead_unit": "d"}]

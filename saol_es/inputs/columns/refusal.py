@@ -43,7 +43,7 @@ def refuse_doubtful_table(survey: Survey) -> None:
     for outcome in outcomes or [survey.request.stored.outcome or "y"] * (not choices):
         further = survey.doubts_beside(outcome, is_strict=True)
         doubts = further | doubts if len(outcomes) == 1 else doubts
-        for timing, shape in product(_timings(survey, outcome), _shapes(survey, outcome)):
+        for timing, shape in product(_timings(survey, outcome), _shapes(survey, outcome, further)):
             advice = ({"outcome": outcome} if _lacks_outcome(survey) else {}) | timing | shape
             choices.append(_completed(survey, advice, survey.doubts | further))
     hint = ["\nA column that ", Option("columns"), " names is never doubted."]
@@ -140,24 +140,24 @@ def _timings(survey: Survey, outcome: str) -> list[Advice]:
     issues = [name for name in dated if _ISSUE_WORDS.search(as_word(name))]
     targets = [name for name in dated if name not in issues]
     advice: Advice = {"time": targets.pop(0)} if rows.times is None and targets else {}
-    has_time = rows.times is not None or bool(advice)
-    if rows.issued is None and issues:
-        return [advice | {"issued": issues[0]} | ({} if has_time else {"time": _UNKNOWN})]
-    if rows.issued is None and targets:
-        return [advice | {role: targets[0]} for role in ("issued", "known")]
-    if has_time and rows.issued is not None:
-        return [advice | ({"known": targets[0]} if targets and rows.known is None else {})]
+    advice |= {"issued": issues[0]} if rows.issued is None and issues else {}
+    has_time, has_issue = (
+        rows.times is not None or "time" in advice,
+        rows.issued is not None or "issued" in advice,
+    )
+    if targets and (open_roles := ["issued"] * (not has_issue) + ["known"] * (rows.known is None)):
+        return [advice | {role: targets[0]} for role in open_roles]
     leads = [*survey.of_kind("lead"), *filter(is_horizon, rows.roles.subject)]
-    if leads or rows.issued is not None:
-        ways = _by_lead(survey, leads[0], outcome) if leads else []
-        return ways or [advice | {"issued" if has_time else "time": _UNKNOWN}]
-    return [advice | {"issued": _UNKNOWN} if survey.unsaid_issues() else advice]
+    if (has_time and has_issue) or not (leads or has_issue or survey.unsaid_issues()):
+        return [advice]
+    ways = _by_lead(survey, leads[0], outcome) if leads else []
+    return [advice | way for way in ways or [{"issued" if has_time else "time": _UNKNOWN}]]
 
 
 def _by_lead(survey: Survey, name: str, outcome: str) -> list[Advice]:
     """The readings of a lead and one column of times, under which a time has only one outcome."""
     rows, leads, moments = survey.rows, survey.columns.get(name), survey.rows.moments
-    if not isinstance(leads, np.ndarray) or np.isnan(leads + moments).all():
+    if not isinstance(leads, np.ndarray) or np.isnan(leads).all():
         return []
     outcomes = survey.columns.get(outcome) if outcome not in survey.doubts else None
     outcomes = np.zeros(len(rows)) if outcomes is None else outcomes
@@ -165,7 +165,7 @@ def _by_lead(survey: Survey, name: str, outcome: str) -> list[Advice]:
     step = np.fmin.reduce(np.diff(np.unique(moments)), initial=DAY * 30) / DAY
     units = sorted(_DAYS_IN, key=lambda unit: abs(np.log(_DAYS_IN[unit] / step)))
     units = [word[0] for word in ("hour", "day", "week") if word in as_word(name)] or units
-    if rows.issued is None and survey.has_one_outcome_each(moments, outcomes):
+    if np.isnan(moments).all() or (rows.issued is None and survey.has_one_outcome_each(moments, outcomes)):
         return [{"lead": name, "lead_unit": unit} for unit in units]
     times = {unit: shifted(moments, leads, unit, survey.request.dialect.zone) for unit in units}
     units = [unit for unit in units if survey.has_one_outcome_each(times[unit], outcomes)]
@@ -176,7 +176,7 @@ def _by_lead(survey: Survey, name: str, outcome: str) -> list[Advice]:
     ]
 
 
-def _shapes(survey: Survey, outcome: str) -> list[Advice]:
+def _shapes(survey: Survey, outcome: str, further: Mapping[str, Doubt]) -> list[Advice]:
     """The ways to read the columns that tell apart the rows of one time: as models, or as series."""
     rows, (keys, is_grid) = survey.rows, survey.series_keys()
     numbers = [name for name in survey.experts if name not in survey.doubts and name != outcome]
@@ -199,6 +199,7 @@ def _shapes(survey: Survey, outcome: str) -> list[Advice]:
     model = (models or keys)[-1]
     shape = ({"level": levels[0]} if levels else {}) | series([name for name in keys if name != model])
     named = [name for name in values if as_word(name) in ("value", "mean", "yhat")]
+    named = named or [name for name in values if name not in further]
     return wide * (not models) + [{"model": model, "value": value} | shape for value in named or values]
 
 
