@@ -17,11 +17,11 @@ from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, TIME_ROLES, Rows, is
 from saol_es.inputs.table.quantile_columns import with_quantiles
 from saol_es.inputs.time_columns import TimeColumns
 from saol_es.inputs.values import keys
-from saol_es.inputs.values.arrays import Column, canonical, codes_of, is_present
+from saol_es.inputs.values.arrays import Column, by_column, codes_of, is_present
 from saol_es.inputs.values.features import read_feature
 from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.inputs.values.texts import read_flags, read_labels, read_names, read_texts
-from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.model.events import Bools
 from saol_es.model.names import is_feature
 from saol_es.model.options import Option
 
@@ -69,8 +69,8 @@ class Converter:
         self._is_judged = request.log is NO_LOG or request.keys_only
         self._times: TimeColumns | None = None
         self._parsers: dict[str, Parser] = {
-            "outcome": partial(self._read_numbers, takes_truth=True),
-            **dict.fromkeys(("decision", "propensity"), self._read_numbers),
+            "outcome": partial(self.numbers.read, takes_truth=True),
+            **dict.fromkeys(("decision", "propensity"), self.numbers.read),
             **{
                 role: read
                 for role, read in text_readers(request.problem).items()
@@ -102,10 +102,6 @@ class Converter:
         )
         return with_quantiles(rows, request.bounds(cells.header), request)
 
-    def _read_numbers(self, column: Column, *, takes_truth: bool = False) -> tuple[Floats, Faults]:
-        numbers, faults = self.numbers.read(column, takes_truth=takes_truth)
-        return canonical(numbers), faults
-
     def _typed(self, cells: Cells) -> Rows:
         request, values = self._request, dict(cells.parts("value", "expert"))
         if not request.is_feed:
@@ -128,7 +124,7 @@ class Converter:
             unit=cells.unit,
             lines=cells.lines,
             names=tuple(values),
-            values=np.empty((len(values), len(cells.lines))).T,
+            values=by_column(len(cells.lines), len(values)),
             roles=cells.roles,
             notices=(*(self._times.notices if self._times else ()), *_notices(cells, request)),
             progress=cells.progress,
@@ -156,7 +152,6 @@ class Converter:
                 }
                 strangers[name] = column, ~np.isnan(values)
             cells.note(named, faults)
-        np.copyto(rows.values, ABSENT, where=np.isnan(rows.values))
         is_real = bool(strangers) and _are_real_plays(cells, rows, request)
         for name, (column, is_given) in strangers.items():
             # A table is stopped, as all its rows are alike.

@@ -17,7 +17,7 @@ from saol_es.inputs.request import Request
 from saol_es.inputs.rows import TIME_ROLES
 from saol_es.inputs.table.calendars import shifted
 from saol_es.inputs.values import zones
-from saol_es.inputs.values.arrays import Column, canonical, codes_of, is_present, joined, matches, only_where
+from saol_es.inputs.values.arrays import Column, codes_of, is_present, joined, matches, only_where
 from saol_es.inputs.values.date_spellings import RANGE
 from saol_es.inputs.values.dates import TimeReader
 from saol_es.inputs.values.moments import are_bare_dates
@@ -105,9 +105,9 @@ class TimeColumns:
             first, second = self._readings(cells, cells.parts(role))
             if role != "time":
                 # Around a change of the clock, under these readings nothing is learned too soon.
-                fields[role] = canonical((np.minimum if role == "issued" else np.maximum)(first, second))
+                fields[role] = (np.minimum if role == "issued" else np.maximum)(first, second)
                 continue
-            fields["times"] = canonical(first)
+            fields["times"] = np.ascontiguousarray(first)
             if first is not second and (abs(first - second) > 0).any():
                 fields["second_times"] = np.where(first == second, ABSENT, second)
         if cells.parts("lead") and ("times" in fields) != ("issued" in fields):
@@ -173,8 +173,8 @@ class TimeColumns:
         cells.refuse("lead", abs(leads) > _MOST_STEPS, Fault("is too far ahead."))
         leads = np.where(abs(leads) > _MOST_STEPS, ABSENT, leads)
         if "issued" in fields:
-            return {"times": canonical(shifted(fields["issued"], leads, unit, self._zone))}
-        return {"issued": canonical(shifted(fields["times"], -leads, unit, self._zone))}
+            return {"times": shifted(fields["issued"], leads, unit, self._zone)}
+        return {"issued": shifted(fields["times"], -leads, unit, self._zone)}
 
     def _are_known_dates(self, column: Column) -> Bools | None:
         """A feed's records stand alone. In a table, a date among times of day is how a midnight was saved."""

@@ -16,6 +16,8 @@ from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.options import Option
 from saol_es.model.times import to_text
 
+# In forecasts. Beyond this, memory counts for more than the time that it takes to hand it back.
+_LONG_TABLE = 1 << 24
 SAME_ROUND = (
     *("Correct one, or name what tells them apart with ", Option("series"), ", ", Option("issued"), " or "),
     *(Option("id"), ". If the clock goes back then, give ", Option("timezone"), "."),
@@ -62,6 +64,8 @@ def concatenated(batches: list[Rows]) -> Rows:
             nothing = False if whole.dtype == np.bool_ else ABSENT
             whole[stop - len(rows) : stop] = nothing if (part := getattr(rows, name)) is None else part
         stop -= len(rows)
+        if last.values.shape[1] * len(numbers["lines"]) > _LONG_TABLE:
+            pa.default_memory_pool().release_unused()
     return evolve(last, **texts, **numbers, categories=categories)
 
 

@@ -141,6 +141,6 @@ def plain(column: Column) -> Column:
     return plain(column.dictionary_decode())
 
 
-def canonical(floats: Floats) -> Floats:
-    """A copy in which every NaN is the one that is stored."""
-    return np.where(np.isnan(floats), ABSENT, floats)
+def by_column(rows: int, columns: int) -> Floats:
+    """An empty matrix, laid out by columns in Arrow's memory, which unlike numpy's can be handed back."""
+    return np.frombuffer(pa.allocate_buffer(8 * rows * columns)).reshape(columns, rows).T
