@@ -132,16 +132,18 @@ def _made_from_the_outcome(names: list[str], values: Floats, outcomes: Floats) -
 def _made_from_another(names: list[str], values: Floats, outcomes: Floats) -> Iterator[tuple[str, str]]:
     errors = abs(values - outcomes)
     misses, shares = _medians(errors), errors / abs(outcomes)
-    forms = (errors, errors**2, shares, 100 * shares, outcomes / values, values / outcomes, outcomes * values)
+    ratios = (outcomes / values, values / outcomes)
+    forms = abs(
+        np.stack([errors, errors**2, shares, 100 * shares, *ratios, outcomes * values, outcomes + values])
+    )
+    forms[np.isinf(forms)] = np.nan
+    tolerances = _PRINTED * _medians(abs(abs(values) - _medians(abs(values))))
     for at in np.argsort(-misses)[:_POOREST].tolist():
-        own = abs(values[:, at, None])
-        tolerance = _PRINTED * _medians(abs(own - _medians(own)))
-        for form in (*forms, outcomes + values):
-            gaps = np.where(np.isfinite(form), abs(own - abs(form)), np.nan)
-            # Each of the two is made from the other, and the one that misses by more is no forecast.
-            for source in np.flatnonzero(~(gaps > tolerance).any(axis=0) & (misses < misses[at])):
-                if len(np.unique(own[np.isfinite(gaps[:, source])])) >= _FEWEST:
-                    yield names[at], f"is made from the outcome and {quoted(names[source])}"
+        gaps = abs(forms - abs(values[:, at, None]))
+        # Each of the two is made from the other, and the one that misses by more is no forecast.
+        for form, source in np.argwhere(~(gaps > tolerances[at]).any(axis=1) & (misses < misses[at])):
+            if len(np.unique(abs(values[np.isfinite(gaps[form, :, source]), at]))) >= _FEWEST:
+                yield names[at], f"is made from the outcome and {quoted(names[source])}"
 
 
 def _medians(columns: Floats) -> Floats:

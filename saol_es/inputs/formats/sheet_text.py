@@ -4,7 +4,6 @@ calamine sets aside memory for every cell up to the farthest, and aborts its pro
 has a process of its own, with a limit, which for a quick start imports nothing of this package.
 """
 
-import csv
 import io
 import json
 import re
@@ -36,12 +35,14 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
     sheets = _candidates(book, wanted)
     if len(sheets) == 1:
         with io.TextIOWrapper(sys.stdout.buffer, "utf-8", errors="replace", newline="") as out:
-            # Most cells are fractions, which the writer spells faster by itself.
+            # Most cells are fractions, which need no quotes. The csv module is much slower.
             plain = float if decimal_mark == "." else None
-            csv.writer(out, lineterminator="\n").writerows(
-                [cell if type(cell) is plain and cell % 1 else _text(cell, decimal_mark) for cell in row]
-                for row in _rows(*sheets[0])
-            )
+            for row in _rows(*sheets[0]):
+                cells = [
+                    repr(cell) if type(cell) is plain and cell % 1 else _quoted(cell, decimal_mark)
+                    for cell in row
+                ]
+                out.write(",".join(cells) + "\n")
     print(json.dumps([book.sheet_names, [sheet.name for sheet, _ in sheets]]), file=sys.stderr)
 
 
@@ -86,6 +87,11 @@ def _rows(sheet: Any, merged: list[Any]) -> Iterator[list[Any]]:
         for at, (last, cell) in held.items():
             row[at] = cell if number <= last else row[at]
         yield [] if is_blank else row
+
+
+def _quoted(cell: Any, decimal_mark: str) -> str:
+    text = _text(cell, decimal_mark)
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
 def _text(cell: Any, decimal_mark: str) -> str:

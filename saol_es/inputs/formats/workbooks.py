@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,9 +26,13 @@ def read_sheet(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
     saved, wanted = file.read(), request.dialect.sheet
     most_bytes = _LEAST_BYTES + _BYTES_PER_BYTE * len(saved)
     arguments = [most_bytes, request.dialect.decimal or ".", *([] if wanted is None else [wanted])]
-    command = [sys.executable, *map(str, [Path(__file__).with_name("sheet_text.py"), *arguments])]
+    # It starts sooner if it is told where the packages are, and does not look for them.
+    paths = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    command = [sys.executable, "-S", *map(str, [Path(__file__).with_name("sheet_text.py"), *arguments])]
     with tempfile.TemporaryFile() as text:
-        done = subprocess.run(command, input=saved, stdout=text, stderr=subprocess.PIPE, check=False)
+        done = subprocess.run(
+            command, input=saved, stdout=text, stderr=subprocess.PIPE, env=paths, check=False
+        )
         report = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         if done.returncode < 0 or report == "MemoryError" or "Cell limit exceeded" in report:
             raise InputError(
