@@ -4,24 +4,29 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attrs import field, frozen
+import numpy as np
+from attrs import evolve, field, frozen
 
 from saol_es.display import Displayed, View
 from saol_es.history import Era, History, Log, StreamHistory, reading
+from saol_es.history.blocks import commit_times
 from saol_es.history.catalog import Catalog
 from saol_es.model.errors import DamagedLogError, InputError
+from saol_es.model.events import DECIDED, KIND
 from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_datetime, to_microseconds, to_text
 from saol_es.replay.outputs import opened
 from saol_es.storage import Location
 from saol_es.storage.codec import (
-    BLOCK_EVENTS,
     Envelope,
+    Hasher,
     damaged,
     open_envelope,
     stream_prefix,
@@ -114,7 +119,7 @@ def checkpoint(log: Log, out: Location | None = None) -> Checkpoint:
             # Where there are many streams most are one chunk, and need no query of their own.
             last = open_envelope(name, *last_chunks[name])
             chunks = [last] if last.size == last.tip.events else history.stream_at(name).blocks.envelopes()
-            times = b"" if name in history.erased else _times_digest(name, chunks, tip.events)
+            times = b"" if name in history.erased else next(_times_digests(name, chunks, [tip.events]))
             marks[name] = Mark(tip.events, tip.rounds, tip.head, times)
         pinned = Checkpoint(
             genesis=history.origin.hex(),
@@ -135,22 +140,23 @@ def _changes(history: History) -> tuple[tuple[str, int], ...]:
 
 def commits_digest(stream: StreamHistory, events: int) -> bytes:
     """The hash of the commit times of the stream's first `events` events."""
-    return _times_digest(stream.name, stream.blocks.envelopes(), events)
+    return next(_times_digests(stream.name, stream.blocks.envelopes(), [events]))
 
 
-def _times_digest(stream: str, chunks: Iterable[Envelope], events: int) -> bytes:
-    """Hash the commits of the first `events` events, which are the same bytes however chunks are merged."""
-    digest = hashlib.sha256()
-    for end, _, commits, _ in chunks:
-        if int.from_bytes(commits[-8:], "little", signed=True) != end.committed:
+def _times_digests(stream: str, chunks: Iterable[Envelope], lengths: Iterable[int]) -> Iterator[bytes]:
+    """For rising lengths, hash the commits until then, which are the same bytes however chunks are merged."""
+    digest, waiting = hashlib.sha256(), deque(lengths)
+    for end, _, packed, _ in chunks:
+        commits, taken = unpack_commits(packed), 0
+        if commits[-1:, 1].tolist() != [end.committed]:
             raise damaged(stream, end.block, "its commit times disagree")
-        if end.events > events:
-            pairs = unpack_commits(commits)
-            commits = pairs[pairs[:, 0] <= end.position % BLOCK_EVENTS + 1 - (end.events - events)].tobytes()
-        digest.update(commits)
-        if end.events >= events:
-            break
-    return digest.digest()
+        while waiting and waiting[0] <= end.events:
+            count = commits[:, 0].searchsorted(commits[-1, 0] - (end.events - waiting.popleft()), "right")
+            digest.update(commits[taken:count].data)
+            taken = count
+            yield digest.digest()
+        digest.update(commits[taken:].data)
+    raise DamagedLogError(f"{stream_prefix(stream)}the end is missing. Restore the log from a backup.")
 
 
 def read_checkpoint(source: Location | Checkpoint) -> Checkpoint:
@@ -213,22 +219,58 @@ def _parsed(text: str) -> Checkpoint:
     return pinned
 
 
-def kept_streams(history: History, pinned: Checkpoint) -> list[str]:
-    """The checkpoint's streams, without those whose end in it has been pruned since."""
-    marks = pinned.streams.items()
-    return [
-        name for name, mark in marks if mark.events >= history.cut_of(name).events or name in history.erased
-    ]
+def without_pruned(history: History, pinned: Checkpoint) -> Checkpoint:
+    """The checkpoint, without the streams whose end in it has been pruned since."""
+    kept = {
+        name: mark
+        for name, mark in pinned.streams.items()
+        if mark.events >= history.cut_of(name).events or name in history.erased
+    }
+    return evolve(pinned, streams=kept)
 
 
 def require_extends(
-    history: History, pinned: Checkpoint, streams: Iterable[str] | None = None, archive: History | None = None
+    history: History, pins: Sequence[Checkpoint], only: str | None = None, archive: History | None = None
 ) -> None:
-    """Raise DamagedLogError unless those streams, or all, begin as the checkpoint says.
+    """Raise DamagedLogError unless that stream, or each, begins as all the checkpoints say.
 
-    This looks at the chain where the checkpoint ends. That the chain holds before there is for `verify`.
+    This looks at the chain where a checkpoint ends. That the chain holds before there is for `verify`.
     Where that end was pruned, it looks in the `archive`, which must be known to lead up to the log.
     """
+    for pinned in pins:
+        _require_same_settings(history, pinned)
+    for name in sorted({name for pinned in pins for name in pinned.streams if only in (None, name)}):
+        stream, its_pins = history.stream_at(name), [pinned for pinned in pins if name in pinned.streams]
+        lengths = sorted({pinned.streams[name].events for pinned in its_pins})
+        found = dict(_marks_at(stream, lengths))
+        if archive and name not in history.erased:
+            found |= _marks_at(archive.stream_at(name), [size for size in lengths if size not in found])
+        for pinned in its_pins:
+            _require_mark(stream, pinned, found.get(pinned.streams[name].events))
+
+
+def _marks_at(stream: StreamHistory, lengths: list[int]) -> Iterator[tuple[int, tuple[Mark, float]]]:
+    """For each of the rising lengths that is not pruned: the stream's mark then, and its last commit time."""
+    blocks, cut = stream.blocks, stream.pruned
+    lengths = [size for size in lengths if cut.events <= size <= stream.size]
+    times = _times_digests(stream.name, blocks.envelopes(), lengths)
+    if cut.events in lengths:
+        digest = b"" if stream.name in blocks.log.erased else next(times)
+        yield cut.events, (Mark(cut.events, cut.rounds, cut.head, digest), cut.committed)
+    for number, [*sizes] in groupby(
+        (size for size in lengths if size > cut.events), blocks.number_with_event
+    ):
+        block = blocks[number]
+        counts = [size - block.header.events_before for size in sizes]
+        heads = map(Hasher(block.header).add, block.events.split([0, *counts]))
+        rounds = block.header.rounds_before + np.cumsum(block.events.records[:, KIND] <= DECIDED)
+        committed = commit_times(block)
+        for size, count in zip(sizes, counts, strict=True):
+            head = block.tip.head if size == block.tip.events else next(heads)
+            yield size, (Mark(size, int(rounds[count - 1]), head, next(times)), committed[count - 1])
+
+
+def _require_same_settings(history: History, pinned: Checkpoint) -> None:
     if history.origin.hex() != pinned.genesis:
         raise _departure(pinned, "it began with other settings, so it is another log")
     if (changes := _changes(history))[: len(pinned.changes)] != pinned.changes:
@@ -237,24 +279,21 @@ def require_extends(
         raise _departure(pinned, "its changes of settings, or their times, were altered")
     for _, committed in pinned.changes:
         _require_made_after(pinned, committed, "a change of settings")
-    for name in pinned.streams if streams is None else sorted(pinned.streams.keys() & set(streams)):
-        _require_mark(history.stream_at(name), pinned, archive)
 
 
-def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | None) -> None:
-    mark, blocks, prefix = pinned.streams[stream.name], stream.blocks, stream_prefix(stream.name)
+def _require_mark(stream: StreamHistory, pinned: Checkpoint, found: tuple[Mark, float] | None) -> None:
+    mark, prefix = pinned.streams[stream.name], stream_prefix(stream.name)
     if stream.size < mark.events:
-        _refuse_if_archive(blocks.log, pinned)
+        _refuse_if_archive(stream.blocks.log, pinned)
         raise _departure(pinned, "they are gone", f"{prefix}events {stream.size + 1} to {mark.events}")
-    if stream.name in blocks.log.erased and mark.events <= stream.pruned.events:
-        if mark.events == stream.size and (mark.head, mark.rounds) != (blocks.tip.head, blocks.tip.rounds):
-            raise _departure(
-                pinned, "they were erased, with another head", f"{prefix}events 1 to {mark.events}"
-            )
-        return
-    if archive and mark.events < stream.pruned.events:
-        stream = archive.stream(stream.name)
-    if mark.events < stream.pruned.events:
+    if found:
+        (ours, committed), place = found, f"{prefix}events 1 to {mark.events} (rounds 1 to {mark.rounds})"
+        if (ours.head, ours.rounds) != (mark.head, mark.rounds):
+            raise _departure(pinned, "they are not as they were", place)
+        if ours.times and mark.times and ours.times != mark.times:
+            raise _departure(pinned, "they have other commit times than they had", place)
+        _require_made_after(pinned, committed, f"{prefix}event {mark.events}")
+    elif stream.name not in stream.blocks.log.erased:
         # Without their events, the hashes of pruned blocks cannot be checked, so they prove nothing.
         raise InputError(
             f"{prefix}the checkpoint of {to_text(pinned.made)} ends at round {mark.rounds:,}, and rounds "
@@ -264,15 +303,6 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, archive: History | 
             ", or use a later checkpoint.",
             code="pruned",
         )
-    place = f"{prefix}events 1 to {mark.events} (rounds 1 to {mark.rounds})"
-    rounds = StreamHistory(stream.blocks, mark.events).round_count
-    if stream.head_after(mark.events) != mark.head or rounds != mark.rounds:
-        raise _departure(pinned, "they are not as they were", place)
-    if mark.times and commits_digest(stream, mark.events) != mark.times:
-        raise _departure(pinned, "they have other commit times than they had", place)
-    is_at_cut = mark.events == stream.pruned.events
-    last = stream.pruned.committed if is_at_cut else stream.committed_at(mark.events)
-    _require_made_after(pinned, last, f"{prefix}event {mark.events}")
 
 
 def _require_made_after(pinned: Checkpoint, committed: float, what: str) -> None:

@@ -82,7 +82,7 @@ def audit(
     pinned = None if as_of is None else read_checkpoint(as_of)
     with reading(log) as history:
         if pinned:
-            require_extends(history, pinned, None if stream is None else [stream])
+            require_extends(history, [pinned], stream)
         if pinned and loss is None and quantile is None:
             then = history.eras[len(pinned.changes)].settings
             loss, quantile = then.loss, then.quantile if then.loss == "pinball" else None

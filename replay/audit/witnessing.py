@@ -4,22 +4,19 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, field, frozen
 
 from saol_es.history import History, Span, StreamHistory
 from saol_es.history.stream import is_among
 from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Bools, Floats
-from saol_es.replay.checkpoint import Checkpoint, kept_streams, read_checkpoints, require_extends
+from saol_es.replay.checkpoint import Checkpoint, read_checkpoints, require_extends, without_pruned
 from saol_es.storage import Location
 
 
 def witnesses_in(folder: Location, history: History, stream: str | None) -> list[Checkpoint]:
     """The folder's checkpoints, which the log must extend. What cannot be checked for pruning is left out."""
-    witnesses = []
-    for checkpoint in read_checkpoints(folder):
-        names = [name for name in kept_streams(history, checkpoint) if stream in (None, name)]
-        require_extends(history, checkpoint, names)
-        witnesses.append(evolve(checkpoint, streams={name: checkpoint.streams[name] for name in names}))
+    witnesses = [without_pruned(history, checkpoint) for checkpoint in read_checkpoints(folder)]
+    require_extends(history, witnesses, stream)
     return witnesses
 
 

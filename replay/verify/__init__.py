@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from datetime import datetime
+from operator import ne
 from typing import Any
 
 from attrs import frozen
@@ -18,9 +19,9 @@ from saol_es.model.options import Option, Phrase
 from saol_es.model.times import to_datetime
 from saol_es.replay.checkpoint import (
     Checkpoint,
-    kept_streams,
     read_checkpoints,
     require_extends,
+    without_pruned,
 )
 from saol_es.replay.status import PastChange, changes_table, past_changes
 from saol_es.replay.verify.archives import check_archive
@@ -238,18 +239,15 @@ def _since_head(history: History, archive: History | None, head: str, is_listed:
 
 
 def _since_checkpoints(history: History, archive: History | None, pins: list[Checkpoint]) -> dict[str, Any]:
-    unchecked = 0
-    for pin in pins:
-        # The newest must be checked whole, or a log could be rewritten and then pruned past them all.
-        names = list(pin.streams) if archive or pin is pins[-1] else kept_streams(history, pin)
-        require_extends(history, pin, names, archive)
-        unchecked += len(names) < len(pin.streams)
+    # The newest must be checked whole, or a log could be rewritten and then pruned past them all.
+    checked = pins if archive else [*(without_pruned(history, pin) for pin in pins[:-1]), pins[-1]]
+    require_extends(history, checked, archive=archive)
     lengths = {name: mark.events for name, mark in pins[0].streams.items()}
     untimed = {name for pin in pins for name, mark in pin.streams.items() if not mark.times}
     return growth(history, archive, len(pins[0].changes), lengths, pins) | {
         "since": to_datetime(pins[0].made),
         "until": to_datetime(pins[-1].made),
         "checkpoints": len(pins),
-        "unchecked_checkpoints": unchecked or None,
+        "unchecked_checkpoints": sum(map(ne, checked, pins)) or None,
         "erased_elsewhere": len(untimed - history.erased.keys()) or None,
     }

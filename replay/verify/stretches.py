@@ -94,9 +94,8 @@ def _tasks(history: History) -> Iterator[list[Stretch]]:
             after, step = history.cut_of(name).events, _events_per_task(tip)
             first, last = after + step, tip.events - 1
             for end, envelope in store.envelopes(name, first, last, Table.SNAPSHOTS) if first <= last else ():
-                if (
-                    envelope and end - after >= step
-                ):  # The further parts of a large snapshot have no envelope.
+                # The further parts of a large snapshot have no envelope.
+                if envelope and end - after >= step:
                     yield [*stretches, Stretch(name, tip, after, end)]
                     stretches, after = [], end
             stretches.append(Stretch(name, tip, after, tip.events))
