@@ -1,5 +1,6 @@
 """How each arm of a router has fared lately, for monitoring. Nothing is replayed."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,15 +27,14 @@ def arms_of(history: History, stream: str, last_rounds: int) -> dict[str, ArmHea
         totals.total("late_outcomes"), 1
     )
     batches = list(events.rounds(Span(first=max(events.round_count - last_rounds + 1, 1))))
-    table = sum_rewards(batches)
-    overdue = dict.fromkeys(table.row_names, 0)
+    table, overdue = sum_rewards(batches), Counter[str]()
     for batch in batches:
         plays = np.column_stack([issued_decisions(batch.records), batch.records[:, [KIND, ROUND]]])
         for column, kind, number in plays[~np.isnan(plays[:, 0])].tolist():
             arm = batch.columns[int(column)]
             overdue[arm] = overdue[arm] + int(number < overdue_before) if kind == DECIDED else 0
-    sums = np.column_stack([table["rounds"], table["rewards"], table["loss"]]).tolist()
+    sums = zip(table.row_names, table["rounds"], table["rewards"], table["loss"].tolist(), strict=True)
     return {
-        arm: ArmHealth(int(plays), int(rewards), loss / rewards if rewards else None, overdue[arm])
-        for arm, (plays, rewards, loss) in zip(table.row_names, sums, strict=True)
+        arm: ArmHealth(int(plays), int(rewards), loss / int(rewards) if rewards else None, overdue[arm])
+        for arm, plays, rewards, loss in sums
     }

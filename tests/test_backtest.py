@@ -172,6 +172,7 @@ def test_rounds_that_are_not_the_rows_of_a_frame_cannot_be_assigned_to_it():
     for first, more, roles in (
         (long, [], {"model": "model", "value": "value"}),
         (frame[:30].copy(), [frame[30:]], {}),
+        (frame[["unique_id", "ds", "y"]].copy(), [frame.drop(columns="y")], {}),
     ):
         found = backtest(first, *more, **roles)
         assert len(found.decisions) == 60
@@ -251,6 +252,8 @@ def test_a_horizon_has_one_name_in_any_range_of_its_stream():
         with saol_es.open(":memory:") as ledger:
             ledger.ingest(frame)
             assert saol_es.audit(ledger, day, day, by="horizon").horizons["horizon"] == (name,)
+    turn_of_month = daily[daily.ds.between("2024-01-31", "2024-02-01")]
+    assert set(backtest(turn_of_month, by="horizon").split["horizon"]) == {"30d", "31d"}
     assert set(backtest(cross_validation(1, 1, "MS"), by="horizon").split["horizon"]) == {"1mo"}
 
 
@@ -375,6 +378,12 @@ def test_labels_are_scored_by_their_error_rate():
     wrong = np.mean([row["decision"] != row["outcome"] for row in found.decisions.to_pylist()])
     assert found.scores["error_rate"] == approx((wrong, 0.0, 39 / 99))
     assert "error rate" in found.verdict
+
+
+def test_a_point_under_the_absolute_loss_is_scored_by_its_mean_loss():
+    found = backtest(forecasts(20).select(["e0", "e1"]), problem="convex", loss="absolute")
+    assert found.verdict.startswith("The mean loss is")
+    assert found.scores["mean_loss"] == approx((found.audit.loss / 20, found.audit.best_loss / 20))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import evolve
 
 from saol_es.history import Span, StreamHistory
-from saol_es.history.net_sums import stored_net_sums
+from saol_es.history.net_sums import packed_net_sums
 from saol_es.model.events import PAIRED, Floats
 from saol_es.model.guarantee import NetSums
 from saol_es.model.scores import scoring_of
@@ -65,7 +65,8 @@ def _of_the_net(stream: StreamHistory, tables: Tables, extent: Span, may_replay:
     """A bound on the regret to every expert and their average, from the net's sums at the range's ends."""
     first, last = int(extent.first), int(extent.last)
     start = NetSums() if first == 1 else None
-    end = stored_net_sums(stream) if last == stream.round_count else None
+    stored = packed_net_sums(stream) if last == stream.round_count else None
+    end = NetSums.from_bytes(stored, stream.columns) if stored else None
     if start is None or end is None:
         if not may_replay:
             return Guarantee()

@@ -71,7 +71,15 @@ def rivals_table(tables: Tables, problem: ProblemType) -> Table:
         "our_loss": rivals["our_loss"],
         "regret": rivals["our_loss"] - rivals["loss"],
     }
-    return Table(columns | {name: figures[name] for name in problem.rival_figures})
+    # Of a fitted rival, only the loss is summed.
+    return Table(
+        columns
+        | {
+            name: cells
+            for name, cells in figures.items()
+            if name in problem.figures and not problem.has_features
+        }
+    )
 
 
 def furthest_ahead(rivals: SumTable) -> SumTable:

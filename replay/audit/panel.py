@@ -1,11 +1,14 @@
 """What an audit says of a panel: a score that is free of each series' scale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from saol_es.model.events import DUE, ISSUED, SERIES, TIME, Floats
 from saol_es.model.problems.base import mean_of_present
+from saol_es.model.scores import loss_measures
 from saol_es.model.settings import Settings
 from saol_es.replay.audit.findings import Panel
 from saol_es.replay.audit.selection import Selection
@@ -13,27 +16,33 @@ from saol_es.replay.scoring import quantile_measures
 from saol_es.replay.scoring.panels import numbered, scale_weights, share_won, sums_by
 from saol_es.replay.scoring.significance import p_values, statistic, steps_of
 
+_CELLS_PER_TASK = 1 << 22
+
 
 def panel_rounds(selection: Selection, by_quantiles: bool) -> Floats:
-    """A column for each scored round: its series, time, issue and due moment, and then `_losses`."""
-    parts = [
-        np.vstack([records.T[[SERIES, TIME, ISSUED, DUE]], *some])
-        for records, *some in _losses(selection, by_quantiles)
-    ]
-    rounds = np.hstack([np.empty((7, 0)), *parts])
+    """A column for each scored round: its series, time, issue and due moment, and three losses.
+
+    They are ours, the plain average's, and the mean of the experts'.
+    """
+    parts = selection.map(partial(_rounds_in, by_quantiles), selection.cut(_CELLS_PER_TASK))
+    rounds = np.hstack([np.empty((7, 0)), *chain.from_iterable(parts)])
     return rounds.compress(~np.isnan(rounds[4] + rounds[5]), axis=1)
 
 
-def _losses(selection: Selection, by_quantiles: bool) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
-    """Each batch's records, and in each of them our loss, the plain average's, and the experts' mean."""
-    if not by_quantiles:
-        for _, records, scores in selection.scored():
-            yield records, scores.issued, scores.average, mean_of_present(scores.experts)
-        return
-    for batch in selection.batches():
-        measures = quantile_measures(selection.settings, batch)
-        average, experts = measures["average_quantiles"].values, measures["expert_quantiles"].values
-        yield batch.records, average["our_wis"], average["wis"], mean_of_present(experts["wis"])
+def _rounds_in(by_quantiles: bool, selection: Selection, part: tuple[int, int]) -> list[Floats]:
+    found, field = [], "wis" if by_quantiles else "loss"
+    for batch in selection.between(*part).batches():
+        if by_quantiles:
+            measures = quantile_measures(selection.settings, batch)
+            average, theirs = measures["average_quantiles"].values, measures["expert_quantiles"].values
+            pair = average["our_wis"], average["wis"]
+        else:
+            theirs = loss_measures(selection.settings, batch.records, batch.columns)[1].values
+            pair = theirs["our_loss"], theirs["average_loss"]
+        found.append(
+            np.vstack([batch.records.T[[SERIES, TIME, ISSUED, DUE]], *pair, mean_of_present(theirs[field])])
+        )
+    return found
 
 
 def panel_of(streams: Sequence[Floats], settings: Settings) -> Panel | None:

@@ -129,20 +129,17 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
         raise InputError("a point needs all its coordinates, so none can be left out.")
     known = frozenset(column for name in tips for column in history.stream(name).all_columns)
 
-    def chosen(names: str | Iterable[str]) -> frozenset[str]:
+    def chosen(names: str | Iterable[str]) -> set[str]:
         if isinstance(names, str):
             names = [names] if names in plain_names(known) else [name.strip() for name in names.split(",")]
-        found = frozenset(feature_column(name) if feature_column(name) in known else name for name in names)
-        for name in sorted(found - known):
+        found = {feature_column(name) if feature_column(name) in known else name for name in names}
+        if unknown := found - known:
             first = ", ".join(plain_names(known)[:12]) or "none"
-            raise InputError(f'{history.name} has no column "{name}". Its first are: {first}.')
+            raise InputError(f'{history.name} has no column "{min(unknown)}". Its first are: {first}.')
         return found
 
-    left_out = (frozenset() if columns is None else known - chosen(columns)) | chosen(ignore or ())
-    if (
-        all(name in left_out or is_feature(name) for name in known)
-        and not history.settings.problem_type.has_features
-    ):
+    left_out = known - chosen(known if columns is None else columns) | chosen(ignore or ())
+    if all(map(is_feature, known - left_out)) and not history.settings.problem_type.has_features:
         raise InputError("that leaves out every column, so there is nothing to decide from.")
     return left_out
 
@@ -172,8 +169,9 @@ def _off_policy(streams: list[StreamHistory], variant: Variant) -> Variant:
 def _lacks_bounds(old: Settings, new: Settings) -> bool:
     """Whether the paper's rule is asked for, on a loss whose range the log does not declare."""
     is_declared = old.bounds and (old.loss, old.quantile) == (new.loss, new.quantile)
-    is_unbounded = new.problem_type.is_numeric or new.problem_type.is_point
-    return new.meta == "saol" and is_unbounded and not is_declared
+    return (
+        new.meta == "saol" and (new.problem_type.is_numeric or new.problem_type.is_point) and not is_declared
+    )
 
 
 def _with_bounds(

@@ -1,7 +1,6 @@
 """A cache of the default forecast rule's running sums at a stream's tip, which spares an audit a replay."""
 
 from saol_es.history.stream import StreamHistory
-from saol_es.model.guarantee import NetSums
 from saol_es.storage.sealed import pack_cache, unpack_cache
 from saol_es.storage.store import LAST_POSITION, Table
 
@@ -19,8 +18,3 @@ def packed_net_sums(history: StreamHistory) -> bytes | None:
         if payload and history.size == blocks.tip.events and payload[:32] == blocks.tip.head:
             return payload[32:]
     return None
-
-
-def stored_net_sums(history: StreamHistory) -> NetSums | None:
-    packed = packed_net_sums(history)
-    return None if packed is None else NetSums.from_bytes(packed, history.columns)

@@ -80,9 +80,8 @@ class StreamHistory(StreamEvents):
         parts = self._chosen(self._blocks_of(EVERYTHING, may_hold) if len(values) else (), is_wanted)
         current: StreamHistory | Kept = self
         if self.pruned.events and len(values):
-            current = (
-                self._kept if self._is_empty else self
-            )  # Where no block is left, none names the columns.
+            # Where no block is left, none names the columns.
+            current = self._kept if self._is_empty else self
             awaited = _where(self._kept.awaited, is_wanted(self._kept.awaited.records))
             parts = [awaited, *(self._without_orphans(part, awaited) for part in parts)]
         left = (used_columns(layout, part) for part in parts if self.has_departures)

@@ -105,9 +105,7 @@ def test_one_huge_series_does_not_decide_the_verdict():
 def test_copies_of_a_series_are_no_further_evidence():
     def tested(copies):
         table = pd.concat(panel(2, name=f"copy {copy} ") for copy in range(copies))
-        return (
-            backtest(table, meta="none", learner="average").scores.to_pandas().set_index("name")["dm"]["good"]
-        )
+        return backtest(table, decision="good").audit.panel.dm
 
     assert tested(5) == approx(tested(1))
 

@@ -46,9 +46,8 @@ class ProblemType:
     learners: Names
     losses: Names
     papers_learner = ""
-    # The figures that an audit gives of this problem, beside those that it gives of all; and of each rival.
+    # The figures that an audit gives of this problem, beside those that it gives of all.
     figures: Names = ()
-    rival_figures: Names = ()
 
     # Each column holds two numbers: its share of the decision, and what is revealed of it afterwards.
     is_paired = False

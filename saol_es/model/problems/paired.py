@@ -59,7 +59,6 @@ class Experts(_Choice):
     learners = ("default", "mw", "fixed-share", "mlpol", "boa", "average")
     papers_learner = "mw"
     figures = ("expected_regret", "skill", "expected_loss", "average_loss")
-    rival_figures = ("skill",)
     has_experts, has_outcome_column = True, False
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
@@ -77,7 +76,6 @@ class Experts(_Choice):
 class Bandit(_Choice):
     learners = ("default", "exp3s")
     figures = ("standard_error",)
-    rival_figures = ("standard_error",)
     has_propensities = True
 
     def needs_bounds(self, learner: str) -> bool:

@@ -37,7 +37,6 @@ class Forecast(ProblemType):
     losses = ("square", "absolute", "pinball", "percentage", "log")
     papers_learner = "mw"
     figures = ("rmse", "mae", "bias", "skill", "average_loss", "average_rmse", "average_mae")
-    rival_figures = ("rmse", "mae", "bias", "skill")
     is_numeric = has_experts = True
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
