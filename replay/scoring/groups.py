@@ -70,9 +70,9 @@ def _monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> 
             break
     keys, times, issues = np.hstack(monthly)
     distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    is_shown = (abs(times - times[firsts][places]) > 27 * DAY) | (
-        _is_edge(issues, zone) & (times - issues > 27 * DAY)
-    )
+    gaps = abs(times - times[firsts][places])
+    others.append(keys[(gaps > 0) & (gaps < 27 * DAY)])  # As a month's last day and the next day.
+    is_shown = (gaps > 0) | (_is_edge(issues, zone) & (times - issues > 27 * DAY))
     return np.setdiff1d(distinct[places[is_shown]], np.concatenate(others))
 
 
