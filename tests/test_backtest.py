@@ -210,7 +210,7 @@ def test_python_writes_the_decisions_and_the_report_and_calls_no_round_live(tmp_
     found = backtest(frame.drop(columns="y"), outcomes, decisions=f"{out}.csv", report=f"{out}.html")
     assert len(pd.read_csv(f"{out}.csv")["weight.good"]) == found.audit.backtested == 60
     page = Path(f"{out}.html").read_text("utf-8")
-    assert not any(words in page for words in (":memory:", "made live", "after their own time"))
+    assert '"live": 0' in page and not any(words in page for words in (":memory:", "after their own time"))
 
 
 def test_scores_split_by_series_horizon_and_period_as_audits_do():
@@ -347,7 +347,7 @@ def test_an_official_ensemble_is_scored_by_its_quantiles_and_not_mixed_in():
         for level, values in zip(levels, quantiles.T, strict=True)
     )
     long = long[(long.model != "hub") | (long.time >= times[10])]
-    roles = {"model": "model", "value": "value", "level": "level"}
+    roles = {"model": "model", "value": "value", "level": "level", "timezone": "Asia/Tokyo"}
     found, without = backtest(long, decision="hub", **roles), backtest(long[long.model != "hub"], **roles)
     errors, scores = (outcomes[:, None] - models["hub"])[10:], by_name(found.scores)
     assert scores["issued"]["wis"] == approx(2 * np.maximum(levels * errors, (levels - 1) * errors).mean())

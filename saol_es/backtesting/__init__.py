@@ -175,7 +175,9 @@ def backtest(
         audited, contest = _audited(history, by), None
         if audited.problem == "forecast":
             # What came through a pipe cannot be read again.
-            logged = None if Path("-") in paths else _logged_quantiles([table, *more], reading, history)
+            logged = (
+                None if Path("-") in paths else _logged_quantiles([table, *more], settings, reading, history)
+            )
             contest = Contest(history, logged)
         rounds, weights = frames.decisions_and_weights(exporting.result())
         framing = pool.submit(frames.like, sources[0], history, batches, rounds, weights)
@@ -238,17 +240,18 @@ def _title(paths: Sequence[Path]) -> str:
     )
 
 
-def _logged_quantiles(sources: Sequence[Any], reading: dict[str, Any], history: History) -> Floats | None:
+def _logged_quantiles(
+    sources: Sequence[Any], settings: dict[str, Any], reading: dict[str, Any], history: History
+) -> Floats | None:
     """The quantiles of the model that `decision` names, for each round.
 
     A log has no place for another system's quantiles, so the model is read again as a log's only expert.
     """
-    settings = history.settings
-    if not (settings.expert_quantiles and (model := reading.get("decision"))):
+    if not (history.settings.expert_quantiles and (model := reading.get("decision"))):
         return None
-    with open_log(":memory:", meta="none", learner="average", quantiles=settings.quantiles) as ledger:
+    with open_log(":memory:", **settings | {"quantiles": history.settings.quantiles}) as ledger:
         ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))
         alone = export_table(ledger, context=True)
-    names = [f"{level_name(level)}.{model}" for level in settings.quantiles]
+    names = [f"{level_name(level)}.{model}" for level in history.settings.quantiles]
     decisions, _ = frames.decisions_and_weights(export_table(history))
-    return frames.values_by_round(alone, names, decisions) if names[0] in alone.column_names else None
+    return frames.values_by_round(alone, names, decisions) if {*names} <= {*alone.column_names} else None

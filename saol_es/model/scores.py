@@ -100,18 +100,23 @@ def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats)
     return Measures(names, fields | more)
 
 
+@np.errstate(all="ignore")
 def sum_events(
     settings: Settings, events: Events, arrivals: Arrivals | None = None, groups: Floats | None = None
 ) -> Tables:
     """The "totals" and "experts" of events as they were first settled: a correction is only counted."""
     records = np.asfortranarray(events.records)
     ours, theirs = loss_measures(settings, records, events.columns)
-    losses = [ours.values[field] for field in ("loss", "own_loss", "expected_loss", "average_loss")]
-    errors = [ours.values.get(field, np.full(len(records), ABSENT)) for field in ("error", "average_error")]
-    with np.errstate(all="ignore"):
-        counts, amounts = total_terms(records.T, *arrivals or (ABSENT, ABSENT), *losses, *errors)
-        totals = dict(zip(TOTAL_FIELDS, counts + amounts, strict=True))
-        totals["wild"] = are_wild(settings, records, *(error + 0 * losses[0] for error in errors))
+    # What a problem does not have is given as 0, since a sum with NaN in it takes a second pass.
+    scores = [
+        ours.values.get(field, 0.0)
+        for field in ("loss", "own_loss", "expected_loss", "average_loss", "error", "average_error")
+    ]
+    counts, amounts = total_terms(records.T, *arrivals or (ABSENT, 0.0), *scores)
+    totals = dict(zip(TOTAL_FIELDS, counts + amounts, strict=True)) | {"wild": np.zeros(len(records), bool)}
+    if "error" in ours.values:
+        errors = (ours.values.get(field, ABSENT) + 0 * scores[0] for field in ("error", "average_error"))
+        totals["wild"] = are_wild(settings, records, *errors)
     return summed({"totals": Measures([""], totals), "experts": theirs}, groups)
 
 
