@@ -64,7 +64,7 @@ def newest_known_outcomes(stream: StreamHistory, first: int = 0, last: int = 0) 
     Given a `first` and a `last` round, it is for those alone, from the outcomes that came among them.
     """
     events = (stream.event_opening(first) - 1, stream.event_opening(last)) if first else (0, None)
-    series, issue, found = np.sort([0.0, *stream.texts]), np.full(2, ABSENT), []
+    series, issue, found = np.sort([0.0, *stream.texts]), np.full(2, ABSENT), list[Floats]()
     newest, parts = np.tile([-np.inf, -np.inf, ABSENT], (len(series), 1)), [np.empty((0, _RIPE + 1))]
     for part in chain(stream.parts(*events), [None]):
         parts += [_with_timing(stream, series, *part)] if part else []

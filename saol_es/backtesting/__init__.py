@@ -249,7 +249,7 @@ def _logged_quantiles(
     """
     if not (history.settings.expert_quantiles and (model := reading.get("decision"))):
         return None
-    with open_log(":memory:", **settings | {"quantiles": history.settings.quantiles}) as ledger:
+    with open_log(":memory:", **dict[str, Any](settings, quantiles=history.settings.quantiles)) as ledger:
         ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))
         alone = export_table(ledger, context=True)
     names = [f"{level_name(level)}.{model}" for level in history.settings.quantiles]

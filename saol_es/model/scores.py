@@ -112,7 +112,7 @@ def sum_events(
         ours.values.get(field, 0.0)
         for field in ("loss", "own_loss", "expected_loss", "average_loss", "error", "average_error")
     ]
-    counts, amounts = total_terms(records.T, *arrivals or (ABSENT, 0.0), *scores)
+    counts, amounts = total_terms(records.T, *arrivals or (ABSENT, ABSENT), *scores)
     totals = dict(zip(TOTAL_FIELDS, counts + amounts, strict=True)) | {"wild": np.zeros(len(records), bool)}
     if "error" in ours.values:
         errors = (ours.values.get(field, ABSENT) + 0 * scores[0] for field in ("error", "average_error"))

@@ -201,7 +201,7 @@ def test_the_state_at_a_past_round_is_the_one_that_the_log_had_then():
 
 
 def test_a_saved_run_never_calls_its_decisions_live_but_those_made_after_it_are(tmp_path):
-    saol_es.what_if(live_log()[0], learner="boa", save=tmp_path / "copy.saol")
+    saol_es.what_if(live_log()[0], delay=1, save=tmp_path / "copy.saol")
     saol_es.export(tmp_path / "copy.saol", tmp_path / "events.jsonl", events=True)
     saol_es.import_events(tmp_path / "again.saol", tmp_path / "events.jsonl")
     with saol_es.open(tmp_path / "again.saol") as ledger:
