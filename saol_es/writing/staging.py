@@ -246,6 +246,7 @@ class Stager:
                 stream, added, not (is_new or self._policy.live or name in self._progress)
             )
             self._newcomers.announce(name, is_new, added.newcomers, receipt)
+        stream.latest_events.follow(added.events)
         _count(receipt, counts)
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:

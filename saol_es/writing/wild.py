@@ -19,9 +19,8 @@ def count_wild(stream: OpenStream, added: Added, reads_history: bool) -> int:
     if not (problem.is_numeric and added.tally.settled):
         return 0
     if reads_history and added.tally.settled < _ROUNDS_FOR_THE_USUAL_ERROR:
-        history = stream.history()
-        recent = history.events(max(history.size - 2 * _ROUNDS_FOR_THE_USUAL_ERROR, stream.pruned.events))
-        records = joined(layout, [added.events, *recent], added.events.columns, ()).records
+        recent = stream.latest_events.of(stream.history())
+        records = joined(layout, [added.events, recent], added.events.columns, ()).records
     errors = abs(records[:, DECISION] - records[:, OUTCOME])
     # Only where the greatest error stands far above most is it worth a look at the experts.
     far_below = np.count_nonzero((errors > 0) & (errors < np.fmax.reduce(errors) / _SUSPECT))

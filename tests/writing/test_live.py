@@ -1,5 +1,6 @@
 """Deciding now, and hearing the outcome later."""
 
+import json
 import os
 import pickle
 import time
@@ -330,3 +331,19 @@ def test_a_value_that_the_loss_cannot_take_is_refused_on_the_fast_path_too(loss,
             with pytest.raises(saol_es.InputError):
                 ledger.decide({"a": 0.25, "b": bad})
         assert (saol_es.verify(ledger).rounds, saol_es.status(ledger).pending) == (4, 1)
+
+
+@pytest.mark.parametrize("key", ["id", "time"])
+def test_a_feed_finds_old_and_new_rounds_whatever_other_calls_came_between(ledger, key):
+    table = forecasts(700, ids=key == "id", times=key == "time")
+    rows = table.to_pylist()
+
+    def settle(number):
+        return ledger.receive([json.dumps({key: str(rows[number][key]), "y": 1.0}).encode()]).settled
+
+    ledger.ingest(table[:600].drop_columns(["y"]), outcome="y")
+    assert [settle(number) for number in (599, 0, 472, 471, 599)] == [1, 1, 1, 1, 0]
+    for number in range(600, 610):
+        ledger.decide({"e0": 1.0}, **{key: rows[number][key]})
+        ledger.observe(rows[number - 10][key], 1.0)
+        assert (settle(number - 10), settle(number)) == (0, 1)

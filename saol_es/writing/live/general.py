@@ -11,7 +11,7 @@ from attrs import evolve
 from saol_es.history.cursor import Cursor
 from saol_es.inputs.rows import Rows
 from saol_es.model.errors import InputError, SaolError
-from saol_es.model.events import TIME
+from saol_es.model.events import ABSENT, TIME
 from saol_es.model.names import is_feature
 from saol_es.model.timing import set_due
 from saol_es.writing.changes import needed_for
@@ -67,8 +67,9 @@ def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
     has_ids = any(call.number is not None for call in calls) and writer.current(name).index().has_ids
     keys = [call.key if has_ids or call.number is None else -call.number for call in calls]
     keys = [text(calls[0].method, "an id", key) if type(key) is str else key for key in keys]
+    is_plain = not calls[0].is_correction or calls[0].known is ABSENT
     staged = _take(writer, name, outcome_rows(writer.log.settings, calls, keys))
-    if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round:
+    if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round and is_plain:
         # The outcome is durable by now, so nothing here may fail the call.
         with suppress(SaolError):
             path.recall_around(staged.last_round)

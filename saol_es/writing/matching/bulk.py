@@ -1,14 +1,17 @@
-"""A proof that rows need no join, as their keys are past every round.
+"""Two proofs that rows need no join: their keys are past every round, or they copy consecutive rounds.
 
-It reads nothing from the log, so the last batch's commit can go on meanwhile. Where any row is in doubt, all
-are left to the join.
+New rows need no reading of the log, so the last batch's commit can go on meanwhile. Where any row is in
+doubt, all are left to the join.
 """
 
 import numpy as np
 
+from saol_es.history import Span
+from saol_es.history.alignment import under
 from saol_es.history.ids import NO_ID
 from saol_es.model.events import (
     DECIDED,
+    FOREIGN,
     ISSUED,
     KIND,
     KNOWN,
@@ -30,9 +33,14 @@ from saol_es.writing.matching.keys import (
     is_past_every_round,
     shares_only_positions,
 )
+from saol_es.writing.matching.pairing import fields_of
 from saol_es.writing.matching.policy import Lead, Matched, Policy, Progress
 from saol_es.writing.matching.refusals import are_plays
+from saol_es.writing.matching.verdicts import EQUAL, likeness
 from saol_es.writing.series_index import joint_hash, joint_hashes
+
+# Fewer rows are joined as quickly.
+_FEWEST_COPIES = 256
 
 
 @compiled
@@ -107,6 +115,12 @@ def _are_distinct(hashes: Ints) -> bool:
     return not (ordered[1:] == ordered[:-1]).any()
 
 
+def _are_new_ids(stream: OpenStream, hashes: Ints) -> bool:
+    """Where a source comes again, its first id shows it."""
+    is_any_held = any(len(stream.index().rounds_like(some)) for some in (hashes[:1], hashes[1:]))
+    return not is_any_held and _are_distinct(hashes)
+
+
 def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) -> Matched | None:
     """The match, if every row opens a new round."""
     (events, rows, hashes), problem = part, stream.settings.problem_type
@@ -117,19 +131,12 @@ def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) 
     if (
         (problem.has_experts and problem.is_choice and are_plays(stream.settings.layout, records).any())
         or shares_only_positions(stream, events, progress, policy)
-        or (events.packed_ids and (len(stream.index().rounds_like(hashes)) or not _are_distinct(hashes)))
+        or (events.packed_ids and not _are_new_ids(stream, hashes))
         or (len(asked) < len(rows) and _may_settle_other_horizons(stream, part, bool(len(asked))))
     ):
         return None
     if not policy.live:
-        progress = progress._replace(
-            rows=progress.rows + len(rows),
-            claimed=progress.claimed.with_run(first, first + len(rows)),
-            awaited=progress.awaited.toggled(asked),
-            lead=lead,
-            has_added=True,
-            is_in_step=False,
-        )
+        progress = progress.past(first, len(rows), asked, lead=lead, has_added=True, is_in_step=False)
     return Matched(progress, events, True, rows, asked)
 
 
@@ -146,3 +153,44 @@ def _may_settle_other_horizons(stream: OpenStream, part: Part, has_pending: bool
     stored = events_of_times(stream, records, settles & stream.may_have_pending, np.zeros(0)).records
     # Each round that is no longer pending has had one decision and one outcome, or neither.
     return bool((stored[:, KIND] == DECIDED).sum() > (stored[:, KIND] == OBSERVED).sum())
+
+
+@compiled
+def _compare(new: Floats, old: Floats, key: Ints, context: Ints, outcome: Ints) -> tuple[bool, bool]:
+    """Whether the rows are copies of those rounds, with or without their outcomes; and whether any tie."""
+    has_ties = False
+    for row in range(len(new)):
+        is_alike = new[row, KIND] == DECIDED or likeness(new[row], old[row], outcome, False, False) == EQUAL
+        if (
+            new[row, KIND] > DECIDED
+            or not is_alike
+            or likeness(new[row], old[row], context, False, False) != EQUAL
+        ):
+            return False, False
+        if row and not (has_ties or np.isnan(new[row, TIME])):
+            has_ties = likeness(new[row], new[row - 1], key, False, False) == EQUAL
+    return True, has_ties
+
+
+def all_repeats(stream: OpenStream, part: Part, progress: Progress, policy: Policy) -> Matched | None:
+    """The match, if the rows are exactly the rounds after those that the source has had, as in a rerun."""
+    events, layout, first = part.events, stream.settings.layout, int(progress.claimed.edges.max(initial=1))
+    is_stored = stream.pruned.rounds < first <= stream.state.rounds + 1 - len(events)
+    if len(events) < _FEWEST_COPIES or policy.live or policy.append or not is_stored:
+        return None
+    forecasts, quantiles, outcome = fields_of(layout, events.columns)
+    key = np.array([TIME, ISSUED, *[SERIES] * stream.settings.series])
+    context, start, history = np.concatenate([key, [FOREIGN], forecasts, quantiles]), 0, stream.history()
+    # The first round alone shows most other sources for what they are.
+    for span in (Span(first, first), Span(first + 1, first + len(events) - 1)):
+        for rounds in history.rounds(span):
+            own, start = events.slice(start, start + len(rounds)), start + len(rounds)
+            if own.id_bytes() != rounds.id_bytes() or not set(rounds.columns) <= set(own.columns):
+                return None
+            stored = np.require(under(layout, rounds, own.columns).records, requirements="W")
+            are_copies, has_ties = _compare(own.records, stored, key, context, outcome)
+            if not are_copies:
+                return None
+            progress = progress._replace(has_ties=progress.has_ties or has_ties)
+    asked = first + np.flatnonzero(events.records[:, KIND] == DECIDED)
+    return Matched(progress.past(first, len(events), asked), asked=asked, counts={"repeats": len(events)})

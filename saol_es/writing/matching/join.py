@@ -44,7 +44,7 @@ _PASSED = _WAITING_BY_TIME
 
 def nothing_joined(table: Table, claims: Ints, most_events: int) -> Joined:
     """`claims` has those of the stored rounds."""
-    size, slots = len(table.records), 1 << len(table.records).bit_length()
+    size, slots = len(table.records), 1 << (len(table.records) // 2).bit_length()
     verdicts, rounds, all_claims, ties, newest = np.full((5, size), NONE)
     all_claims[: table.first], all_claims[table.first :] = claims, FREE
     links, marks = np.full((5, size + slots), NONE, np.int32), np.full((7, slots), NONE, np.int32)

@@ -86,6 +86,8 @@ def events_of_times(stream: OpenStream, records: Floats, is_chosen: Bools, numbe
     if not (len(times) or len(numbers)):
         return Events(records[:0], ())
     history = stream.history()
+    if (found := stream.latest_events.where(history, numbers, times)) is not None:
+        return found
     if stream.settings.series and len(times):
         numbers = np.append(
             numbers, stream.series_index.rounds_like(history, records[is_chosen, SERIES], times)
