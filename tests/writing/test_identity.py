@@ -384,3 +384,8 @@ def test_a_followed_file_that_was_empty_is_found_after_it_is_rotated(ledger, tmp
         feed.rename(tmp_path / rotated)
     feed.touch()
     assert ledger.follow(feed, until_idle=True).added == 2
+
+
+def test_an_outcome_that_names_one_horizon_settles_the_others_too(ledger, ingest):
+    ingest("cutoff,time,y,a", "2024-01-01,2024-01-03,,1", "2024-01-02,2024-01-03,,2")
+    assert ledger.receive([b'{"cutoff": "2024-01-02", "time": "2024-01-03", "y": 5}']).settled == 2

@@ -31,7 +31,6 @@ from saol_es.model.events import (
 )
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import series_key
-from saol_es.model.timing import set_due
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
@@ -40,7 +39,7 @@ from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming, as_preview
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
-from saol_es.writing.live.timing import end_of_day, offset_at
+from saol_es.writing.live.timing import offset_at, period_end
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.keys import is_past_every_round
 
@@ -53,7 +52,7 @@ _MISSES_BEFORE_RECALL = 32
 
 class FastPath(EventBuffer):
     __slots__ = (
-        *("_due", "_fields", "_has_calendar", "_index", "_is_extended", "_last_missed", "_last_times"),
+        *("_period", "_fields", "_has_calendar", "_index", "_is_extended", "_last_missed", "_last_times"),
         *("_naming", "_pack_into", "_recent", "_rounds", "_safe_range", "_settings", "_state"),
         *("_takes_any_context", "_takes_any_number", "_takes_timing", "_undecided", "_unreduced"),
         *("_dated", "_missed_times", "keeps_settled", "zone"),
@@ -73,8 +72,8 @@ class FastPath(EventBuffer):
         self._last_times: dict[float, float] | None = None
         # How many outcomes at the buffer's end are left for the kernel's next call, which saves it one.
         self._unreduced = 0
-        # The DUE of the last outcome that had no known time, and the times for which that is sure to hold.
-        self._due = ABSENT, ABSENT, ABSENT
+        # A time that was lately settled, and the end of its calendar period.
+        self._period = ABSENT, ABSENT
         # The stream's latest time, and whether it then went by plain dates.
         self._dated = ABSENT, False
         # Keeping settled rounds costs a tenth of a call in memory, so there it waits until one is asked for.
@@ -128,13 +127,10 @@ class FastPath(EventBuffer):
 
     def recall_around(self, number: int) -> None:
         """Where outcomes come for older rounds near one another, read those around this one at once."""
-        count, history = _RECALLED_BYTES // self.record_bytes, self.stream.history()
-        last, self._last_missed = self._last_missed, number
+        count, last, self._last_missed = _RECALLED_BYTES // self.record_bytes, self._last_missed, number
         if last and abs(number - last) <= count:
-            span = Span(
-                max(number - count // (4 if number > last else 1), history.pruned.rounds) + 1, number + count
-            )
-            for rounds in history.rounds(span):
+            span = Span(max(number - count // (4 if number > last else 1), 0) + 1, number + count)
+            for rounds in self.stream.history().rounds(span):
                 self._recent.recall(self._settings, rounds, self._columns, self.zone)
 
     def _write_opening(self, call: PlainDecide, row: int) -> float | None:
@@ -210,7 +206,7 @@ class FastPath(EventBuffer):
     def _retried(self, call: PlainDecide, asked: bytearray) -> Decision | None:
         """The first decision of a recent round, if this call repeats its series, context and features."""
         key, layout = call.id or "", self._settings.layout
-        opening = self._recent.pending.get(key) or self._recent.settled.get(key, (None,))[0]
+        opening = self._recent.opening(key)
         if not opening or opening[2] is None or len(opening[0]) != len(asked) or self._labels:
             return None
         first, again = (memoryview(record).cast("q") for record in (opening[0], asked))
@@ -230,13 +226,12 @@ class FastPath(EventBuffer):
         key: Any = call.key if call.number is None or self._index.has_ids else -call.number
         if type(key) is float:
             return self._observe_by_time(key, call)
-        if call.series and not self._is_of_series(key, call.series):
+        opening = self._recent.opening(key) if call.series else None
+        if call.series and not (
+            opening and self._is_extended and _field(opening, SERIES) == series_key(call.series)
+        ):
             return None
         return self._correct(key, call) if call.is_correction else self._settle(key, call)
-
-    def _is_of_series(self, key: RoundKey, series: str) -> bool:
-        opening = self._recent.pending.get(key) or self._recent.settled.get(key, (None,))[0]
-        return bool(opening and self._is_extended and _field(opening, SERIES) == series_key(series))
 
     def _observe_by_time(self, time: float, call: PlainObserve) -> int | None:
         recent, stream = self._recent, self.stream
@@ -246,24 +241,20 @@ class FastPath(EventBuffer):
             if is_worth_it and not self.packed_ids and time > stream.pruned.latest_time:
                 recent.recall_time(stream.history(), self._columns, self.zone, time)
         keys = recent.by_time.get(time, {}).get(series_key(call.series), [])
-        if not all(key in recent.pending or key in recent.settled for key in keys):
+        openings = list(filter(None, map(recent.opening, keys)))
+        if len(openings) < len(keys):
             del recent.by_time[time]
             return None
         if len(keys) == 1:
             return self._correct(keys[0], call) if call.is_correction else self._settle(keys[0], call)
-        return self._settle_horizons(keys, time, call) if keys and not call.is_correction else None
-
-    def _settle_horizons(self, keys: list[RoundKey], time: float, call: PlainObserve) -> int | None:
-        """They must be from different issues, and all sure to take the outcome, or all to have it already."""
-        pending, settled = self._recent.pending, self._recent.settled
-        openings = [pending.get(key) or settled[key][0] for key in keys]
-        if len({bytes(record[8 * ISSUED : 8 * ISSUED + 8]) for record, _, _ in openings}) < len(keys):
+        # Horizons must be from different issues, and all sure to take the outcome, or all to have it already.
+        issues, known = [_field(opening, ISSUED) for opening in openings], self._known(call)
+        if call.is_correction or not keys or len({issue for issue in issues if issue == issue}) < len(keys):
             return None
-        if all(key in settled and settled[key][1] == call.outcome for key in keys):
+        if all(key in recent.settled and recent.settled[key][1] == call.outcome for key in keys):
             return 0
-        known = self._known(call)
-        are_pending = all(key in pending for key in keys) and self._takes_any_number
-        if not are_pending or any(is_early(known, time, _field(one, ISSUED)) for one in openings):
+        are_pending = all(key in recent.pending for key in keys) and self._takes_any_number
+        if not are_pending or any(is_early(known, time, issue) for issue in issues):
             return None
         self.reserve(len(keys))
         return sum(self._settle(key, call) or 0 for key in keys) or None
@@ -285,10 +276,10 @@ class FastPath(EventBuffer):
         elif not self._fill(row, opening, _OBSERVED, given):
             return None
         if known == known or cells[at + ISSUED] == cells[at + ISSUED] or self._has_calendar:
-            known = self._known(call)
-            if not self._takes_timing or is_early(known, cells[at + TIME], cells[at + ISSUED]):
+            known, time = self._known(call), cells[at + TIME]
+            if not self._takes_timing or (known == known and is_early(known, time, cells[at + ISSUED])):
                 return None
-            self._set_timing(row, known)
+            cells[at + KNOWN], cells[at + DUE] = known, known if known == known else self._due_of(time)
         self.packed_ids.append(opening[1])
         self._unreduced += 1
         if self.keeps_settled:
@@ -330,21 +321,14 @@ class FastPath(EventBuffer):
         if self._dated[0] != self.stream.latest_time:
             waiting = self._records[: len(self.packed_ids), TIME]
             self._dated = self.stream.latest_time, goes_by_dates(self.stream, waiting, self.zone)
-        return call.known if self._dated[1] else end_of_day(call.known, self.zone)
+        return call.known if self._dated[1] else period_end(call.known, "1d", self.zone)
 
-    def _set_timing(self, row: int, known: float) -> None:
-        """As `set_due` would. That is slow for one record, so it is asked only about each new day or week."""
-        cells, at, delay = self._cells, row * self._width, self._settings.delay_microseconds
-        time, (due, earliest, end) = cells[at + TIME], self._due
-        if known == known:
-            cells[at + KNOWN] = cells[at + DUE] = known
-        elif not self._has_calendar:
-            cells[at + DUE] = time + delay
-        elif earliest <= time < end:
-            cells[at + DUE] = due
-        else:
-            set_due(self._settings, self._records[row : row + 1], self.zone)
-            self._due = cells[at + DUE], time, cells[at + DUE] - delay
+    def _due_of(self, time: float) -> float:
+        """As `set_due` would have it. The calendar is slow, so it is asked only about a new period."""
+        earliest, end = self._period
+        if self._has_calendar and not earliest <= time < end:
+            self._period = earliest, end = time, period_end(time, self._settings.calendar, self.zone)
+        return (end if self._has_calendar else time) + self._settings.delay_microseconds
 
     def _passes_checks(self, row: int) -> bool:
         if self._safe_range:

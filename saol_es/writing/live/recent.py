@@ -44,6 +44,9 @@ class RecentRounds:
         if self._timed > most:
             self.by_time, self._timed = {}, 0
 
+    def opening(self, key: RoundKey) -> Opening | None:
+        return self.pending.get(key) or self.settled.get(key, (None,))[0]
+
     def note_time(self, key: RoundKey, series: float, time: float) -> None:
         self.by_time.setdefault(time, {}).setdefault(series, []).append(key)
         self._timed += 1

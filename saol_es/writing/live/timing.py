@@ -16,8 +16,8 @@ def offset_at(time: float, zone: tzinfo) -> float:
 
 
 @lru_cache(64)
-def end_of_day(time: float, zone: tzinfo) -> float:
-    return float(period_ends(np.array([time]), "1d", zone)[0])
+def period_end(time: float, calendar: str, zone: tzinfo) -> float:
+    return float(period_ends(np.array([time]), calendar, zone)[0])
 
 
 @lru_cache(1_024)

@@ -49,15 +49,16 @@ def _survey(
     id_hashes: Ints,
     rounds: int,
     latest: tuple[float, float, float, float],
-    rules: tuple[bool, bool, bool, bool, bool, bool, bool],
-) -> tuple[bool, float, Ints, int]:
+    rules: tuple[bool, bool, bool, bool, bool, bool, bool, bool],
+) -> tuple[bool, float, Ints, int, bool]:
     """Whether all the rows open new rounds, taking their ids as new, and each series as new to its issue.
 
     Also return the last row's series, or NaN unless the source has opened all the rounds of the latest
-    issue; a hash for each run of one series in one issue; and how many of those belong to earlier issues.
+    issue; a hash for each run of one series in one issue; how many of those belong to earlier issues;
+    and `has_ties`.
     """
     latest_time, latest_issue, last_time, last_series = latest
-    is_ordered, needs_times, is_past_positions, trusts_ids, has_series, has_ties, has_pending = rules
+    is_ordered, needs_times, is_past_positions, trusts_ids, has_series, is_live, has_ties, has_pending = rules
     runs, count, earlier = np.empty(len(records) * has_series, np.int64), 0, -1
     for row in range(len(records)):
         kind, time, issued = records[row, KIND], records[row, TIME], records[row, ISSUED]
@@ -70,13 +71,14 @@ def _survey(
             is_new = id_hashes[row] != NO_ID or is_past_positions
         elif goes_on and series == last_series and time == last_time:
             # A further round of a tie, unless it is a slip or adds the outcome to an earlier row.
-            is_new = has_ties and (kind == DECIDED or not has_pending)
+            has_ties = has_ties or (row > 0 and abs(records[row, -1] - records[row - 1, -1]) > 0)
+            is_new = has_ties and not is_live and (kind == DECIDED or not has_pending)
         else:
             is_next = time > last_time if series == last_series else issued == issued or time == latest_time
             is_new = (goes_on and is_next) or is_past_every_round(time, issued, latest_time, latest_issue)
         is_misplaced = (is_ordered and moment < latest_issue) or (needs_times and np.isnan(time))
         if kind > DECIDED or not is_new or is_misplaced or is_early(records[row, KNOWN], time, issued):
-            return False, np.nan, runs, 0
+            return False, np.nan, runs, 0, has_ties
         earlier = count if moment > latest_issue else earlier
         if has_series and is_timed and not (goes_on and series == last_series):
             runs[count], count = joint_hash(series, moment), count + 1
@@ -84,28 +86,29 @@ def _survey(
         latest_time, last_time = time if time > latest_time else latest_time, time
         latest_issue = moment if moment > latest_issue else latest_issue
         has_pending = has_pending or kind == DECIDED
-    return True, last_series, runs[:count], earlier
+    return True, last_series, runs[:count], earlier, has_ties
 
 
-def lead_after(
+def surveyed(
     stream: OpenStream, records: Floats, id_hashes: Ints, progress: Progress, policy: Policy
-) -> Lead | None:
-    """The source's lead after these rows, if their keys show them all to be new, and else None."""
+) -> Progress | None:
+    """The progress with its lead after these rows, if their keys show them all to be new, and else None."""
     rounds, settings = stream.state.rounds, stream.settings
     lead = progress.lead if progress.lead.rounds == rounds else Lead()
     is_past_positions = progress.rows >= progress.positions_held(rounds, policy)
     trusts_ids = not id_hashes.any() or ids_suffice(stream, policy)
-    are_new, series, runs, earlier = _survey(
+    are_new, series, runs, earlier, has_ties = _survey(
         *(records, id_hashes, rounds, (stream.latest_time, stream.latest_issue, lead.time, lead.series)),
         (
             *(not policy.arrival_order, policy.needs_times(settings), is_past_positions, trusts_ids),
-            *(settings.series, progress.has_ties, len(progress.awaited.edges) > 0),
+            *(settings.series, policy.live, progress.has_ties, len(progress.awaited.edges) > 0),
         ),
     )
     all_runs = np.concatenate([lead.hashes, runs])
     if not (are_new and _are_distinct(all_runs)):
         return None
-    return Lead(rounds + len(records), series, records[-1, TIME], all_runs if earlier < 0 else runs[earlier:])
+    lead = Lead(rounds + len(records), series, records[-1, TIME], all_runs if earlier < 0 else runs[earlier:])
+    return progress if policy.live else progress._replace(lead=lead, has_ties=has_ties)
 
 
 def _are_distinct(hashes: Ints) -> bool:
@@ -125,7 +128,7 @@ def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) 
     """The match, if every row opens a new round."""
     (events, rows, hashes), problem = part, stream.settings.problem_type
     records, first = events.records, stream.state.rounds + 1
-    if stream.parked_note or not (lead := lead_after(stream, records, hashes, progress, policy)):
+    if stream.parked_note or not (ahead := surveyed(stream, records, hashes, progress, policy)):
         return None
     asked = first + (records[:, KIND] == DECIDED).nonzero()[0]
     if (
@@ -136,7 +139,7 @@ def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) 
     ):
         return None
     if not policy.live:
-        progress = progress.past(first, len(rows), asked, lead=lead, has_added=True, is_in_step=False)
+        progress = ahead.past(first, len(rows), asked, has_added=True, is_in_step=False)
     return Matched(progress, events, True, rows, asked)
 
 

@@ -16,6 +16,7 @@ from saol_es.writing.matching.verdicts import (
     NONE,
     OPENER,
     OPENS,
+    OTHER_FORECASTS,
     OTHER_OUTCOME,
     PREVIOUS,
     REPEATS,
@@ -215,8 +216,12 @@ def _give_to_its_time(table: Table, joined: Joined, row: int) -> int:
 
 
 @step
-def _settle_other_horizons(table: Table, joined: Joined, row: int, opener: int) -> None:
-    other = _next(table, joined, row, BY_TIME, NONE)
+def _settle_other_horizons(table: Table, joined: Joined, row: int) -> None:
+    """An outcome that was given to one horizon by its time is that of the others too."""
+    verdict, opener = joined.verdicts[row], joined.rounds[row]
+    gave_outcome = table.has_outcome[row] and (RESTORES <= verdict <= CORRECTS or verdict == OPENS)
+    is_shared = gave_outcome and table.goes_by_time[row] and not table.hashes[BY_ID, row]
+    other = _next(table, joined, row, BY_TIME, NONE) if is_shared and _has(table, opener, ISSUED) else NONE
     while other != NONE:
         is_pending = joined.newest[other] == NONE and not table.hashes[BY_ID, other]
         if is_pending and _has(table, other, ISSUED) and not _share_issue(table, opener, other):
@@ -246,13 +251,10 @@ def _take(table: Table, joined: Joined, row: int) -> int:
         if lacks_forecasts and would_settle and is_by_time and joined.ties[opener] != NONE:
             return AMBIGUOUS
         verdict = _give(table, joined, row, opener)
-        if holder == NONE and not _has(table, row, ROUND):
+        if holder == NONE and verdict < OTHER_FORECASTS and not _has(table, row, ROUND):
             # A round that was stored with no id answers to the row's for the rest of the batch.
             _enter(table, joined, row, BY_ID)
     joined.claims[opener] = max(joined.claims[opener], _claim_of(table, row))
-    gave_outcome = table.has_outcome[row] and (RESTORES <= verdict <= CORRECTS or verdict == OPENS)
-    if gave_outcome and is_by_time and _has(table, opener, ISSUED):
-        _settle_other_horizons(table, joined, row, opener)
     return verdict
 
 
@@ -271,9 +273,10 @@ def _waiting_for(table: Table, joined: Joined, opener: int) -> int:
 @step
 def _take_with_waiting(table: Table, joined: Joined, first: int) -> None:
     """Take a row, and then any outcomes that waited for the round which it opens."""
-    row = first
+    row = NONE if joined.verdicts[first] == WAITS else first
     while row != NONE:
         joined.verdicts[row] = _take(table, joined, row)
+        _settle_other_horizons(table, joined, row)
         row = _waiting_for(table, joined, first) if joined.verdicts[first] == OPENS else NONE
     if joined.verdicts[first] == WAITS:
         # The note of parked outcomes has no issues, so none counts for one that waits within a batch.
@@ -283,7 +286,7 @@ def _take_with_waiting(table: Table, joined: Joined, first: int) -> None:
 
 @compiled
 def join(table: Table, joined: Joined, rows: Ints) -> None:
-    """Take those of the incoming rows."""
+    """Take those of the incoming rows. Any that is marked as waiting waits until its round opens."""
     for row in range(table.first):
         if table.records[row, KIND] <= DECIDED:
             _enter_round(table, joined, row)

@@ -9,7 +9,7 @@ from saol_es.model.options import spelled
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.bulk import all_new, all_repeats, lead_after
+from saol_es.writing.matching.bulk import all_new, all_repeats, surveyed
 from saol_es.writing.matching.faults import Fault
 from saol_es.writing.matching.fitting import fitted
 from saol_es.writing.matching.incoming import Batch, Part
@@ -157,7 +157,7 @@ def _advanced(pairing: Pairing, progress: Progress) -> Progress:
     numbers, before, claims = pairing.numbers[changed].astype(np.int64), before[changed], claims[changed]
     # The rounds of new issues are all the source's own, so its next rows may again need no join.
     later = opened[issue_moments(table.records[opened]) > stream.latest_issue]
-    lead = len(later) and lead_after(
+    ahead = len(later) and surveyed(
         stream,
         table.records[later],
         table.hashes[BY_ID, later],
@@ -168,7 +168,7 @@ def _advanced(pairing: Pairing, progress: Progress) -> Progress:
         rows=progress.rows + len(table.records) - pairing.start,
         claimed=progress.claimed.toggled(numbers[before == FREE]),
         awaited=progress.awaited.toggled(numbers[(before == ASKED) | (claims == ASKED)]),
-        lead=lead._replace(rounds=stream.state.rounds + len(opened)) if lead else Lead(),
+        lead=ahead.lead._replace(rounds=stream.state.rounds + len(opened)) if ahead else Lead(),
         has_added=progress.has_added or bool(len(opened)),
         is_in_step=progress.is_in_step and not len(opened),
     )

@@ -53,7 +53,7 @@ from saol_es.writing.series_index import joint_hash
 @lru_cache(16)
 def fields_of(layout: Layout, columns: Names) -> tuple[Ints, Ints, Ints]:
     """The fields that hold a round's forecasts, its experts' quantiles, and its outcome."""
-    fields = np.arange(layout.width(len(columns)))
+    fields = np.arange(layout.width(len(columns)), dtype=np.float64)
     given, quantiles = (np.array(view(fields), np.int64) for view in (layout.given, layout.expert_quantiles))
     # Who is present among experts or arms is known from their losses, so only features are left to compare.
     is_context = np.array([is_feature(name) or not layout.is_paired for name in columns], bool)
@@ -84,7 +84,7 @@ def _describe(
         table.hashes[BY_TIME, row] = joint_hash(table.series[row], time) if uses_times else 0
         is_alone = kind == OBSERVED or (kind == CORRECTED and (is_paired or not table.has_forecasts[row]))
         has_key = table.hashes[BY_ID, row] != 0 or table.goes_by_time[row]
-        may_wait = row < start or (parks and has_key and not np.isnan(table.records[row, OUTCOME]))
+        may_wait = parks and has_key and not np.isnan(table.records[row, OUTCOME])
         table.is_outcome_alone[row] = is_alone
         table.if_unknown[row] = OPENS if may_open and not is_alone else WAITS if may_wait else NO_ROUND
 
@@ -102,31 +102,34 @@ class Pairing:
         self.stream, self.batch, self.policy, self.was_parked = stream, batch, policy, parked_in(stream)
         layout, sent, keys = stream.settings.layout, part.events, keys_of(stream, part, progress, policy)
         stored, parked = stored_events(stream, part, keys), parked_events(layout, self.was_parked, sent)
-        columns, first, self.start = (
-            union([sent.columns, stored.columns]),
-            len(stored),
-            len(stored) + len(parked),
-        )
-        self.events = events = one_after_another(layout, [stored, parked, sent], columns, parked.labels)
-        records, size, fields = (
-            np.require(events.records, requirements="W"),
-            len(events),
-            fields_of(layout, columns),
-        )
-        hashes, ids = np.empty((BY_TIME + 1, size), np.int64), events.packed_ids
-        hashes[BY_ID] = id_hashes(events)
-        goes_by_time = np.concatenate(
-            [np.zeros(first, bool), ~np.isnan(parked.records[:, TIME]), keys.goes_by_time]
-        )
+        first, self.start = len(stored), len(stored) + len(parked)
+        columns = union([sent.columns, stored.columns])
+        self.events = one_after_another(layout, [stored, parked, sent], columns, parked.labels)
+        records, size = np.require(self.events.records, requirements="W"), len(self.events)
+        forecasts, quantiles, outcome = fields_of(layout, columns)
         self.table = table = Table(
-            *(records, first, layout.series(records), np.frombuffer(ids, np.uint8), id_starts(ids), hashes),
-            *(goes_by_time, _has_any(records, fields[0]), _has_any(records, fields[2]), np.empty(size, bool)),
-            *(np.empty(size, np.int64), *fields, policy.live, policy.corrections),
-            not first or stream.history().blocks.log.eras[0].settings.format > 2,
+            records=records,
+            first=first,
+            series=layout.series(records),
+            ids=np.frombuffer(self.events.packed_ids, np.uint8),
+            id_starts=id_starts(self.events.packed_ids),
+            hashes=np.empty((BY_TIME + 1, size), np.int64),
+            goes_by_time=np.concatenate(
+                [np.zeros(first, bool), ~np.isnan(parked.records[:, TIME]), keys.goes_by_time]
+            ),
+            has_forecasts=_has_any(records, forecasts),
+            has_outcome=_has_any(records, outcome),
+            is_outcome_alone=np.empty(size, bool),
+            if_unknown=np.empty(size, np.int64),
+            forecast_fields=forecasts,
+            quantile_fields=quantiles,
+            outcome_fields=outcome,
+            is_live=policy.live,
+            corrections=policy.corrections,
+            ties_are_in_order=not first or stream.history().blocks.log.eras[0].settings.format > 2,
         )
-        _describe(
-            table, keys.numbers, layout.is_paired, not batch.rows.only_settles, policy.parks, self.start
-        )
+        table.hashes[BY_ID], may_open = id_hashes(self.events), not batch.rows.only_settles
+        _describe(table, keys.numbers, layout.is_paired, may_open, policy.parks, self.start)
         self.source_rows = np.concatenate([np.full(self.start, NONE), part.rows])
         if stream.pruned.rounds:
             table.if_unknown[self.start :][were_pruned(stream, part, keys)] = PRUNED
@@ -140,6 +143,7 @@ class Pairing:
         """Take only those rows, and work out the events that they make."""
         table, self.rows = self.table, rows
         self.joined = joined = nothing_joined(table, self.claims, self._most_events())
+        joined.verdicts[rows[rows < self.start]] = WAITS
         join(table, joined, rows)
         [self.opened], self.numbers = (joined.verdicts == OPENS).nonzero(), table.records[:, ROUND].copy()
         self.numbers[self.opened] = self.stream.state.rounds + 1 + np.arange(len(self.opened))

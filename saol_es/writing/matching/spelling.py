@@ -75,8 +75,8 @@ def _respelled_columns(
 def _respelled_ids(stream: OpenStream, part: Part, has_added: bool) -> Part:
     """Saving a table again can turn the id 2 into 2.0, or 007 into 7. They take the stream's spelling."""
     events, packed = part.events, part.events.packed_ids
-    may_overlap = stream.state.rounds and not has_added
-    may_overlap = may_overlap and _WHOLE_NUMBER.fullmatch(packed[: packed.find(0)].decode())
+    is_numbered = packed and _WHOLE_NUMBER.fullmatch(packed[: packed.find(0)].decode())
+    may_overlap = is_numbered and stream.state.rounds and not has_added
     if not (may_overlap or 0 < packed.count(b".0\0") < len(events)):
         return part
     ids = events.ids()
