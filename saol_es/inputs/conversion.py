@@ -89,7 +89,8 @@ class Converter:
         rows = self._typed(cells)
         if len(rows) and not self._is_judged:
             self._is_judged = True
-            refuse_doubtful_table(Survey(cells, rows, request, self.numbers))
+            with np.errstate(all="ignore"):  # The numbers have yet to be checked.
+                refuse_doubtful_table(Survey(cells, rows, request, self.numbers))
             _note_unfilled(cells, rows, request)
         is_skipped = _note_unplaced(cells, rows, request)
         rejects = cells.faulty_rows(rows)

@@ -18,6 +18,10 @@ def test_a_mistyped_name_is_refused_with_the_header(attempt):
                 assert ('Its columns are "actual", "a".' in result.error, result.records) == (True, [])
 
 
+def test_two_columns_cannot_be_the_outcome(attempt):
+    assert 'no column "p,q"' in attempt("p,q,a\n1,2,3\n", outcome="p,q").error
+
+
 def test_an_outcome_under_another_name_is_reported_as_missing(attempt):
     assert "--outcome" in attempt("actual,a\n1,2\n").error
 

@@ -48,6 +48,7 @@ SAVED = {
     "pandas time index": CLEAN.removeprefix("time"),
     "R write.csv": f'"",{HEADER}\n"1",{FIRST}\n"2",{SECOND}\n',
     "R write.table": f'{HEADER}\n"1",{FIRST}\n"2",{SECOND}\n',
+    "R write.table with spaces": f'{HEADER}\n"1",{FIRST}NA\n"2",{SECOND}\n'.replace(",", " "),
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 

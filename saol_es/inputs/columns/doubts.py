@@ -49,7 +49,8 @@ def doubt_of_text(name: str, first_cells: list[str]) -> Doubt:
         return Doubt("time", "holds times")
     if is_horizon(name, first_cells):
         return Doubt("lead", "says how far ahead a forecast looks")
-    return Doubt("key", f"holds {quoted(first_cells[0])}, which is no number")
+    shown = "something" if first_cells[0] == "\0" else quoted(first_cells[0])
+    return Doubt("key", f"holds {shown}, which is no number")
 
 
 def doubt_by_itself(name: str, values: Floats, *, is_forecast: bool, has_time: bool) -> Doubt | None:

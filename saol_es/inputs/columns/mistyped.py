@@ -5,6 +5,7 @@ from saol_es.inputs.columns.layouts import IN_LONG_TABLES
 from saol_es.inputs.faults import listed, quoted
 from saol_es.inputs.names import folded
 from saol_es.inputs.request import ASSIGNABLE, Request
+from saol_es.inputs.rows import SUBJECT_ROLES
 from saol_es.inputs.values.keys import read_models
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
@@ -58,7 +59,8 @@ class NamesSeen:
         models = [*request.experts, *(stored.columns or ()), stored.decision or ""] * self._is_long
         for role, names in given.items():
             keys = {*self._names, *",".join(self._names).split(","), *owners, *models, *known.get(role, ())}
-            parts, keys = names.split(",") if isinstance(names, str) else names, set(map(folded, keys))
+            keys, parts = set(map(folded, keys)), [names] if isinstance(names, str) else names
+            parts = names.split(",") if role in (*SUBJECT_ROLES, "time") else parts
             for name in (name for name in parts if folded(name) not in keys):
                 raise InputError(
                     f"{request.source}{' or any other source' * request.is_one_of_several} has no column "

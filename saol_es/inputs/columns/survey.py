@@ -133,17 +133,14 @@ class Survey:
             moments = np.where(np.isnan(self.rows.moments[scored]), scored, self.rows.moments[scored])
             issues, own = joint_ranks([series, moments], len(scored))[0], outcomes[scored, None]
             values = np.column_stack([self.columns[name][scored] for name in names])
-            with np.errstate(all="ignore"):
-                causes |= reversed(list(unlike_forecasts(names, values, own, series, issues)))
-                if is_strict:
-                    hindsight = (
-                        name for name in names if re.search("(?i)adjusted|revised|error|resid", name)
-                    )
-                    causes = dict.fromkeys(hindsight, "is named as made in hindsight") | causes
-                    values[:, [name in causes for name in names]] = np.nan
-                    causes |= dict.fromkeys(
-                        poor_forecasts(names, values, own), "misses by far more than the best column"
-                    )
+            causes |= reversed(list(unlike_forecasts(names, values, own, series, issues)))
+            if is_strict:
+                hindsight = (name for name in names if re.search("(?i)adjusted|revised|error|resid", name))
+                causes = dict.fromkeys(hindsight, "is named as made in hindsight") | causes
+                values[:, [name in causes for name in names]] = np.nan
+                causes |= dict.fromkeys(
+                    poor_forecasts(names, values, own), "misses by far more than the best column"
+                )
         return {name: Doubt("other", causes[name]) for name in self.judged if name in causes}
 
     def has_one_outcome_each(self, times: Floats, outcomes: Floats) -> bool:

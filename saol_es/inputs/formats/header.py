@@ -76,7 +76,8 @@ def _best_split(texts: list[str], request: Request) -> Split:
     if len(delimiters) > 1 and " " in whole:
         # Spaces also occur within names and times, so they count only where they alone make a table.
         spaced = _split(texts, " ", request)
-        fits = any(len(_filled(row)) == spaced.score[2] > 1 for row in spaced.sample) or not spaced.sample
+        fits = any(len(_filled(row)) == spaced.score[2] > 1 for row in spaced.sample)
+        fits |= all(split.score[2] < 2 for split in splits)
         if fits and any(spaced.score[:2]) and set(delimiters).isdisjoint("".join(spaced.names)):
             splits.append(spaced)
     return max(splits, key=lambda split: split.score)
