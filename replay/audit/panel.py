@@ -8,7 +8,7 @@ import numpy as np
 
 from saol_es.model.events import DUE, ISSUED, SERIES, TIME, Floats
 from saol_es.model.problems.base import mean_of_present
-from saol_es.model.scores import loss_measures
+from saol_es.model.scores import score
 from saol_es.model.settings import Settings
 from saol_es.replay.audit.findings import Panel
 from saol_es.replay.audit.selection import Selection
@@ -30,18 +30,16 @@ def panel_rounds(selection: Selection, by_quantiles: bool) -> Floats:
 
 
 def _rounds_in(by_quantiles: bool, selection: Selection, part: tuple[int, int]) -> list[Floats]:
-    found, field = [], "wis" if by_quantiles else "loss"
+    found = []
     for batch in selection.between(*part).batches():
         if by_quantiles:
             measures = quantile_measures(selection.settings, batch)
             average, theirs = measures["average_quantiles"].values, measures["expert_quantiles"].values
-            pair = average["our_wis"], average["wis"]
+            losses = average["our_wis"], average["wis"], mean_of_present(theirs["wis"])
         else:
-            theirs = loss_measures(selection.settings, batch.records, batch.columns)[1].values
-            pair = theirs["our_loss"], theirs["average_loss"]
-        found.append(
-            np.vstack([batch.records.T[[SERIES, TIME, ISSUED, DUE]], *pair, mean_of_present(theirs[field])])
-        )
+            scores = score(selection.settings, batch.records)
+            losses = scores.issued, scores.average, mean_of_present(scores.experts)
+        found.append(np.vstack([batch.records.T[[SERIES, TIME, ISSUED, DUE]], *losses]))
     return found
 
 

@@ -78,14 +78,15 @@ def loss_measures(settings: Settings, records: Floats, columns: Sequence[str]) -
         score(settings, records),
         (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED),
     )
+    our_errors, their_errors = settings.problem_type.errors(settings, records)
     fields = {
         "loss": np.where(settles, scores.issued, ABSENT),
         "own_loss": scores.own,
         "expected_loss": scores.expected,
         "average_loss": scores.average,
     }
-    ours = Measures([""], fields | scores.errors)
-    return ours, beside(ours, columns[: len(scores.experts)], scores.experts, **scores.expert_errors)
+    ours = Measures([""], fields | our_errors)
+    return ours, beside(ours, columns[: len(scores.experts)], scores.experts, **their_errors)
 
 
 def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats) -> Measures:

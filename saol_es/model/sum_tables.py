@@ -43,7 +43,7 @@ class SumTable:
         order, starts = (slice(None), np.arange(min(size, 1))) if groups is None else _runs(groups)
         keys = np.zeros(len(starts)) if groups is None else groups[order][starts].astype(np.float64)
         fields = {"rounds": np.ones(size), **measures.values}
-        # Several fields can be one array, as the square loss and the squared error are.
+        # Several fields can be one array, as our loss and its mean over a draw mostly are.
         arrays = {id(values): values for values in fields.values()}
         sums = np.empty((len(arrays), len(takes_part), len(starts)))
         for row, values in enumerate(arrays.values()):

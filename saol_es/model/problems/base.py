@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import Factory, field, frozen
+from attrs import Factory, frozen
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
@@ -28,9 +28,6 @@ class Scores:
     # Of the plain average of the experts; and a row for each of them, in a problem that has any.
     average: Floats = Factory(lambda self: np.full(len(self.own), ABSENT), takes_self=True)
     experts: Floats = Factory(lambda self: np.empty((0, len(self.own))), takes_self=True)
-    # Where decisions are numbers: the `error_fields` of the issued ones and the average, and of each expert.
-    errors: dict[str, Floats] = field(factory=dict)
-    expert_errors: dict[str, Floats] = field(factory=dict)
 
 
 class BadValue(NamedTuple):
@@ -97,6 +94,10 @@ class ProblemType:
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         raise NotImplementedError
+
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Where decisions are numbers: the `error_fields` of the issued ones, and of each expert."""
+        return {}, {}
 
     def takes_any_number(self, settings: LossSettings) -> bool:
         """Whether every number within the limit will do, as a context and as an outcome."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from attrs import evolve
 
 from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
@@ -21,15 +20,10 @@ from saol_es.model.problems.base import (
 
 _IMPROBABLE = "{} is not a probability, which the log loss needs."
 _NO_DIVISOR = "the percentage loss divides by the outcome, which is {}. Use another loss for such data."
-# The losses that are among the errors, and so need no second pass over every expert's forecasts.
-_AS_ERROR = {"square": "squared_error", "absolute": "absolute_error"}
 
 
-def _of_numbers(settings: LossSettings, records: Floats) -> Scores:
-    loss, outcomes = scalar_loss(settings), records[:, OUTCOME]
-    decisions = issued_decisions(records)
-    issued, own = loss(decisions, outcomes), loss(records[:, DECISION], outcomes)
-    return Scores(issued, own, issued, errors={"outcome": outcomes} | error_fields(decisions - outcomes))
+def _issued_errors(records: Floats) -> dict[str, Floats]:
+    return {"outcome": records[:, OUTCOME]} | error_fields(issued_decisions(records) - records[:, OUTCOME])
 
 
 class Forecast(ProblemType):
@@ -45,17 +39,20 @@ class Forecast(ProblemType):
         }
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
-        forecasts, outcomes = settings.layout.context(records).T, records[:, OUTCOME]
-        loss, ours = scalar_loss(settings), _of_numbers(settings, records)
-        theirs = error_fields(forecasts - outcomes)
-        return evolve(
-            ours,
-            average=loss(mean_of_present(forecasts), outcomes),
-            experts=theirs[_AS_ERROR[settings.loss]]
-            if settings.loss in _AS_ERROR
-            else loss(forecasts, outcomes),
-            errors=ours.errors | error_fields(mean_of_present(theirs["error"]), "average_"),
-            expert_errors=theirs,
+        loss, forecasts, outcomes = (
+            scalar_loss(settings),
+            settings.layout.context(records).T,
+            records[:, OUTCOME],
+        )
+        issued, own = loss(issued_decisions(records), outcomes), loss(records[:, DECISION], outcomes)
+        return Scores(
+            issued, own, issued, loss(mean_of_present(forecasts), outcomes), loss(forecasts, outcomes)
+        )
+
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        theirs = settings.layout.context(records).T - records[:, OUTCOME]
+        return _issued_errors(records) | error_fields(mean_of_present(theirs), "average_"), error_fields(
+            theirs
         )
 
     def takes_any_number(self, settings: LossSettings) -> bool:
@@ -88,7 +85,13 @@ class Regression(ProblemType):
     is_numeric = has_features = True
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
-        return _of_numbers(settings, records)
+        issued, own = scalar_loss(settings)(
+            np.array([issued_decisions(records), records[:, DECISION]]), records[:, OUTCOME]
+        )
+        return Scores(issued, own, issued)
+
+    def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        return _issued_errors(records), {}
 
     def takes_any_number(self, settings: LossSettings) -> bool:
         return True
