@@ -29,7 +29,7 @@ def backup(log: Log, out: Location, *, on_progress: Callable[[float], None] | No
         with opened.store.frozen():
             history = History(opened.store)
             tips, notes = history.tips(), checked_notes(history.store)
-            format = max(history.format, history.store.format())
+            format = max(history.settings.format, history.store.format())
         # An interrupted copy to a database leaves rows and notes behind.
         leftovers = [(table, name, 0, LAST_POSITION) for name in target.streams() for table in Table]
         target.commit(Change({}, {SETTINGS: None}, leftovers, notes=dict.fromkeys(target.notes())))

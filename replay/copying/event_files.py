@@ -109,7 +109,7 @@ def _check(log: Location | Ledger, file: EventFile, streams: Streams) -> None:
             history = opened.enter_context(reading(log))
         _require_same_settings(history, file.eras)
         for name, preface, blocks in streams:
-            used, held = UsedTexts(), history and history.stream_at(name)
+            used, held = UsedTexts(), history.stream_at(name) if history else None
             _require_same_past(held, preface.cut, None)
             for block in blocks:
                 settings = file.eras[block.header.era].settings

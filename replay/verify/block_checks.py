@@ -30,12 +30,8 @@ def check_block(blocks: Blocks, number: int) -> None:
 def _has_commits_in_order(block: Block, before: Tip) -> bool:
     counts, times = block.commits().T.tolist()
     ends_at_tip = counts[-1:] == [len(block.events)] and times[-1] == block.tip.committed
-    return (
-        ends_at_tip
-        and counts == sorted({*counts})
-        and before.committed <= times[0]
-        and times == sorted(times)
-    )
+    rises = counts == sorted({*counts}) and [before.committed, *times] == sorted([before.committed, *times])
+    return bool(ends_at_tip and rises)
 
 
 def check_pruned(blocks: Blocks) -> tuple[str, ...]:

@@ -95,7 +95,7 @@ def _tasks(history: History) -> Iterator[list[Stretch]]:
             first, last = after + step, tip.events - 1
             for end, envelope in store.envelopes(name, first, last, Table.SNAPSHOTS) if first <= last else ():
                 # The further parts of a large snapshot have no envelope.
-                if envelope and end - after >= step:
+                if envelope and end // step > after // step:
                     yield [*stretches, Stretch(name, tip, after, end)]
                     stretches, after = [], end
             stretches.append(Stretch(name, tip, after, tip.events))

@@ -145,7 +145,8 @@ class Blocks:
         if 0 < event <= self.pruned.events:
             raise self.pruned_error()
         low, high, steps = self.first, self.last, 0
-        number = next(reversed(self._recent), high)
+        if_even = (event - 1) * (self.tip.position + 1) // max(1, self.tip.events) // codec.BLOCK_EVENTS
+        number = next(reversed(self._recent), if_even)
         while low < high:
             block = self[min(max(number, low), high)]
             ahead = event - 1 - block.header.events_before

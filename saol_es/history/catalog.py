@@ -103,11 +103,6 @@ class Catalog:
         """What was assumed, if issue or known times had to be filled in."""
         return self.roles.get("assumed")
 
-    @property
-    def format(self) -> int:
-        """The oldest format that can hold the log."""
-        return max(self.settings.format, 2 if self.era.number or self.pruned else 1)
-
     def names(self, stream: str) -> dict[float, str]:
         """The texts that the stream's records hold as numbers: the names of its series, or its categories."""
         found: dict[float, str] = {}

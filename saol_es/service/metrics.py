@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollec
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 
 import saol_es
-from saol_es.history import History, Tip, reading
+from saol_es.history import History, reading
 from saol_es.replay.arms import arms_of
 from saol_es.service.replies import Reply
 from saol_es.storage.sealed import REJECTED
@@ -77,10 +77,8 @@ def _counts(history: History) -> list[Metric]:
         return sum(getattr(tip, name) for tip in tips)
 
     tips = history.tips().values()
-    pending, newest = (
-        total("rounds") - total("settled"),
-        max((tip.committed / 1e6 for tip in tips), default=None),
-    )
+    pending = total("rounds") - total("settled")
+    newest = max((tip.committed / 1e6 for tip in tips), default=None)
     return [
         CounterMetricFamily("saol_rounds", "Rounds decided.", total("rounds")),
         CounterMetricFamily("saol_outcomes", "Rounds that have their outcome.", total("settled")),
@@ -115,7 +113,7 @@ def _of_busiest_streams(history: History) -> Iterator[tuple[dict[str, str], dict
 def _recent_scores(history: History, name: str) -> dict[str, Any]:
     """Reach back past the rounds that are still pending, to about RECENT_ROUNDS that are not."""
     tip, reach = history.tips()[name], RECENT_ROUNDS
-    oldest = history.pruned.get(name, Tip()).rounds + 1
+    oldest = history.cut_of(name).rounds + 1
     if not tip.settled or oldest > tip.rounds:
         return {}
     while True:
