@@ -18,11 +18,11 @@ from saol_es.display.table import facts_html
 from saol_es.history import History
 from saol_es.history.alignment import union
 from saol_es.model.errors import InputError
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import spelled
 from saol_es.model.times import to_local
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
-from saol_es.replay.export.round_tables import features_among
 from saol_es.replay.report import words
 from saol_es.replay.report.data import page_data
 from saol_es.replay.report.packing import compressed
@@ -98,7 +98,8 @@ def render(
 def _origins(history: History, audit: Audit) -> dict[str, Any]:
     """How the rounds of the whole range came about."""
     routed = history.tips() if history.settings.layout.is_paired else ()
-    features = sorted(features_among(union(history.stream(name).all_columns for name in routed)).values())
+    columns = union(history.stream(name).all_columns for name in routed)
+    features = sorted(column.removeprefix(FEATURE_MARK) for column in columns if is_feature(column))
     counts = {"backtested": audit.backtested, "live": audit.live, "foreign": audit.foreign}
     return {
         origin: count and ("All" if count == audit.rounds else f"{count:,} of the")
