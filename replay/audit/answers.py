@@ -116,10 +116,8 @@ def _fitted_by_period(question: Question, selection: Selection, parts: Tables) -
     span, zone, totals = selection.span, question.zone, parts["totals"].take(parts["totals"]["scored"] > 0)
     for key, rounds in zip(totals.groups.tolist(), totals["scored"].tolist(), strict=True):
         period = period_of(date.fromordinal(int(key)), str(question.by))
-        earliest, latest = (
-            max(span.earliest, first_moment(period, zone)),
-            min(span.latest, last_moment(period, zone)),
-        )
+        earliest = max(span.earliest, first_moment(period, zone))
+        latest = min(span.latest, last_moment(period, zone))
         inside = evolve(selection, span=evolve(span, earliest=earliest, latest=latest))
         yield in_group(_FITS[selection.settings.problem](inside, int(rounds))[0], key)
 

@@ -78,10 +78,8 @@ def _of_the_net(stream: StreamHistory, tables: Tables, extent: Span, may_replay:
         end = end or NetSums.from_bytes(cursor.seek(events).net_sums(), cursor.columns)
     # No expert is further ahead than the leader, so its bound covers them all.
     leader, ours = furthest_ahead(tables["experts"]), tables["totals"].total("loss")
-    regret, to_average = (
-        leader.total("our_loss") - leader.total("loss"),
-        ours - tables["totals"].total("average_loss"),
-    )
+    regret = leader.total("our_loss") - leader.total("loss")
+    to_average = ours - tables["totals"].total("average_loss")
     proved = max(end.bound(start, leader.row_names[0], regret), end.bound(start, None, to_average))
     # Against an expert that lost nothing, the regret is our loss summed in another order, so it may round up.
     return Guarantee(min(proved, max(ours, regret)), trivial=max(ours, regret))

@@ -41,10 +41,8 @@ def best_predictor(selection: Selection, rounds: int) -> tuple[Tables, Comparato
     means, name, loss = _means(selection), selection.settings.loss, scalar_loss(selection.settings)
     if name == "absolute":
         sample = selection.sample(rounds)
-        fitted, is_exact = (
-            _least_deviations(_design(sample, means), sample[:, OUTCOME]),
-            len(sample) == rounds,
-        )
+        fitted = _least_deviations(_design(sample, means), sample[:, OUTCOME])
+        is_exact = len(sample) == rounds
         method = f"least absolute deviations, by linear programming{sampling_note(sample, rounds)}"
     else:
         fitted, is_exact = _least_squares(selection, means), name == "square"

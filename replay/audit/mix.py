@@ -25,10 +25,8 @@ def best_mix(selection: Selection, tables: Tables) -> Mix:
     settings, rivals = selection.settings, tables["experts"]
     ours, rounds = tables["totals"].total("loss"), int(tables["totals"].total("scored"))
     if settings.problem_type.is_choice:
-        best, method = (
-            furthest_ahead(rivals),
-            "losses are linear in the weights, so no mix beats the best expert",
-        )
+        best = furthest_ahead(rivals)
+        method = "losses are linear in the weights, so no mix beats the best expert"
         loss = best.total("loss") + (ours - best.total("our_loss") if best.total("rounds") < rounds else 0.0)
         return Mix(
             loss=loss, regret=ours - loss, weights={best.row_names[0]: 1.0}, method=method, is_exact=True
@@ -46,10 +44,8 @@ def best_mix(selection: Selection, tables: Tables) -> Mix:
         weights, is_exact = solve(settings, sample[:, 1:], sample[:, 0]), is_kinked and len(sample) == rounds
         method += sampling_note(sample, rounds)
     if len(experts) < len(rivals):
-        method, is_exact = (
-            f"{method}, among the {len(experts):,} most promising of {len(rivals):,} experts",
-            False,
-        )
+        method = f"{method}, among the {len(experts):,} most promising of {len(rivals):,} experts"
+        is_exact = False
     weights = np.maximum(weights, 0.0) / np.maximum(weights, 0.0).sum()
     loss = sum(
         float(loss_of(table[:, 1:] @ weights, table[:, 0]).sum()) for table in _tables(selection, experts)

@@ -70,10 +70,8 @@ def quantile_headline(tables: Tables, keys: Floats) -> dict[str, Any]:
 def quantile_audit(tables: Tables, stretches: list[dict[str, Any]], has_points: bool) -> QuantileAudit:
     """From the sums of one group, and the worst stretches of each of its streams."""
     overall, intervals, levels = tables["quantiles"], tables["intervals"], tables["levels"]
-    (headline,), names = (
-        Table(quantile_headline(tables, np.zeros(1))),
-        [one.name for one in intervals.row_names],
-    )
+    (headline,) = Table(quantile_headline(tables, np.zeros(1)))
+    names = [one.name for one in intervals.row_names]
     average, experts = tables.get("average_quantiles"), tables.get("expert_quantiles", overall.take(slice(0)))
     experts = best_first(experts, overall, "rounds", "wis")
     worst = {row["interval"]: row for row in sorted(stretches, key=itemgetter("surprise"))}

@@ -66,10 +66,8 @@ def _search(
         absent = np.delete(np.arange(len(experts)), present)
         losses = np.vstack([losses, scores.issued, scores.issued]) if len(absent) else losses
         # What all experts lose alike is set aside, so that one huge loss cannot drown later differences.
-        floor, excess = (
-            floor + losses.min(axis=0).sum(),
-            np.ascontiguousarray((losses - losses.min(axis=0)).T),
-        )
+        floor = floor + losses.min(axis=0).sum()
+        excess = np.ascontiguousarray((losses - losses.min(axis=0)).T)
         some_costs, some_ends = _gathered(costs, ends, present, absent)
         pool += _advance(some_costs, some_ends, len(pool), excess, records[:, ROUND].astype(np.int64))
         costs[:, present], ends[:, present] = some_costs[:, : len(present)], some_ends[:, : len(present)]

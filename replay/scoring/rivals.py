@@ -98,11 +98,9 @@ def _is_known(events: Floats, row: int, issue: Floats, ends_group: bool) -> bool
 
 @step
 def _learn(events: Floats, row: int, newest: Floats) -> None:
-    own, time, outcome = (
-        newest[int(events[row, _SERIES])],
-        np.fmax(events[row, TIME], -np.inf),
-        events[row, OUTCOME],
-    )
+    own = newest[int(events[row, _SERIES])]
+    time = np.fmax(events[row, TIME], -np.inf)
+    outcome = events[row, OUTCOME]
     if (time, events[row, ROUND]) > (own[0], own[1]):
         own[0], own[1], own[2] = time, events[row, ROUND], 0.0 if np.isnan(outcome) else outcome
 

@@ -51,11 +51,9 @@ class Contest:
     def __init__(self, history: History, logged_quantiles: Floats | None) -> None:
         """Another system's quantiles have a row for each round."""
         settings, streams = history.settings, [*map(history.stream, history.tips())]
-        self.settings, self.zone, self.experts = (
-            settings,
-            zone_of(history),
-            union(one.all_columns for one in streams),
-        )
+        self.settings = settings
+        self.zone = zone_of(history)
+        self.experts = union(one.all_columns for one in streams)
         self.names, self.stream_names = (*OTHERS, *map(row_name, self.experts)), tuple(history.tips())
         self.series_names = {0.0: ""} | {
             key: name for stream in streams for key, name in stream.texts.items()
@@ -68,7 +66,8 @@ class Contest:
         self.quantile_scores = {field: self.forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
         places, done = {name: place for place, name in enumerate(self.experts, len(OTHERS))}, 0
         for rounds in (batch for stream in streams for batch in stream.rounds()):
-            present, rows = [places[name] for name in rounds.columns], slice(done, done := done + len(rounds))
+            present, rows = [places[name] for name in rounds.columns], slice(done, done + len(rounds))
+            done = rows.stop
             self.records[rows] = rounds.records[:, : settings.layout.header]
             self.forecasts[present, rows] = settings.layout.context(rounds.records).T
             logged = None if logged_quantiles is None else logged_quantiles[rows]

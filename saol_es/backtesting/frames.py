@@ -43,10 +43,8 @@ def like(
     """Both tables in the first source's library, or Arrow, and with its rows if they are the rounds."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
     first = first.collect() if "polars" in libraries and hasattr(first, "collect") else first
-    batches, is_frame = (
-        [one for one in batches if one.opened],
-        hasattr(first, "shape") and "dask" not in libraries,
-    )
+    batches = [one for one in batches if one.opened]
+    is_frame = hasattr(first, "shape") and "dask" not in libraries
     order = _round_of_each_row(len(first), batches) if is_frame else None
     types = {
         role: _type_of(first, getattr(batches[0].roles, role)) for role in ("time", "issued") if is_frame

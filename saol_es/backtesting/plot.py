@@ -92,10 +92,8 @@ def _chosen(
 def _traces(contest: Contest, rows: Ints) -> Iterator[tuple[int, str, Floats, dict[str, Any]]]:
     """Each line's panel, name, values and style."""
     records, losses, weights = contest.records[rows], contest.losses[:, rows], contest.weights[:, rows]
-    quantiles, edge = (
-        contest.settings.layout.quantiles(records).T,
-        {"line_width": 0, "legendgroup": "interval"},
-    )
+    quantiles = contest.settings.layout.quantiles(records).T
+    edge = {"line_width": 0, "legendgroup": "interval"}
     for widest in central_intervals(contest.settings.quantiles)[:1]:
         yield 1, f"{widest.name} from", quantiles[widest.low], edge | {"showlegend": False}
         yield (

@@ -50,10 +50,8 @@ def scores_of(contest: Contest, audit: Audit, by: str | None = None) -> dict[str
     parts = np.split(scored[np.argsort(groups[scored], kind="stable")], range(size, len(scored), size))
     sums = SumTable.joining(SumTable.of(_measures(contest, part, scales), groups[part]) for part in parts)
     sums = _ranked(sums, "scaled_" * bool(scales) + ("loss" if audit.has_points else "wis"))
-    tested, counts = (
-        partial(_tested, contest, groups, sums),
-        {"loss": sums["rounds"], "wis": sums["with_quantiles"]},
-    )
+    tested = partial(_tested, contest, groups, sums)
+    counts = {"loss": sums["rounds"], "wis": sums["with_quantiles"]}
     dm, p_value = tested(contest.losses, contest.losses[:1], scales.get("loss"))
     columns: dict[str, Any] = {
         **(
@@ -122,14 +120,11 @@ def _tested(
     keys, cells = (
         np.unique(groups * count + steps, return_inverse=True) if groups.any() else (np.arange(count), steps)
     )
-    cuts, weights = (
-        keys.searchsorted(count * np.arange(len(horizons) + 1)),
-        np.ones(len(steps)) if weights is None else weights,
-    )
-    found = diebold_mariano(theirs, ours, weights, cells, cuts, horizons)[
-        :, sums.places, sums.groups.astype(int)
-    ]
-    return found[0], p_values(*found)
+    cuts = keys.searchsorted(count * np.arange(len(horizons) + 1))
+    weights = np.ones(len(steps)) if weights is None else weights
+    found = diebold_mariano(theirs, ours, weights, cells, cuts, horizons)
+    statistics, sizes = found[:, sums.places, sums.groups.astype(int)]
+    return statistics, p_values(statistics, sizes)
 
 
 def scores_in(audit: Audit, repeating: SumTable) -> dict[str, Any]:

@@ -49,10 +49,8 @@ def _on_quantiles(experts: Table, rows: Mapping[str, Row]) -> Verdict:
     if not experts:
         detail = f"their weighted interval score is {_shown('wis', rows[COMBINED])}."
         return Verdict(kind="compared", of="quantiles", headline="The quantiles", detail=detail)
-    figure, enough = (
-        "scaled_wis" if "scaled_wis" in rows[COMBINED] else "wis",
-        min(rows[COMBINED]["rounds"] / 2, max(experts["rounds"])),
-    )
+    figure = "scaled_wis" if "scaled_wis" in rows[COMBINED] else "wis"
+    enough = min(rows[COMBINED]["rounds"] / 2, max(experts["rounds"]))
     contenders = [
         {**rows[row_name(name)], "rounds": rounds} for name, rounds, *_ in experts.rows if rounds >= enough
     ]
@@ -62,10 +60,8 @@ def _on_quantiles(experts: Table, rows: Mapping[str, Row]) -> Verdict:
 
 def _judged(rows: Mapping[str, Row], figure: str, rivals: list[str], best: Row) -> Verdict:
     """Combining helped only if it beat the best expert, and every rival by more than chance."""
-    is_wis, pairs = (
-        figure.endswith("wis"),
-        {name: _pair(figure, rows[name]) for name in rivals} | {_BEST: _pair(figure, best)},
-    )
+    is_wis = figure.endswith("wis")
+    pairs = {name: _pair(figure, rows[name]) for name in rivals} | {_BEST: _pair(figure, best)}
     p_values = [rows[name]["wis_p_value" if is_wis else "p_value"] for name in rivals]
     kind = (
         judge(pairs, None if None in p_values else max(p_values))

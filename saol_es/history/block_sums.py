@@ -47,10 +47,8 @@ def _add_up(
             total, total_error = total + _or_zero(forecast), total_error + _or_zero(forecast - outcome)
         error = record[DECISION if np.isnan(record[FOREIGN]) else FOREIGN] - outcome
         loss, own = _loss(error, is_square), _loss(record[DECISION] - outcome, is_square)
-        average, average_error = (
-            _loss(total / (count or ABSENT) - outcome, is_square),
-            total_error / (count or ABSENT),
-        )
+        average = _loss(total / (count or ABSENT) - outcome, is_square)
+        average_error = total_error / (count or ABSENT)
         counts, amounts = total_terms(
             record, arrivals[0, row], arrivals[1, row], loss, own, loss, average, error, average_error
         )
@@ -61,10 +59,8 @@ def _add_up(
         if counts[_SCORED]:
             errors[0, row], errors[1, row] = error, average_error
             for column in range(len(forecasts)):
-                shared, theirs = (
-                    1.0 * (forecasts[column] == forecasts[column]),
-                    _or_zero(forecasts[column] - outcome),
-                )
+                shared = 1.0 * (forecasts[column] == forecasts[column])
+                theirs = _or_zero(forecasts[column] - outcome)
                 for field, value in enumerate(
                     (shared, shared * loss, shared * _or_zero(average), *error_terms(theirs))
                 ):
@@ -76,11 +72,9 @@ def sum_block(
     settings: Settings, events: Events, arrivals: Arrivals | None
 ) -> tuple[tuple[str, ...], Floats]:
     """What `as_stored` makes of `sum_events`."""
-    layout, records, is_square = (
-        settings.layout,
-        np.ascontiguousarray(events.records),
-        settings.loss == "square",
-    )
+    layout = settings.layout
+    records = np.ascontiguousarray(events.records)
+    is_square = settings.loss == "square"
     if settings.problem != "forecast" or layout.stride > 1 or settings.loss not in ("square", "absolute"):
         return as_stored(sum_events(settings, events, arrivals))
     totals, experts = np.zeros(len(TOTAL_FIELDS)), np.zeros((6, len(events.columns)))

@@ -98,10 +98,8 @@ class Node:
     def joining(cls, children: Sequence[Self]) -> Self:
         extent = reduce(operator.or_, (child.extent for child in children))
         opened = reduce(operator.or_, (child.opened for child in children))
-        scorings, tables = (
-            {child.scoring for child in children},
-            joining(child.tables() for child in children),
-        )
+        scorings = {child.scoring for child in children}
+        tables = joining(child.tables() for child in children)
         return cls(extent, opened, scorings.pop() if len(scorings) == 1 else "", *as_stored(tables))
 
     def tables(self) -> Tables:

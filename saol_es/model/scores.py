@@ -74,10 +74,8 @@ def scoring_of(settings: Settings) -> str:
 @np.errstate(all="ignore")  # An earlier era's outcomes need not suit this loss.
 def loss_measures(settings: Settings, records: Floats, columns: Sequence[str]) -> tuple[Measures, Measures]:
     """Of the issued decisions and of each expert, in the records that bring a round's outcome."""
-    scores, settles = (
-        score(settings, records),
-        (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED),
-    )
+    scores = score(settings, records)
+    settles = (records[:, KIND] == WHOLE_ROUND) | (records[:, KIND] == OBSERVED)
     our_errors, their_errors = settings.problem_type.errors(settings, records)
     fields = {
         "loss": np.where(settles, scores.issued, ABSENT),

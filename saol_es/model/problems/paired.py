@@ -63,10 +63,8 @@ class Experts(_Choice):
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
         shares, losses = PAIRED.context(records).T, _losses_of_present(records)
-        issued, own = (
-            at_places(losses.T, issued_decisions(records)),
-            at_places(losses.T, records[:, DECISION]),
-        )
+        issued = at_places(losses.T, issued_decisions(records))
+        own = at_places(losses.T, records[:, DECISION])
         known_share = np.where(np.isnan(losses), 0.0, shares).sum(axis=0)
         expected = ratio(np.nansum(shares * losses, axis=0), known_share)
         is_own = np.isnan(records[:, FOREIGN]) & ~np.isnan(issued)
