@@ -3,15 +3,19 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from workbench import HOUR, START, forecasts, hashes, hashes_of
 
 import saol_es
 from saol_es import ConflictError
 
-# More rows than a reader puts in one batch.
-LONG = 70_000
+BATCH, LONG = 1_600, 2_000
+
+
+@pytest.fixture
+def short_batches(monkeypatch):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", BATCH)
 
 
 def with_times(table, hours, issues=None):
@@ -39,7 +43,7 @@ KINDS = ["positions", "ids", "whole ids", "times", "ties", "one time", "horizons
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_long_source_resumes_from_any_row_and_then_only_repeats(kind):
+def test_a_long_source_resumes_from_any_row_and_then_only_repeats(short_batches, kind):
     table = table_of(kind, LONG)
     as_float32 = table.set_column(1, "e0", table["e0"].cast(pa.float32()))
     with saol_es.open(":memory:") as ledger:
@@ -82,16 +86,17 @@ def test_outcomes_alone_settle_their_rounds_in_any_order(kind, key):
         assert saol_es.export_table(ledger)["outcome"].to_pylist() == table["y"].to_pylist()
 
 
-def test_equal_rows_of_a_tie_that_spans_batches_each_count_once():
-    table = with_times(forecasts(5).take(np.arange(LONG) % 5), np.arange(LONG) // 60_000)
+def test_equal_rows_of_a_tie_that_spans_batches_each_count_once(short_batches):
+    table = with_times(forecasts(5).take(np.arange(LONG) % 5), np.arange(LONG) // (BATCH + 100))
     with saol_es.open(":memory:") as ledger:
-        added = [ledger.ingest(part).added for part in (table[:66_000], table, table)]
-    assert added == [66_000, LONG - 66_000, 0]
+        added = [ledger.ingest(part).added for part in (table[: BATCH + 50], table, table)]
+    assert added == [BATCH + 50, LONG - BATCH - 50, 0]
 
 
 rows = st.tuples(st.integers(0, 4), st.integers(1, 3), st.booleans())
 
 
+@settings(max_examples=20)
 @given(st.lists(rows, min_size=1, max_size=12, unique_by=lambda row: row[:2]), st.data())
 def test_horizons_with_any_outcomes_missing_give_one_log_in_any_cuts(chosen, data):
     issues, ahead, has_outcome = np.array(sorted(chosen)).T

@@ -31,7 +31,7 @@ def experts_of(row):
 
 
 def issued_after(send, **settings):
-    with saol_es.open(":memory:", quantiles=LEVELS, **settings) as ledger:
+    with saol_es.open(":memory:", **settings) as ledger:
         ledger.ingest(TABLE[:60].drop(["time"]))
         ledger.decide(experts_of(60), id="slip")
         send(ledger)
@@ -40,7 +40,10 @@ def issued_after(send, **settings):
         return decision.value, decision.quantiles, counts(ledger)
 
 
-@pytest.mark.parametrize("settings", [{}, {"delay": 0}, {"meta": "none", "learner": "mlpol"}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"quantiles": LEVELS}, {"quantiles": LEVELS, "delay": 0}, {"meta": "none", "learner": "mlpol"}],
+)
 def test_a_correction_before_the_next_decision_replaces_the_outcome_to_the_bit(settings):
     def slip(ledger):
         ledger.observe("slip", 350.8)

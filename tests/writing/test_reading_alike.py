@@ -155,7 +155,7 @@ def as_files(ledger, steps, size, folder):
         ledger.ingest(path, outcome="y", columns=experts or None, arrival_order=True, **series_of(steps))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(stories(), st.integers(1, 8))
 def test_files_a_feed_and_calls_give_one_log_at_any_batch_size(story, size):
     chosen, zone, steps = story

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import hypothesis
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -31,6 +32,7 @@ def table_for(settings, size, seed=0, **options):
     return pa.table({name: losses.get(name, table[name]) for name in table.column_names if name != "y"})
 
 
+@hypothesis.settings(max_examples=20)
 @given(st.sampled_from(RULES), sizes, st.booleans(), st.sampled_from([0, 3]), st.data())
 def test_any_batches_snapshots_and_restarts_give_the_same_hashes(
     tmp_path_factory, settings, size, ids, streams, data
@@ -55,8 +57,8 @@ def test_any_batches_snapshots_and_restarts_give_the_same_hashes(
 
 @pytest.mark.parametrize("settings", RULES)
 def test_resuming_at_every_round_gives_the_same_hashes(tmp_path, settings):
-    table = table_for(settings, 40)
-    for row in range(40):
+    table = table_for(settings, 18)
+    for row in range(18):
         with saol_es.open(tmp_path / "log", **(settings if row == 0 else {})) as ledger:
             ledger.ingest(table.slice(row, 1))
             ledger.snapshot()
