@@ -6,7 +6,7 @@ import numpy as np
 
 from saol_es.history import Span, StreamHistory
 from saol_es.history.ids import NO_ID
-from saol_es.model.events import SERIES, TIME, Floats, Ints
+from saol_es.model.events import DECIDED, KIND, SERIES, TIME, Floats, Ints
 from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.writing.commit.id_index import IdIndex
 
@@ -52,7 +52,9 @@ class SeriesIndex:
             extent = history.extent(Span(earliest=self._earliest))
             self._before = self._last = int(extent.first) - 1 if extent else history.round_count
             self._index = IdIndex()
-        for rounds in history.rounds(Span(self._last + 1)) if self._last < history.round_count else ():
-            self._index.extend(joint_hashes(rounds.records[:, SERIES].copy(), rounds.records[:, TIME].copy()))
-            self._last += len(rounds)
+        if self._last < history.round_count:
+            for events in history.events(history.event_opening(self._last + 1) - 1):
+                opens = events.records[:, KIND] <= DECIDED
+                self._index.extend(joint_hashes(events.records[opens, SERIES], events.records[opens, TIME]))
+            self._last = history.round_count
         return self._before + self._index.rounds_like(np.unique(joint_hashes(series, times)))

@@ -59,4 +59,4 @@ def test_a_panel_whose_index_has_spilled_knows_all_its_rounds(small_memory):
     table = forecasts(len(rows)).append_column("series", [[f"s{number}" for number in rows % 100]])
     table = table.append_column("time", [np.datetime64("2024-01-01") + rows // 100])
     with saol_es.open(":memory:") as ledger:
-        assert [ledger.ingest(table).repeats for _ in range(2)] == [0, len(rows)]
+        assert [ledger.ingest(some).repeats for some in (table, table.take(rows[::3]))] == [0, 1000]

@@ -88,7 +88,8 @@ def events_of_times(stream: OpenStream, records: Floats, is_chosen: Bools, numbe
     history = stream.history()
     if (found := stream.latest_events.where(history, numbers, times)) is not None:
         return found
-    if stream.settings.series and len(times):
+    # Rows that cover most series of their times, as a day's outcomes do, have no use for the index.
+    if stream.settings.series and 2 * len(times) < len(np.unique(times)) * len(stream.texts):
         numbers = np.append(
             numbers, stream.series_index.rounds_like(history, records[is_chosen, SERIES], times)
         )
