@@ -165,23 +165,16 @@ class Decision:
         return f"Decision({', '.join(f'{name}={part!r}' for name, part in self.as_dict().items())})"
 
 
-def as_preview(made: Decision) -> Decision:
-    return Decision(
-        made._naming._replace(is_preview=True), made._id, made._bytes, made._numbers, made._series
-    )
-
-
-def of_series(made: Decision, series: str) -> Decision:
-    """A record holds only the key of its series."""
-    return Decision(made._naming, made._id, made._bytes, made._numbers, series) if series else made
-
-
 def with_numbered_choices(made: Decision) -> Decision:
     """The decision for a caller who names arms or experts by number. The log holds their digits."""
     columns = tuple(int(name) if _WHOLE_NUMBER.fullmatch(name) else name for name in made._naming.columns)
-    return Decision(
-        made._naming._replace(columns=columns), made._id, made._bytes, made._numbers, made._series
-    )
+    return renamed(made, made._series, columns=columns)
+
+
+def renamed(made: Decision, series: str, **naming: Any) -> Decision:
+    """With its series' name, of which a record holds only the key; and with any other parts of its naming."""
+    own = made._naming._replace(**naming) if naming else made._naming
+    return Decision(own, made._id, made._bytes, made._numbers, series)
 
 
 def decide_each(stream: str, state: State, events: Events) -> dict[int, Decision]:

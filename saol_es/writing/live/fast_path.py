@@ -36,7 +36,7 @@ from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.known_dates import goes_by_dates, is_early
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
-from saol_es.writing.live.decision import Decision, Naming, as_preview
+from saol_es.writing.live.decision import Decision, Naming
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import Given, Opening, RecentRounds, RoundKey
 from saol_es.writing.live.timing import offset_at, period_end
@@ -219,7 +219,9 @@ class FastPath(EventBuffer):
         if self._write_opening(call, row := len(self.packed_ids)) is None:
             return None
         numbers = self._state.copy().decide(self._records, row, self._unreduced)
-        return as_preview(Decision(self._naming, None, self._records[row].tobytes(), numbers, call.series))
+        return Decision(
+            self._naming._replace(is_preview=True), None, self._records[row].tobytes(), numbers, call.series
+        )
 
     def observe(self, call: PlainObserve) -> int | None:
         """Return how many events the outcome or correction added."""

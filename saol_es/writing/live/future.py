@@ -18,7 +18,7 @@ from saol_es.writing import changes
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
 from saol_es.writing.matching.faults import raise_first
-from saol_es.writing.matching.incoming import Batch, prepare
+from saol_es.writing.matching.incoming import Batch, SeriesNames, prepare
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.spelling import plain_spelling
 from saol_es.writing.reading import Reading
@@ -61,13 +61,14 @@ def _checked_batches(writer: Writer, reading: Reading, future: Any, names_models
     """All the frame's rounds, so that a bad row anywhere is refused before any is decided."""
     log = evolve(reading.of_the_log(Policy()), is_future=True)
     parts = list(read(future, evolve(reading.request, log=log))) if len(future) else []
-    # Outcomes in the future must not reach the decisions of its later rows.
-    parts = [evolve(rows, outcomes=None, known=None, corrections=None) for rows in parts]
-    batches = []
+    batches, series = [], SeriesNames()
     for rows in parts:
         if rows.roles.model or rows.roles.level:
             raise InputError("combine needs a column for each model. Pivot the future, or use `ingest`.")
-        batch = prepare(writer.log.settings, rows)
+        # Outcomes in the future must not reach the decisions of its later rows.
+        batch = prepare(
+            writer.log.settings, evolve(rows, outcomes=None, known=None, corrections=None), series
+        )
         raise_first(rows, batch.faults)
         if batch.streams:
             reading.require_subjects(rows)

@@ -19,7 +19,7 @@ from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Intake
 from saol_es.writing.live.arguments import text
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
-from saol_es.writing.live.decision import Decision, as_preview, decide_each, of_series
+from saol_es.writing.live.decision import Decision, decide_each, renamed
 from saol_es.writing.live.fast_path import FastPath, fast_path_of
 from saol_es.writing.live.rows import decision_rows, outcome_rows
 from saol_es.writing.matching.faults import raise_first
@@ -44,7 +44,7 @@ def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
             # The log does not hold a decision's weights, so they are worked out again.
             state, opening = cursor.before_round(number)
             made |= decide_each(name, state.copy(), evolve(opening, records=opening.records.copy()))
-    return [of_series(made[number], call.series) for number, call in zip(rounds, calls, strict=True)]
+    return [renamed(made[number], call.series) for number, call in zip(rounds, calls, strict=True)]
 
 
 def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
@@ -58,7 +58,8 @@ def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     set_due(stream.settings, events.records, writer.zone)
     stream.extend(events, decisions, expects_more=True)
     return [
-        of_series(as_preview(made), call.series) for made, call in zip(decisions.values(), calls, strict=True)
+        renamed(made, call.series, is_preview=True)
+        for made, call in zip(decisions.values(), calls, strict=True)
     ]
 
 
