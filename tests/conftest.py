@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,8 @@ pytest_plugins = ["servers"]
 # Tests start hundreds of processes, which would each compile the source and start a pool of BLAS threads.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Compiling makes many objects that last, and the default threshold spends a tenth of its time on them.
+gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)
