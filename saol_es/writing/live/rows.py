@@ -1,6 +1,8 @@
 """Live calls of one stream as rows, which the general way takes as it does a feed's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,24 +14,20 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import category_code, feature_column, is_feature
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, features_by_name, numbers_by_name
+from saol_es.writing.live.arguments import POINT, features_by_name, numbers_by_name, text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
 
 
 def decision_rows(settings: Settings, calls: Sequence[PlainDecide]) -> Rows:
     problem, method, categories = settings.problem_type, calls[0].method, dict[float, str]()
-    contexts = [
-        numbers_by_name(method, call.context, problem.has_experts and problem.is_numeric) for call in calls
-    ]
+    contexts, takes_levels = [call.context for call in calls], problem.has_experts and problem.is_numeric
     if problem.has_propensities and any(is_feature(name) for each in contexts for name in each):
         raise InputError("an arm's name may not begin with the character U+001F.", place=method)
-    for call, context in zip(calls, contexts, strict=True):
-        for name, value in features_by_name(method, call.features).items() if call.features else ():
-            code = context[feature_column(name)] = (
-                category_code(name, value) if isinstance(value, str) else value
-            )
-            categories |= {code: value} if isinstance(value, str) else {}
-    fields = _by_name(contexts)
+    fields = _by_name(method, contexts, takes_levels)
+    if any(call.features for call in calls):
+        features = _by_name(method, [_coded(call, categories) for call in calls])
+        fields["names"] += tuple(map(feature_column, features["names"]))
+        fields["values"] = np.hstack([fields["values"], features["values"]])
     named = ~np.isnan(fields["values"])
     if problem.is_paired:
         fields["values"][:, [not is_feature(name) for name in fields["names"]]] = ABSENT
@@ -48,7 +46,7 @@ def decision_rows(settings: Settings, calls: Sequence[PlainDecide]) -> Rows:
 
 def outcome_rows(settings: Settings, calls: Sequence[PlainObserve], keys: Sequence[PlainKey]) -> Rows:
     outcomes, is_one = [call.outcome for call in calls], settings.problem_type.has_outcome_column
-    fields = _by_name([{}] * len(calls) if is_one else outcomes)
+    fields = _by_name(calls[0].method, [{}] * len(calls) if is_one else outcomes)
     rows = _rows(
         calls,
         ids=_texts([key if type(key) is str else None for key in keys]),
@@ -96,8 +94,26 @@ def _column(settings: Settings, role: str, values: list[Any]) -> Any:
     return read(_texts(values))[0] if read else np.array(values, np.float64)
 
 
-def _by_name(dicts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _coded(call: PlainDecide, categories: dict[float, str]) -> dict[str, float]:
+    """The call's features as numbers. The texts of its categories are noted by their codes."""
+    coded: dict[str, Any] = features_by_name(call.method, call.features or {})
+    for name, value in coded.items():
+        if isinstance(value, str):
+            coded[name] = category_code(name, value)
+            categories[coded[name]] = value
+    return coded
+
+
+def _by_name(call: str, dicts: Sequence[dict[Any, Any]], takes_levels: bool = False) -> dict[str, Any]:
     """The names, values and any quantiles of rows."""
+    with suppress(KeyError, TypeError, ValueError):
+        # Many rows with the same names and only plain numbers need no look at each.
+        if len(dicts) > 1 and len(dicts[0]) > 1 and len(set(map(len, dicts))) == 1:
+            matrix = np.array(list(map(itemgetter(*dicts[0]), dicts)))
+            names = tuple(text(call, "a name", name) for name in dicts[0])
+            if matrix.dtype.kind in "fi" and matrix.ndim == 2 and len(set(names)) == len(names):
+                return {"names": names, "values": matrix.astype(np.float64)}
+    dicts = [numbers_by_name(call, each, takes_levels) for each in dicts]
     names = tuple({name: None for each in dicts for name in each})
     cells = [each.get(name, ABSENT) for each in dicts for name in names]
     levels = sorted({level for cell in cells if type(cell) is dict for level in cell} - {POINT})
