@@ -78,7 +78,15 @@ def test_each_series_has_its_own_period(load, monkeypatch, batch_rows, step, len
     records = pd.DataFrame(load(table, delay=None, columns="a,b").records)
     known = pd.to_datetime(records.known).dt.tz_localize(None)
     assert (known[records.series == "daily"] == daily + pd.Timedelta(days=1)).all()
-    # A first time alone in its batch shows no step.
-    assert (
-        (known[records.series == "slow"] == slow + pd.DateOffset(**length)).iloc[int(batch_rows < 9) :].all()
-    )
+    assert (known[records.series == "slow"] == slow + pd.DateOffset(**length)).all()
+
+
+@pytest.mark.parametrize(("start", "end"), [("2024-04-01", "2024-07-01"), ("2024-04-08", "2024-04-15")])
+def test_a_series_whose_second_time_is_far_ahead_waits_for_the_longest_period(load, monkeypatch, start, end):
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 4)
+    slow, fast = pd.to_datetime([start, end]), pd.date_range(start, periods=60, freq="h")
+    table = pd.concat([walk(slow, series="slow"), walk(fast, series="urgent")])
+    first = load(table.assign(issued=table.date - pd.Timedelta(hours=1)), delay=None, columns="a,b").records[
+        0
+    ]
+    assert (first["series"], first["known"][:10]) == ("slow", end)

@@ -109,9 +109,9 @@ def test_a_horizon_of_any_type_is_told_to_give_the_issue(attempt, name, spell):
 
 def test_several_horizons_with_no_issue_are_refused_until_the_timing_is_given():
     frame = cross_validation().drop(columns="cutoff")
-    with pytest.raises(InputError, match="forecast more than once"):
+    with pytest.raises(InputError, match="several horizons"):
         backtest(frame)
-    with pytest.raises(InputError, match="holds horizons"):
+    with pytest.raises(InputError, match="several horizons"):
         backtest(frame.assign(step=frame.index % 3), stream="unique_id,step")
     assert len(decisions(frame, delay="3d")) == len(decisions(frame.assign(y=frame.a.round(1)))) == len(frame)
 

@@ -43,6 +43,19 @@ def test_what_could_be_no_forecast_is_left_out_by_the_advice(make):
     assert saol_es.backtest(table(extra=make), columns="gam,extra").receipt.columns == ("gam", "extra")
 
 
+def test_a_poor_expert_need_not_go_with_the_doubted_columns():
+    frame = table(note="text", noisy=WALK + 9 * np.random.default_rng(2).normal(size=60))
+    assert choices(frame) == [{"ignore": ["note", "noisy"]}, {"ignore": ["note"]}]
+
+
+def test_one_forecasters_horizons_are_not_taken_for_experts(attempt, load):
+    survey = pd.DataFrame({"date": DAYS} | {f"CPI{step}": WALK + step for step in (1, 2, 3)})
+    assert "horizons" in attempt(survey, outcome="y").error
+    assert choices(survey.drop(columns="CPI3").assign(CPI4=WALK), outcome="y") == []
+    assert load(survey, outcome="y", columns="CPI2").names == ("CPI2",)
+    assert len(load(survey.rename(columns=lambda name: name.replace("CPI", "model")), outcome="y").names) == 3
+
+
 def test_the_complement_of_a_binary_outcome_is_doubted():
     frame = table(y=lambda f: 1.0 * (f.y > f.gam), gam=DICE.uniform(size=60))
     assert choices(frame.assign(lost=1 - frame.y)) == [{"ignore": ["lost"]}]
@@ -96,7 +109,7 @@ def test_a_lead_is_read_so_that_each_time_has_one_outcome():
 def test_an_issue_with_no_time_is_refused_and_never_dropped():
     frame = table(leadtime=14).rename(columns={"date": "issued"})
     assert choices(frame, stream="leadtime")[0] == {"issued": "issued", "lead": "leadtime", "lead_unit": "d"}
-    assert choices(frame.drop(columns="leadtime")) == [{"time": "COLUMN"}]
+    assert choices(frame.drop(columns="leadtime")) == []
 
 
 def test_one_column_cannot_hold_both_forecasts_and_outcomes(attempt):

@@ -1,28 +1,24 @@
 """The one test of a column that nobody named as an expert: could it be a forecast of this outcome?
 
-Values never give a column a role. They can only raise a doubt, which naming the column ends.
+Values never give a column a role. They can only raise a doubt, which naming the column ends. A doubt is
+the rest of a sentence that begins with the column's name.
 """
 
 import re
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.columns.times import holds_times, is_horizon
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import as_word
-from saol_es.model.events import Floats, Ints
+from saol_es.inputs.values.ranks import first_rows, joint_ranks
+from saol_es.model.events import Bools, Floats, Ints
 
-# What a doubted column may be, which decides the advice on it.
-Kind = Literal["time", "lead", "key", "other"]
-
-
-class Doubt(NamedTuple):
-    kind: Kind
-    # The rest of a sentence that begins with the column's name.
-    cause: str
-
+TIMES, LEAD = "holds times", "says how far ahead a forecast looks"
+# This alone refuses no table, since a poor forecast is still a forecast.
+POOR = "may be no forecast, as it misses by far more than the best column or is named as made in hindsight"
 
 OUTCOME_WORDS = re.compile(
     r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured|result|flag)"
@@ -32,63 +28,115 @@ _BOOKKEEPING = re.compile(
     r"year|yr|hour|hr|hour_ending|quarter|month|week|day|minute|weekday|dow|doy|period|season|fold|window"
     rf"|(hour|day|week)_?of_?(day|week|month|year)|split|run|round|cycle|index|level_\d|row|{SERIES_NAMES.pattern}"
 )
-# Benchmarks that are meant to be crude.
-_BASELINES = re.compile(r"(?i)average|mean|naive|zero|const|clim|baseline")
-
 _SHORTEST_COUNTER = 50
 # A coincidence must hold this many times.
 _FEWEST = 20
+# About this many numbers are compared with the outcomes, in this many rows at least.
+_MOST_NUMBERS, _FEWEST_ROWS = 1 << 12, 64
 # A column of errors is a poor forecast, so only this many of the poorest are compared with all the others.
 _POOREST = 16
 # What saving may have rounded away: in single precision, and of a typical value that was printed short.
 _SINGLE, _PRINTED = 1e-6, 0.01
 
 
-def doubt_of_text(name: str, first_cells: list[str]) -> Doubt:
-    if holds_times(first_cells):
-        return Doubt("time", "holds times")
-    if is_horizon(name, first_cells):
-        return Doubt("lead", "says how far ahead a forecast looks")
-    shown = "something" if first_cells[0] == "\0" else quoted(first_cells[0])
-    return Doubt("key", f"holds {shown}, which is no number")
+def family_of(name: str) -> str:
+    """A name without the number or letter that ends it."""
+    return re.sub(r"(\d+|(?<=.).)$", "", name)
 
 
-def doubt_by_itself(name: str, values: Floats, *, is_forecast: bool, has_time: bool) -> Doubt | None:
+def doubts_of(survey: Survey) -> dict[str, str]:
+    """The doubts that need no outcome."""
+    found = dict.fromkeys(
+        survey.judged if _may_be_horizons(survey) else (),
+        "may be one of a forecaster's horizons, each of which needs a row with its own time and issue",
+    )
+    found |= dict.fromkeys(survey.spare, "has no role, and can be no expert")
+    looked_at = {*survey.spare, *survey.judged}
+    for name in (name for name in survey.columns if name in looked_at or not survey.has_numbers(name)):
+        tests = _tests_of_numbers(name, survey) if survey.has_numbers(name) else _tests_of_text(name, survey)
+        found |= {name: doubt for doubt in reversed(tests) if tests[doubt]}
+    return found
+
+
+def _may_be_horizons(survey: Survey) -> bool:
+    """Whether columns like CPI1, CPI2 and CPI3 are all that a table has beside its times."""
+    families = {family_of(as_word(name)) for name in survey.experts}
+    return (
+        survey.request.is_forecast
+        and survey.cells.columns.keys() == {"time", "expert"}
+        and not (survey.request.is_beside_outcomes or survey.request.experts or survey.cells.names_of)
+        and len(families) == 1
+        and sum(name[-1].isdigit() for name in survey.experts) > 2
+        and not re.search("^[^h]?_?$|model|expert|member|forecaster", min(families))
+    )
+
+
+def _tests_of_text(name: str, survey: Survey) -> dict[str, object]:
+    """Each doubt with whether it holds. The first that does is the one to tell."""
+    cells = survey.columns[name].drop_null()[:_FEWEST].to_pylist()
+    shown = "something" if cells[0] == "\0" else quoted(cells[0])
+    return {TIMES: holds_times(cells), LEAD: is_horizon(name, cells), f"holds {shown}, which is no number": 1}
+
+
+def _tests_of_numbers(name: str, survey: Survey) -> dict[str, object]:
     """Whole numbers may count rows, or say when or where a row is."""
+    values, size, is_forecast = survey.columns[name], len(survey.rows), survey.request.is_forecast
     word = as_word(name) if is_forecast else ""
     if re.search(r"[_ ]0\.\d+$", word):
-        return Doubt("other", "is named like a quantile. If it is one, name it like gam-q0.9")
+        return {"is named like a quantile. If it is one, name it like gam-q0.9": True}
     if (values[:_FEWEST] % 1 > 0).any() or not len(given := values[np.isfinite(values)]) or (given % 1).any():
-        return None
-    if is_horizon(word):
-        return Doubt("lead", "says how far ahead a forecast looks")
+        return {}
     are_years = re.search("year|(^|_)fy($|_)", word) and 1000 <= given.min() <= given.max() < 3000
-    are_dates = 19e6 < given.min() < 21e6 and holds_times([f"{day:.0f}" for day in given[:_FEWEST]])
-    if (are_years and not has_time) or (is_forecast and are_dates and len(given) >= _FEWEST):
-        return Doubt("time", "holds times")
-    if _BOOKKEEPING.fullmatch(word):
-        return Doubt("key", "says when or where a row is")
-    is_counter = len(given) >= _SHORTEST_COUNTER and (np.diff(given) == 1).all()
-    return Doubt("other", f"counts up from {given[0]:.0f} to {given[-1]:.0f}") if is_counter else None
+    are_dates = is_forecast and len(given) >= _FEWEST and 19e6 < given.min() < 21e6
+    rounds = survey.rounds.max() + 1
+    return {
+        LEAD: is_horizon(word),
+        TIMES: (are_years and survey.rows.times is None)
+        or (are_dates and holds_times([f"{day:.0f}" for day in given[:_FEWEST]])),
+        "says when or where a row is": _BOOKKEEPING.fullmatch(word),
+        f"counts up from {given[0]:.0f} to {given[-1]:.0f}": len(given) >= _SHORTEST_COUNTER
+        and (np.diff(given) == 1).all(),
+        # There is one row, and only one, for most pairs of a time and a number.
+        "tells apart the rows that share a time": is_forecast
+        and size >= 10
+        and 1 < rounds < size
+        and survey.count(survey.rounds, values) == size >= 0.75 * survey.count(values) * rounds,
+    }
 
 
-def unlike_forecasts(
-    names: list[str], values: Floats, outcomes: Floats, series: Ints, issues: Ints
-) -> Iterator[tuple[str, str]]:
-    """The name of each column that could be no forecast of a column of outcomes, with the cause.
+def doubts_beside(outcome: str | None, survey: Survey, doubted: Collection[str]) -> dict[str, str]:
+    """The doubts that an outcome raises of the columns that are not yet doubted."""
+    if not (survey.request.is_forecast and survey.judged and outcome and survey.has_numbers(outcome)):
+        return {}
+    names = [name for name in survey.experts if name not in doubted and name != outcome]
+    rivals = list(filter(OUTCOME_WORDS.search, names if OUTCOME_WORDS.search(outcome) else ()))
+    found = dict.fromkeys(rivals, "is named as another outcome") | {
+        name: f"has an outcome of its own, {quoted(rival)}"
+        for rival in rivals
+        for name in names
+        if rival.startswith(f"{name}_")
+    }
+    names = [name for name in names if name not in found]
+    scored = np.flatnonzero(np.isfinite(survey.columns[outcome]))
+    tests = _tests_of_values(names, outcome, survey, scored) if names and len(scored) else {}
+    found |= {names[at]: doubt for doubt in reversed(tests) for at in np.flatnonzero(tests[doubt])}
+    return {name: found[name] for name in survey.judged if name in found}
 
-    The rows are in order of `series`, which counts from 0. `issues` numbers each series' issues.
-    """
-    yield from _made_from_the_outcome(names, values, outcomes)
-    yield from _made_from_another(names, values, outcomes)
+
+def _tests_of_values(names: list[str], outcome: str, survey: Survey, rows: Ints) -> Mapping[str, Bools]:
+    """Each doubt, with whether it holds of each column."""
+    # Some whole series show each one's range, where a few rows of all would not.
+    wanted = max(_FEWEST_ROWS, _MOST_NUMBERS // (len(names) + 1))
+    rows = rows[(survey.series[rows] - survey.series[rows[0]]) % (len(rows) // wanted + 1) == 0]
+    rows = rows[np.argsort(survey.series[rows], kind="stable")][:: len(rows) // wanted + 1]
+    series, moments = joint_ranks([survey.series[rows]], len(rows))[0], survey.rows.moments[rows]
+    outcomes = survey.columns[outcome][rows, None]
+    values = np.column_stack([survey.columns[name][rows] for name in names])
     starts, errors = np.flatnonzero(np.diff(series, prepend=-1)), abs(values - outcomes)
 
     def means(columns: Floats) -> Floats:
-        sums, counts = (
-            np.add.reduceat(np.nan_to_num(columns), starts),
-            np.add.reduceat(np.isfinite(columns) * 1, starts),
-        )
-        return np.asarray((sums / counts)[series])
+        sums = np.add.reduceat(np.nan_to_num(columns), starts)
+        return np.asarray((sums / np.add.reduceat(np.isfinite(columns) * 1, starts))[series])
 
     # A series whose outcomes never change, as where nothing was sold, shows no scale and no cause to move.
     ranges = (np.maximum.reduceat(outcomes, starts) - np.minimum.reduceat(outcomes, starts))[series]
@@ -97,71 +145,59 @@ def unlike_forecasts(
     limits = np.fmax(np.fmax(ranges, 5 * np.fmin.reduce(means(errors), axis=1)[:, None]), abs(outcomes) / 4)
     # Few rows show little of the range. A noisy forecast is far in many rows too, but on either side.
     is_far = (np.minimum(errors, abs(means(values - outcomes))) > limits * (1 + 10 / counts)) & (ranges > 0)
-    firsts = np.unique(issues, return_index=True)[1]
-    steps = np.diff(values[firsts], axis=0)[(np.diff(series[firsts]) == 0) & (ranges[firsts[1:], 0] > 0)]
-    varies, repeats = (abs(steps) > 0).any(axis=0), (steps == 0).sum(axis=0)
-    for at in (at for at, name in enumerate(names) if not _BASELINES.search(name)):
+    issues = first_rows(*joint_ranks([series, np.where(np.isnan(moments), rows, moments)], len(rows)))
+    steps = np.diff(values[issues], axis=0)[(np.diff(series[issues]) == 0) & (ranges[issues[1:], 0] > 0)]
+    varies, misses = (abs(steps) > 0).any(axis=0), _medians(errors)
+    is_derived = _is_function_of(outcomes, values) | _is_error_of_another(outcomes, values)
+    best = np.fmin.reduce(misses[~is_derived], initial=np.inf)
+    # Benchmarks are meant to be crude.
+    is_model = np.array([not re.search("(?i)average|mean|naive|zero|const|clim|baseline", n) for n in names])
+    return {
+        "is an exact function of the outcome, alone or with another column": is_derived,
         # Where all are constants, they are what there is to choose from.
-        if repeats[at] >= _FEWEST and varies.any() and not varies[at]:
-            yield names[at], "never changes within a series"
-        if 2 * is_far[:, at].sum() > counts[at] > 2:
-            yield names[at], "lies far from the outcomes"
+        "never changes within a series": is_model
+        & ((steps == 0).sum(axis=0) >= _FEWEST)
+        & (varies.any() & ~varies),
+        "lies far from the outcomes": is_model & (2 * is_far.sum(axis=0) > counts) & (counts > 2),
+        POOR: (is_model & (misses > max(3 * best, abs(outcomes - means(outcomes)).mean() / 2)))
+        | [bool(re.search("(?i)adjusted|revised|error|resid", name)) for name in names],
+    }
 
 
-def poor_forecasts(names: list[str], values: Floats, outcomes: Floats) -> list[str]:
-    """The columns that miss by several times as much as the best, which alone raises no doubt."""
-    misses = _medians(abs(values - outcomes))
-    limit = max(3 * np.fmin.reduce(misses), abs(outcomes - outcomes.mean()).mean() / 3)
-    return [
-        name for name, miss in zip(names, misses, strict=True) if miss > limit and not _BASELINES.search(name)
-    ]
-
-
-def _made_from_the_outcome(names: list[str], values: Floats, outcomes: Floats) -> Iterator[tuple[str, str]]:
-    is_copy = np.asarray(
-        ~(abs(values - outcomes) > _SINGLE * np.fmin(abs(outcomes), np.ptp(outcomes))).any(axis=0)
-    )
-    slopes = _exact_slopes(values, outcomes)
+def _is_function_of(outcomes: Floats, values: Floats) -> Bools:
+    """Whether each column is a multiple of the outcome or of its logarithm, plus a constant."""
+    is_copy = ~(abs(values - outcomes) > _SINGLE * np.fmin(abs(outcomes), np.ptp(outcomes))).any(axis=0)
+    bases = np.stack([outcomes, np.log(outcomes), np.log1p(outcomes)], axis=1)
+    is_given = np.isfinite(values[:, None]) & np.isfinite(bases)
+    counts = is_given.sum(axis=0)
+    x, y = (np.where(is_given, side, 0.0) for side in (bases, values[:, None]))
+    sizes = abs(y).max(axis=0)
+    x, y = ((side - side.sum(axis=0) / counts) * is_given for side in (x, y))
+    slopes = (x * y).sum(axis=0) / (x * x).sum(axis=0)
+    is_exact = abs(y - slopes * x).max(axis=0) <= np.fmin(_SINGLE * sizes, _PRINTED**2 * y.std(axis=0))
+    # One rare event that was forecast exactly is no proof, so the outcome must vary in several rows.
+    varied = (is_given & (outcomes != _medians(outcomes))[:, None]).sum(axis=0)
+    is_exact &= (counts >= _FEWEST) & (4 * varied >= _FEWEST) & (slopes != 0)
     # Where all are the outcome and a constant error, they are what there is to choose from.
-    is_function = is_copy | (slopes < 0) if np.isfinite(slopes).all() else np.isfinite(slopes)
-    for transform in (np.log, np.log1p):
-        is_function |= np.isnan(slopes) & np.isfinite(_exact_slopes(values, transform(outcomes)))
-    for at in np.flatnonzero(is_function):
-        yield names[at], f"is {'a copy' if is_copy[at] else 'an exact function'} of the outcome"
+    return np.asarray(is_copy | (slopes[0] < 0) if is_exact[0].all() else is_exact.any(axis=0))
 
 
-def _made_from_another(names: list[str], values: Floats, outcomes: Floats) -> Iterator[tuple[str, str]]:
-    errors = abs(values - outcomes)
+def _is_error_of_another(outcomes: Floats, values: Floats) -> Bools:
+    errors, found = abs(values - outcomes), np.zeros(values.shape[1], np.bool_)
     misses, shares = _medians(errors), errors / abs(outcomes)
-    ratios = (outcomes / values, values / outcomes)
-    forms = abs(
-        np.stack([errors, errors**2, shares, 100 * shares, *ratios, outcomes * values, outcomes + values])
-    )
+    joint = (outcomes / values, values / outcomes, outcomes * values, outcomes + values)
+    forms = abs(np.stack([errors, errors**2, shares, 100 * shares, *joint]))
     forms[np.isinf(forms)] = np.nan
     tolerances = _PRINTED * _medians(abs(abs(values) - _medians(abs(values))))
     for at in np.argsort(-misses)[:_POOREST].tolist():
         gaps = abs(forms - abs(values[:, at, None]))
         # Each of the two is made from the other, and the one that misses by more is no forecast.
         for form, source in np.argwhere(~(gaps > tolerances[at]).any(axis=1) & (misses < misses[at])):
-            if len(np.unique(abs(values[np.isfinite(gaps[form, :, source]), at]))) >= _FEWEST:
-                yield names[at], f"is made from the outcome and {quoted(names[source])}"
+            found[at] |= len(np.unique(abs(values[np.isfinite(gaps[form, :, source]), at]))) >= _FEWEST
+    return found
 
 
 def _medians(columns: Floats) -> Floats:
     """Of each column's finite values, and NaN if it has none."""
     middles = np.isfinite(columns).sum(axis=0, keepdims=True) // 2
     return np.asarray(np.take_along_axis(np.sort(columns, axis=0), middles, axis=0)[0])
-
-
-def _exact_slopes(columns: Floats, basis: Floats) -> Floats:
-    """For each column that is a multiple of the basis plus a constant, that multiple, and otherwise NaN."""
-    is_given = np.isfinite(columns) & np.isfinite(basis)
-    counts = is_given.sum(axis=0)
-    x, y = (np.where(is_given, side, 0.0) for side in (basis, columns))
-    sizes = abs(y).max(axis=0)
-    x, y = ((side - side.sum(axis=0) / counts) * is_given for side in (x, y))
-    slopes = (x * y).sum(axis=0) / (x * x).sum(axis=0)
-    is_exact = abs(y - slopes * x).max(axis=0) <= np.fmin(_SINGLE * sizes, _PRINTED**2 * y.std(axis=0))
-    # One rare event that was forecast exactly is no proof, so the basis must vary in several rows.
-    varied = (is_given & (basis != _medians(basis))).sum(axis=0)
-    return np.where(is_exact & (counts >= _FEWEST) & (4 * varied >= _FEWEST) & (slopes != 0), slopes, np.nan)

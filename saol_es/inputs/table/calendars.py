@@ -1,6 +1,5 @@
 """Arithmetic on the local calendar: steps ahead, the step before a series, and the end of a period."""
 
-from collections.abc import Iterator
 from datetime import timedelta, tzinfo
 from typing import Any
 
@@ -54,14 +53,6 @@ def shifted(times: Floats, counts: Floats | float, unit: str, zone: tzinfo) -> F
     return _from_the_clock(clock + (moved - dates).astype(np.int64) * DAY + 0 * counts, zone)
 
 
-def _monthly_calendars(dates: Dates) -> Iterator[Any]:
-    """Each turns months into dates: a fixed day, the last day, and the first or last business day."""
-    yield lambda months: months + (dates[0] - _months(dates[0]))
-    yield _last_days
-    yield lambda months: np.busday_offset(months.astype("datetime64[D]"), 0, "forward")
-    yield lambda months: np.busday_offset(_last_days(months), 0, "backward")
-
-
 def steps_before(times: Floats, others: Floats, zone: tzinfo) -> list[float]:
     """The time before some rising times, on each calendar on which they are evenly spaced.
 
@@ -73,14 +64,17 @@ def steps_before(times: Floats, others: Floats, zone: tzinfo) -> list[float]:
     dates, known = _dates(clock), _dates(_on_the_clock(np.append(times, others), zone))
     found = []
     if step := _even_step(_months(dates)):
-        calendars = (on for on in _monthly_calendars(dates) if (on(_months(known)) == known).all())
-        found = [on(_months(dates[0]) - step) for on in calendars]
-    if not found:
-        for days in ("1111111", "1111100"):
-            if np.is_busday(known, days).all() and (
-                step := _even_step(np.busday_count(dates[0], dates, days))
-            ):
-                found.append(np.busday_offset(dates[0], -step, weekmask=days))
+        months = np.append(_months(known), _months(dates[0]) - step)
+        monthly = (
+            months + (dates[0] - _months(dates[0])),
+            _last_days(months),
+            np.busday_offset(months.astype(dates.dtype), 0, "forward"),
+            np.busday_offset(_last_days(months), 0, "backward"),
+        )
+        found = [days[-1] for days in monthly if (days[:-1] == known).all()]
+    for week in () if found else ("1111111", "1111100"):
+        if np.is_busday(known, week).all() and (step := _even_step(np.busday_count(dates[0], dates, week))):
+            found.append(np.busday_offset(dates[0], -step, weekmask=week))
     starts = np.unique(np.array(found, "datetime64[D]")).astype(np.int64) * DAY + clock[0] % DAY
     return list(_from_the_clock(starts, zone))
 
@@ -110,10 +104,11 @@ def distinct_times(series: Ints, times: Floats) -> tuple[Ints, Floats, Ints]:
     return series[firsts], times[firsts], pairs
 
 
-def period_ends(series: Ints, times: Floats, zone: tzinfo, *, are_last_days: bool) -> Floats:
+def period_ends(series: Ints, times: Floats, zone: tzinfo, *, are_last_days: bool, are_all: bool) -> Floats:
     """When the period that each time stands for is over, by the spacing of its own series' times.
 
-    Beside other series, a lone first of a month is taken for a month.
+    Unless these `are_all` the times, a series' only one begins the longest period that it could. If they are,
+    a lone first of a month beside other series is taken for a month.
     """
     series, times, pairs = distinct_times(series, times)
     begins = np.diff(series, prepend=series[:1] - 1) != 0
@@ -127,14 +122,23 @@ def period_ends(series: Ints, times: Floats, zone: tzinfo, *, are_last_days: boo
         return np.asarray(np.logical_and.reduceat(holds, starts)[own])
 
     clock, gap = _on_the_clock(times, zone), step(times)
+    is_open = (gap == 0) & (not are_all)
     is_timed = np.where(gap, step(clock % DAY), clock % DAY) > 0
-    by_clock = times + np.where(gap >= MINUTE, np.minimum(gap, DAY), ABSENT)
+    by_clock = times + np.select([is_open, gap >= MINUTE], [DAY, np.minimum(gap, DAY)], ABSENT)
     if is_timed.all():
         return np.append(by_clock, ABSENT)[pairs]
     dates = _dates(clock)
     months = _months(dates)
-    is_day = are_last_days | throughout(dates == _last_days(months)) | ((gap == 0) & (len(starts) == 1))
-    rest_of_months = ((months + np.clip(step(months), 1, 12)).astype(dates.dtype) - dates).astype(np.int64)
-    is_weekly = (gap > 0) & (step(dates) % 7 == 0)
-    days = np.select([is_day, throughout(dates == months), is_weekly], [1, rest_of_months, 7], 1)
+    is_day = throughout(dates == _last_days(months)) | ((gap == 0) & (len(starts) == 1))
+    # January may begin a year, July half of one, and April a quarter.
+    counts = np.where(is_open, np.gcd(months.astype(np.int64), 12), np.clip(step(months), 1, 12))
+    days = np.select(
+        [
+            are_last_days | (is_day & ~is_open),
+            throughout(dates == months),
+            (is_open | (gap > 0)) & (step(dates) % 7 == 0),
+        ],
+        [1, ((months + counts).astype(dates.dtype) - dates).astype(np.int64), 7],
+        1,
+    )
     return np.append(np.where(is_timed, by_clock, _from_the_clock(clock + days * DAY, zone)), ABSENT)[pairs]

@@ -1,7 +1,7 @@
 """When outcomes became known, where a table with times of issue does not say. In doubt, they come later."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import numpy as np
 from attrs import evolve
@@ -13,12 +13,14 @@ from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Rows
 from saol_es.inputs.table.calendars import distinct_times, period_ends
 from saol_es.inputs.table.codes import Codes
-from saol_es.model.events import ABSENT, TIME, Floats
+from saol_es.model.events import ABSENT, TIME, Floats, Ints
 from saol_es.model.times import SECOND, span_text
 from saol_es.model.zones import parse_zone
 
 # Of each series, this many of the first times are kept for later batches.
 _TIMES_KEPT = 8
+# A series' step shows only with its second time, which is looked for this many batches ahead.
+_BATCHES_AHEAD = 8
 
 
 def lag_in(rows: Rows) -> int:
@@ -30,51 +32,78 @@ def lag_in(rows: Rows) -> int:
     return int(np.fmax.reduce(rows.issued - rows.times, initial=-SECOND) // SECOND) + 1
 
 
-class _Periods:
-    """The ends of the periods of a source's times, each by the earlier times of its own series."""
-
-    def __init__(self, logged: Floats) -> None:
-        # The log's times count as those of one more series.
-        self._names, self._series, self._times = Codes(), np.full(len(logged), -1), logged
-
-    def ends(self, rows: Rows, *, are_last_days: bool) -> Floats:
-        streams, series = (self._names.of_column(names, len(rows)) for names in (rows.streams, rows.series))
-        series, times = (
-            np.append(self._series, (streams << 32) + series),
-            np.append(self._times, np.asarray(rows.times)),
-        )
-        ends_by = partial(period_ends, times=times, zone=parse_zone(rows.zone), are_last_days=are_last_days)
-        # A series with few times shows little, so no period is shorter than that of all the series together.
-        ends = ends_by(np.zeros_like(series))
-        if rows.streams or rows.series:
-            ends = np.fmax(ends, ends_by(series))
-        series, times, _ = distinct_times(series, times)
-        is_kept = np.arange(len(series)) - series.searchsorted(series) < _TIMES_KEPT
-        self._series, self._times = series[is_kept], times[is_kept]
-        return ends[len(ends) - len(rows) :]
-
-
 def with_known_times(batches: Iterable[Rows], request: Request) -> Iterator[Rows]:
     """An outcome is unknown while its period runs, and through the last issue in which a hub forecasts it."""
-    settings, periods = request.log.settings, None
-    for rows in batches:
-        lag = max(rows.roles.lag_seconds, request.stored.lag_seconds)
-        rows = evolve(rows, roles=evolve(rows.roles, lag_seconds=lag)) if lag else rows
-        if rows.known is not None or rows.times is None or rows.outcomes is None:
-            yield rows
-            continue
-        known, assumed = np.full(len(rows), ABSENT), []
-        # A cutoff is the last time that the models saw, so its period was over.
-        forecasts = rows.roles if rows.names else request.stored
-        may_run = as_word(forecasts.issued or "cutoff") != "cutoff"
-        if may_run and (settings.assumes_timing or (settings.delay_microseconds and not settings.calendar)):
-            periods = periods or _Periods(request.log.recent()[:, TIME])
-            ends = periods.ends(rows, are_last_days="end" in as_word(forecasts.time or "").split("_"))
-            known = np.where(ends > rows.times + settings.delay_microseconds, ends, ABSENT)
-            assumed += ["its period is over"] * (not np.isnan(known).all())
-        if lag and settings.assumes_timing:
-            known = np.fmax(known, rows.times + lag * SECOND)
+    settings = request.log.settings
+    waits = settings.assumes_timing or (settings.delay_microseconds and not settings.calendar)
+    for rows, ends in _Periods(request).of(batches) if waits else ((rows, None) for rows in batches):
+        lag, assumed = max(rows.roles.lag_seconds, request.stored.lag_seconds), []
+        roles, known = evolve(rows.roles, lag_seconds=lag), rows.known
+        if ends is not None and (is_later := ends > rows.times + settings.delay_microseconds).any():
+            known = np.where(is_later, ends, ABSENT)
+            assumed.append("its period is over")
+        if lag and settings.assumes_timing and _lacks_known_times(rows):
+            known = np.fmax(ABSENT if known is None else known, rows.times + lag * SECOND)
             reach = f", up to {span_text(int((lag - 1) * SECOND))} after it" * (lag > 1)
             assumed.append(f"its time is no longer forecast{reach}")
-        roles = evolve(rows.roles, assumed=f"an outcome is learned once {', and '.join(assumed)}")
-        yield evolve(rows, known=known, roles=roles) if assumed else rows
+        if assumed:
+            roles = evolve(roles, assumed=f"an outcome is learned once {', and '.join(assumed)}")
+        yield evolve(rows, known=known, roles=roles)
+
+
+def _lacks_known_times(rows: Rows) -> bool:
+    return rows.known is None and rows.times is not None and rows.outcomes is not None
+
+
+class _Periods:
+    """The ends of the periods of a source's times, each by the times of its own series."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._names = request, Codes()
+        self._series, self._times = np.zeros(0, np.int64), np.zeros(0)
+
+    def of(self, batches: Iterable[Rows]) -> Iterator[tuple[Rows, Floats | None]]:
+        """Each batch, with its ends if forecasts may have been issued while its periods ran."""
+        held, is_whole = deque[tuple[Rows, Ints | None]](), False
+        for rows in batches:
+            # A cutoff is the last time that the models saw, so its period was over.
+            issued = rows.roles.issued if rows.names else self._request.stored.issued
+            may_run = _lacks_known_times(rows) and as_word(issued or "cutoff") != "cutoff"
+            held.append((rows, self._noted(rows) if may_run else None))
+            is_whole = is_whole or rows.progress == 1
+            while len(held) > (_BATCHES_AHEAD if may_run and rows.progress and not is_whole else 0):
+                yield self._ends(*held.popleft(), is_whole=is_whole)
+        yield from (self._ends(*pair, is_whole=True) for pair in held)
+
+    def _noted(self, rows: Rows) -> Ints:
+        """Keep the first times of some rows' series, and return the number of each row's."""
+        streams, series = (self._names.of_column(names, len(rows)) for names in (rows.streams, rows.series))
+        own = (streams << 32) + series
+        series, times, _ = distinct_times(np.append(self._series, own), np.append(self._times, rows.times))
+        is_kept = np.arange(len(series)) - series.searchsorted(series) < _TIMES_KEPT
+        self._series, self._times = series[is_kept], times[is_kept]
+        return own
+
+    def _ends(self, rows: Rows, series: Ints | None, *, is_whole: bool) -> tuple[Rows, Floats | None]:
+        if series is None:
+            return rows, None
+        roles, logged = (
+            rows.roles if rows.names else self._request.stored,
+            self._request.log.recent()[:, TIME],
+        )
+        # The log's times count as those of one more series.
+        times = np.concatenate([rows.times, self._times, logged])
+        series = np.concatenate([series, self._series, np.full(len(logged), -1)])
+        # A series with few times shows little, so no period is shorter than that of all the series together.
+        ends = [
+            period_ends(
+                groups,
+                times,
+                parse_zone(rows.zone),
+                are_last_days="end" in as_word(roles.time or "").split("_"),
+                # Outcomes that come by themselves are in hand.
+                are_all=is_whole or not rows.names,
+            )
+            for groups in ([0 * series, series] if rows.streams or rows.series else [0 * series])
+        ]
+        return rows, np.fmax.reduce(ends)[: len(rows)]
