@@ -141,6 +141,7 @@ def describe(
         waits.append(f"after {settings.delay:,} more round{'s' * (settings.delay > 1)}")
     if not waits and is_live:
         return "live: an outcome is learned when it arrives."
-    if not waits and settings.assumes_timing:
+    # Only a log of forecasts records whether its timing was given.
+    if not waits and (settings.assumes_timing or settings.problem != "forecast"):
         return "assumed: an outcome is learned before the next row. If they came later, say so with a delay."
     return f"as given: an outcome is learned {', and '.join(waits) or 'before the next row'}."

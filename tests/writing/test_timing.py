@@ -179,6 +179,7 @@ def test_an_outcome_observed_early_waits_for_the_moment_given_as_known():
     [
         ({"time": day(1), "y": 1}, {}, "assumed: .* calendar day is over, in Europe/Berlin"),
         ({"time": day(1), "y": 1}, {"delay": 0}, "as given: .* before the next row"),
+        ({"y": "up"}, {"problem": "classification"}, "assumed: .* before the next row"),
         ({"time": day(2), "cutoff": day(1), "y": 1}, {}, "as given: .* issued at or after its time"),
         ({"time": "2024-01-02", "issued": day(1), "y": 1}, {}, "assumed: .* once its period is over"),
         ({"time": day(1), "y": None}, {}, "live: .* when it arrives"),

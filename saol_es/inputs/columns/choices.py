@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from saol_es.inputs.columns.doubts import (
     LEAD,
     OUTCOME_WORDS,
@@ -82,7 +80,7 @@ class Choices:
         return [answer | {role: others[0]} for role in unfilled] or [answer]
 
     def _leads(self, choice: Choice) -> list[Choice]:
-        """A lead's units, each with the table's times as those that forecasts are for, and as their issues."""
+        """A lead's units, each with the table's times as the forecasts' own, and as their issues."""
         survey, moments = self._survey, self._survey.rows.moments
         names = [name for name in (*self._timing, *self._roles.subject) if is_horizon(name)]
         if not (names and survey.has_numbers(names[0])) or self._is_timed(choice):

@@ -54,7 +54,8 @@ def doubts_of(survey: Survey) -> dict[str, str]:
     looked_at = {*survey.spare, *survey.judged}
     for name in (name for name in survey.columns if name in looked_at or not survey.has_numbers(name)):
         tests = _tests_of_numbers(name, survey) if survey.has_numbers(name) else _tests_of_text(name, survey)
-        found |= {name: doubt for doubt in reversed(tests) if tests[doubt]}
+        if doubt := next(filter(tests.get, tests), None):
+            found[name] = doubt
     return found
 
 

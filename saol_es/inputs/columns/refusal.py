@@ -106,7 +106,8 @@ def _listing(survey: Survey, doubts: Mapping[str, str]) -> Iterator[str]:
     uses |= {name: role for role, parts in cells.columns.items() for name, _ in parts if name}
     uses |= dict.fromkeys(cells.experts, "expert" if request.is_forecast else "value")
     uses |= dict.fromkeys(request.bounds(cells.header).keys() & cells.experts, "bound")
-    for use in dict.fromkeys(uses[name] for name in uses if name not in doubts):
-        yield f"\n  {use}: {listed((name for name in uses if uses[name] == use and name not in doubts), _MOST_LISTED)}"
+    sure = {name: use for name, use in uses.items() if name not in doubts}
+    for use in dict.fromkeys(sure.values()):
+        yield f"\n  {use}: {listed((name for name in sure if sure[name] == use), _MOST_LISTED)}"
     for name in list(filter(doubts.__contains__, uses))[:_MOST_LISTED]:
         yield f"\n  in doubt: column {quoted(name)} {doubts[name]}"
