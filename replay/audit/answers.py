@@ -48,7 +48,7 @@ class Answer:
     stretches: list[dict[str, Any]]
     intervals: list[tuple[int | None, Interval]] = Factory(list)
     # Each stream's `panel_rounds`.
-    panels: list[Floats] = Factory(list)
+    panels: list[list[Floats]] = Factory(list)
     comparator: Comparator | None = None
     # These are of one stream only.
     promise: Guarantee = Factory(Guarantee)

@@ -48,9 +48,7 @@ def beside_quantiles(layout: Layout, records: Floats, names: Sequence[Any], thei
 
 def average_quantiles(theirs: Floats) -> Floats:
     """The mean, level by level, of the experts' sorted quantiles, as if of one more expert."""
-    rounds, experts, levels = theirs.shape
-    by_expert = theirs.transpose(1, 0, 2).reshape(experts, rounds * levels)
-    return uncrossed(mean_of_present(by_expert).reshape(rounds, 1, levels))
+    return uncrossed(mean_of_present(theirs.swapaxes(0, 1))[:, None])
 
 
 def _have_points(layout: Layout, records: Floats) -> Bools:

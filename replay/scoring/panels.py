@@ -4,17 +4,16 @@ import numpy as np
 
 from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.sum_tables import ratio, zero_unless
-from saol_es.replay.scoring.verdict import TOLERANCE
 
 
-def numbered(keys: Floats) -> Ints:
-    """Each key's place among the distinct ones. A series' rounds come in runs, so only those are sorted."""
-    starts = np.flatnonzero(np.diff(keys, prepend=ABSENT))
-    return np.repeat(np.unique(keys[starts], return_inverse=True)[1], np.diff(starts, append=len(keys)))
-
-
-def sums_by(groups: Ints, values: Floats) -> Floats:
-    return np.bincount(groups, values).astype(np.float64)
+def numbered(keys: Floats, streams: Ints) -> Ints:
+    """A number from 0 up for each round's series. Those of different streams differ, even under one key."""
+    # A series' rounds come in runs, so only those are sorted.
+    starts = np.flatnonzero((np.diff(keys, prepend=ABSENT) != 0) | (np.diff(streams, prepend=0) != 0))
+    numbers = np.unique(keys[starts], return_inverse=True)[1]
+    if streams.any():
+        numbers = np.unique(streams[starts] * len(starts) + numbers, return_inverse=True)[1]
+    return np.repeat(numbers, np.diff(starts, append=len(keys)))
 
 
 def scale_weights(series: Ints, typical: Floats) -> Floats:
@@ -23,14 +22,5 @@ def scale_weights(series: Ints, typical: Floats) -> Floats:
     That favours neither us nor any one rival. It is NaN for a series on which no expert ever erred.
     """
     known = ~np.isnan(typical)
-    return np.asarray(
-        ratio(sums_by(series, 1.0 * known), sums_by(series, zero_unless(known, typical)))[series]
-    )
-
-
-def share_won(series: Ints, ours: Floats, theirs: Floats) -> float:
-    """The share of series in which our loss was the lower, of those with a round that has both."""
-    gains = theirs * (1 - TOLERANCE) - ours
-    is_shared = ~np.isnan(gains)
-    won = np.count_nonzero(sums_by(series, zero_unless(is_shared, gains)) > 0)
-    return won / (np.count_nonzero(np.bincount(series[is_shared])) or ABSENT)
+    weights = ratio(np.bincount(series, known), np.bincount(series, zero_unless(known, typical)))
+    return np.asarray(weights[series])

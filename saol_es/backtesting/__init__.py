@@ -1,26 +1,23 @@
 """A backtest in one call: ingest into a log in memory, then score it beside the simple alternatives."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
-from attrs import field, frozen
+import numpy as np
+from attrs import frozen
 
 from saol_es.backtesting import frames
 from saol_es.backtesting.contest import Contest
+from saol_es.backtesting.other_problems import without_forecasts
 from saol_es.backtesting.plot import figure_of
 from saol_es.backtesting.remembering import RememberedHistory
-from saol_es.backtesting.scores import (
-    gains,
-    repeating_the_last_outcome,
-    require_split,
-    scores_in,
-    scores_of,
-)
-from saol_es.backtesting.verdicts import verdict_without_forecasts, verdicts_on
-from saol_es.backtesting.view import ScoreTable, backtest_view
+from saol_es.backtesting.scores import require_split, scores_of
+from saol_es.backtesting.verdicts import verdicts_on
+from saol_es.backtesting.view import backtest_view
 from saol_es.display import Displayed, Table, View
 from saol_es.history import History
 from saol_es.ledger import open as open_log
@@ -33,7 +30,7 @@ from saol_es.replay.audit import Audit, audit
 from saol_es.replay.export import export, export_table
 from saol_es.replay.report import report_of_backtest
 from saol_es.replay.scoring.verdict import Verdict
-from saol_es.storage import Location
+from saol_es.storage import MEMORY, Location
 from saol_es.writing.intake import Listener
 from saol_es.writing.reading import ReadingOptions
 from saol_es.writing.receipt import Receipt
@@ -41,7 +38,7 @@ from saol_es.writing.receipt import Receipt
 __all__ = ["Backtest", "backtest"]
 
 
-@frozen(kw_only=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Backtest(Displayed):
     """What combining would have given, had it run live. Print it, or show it in a notebook.
 
@@ -70,11 +67,11 @@ class Backtest(Displayed):
     scores: Table
     decisions: Any
     weights: Any
-    split: Table | None = None
+    split: Table | None
     audit: Audit
     receipt: Receipt
     # Only the forecast problem has one.
-    _contest: Contest | None = field(alias="contest")
+    _contest: Contest | None
 
     __repr__ = Displayed.__str__
 
@@ -89,7 +86,7 @@ class Backtest(Displayed):
     def scores_by(self, by: str) -> Table:
         """The scores within each "stream", "series", "horizon", or period from "day" to "year"."""
         require_split(by)
-        return ScoreTable.of(scores_of(self._forecasts("scores_by"), self.audit, by), self.audit)
+        return scores_of(self._forecasts("scores_by"), by)
 
     def plot(
         self, stream: str | None = None, horizon: str | None = None, *, series: str | None = None
@@ -123,7 +120,6 @@ class BacktestOptions(SettingOptions, ReadingOptions, total=False):
     arrival_order: bool
     corrections: bool
     rejects: bool
-    on_batch: Listener
 
 
 def backtest(
@@ -133,6 +129,7 @@ def backtest(
     decisions: Location | None = None,
     report: Location | None = None,
     verbatim: bool = False,
+    on_batch: Listener = None,
     **options: Unpack[BacktestOptions],
 ) -> Backtest:
     """Combine a table's forecasts as a live run would have, in memory, and score the result.
@@ -142,7 +139,7 @@ def backtest(
         by: Also give the scores for each "stream", "series", "horizon", or period such as "month".
         decisions, verbatim: A file to which `export` writes every decision, with its weights.
         report: A file for the web page of `report`.
-        **options: Those of `ingest`, such as `outcome`, and those of `open`, such as `quantiles`.
+        on_batch, **options: Those of `ingest`, such as `outcome`, and those of `open`, such as `quantiles`.
 
     >>> rows = [{"y": day % 7, "high": day % 7 + 1, "low": day % 7 - 3} for day in range(100)]
     >>> combined, average = list(saol_es.backtest(rows, loss="absolute").scores)[:2]
@@ -152,62 +149,56 @@ def backtest(
     require_split(by)
     sources = [one for some in (table, *more) for one in (some if isinstance(some, list | tuple) else [some])]
     paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
-    for out in filter(None, (decisions, report)):
-        _require_apart(Path(out), paths)
-    reading: dict[str, Any] = dict(options)
-    settings = {name: reading.pop(name) for name in SettingOptions.__annotations__ if name in reading}
-    listener, batches = reading.pop("on_batch", None), list[Receipt]()
+    for out in map(Path, filter(None, (decisions, report))):
+        places = (out, *out.resolve().parents) if out.exists() else ()
+        if str(out) == "-" or any(one.exists() and any(map(one.samefile, places)) for one in paths):
+            raise InputError(f"{out} is the input or the standard output. Name another file to write to.")
+    batches: list[Receipt] = []
 
-    def on_batch(batch: Receipt) -> None:
+    def note(batch: Receipt) -> None:
         batches.append(batch)
-        if listener:
-            listener(batch)
+        if on_batch:
+            on_batch(batch)
 
-    with open_log(":memory:", **settings) as ledger, ThreadPoolExecutor(1) as pool:
-        try:
-            receipt = ledger.ingest(table, *more, **reading, on_batch=on_batch)
-        except InputError as error:
-            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
-            raise
-        history = RememberedHistory(ledger.history().store)
+    with (
+        _ingested([table, *more], **options, on_batch=note) as (history, receipt),
+        ThreadPoolExecutor(1) as pool,
+    ):
         # The weights take a replay, which runs beside the rest.
         exporting = pool.submit(export_table, history, weights=True)
         audited, contest = _audited(history, by), None
         if audited.problem == "forecast":
             # What came through a pipe cannot be read again.
-            logged = (
-                None if Path("-") in paths else _logged_quantiles([table, *more], settings, reading, history)
-            )
-            contest = Contest(history, logged)
+            logged = None if Path("-") in paths else _logged_quantiles([table, *more], history, **options)
+            contest = Contest(history, audited, logged)
         rounds, weights = frames.decisions_and_weights(exporting.result())
         framing = pool.submit(frames.like, sources[0], history, batches, rounds, weights)
         if contest:
             contest.weigh(weights)
-            scores = ScoreTable.of(scores_of(contest, audited), audited)
-            split: Table | None = ScoreTable.of(scores_of(contest, audited, by), audited) if by else None
-            verdicts = tuple(
-                verdicts_on(audited, scores, gains(contest, rounds["offset"].to_numpy(), bool(audited.panel)))
-            )
+            scores, split = scores_of(contest), by and scores_of(contest, by)
+            verdicts = tuple(verdicts_on(contest, scores, rounds["offset"].to_numpy()))
         else:
-            repeating = repeating_the_last_outcome(history)
-            scores = ScoreTable.of(scores_in(audited, repeating), audited)
+            scores, verdicts = without_forecasts(history, audited, rounds["loss"].to_numpy())
             split = audited.streams if by == "stream" else audited.periods or audited.horizons
-            verdicts = (verdict_without_forecasts(audited, scores, bool(repeating)),)
         if decisions:
             export(history, decisions, weights=True, verbatim=verbatim)
         if report:
-            report_of_backtest(history, report, _title(paths), verdicts[0])
-        rounds, weights = framing.result()
-    return Backtest(
-        verdicts=verdicts,
-        scores=scores,
-        decisions=rounds,
-        weights=weights,
-        split=split,
-        audit=audited,
-        receipt=receipt,
-        contest=contest,
-    )
+            names = [path.resolve().name for path in paths if str(path) != "-"]
+            title = " of ".join(["Backtest", *names[:1]]) + f" and {len(names) - 1:,} more" * (len(names) > 1)
+            report_of_backtest(history, report, title, verdicts[0])
+        return Backtest(verdicts, scores, *framing.result(), split or None, audited, receipt, contest)
+
+
+@contextmanager
+def _ingested(sources: Sequence[Any], **options: Any) -> Iterator[tuple[History, Receipt]]:
+    settings = {name: options.pop(name) for name in SettingOptions.__annotations__ if name in options}
+    with open_log(MEMORY, **settings) as ledger:
+        try:
+            receipt = ledger.ingest(*sources, **options)
+        except InputError as error:
+            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
+            raise
+        yield RememberedHistory(ledger.history().store), receipt
 
 
 def _audited(history: History, by: str | None) -> Audit:
@@ -225,33 +216,22 @@ def _audited(history: History, by: str | None) -> Audit:
     return audited
 
 
-def _require_apart(out: Path, sources: Sequence[Path]) -> None:
-    places = (out, *out.resolve().parents) if out.exists() else ()
-    if str(out) == "-" or any(one.exists() and any(map(one.samefile, places)) for one in sources):
-        raise InputError(f"{out} is the input or the standard output. Name another file to write to.")
-
-
-def _title(paths: Sequence[Path]) -> str:
-    names = [path.resolve().name for path in paths if str(path) != "-"]
-    return (
-        f"Backtest of {names[0]}" + f" and {len(names) - 1:,} more" * (len(names) > 1)
-        if names
-        else "Backtest"
-    )
-
-
-def _logged_quantiles(
-    sources: Sequence[Any], settings: dict[str, Any], reading: dict[str, Any], history: History
-) -> Floats | None:
-    """The quantiles of the model that `decision` names, for each round.
+def _logged_quantiles(sources: Sequence[Any], history: History, **options: Any) -> Floats | None:
+    """For each round, the quantiles of the model that `decision` names, if it has any.
 
     A log has no place for another system's quantiles, so the model is read again as a log's only expert.
     """
-    if not (history.settings.expert_quantiles and (model := reading.get("decision"))):
+    model, levels = options.pop("decision", None), history.settings.quantiles
+    if not (model and history.settings.expert_quantiles):
         return None
-    with open_log(":memory:", **dict[str, Any](settings, quantiles=history.settings.quantiles)) as ledger:
-        ledger.ingest(*sources, **dict[str, Any](reading, decision=None, columns=[model]))
-        alone = export_table(ledger, context=True)
-    names = [f"{level_name(level)}.{model}" for level in history.settings.quantiles]
-    decisions, _ = frames.decisions_and_weights(export_table(history))
-    return frames.values_by_round(alone, names, decisions) if {*names} <= {*alone.column_names} else None
+    with _ingested(sources, **options | {"quantiles": levels, "columns": [model]}) as (other, _):
+        alone = export_table(other, context=True)
+    ours, _ = frames.decisions_and_weights(export_table(history))
+    names = [f"{level_name(level)}.{model}" for level in levels]
+    keys = [name for name in ("stream", "series", "id", "issued", "time") if name in ours.column_names]
+    keys += [] if {"id", "time"} & set(keys) else ["round"]
+    if not {*names} <= {*alone.column_names}:
+        return None
+    places = ours.select(keys).append_column("place", [np.arange(len(ours))])
+    both = places.join(alone.select([*keys, *names]), keys).sort_by("place")
+    return np.column_stack([both[name] for name in names]) if len(both) == len(ours) else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -10,26 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.history import History
-from saol_es.model.events import Floats
+from saol_es.inputs.formats.frames import prepared
 from saol_es.replay.ranges import zone_of
 from saol_es.writing.receipt import Receipt
 
-_KEYS = ("stream", "series", "id", "issued", "time")
+_ALWAYS_KEPT = ("decision", "outcome", "loss")
 # How receipts name a frame that is the only source, or the first.
 _FIRST_SOURCE = ("the table", "table 1")
 
 
 def decisions_and_weights(exported: pa.Table) -> tuple[pa.Table, pa.Table]:
     """Split an export with weights, leaving out the columns that say nothing."""
-    weights = [name for name in exported.column_names if name.startswith("weight.")]
-    rest = exported.drop_columns([*weights, "origin"])
-    blank = [
-        name
-        for name in rest.column_names
-        if name not in ("decision", "outcome", "loss") and _is_blank(rest[name])
-    ]
-    experts = [name.removeprefix("weight.") for name in weights]
-    return rest.drop_columns(blank), exported.select(weights).rename_columns(experts)
+    experts = {
+        name: name.removeprefix("weight.") for name in exported.column_names if name.startswith("weight.")
+    }
+    rest = exported.drop_columns([*experts, "origin"])
+    kept = [name for name in rest.column_names if name in _ALWAYS_KEPT or not _is_blank(rest[name])]
+    return rest.select(kept), exported.select(list(experts)).rename_columns(experts)
 
 
 def _is_blank(column: pa.ChunkedArray) -> bool:
@@ -41,29 +39,22 @@ def like(
     first: Any, history: History, batches: Sequence[Receipt], decisions: pa.Table, weights: pa.Table
 ) -> list[Any]:
     """Both tables in the first source's library, or Arrow, and with its rows if they are the rounds."""
-    libraries = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
-    first = first.collect() if "polars" in libraries and hasattr(first, "collect") else first
-    batches = [one for one in batches if one.opened]
-    is_frame = hasattr(first, "shape") and "dask" not in libraries
-    order = _round_of_each_row(len(first), batches) if is_frame else None
-    types = {
-        role: _type_of(first, getattr(batches[0].roles, role)) for role in ("time", "issued") if is_frame
-    }
-    for name in {"time", "issued"} & set(decisions.column_names):
-        moments = _as_given(decisions[name], history, types.get(name) or types.get("time"))
-        decisions = decisions.set_column(decisions.column_names.index(name), name, moments)
+    libraries, frame = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}, prepared(first)
+    batches, order, types = [one for one in batches if one.opened], None, {}
+    if "pandas" in libraries or isinstance(frame, pa.Table):
+        order, types = _round_of_each_row(len(frame), batches), _types_of(frame)
+    for role in {"time", "issued"} & set(decisions.column_names):
+        given = types.get(getattr(batches[0].roles, role)) or types.get(batches[0].roles.time)
+        moments = _as_given(decisions[role], history, given or pa.null())
+        decisions = decisions.set_column(decisions.column_names.index(role), role, moments)
     tables = [table if order is None else table.take(order) for table in (decisions, weights)]
     if libraries & {"pandas", "dask"}:
-        import pandas
-
         # Pandas assigns by index, and would pair a plain count of the rounds with the frame's rows.
         streams = decisions["stream"] if "stream" in decisions.column_names else [""] * len(decisions)
-        levels = (np.asarray(level) for level in (streams, decisions["round"]))
-        index = pandas.MultiIndex.from_arrays(list(levels)) if order is None else first.index
+        levels = map(np.asarray, (streams, decisions["round"]))
+        index = import_module("pandas").MultiIndex.from_arrays(levels) if order is None else first.index
         return [table.to_pandas().set_axis(index) for table in tables]
-    return (
-        [import_module("polars").from_arrow(table) for table in tables] if "polars" in libraries else tables
-    )
+    return [*map(import_module("polars").from_arrow, tables)] if "polars" in libraries else tables
 
 
 def _round_of_each_row(size: int, batches: Sequence[Receipt]) -> pa.Array | None:
@@ -78,32 +69,18 @@ def _round_of_each_row(size: int, batches: Sequence[Receipt]) -> pa.Array | None
     return pa.array(places, mask=places < 0)
 
 
-def _type_of(frame: Any, name: str | None) -> pa.DataType | None:
-    """That of a column, or of a level of a pandas index."""
-    if name and name in getattr(getattr(frame, "index", None), "names", ()):
-        frame = frame.index.to_frame()
-    if name not in list(getattr(frame, "column_names", None) or getattr(frame, "columns", ())):
-        return None
-    column = frame[name][:0]
-    if hasattr(column, "iloc"):
-        return pa.array(column).type if column.dtype.kind == "M" else None
-    return (column.to_arrow() if hasattr(column, "to_arrow") else column).type
+def _types_of(frame: Any) -> dict[str | None, pa.DataType]:
+    """Of an Arrow table's columns, or of the times among a pandas frame's columns and index."""
+    if isinstance(frame, pa.Table):
+        return {field.name: field.type for field in frame.schema}
+    columns = chain(frame.head(0).items(), frame.index[:0].to_frame().items())
+    return {name: pa.array(column).type for name, column in columns if column.dtype.kind == "M"}
 
 
-def _as_given(moments: pa.ChunkedArray, history: History, given: pa.DataType | None) -> pa.ChunkedArray:
+def _as_given(moments: pa.ChunkedArray, history: History, given: pa.DataType) -> pa.ChunkedArray:
     """Times in the log's zone. They take the type of the frame's own, so that the two can be joined."""
     moments = moments.cast(pa.timestamp("us", zone_of(history)))
-    if given is None or not (pa.types.is_timestamp(given) or pa.types.is_date(given)):
-        return moments
     if getattr(given, "tz", None):
         return moments.cast(pa.timestamp(given.unit, moments.type.tz) if history.zone else given, safe=False)
-    return pc.local_timestamp(moments).cast(given, safe=False)
-
-
-def values_by_round(other: pa.Table, names: Sequence[str], decisions: pa.Table) -> Floats | None:
-    """Columns of another log's export, with a row for each of these decisions, if their keys tell which."""
-    keys = [name for name in _KEYS if name in decisions.column_names]
-    keys += [] if {"id", "time"} & set(keys) else ["round"]
-    ours = decisions.select(keys).append_column("place", pa.array(np.arange(len(decisions))))
-    both = ours.join(other.select([*keys, *names]), keys).sort_by("place")
-    return np.column_stack([both[name] for name in names]) if len(both) == len(ours) else None
+    is_time = pa.types.is_timestamp(given) or pa.types.is_date(given)
+    return pc.local_timestamp(moments).cast(given, safe=False) if is_time else moments

@@ -2,11 +2,13 @@
 
 import html
 from collections.abc import Iterator
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from saol_es.backtesting.contest import COMBINED, MLPOL, OTHERS, Contest
+from saol_es.display.table import library
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, OUTCOME, ROUND, TIME, Floats, Ints
 from saol_es.model.quantile_scores import central_intervals
@@ -14,55 +16,49 @@ from saol_es.model.sum_tables import ratio
 from saol_es.replay.scoring.groups import on_clocks
 from saol_es.replay.scoring.rivals import AVERAGE
 
-_MOST_POINTS, _MOST_WEIGHT_POINTS, _MOST_SAVED_POINTS = 20_000, 400, 2_000
-_BLUE, _GREY = "#1f4fd8", "#8a8a8a"
+# Each panel's title, and the most points that a line in it has.
+_PANELS = {
+    "Forecast and outcome": 20_000,
+    "Weight of each expert": 400,
+    "Loss saved so far against the plain average (higher is better)": 2_000,
+}
+_OURS = {"line": {"color": "#1f4fd8", "width": 2}, "legendgroup": COMBINED}
+_EDGE = {"line_width": 0, "legendgroup": "interval", "fillcolor": "#c9d6fa"}
 # One for each expert that is shown by name. None is near the combined forecast's blue.
 _COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#d55e00", "#7ec8e3", "#8c6d31", "#b5bd4c", "#7b4fa3")
 
 
 def figure_of(contest: Contest, stream: str | None, series: str | None, horizon: str | None) -> Any:
-    try:
-        from plotly.subplots import make_subplots
-    except ImportError:
-        raise InputError("plot() draws with plotly. Run `pip install plotly`.") from None
     rows, title = _chosen(contest, stream, series, horizon)
-    times, numbers = contest.records[rows, TIME], contest.records[rows, ROUND]
+    times, sizes = contest.records[rows, TIME], [ceil(len(rows) / most) for most in _PANELS.values()]
     places, axis = (
-        (numbers, "round")
+        (contest.records[rows, ROUND], "round")
         if np.isnan(times).any()
         else (on_clocks(times, contest.zone), f"time ({contest.zone})")
     )
-    # Each panel has its title, the title of its axis, and how many rounds make one of its points.
-    panels = [
-        ("Forecast and outcome", "outcome", -(-len(rows) // _MOST_POINTS)),
-        ("Weight of each expert", "weight", -(-len(rows) // _MOST_WEIGHT_POINTS)),
-        (
-            "Loss saved so far against the plain average (higher is better)",
-            f"{contest.settings.loss} loss",
-            -(-len(rows) // _MOST_SAVED_POINTS),
-        ),
+    titles = [
+        name + f", as means of {size:,} rounds" * (size > 1)
+        for name, size in zip(_PANELS, sizes, strict=True)
     ]
-    titles = [name + f", as means of {size:,} rounds" * (size > 1) for name, _, size in panels]
-    figure = make_subplots(rows=3, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.08)
+    figure = library("plotly.subplots").make_subplots(
+        rows=3, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.08
+    )
     for row, name, values, style in _traces(contest, rows):
-        starts = np.arange(0, len(rows), panels[row - 1][2])
-        means = ratio(
-            np.add.reduceat(np.nan_to_num(values), starts), np.add.reduceat(1.0 * np.isfinite(values), starts)
-        )
+        starts = np.arange(0, len(rows), sizes[row - 1])
+        means = ratio(*np.add.reduceat([np.nan_to_num(values), np.isfinite(values)], starts, axis=1))
         figure.add_scatter(x=places[starts], y=means, name=_text(name), mode="lines", row=row, col=1, **style)
-        figure.update_yaxes(title=_text(panels[row - 1][1]), row=row)
-    # A poor expert runs off the bottom of the last panel, so that it does not flatten the lines that matter.
-    saved = [trace.y for trace in figure.select_traces(row=3)]
-    lowest, highest = np.min(saved[-2:], initial=0), np.max(saved, initial=0)
-    room = (highest - lowest) or 1.0
-    figure.update_yaxes(range=[lowest - room / 2, highest + room / 10], row=3).update_xaxes(title=axis, row=3)
-    layout = {
-        "height": 760,
-        "template": "plotly_white",
-        "hovermode": "x unified",
-        "legend_traceorder": "normal",
-    }
-    return figure.update_layout(title=_text(title), margin={"t": 80 if title else 40, "b": 40}, **layout)
+    return figure.update_layout(
+        title=_text(title),
+        margin={"t": 80 if title else 40, "b": 40},
+        height=760,
+        template="plotly_white",
+        hovermode="x unified",
+        legend_traceorder="normal",
+        xaxis3_title=axis,
+        yaxis_title="outcome",
+        yaxis2_title="weight",
+        yaxis3_title=_text(f"{contest.settings.loss} loss"),
+    )
 
 
 def _chosen(
@@ -73,9 +69,8 @@ def _chosen(
         stream, series = None, stream  # With one stream that has no name, a name can only be a series'.
     rows, titles = np.argsort(contest.records[:, TIME], kind="stable"), []
     for kind, given in ("stream", stream), ("series", series), ("horizon", horizon):
-        times = contest.records[rows, TIME]
         # Where no time is forecast twice, the horizons follow one another along a single line.
-        if kind == "horizon" and given is None and not (times[1:] == times[:-1]).any():
+        if kind == "horizon" and given is None and np.diff(contest.records[rows, TIME]).all():
             break
         names, groups = contest.groups(kind)
         present = {names[group]: group for group in np.unique(groups[rows]).tolist()}
@@ -91,20 +86,14 @@ def _chosen(
 
 def _traces(contest: Contest, rows: Ints) -> Iterator[tuple[int, str, Floats, dict[str, Any]]]:
     """Each line's panel, name, values and style."""
-    records, losses, weights = contest.records[rows], contest.losses[:, rows], contest.weights[:, rows]
-    quantiles = contest.settings.layout.quantiles(records).T
-    edge = {"line_width": 0, "legendgroup": "interval"}
+    records = contest.records[rows]
+    losses, weights = contest.values["loss"][:, rows], contest.values["weight"][:, rows]
     for widest in central_intervals(contest.settings.quantiles)[:1]:
-        yield 1, f"{widest.name} from", quantiles[widest.low], edge | {"showlegend": False}
-        yield (
-            1,
-            f"{widest.name} interval",
-            quantiles[widest.high],
-            edge | {"fill": "tonexty", "fillcolor": "#c9d6fa"},
-        )
-    ours = {"line": {"color": _BLUE, "width": 2}, "legendgroup": COMBINED}
+        low, high = contest.settings.layout.quantiles(records).T[[widest.low, widest.high]]
+        yield 1, f"{widest.name} from", low, _EDGE | {"showlegend": False}
+        yield 1, f"{widest.name} interval", high, _EDGE | {"fill": "tonexty"}
     yield 1, "outcome", records[:, OUTCOME], {"line": {"color": "black", "width": 1}}
-    yield 1, COMBINED, records[:, DECISION], ours
+    yield 1, COMBINED, records[:, DECISION], _OURS
     saved = np.nancumsum(losses[OTHERS.index(AVERAGE)] - losses, axis=1)
     heaviest = [
         place for place in np.argsort(-abs(weights).sum(axis=1), kind="stable") if weights[place].any()
@@ -114,11 +103,13 @@ def _traces(contest: Contest, rows: Ints) -> Iterator[tuple[int, str, Floats, di
     for place, colour in zip(heaviest, _COLOURS, strict=False):
         style = {"line": {"color": colour, "width": 1}, "legendgroup": f"expert {place}"}
         yield 2, contest.names[place], weights[place], style | stack | {"fillcolor": colour}
-        yield 3, contest.names[place], saved[place], style | {"showlegend": False}
+        # A poor expert would flatten the lines that matter.
+        if saved[place, -1] == saved[heaviest[: len(_COLOURS)], -1].max():
+            yield 3, contest.names[place], saved[place], style | {"showlegend": False}
     if others := heaviest[len(_COLOURS) :]:
         yield 2, f"{len(others):,} more", weights[others].sum(axis=0), stack | {"line_color": "#d0d0d0"}
-    yield 3, MLPOL, saved[OTHERS.index(MLPOL)], {"line": {"color": _GREY, "dash": "dot"}}
-    yield 3, COMBINED, saved[OTHERS.index(COMBINED)], ours | {"showlegend": False}
+    yield 3, MLPOL, saved[OTHERS.index(MLPOL)], {"line": {"color": "#8a8a8a", "dash": "dot"}}
+    yield 3, COMBINED, saved[OTHERS.index(COMBINED)], _OURS | {"showlegend": False}
 
 
 def _text(name: str) -> str:

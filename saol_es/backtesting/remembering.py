@@ -1,5 +1,8 @@
 """A backtest goes through its log many times, so it unpacks and checks each block only once."""
 
+from collections.abc import Callable
+from functools import cache, cached_property
+
 from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import Blocks
 from saol_es.storage.codec import Block
@@ -7,10 +10,14 @@ from saol_es.storage.store import Store
 
 
 class _RememberedBlocks(Blocks):
+    """Threads share these, so they leave alone the recent blocks, which `Blocks` reorders as it reads."""
+
+    @cached_property
+    def _remembered(self) -> Callable[[int], Block]:
+        return cache(self._read)
+
     def __getitem__(self, number: int) -> Block:
-        if number not in self._recent:
-            self._recent[number] = self._read(number)
-        return self._recent[number]
+        return self._remembered(number)
 
 
 class RememberedHistory(History):

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any, Self
+from typing import Any
 
-from saol_es.backtesting.scores import known_figure
+from saol_es.backtesting.contest import COMBINED
 from saol_es.display import Table, View, text_of
 from saol_es.display.figures import readable
+from saol_es.model.problems import PROBLEMS
 from saol_es.replay.audit import Audit
 from saol_es.replay.audit.view import SERIES_TITLE
 from saol_es.replay.scoring.rivals import LAST_OUTCOME
@@ -17,6 +18,7 @@ _OF_POINTS = [
     *("rmse", "mae", "bias", "mean_loss", "skill", "mean_weight", "dm", "p_value"),
     *("combined_rmse", "combined_loss", "scaled_loss", "combined_scaled_loss"),
 ]
+_OF_QUANTILE_TESTS = ("wis_dm", "wis_p_value", "scaled_wis", "combined_scaled_wis")
 _KEYS = {
     "scaled loss": (
         "Scaled scores count each series in units of its experts' mean, so that small series matter too. "
@@ -60,25 +62,27 @@ def backtest_view(
 class ScoreTable(Table):
     """Scores that are shown rounded, and without the columns that would only repeat others."""
 
-    _hidden: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, columns: Mapping[str, Any], audit: Audit) -> Self:
-        scores, loss = cls(columns), audit.loss_function
-        hidden = ["mean_loss"] * (known_figure(audit) != "mean_loss") + [
-            "combined_loss" if loss == "square" else "combined_rmse"
+    def __init__(self, columns: Mapping[str, Any], audit: Audit) -> None:
+        super().__init__(columns)
+        self._hidden = [
+            "combined_loss" if audit.loss_function == "square" else "combined_rmse",
+            *["mean_loss"] * (known_figure(audit) != "mean_loss"),
+            *(_OF_QUANTILE_TESTS if audit.has_points else _OF_POINTS),
         ]
-        # Our figure on another's rounds matters only where some expert was absent.
-        is_other = [name != LAST_OUTCOME for name in scores["name"]]
-        for beside in (name for name in scores.names if name.startswith("combined_")):
-            if len({*compress(scores[beside], is_other)} - {None}) <= scores["name"].count("combined"):
-                hidden.append(beside)
-        scores._hidden = hidden + (
-            ["wis_dm", "wis_p_value", "scaled_wis", "combined_scaled_wis"] if audit.has_points else _OF_POINTS
-        )
-        return scores
 
     def shown(self) -> Table:
-        figures = set(self.names) - {*self._hidden, *self.names[: self.names.index("rounds") + 1]}
+        # Our figure on another's rounds matters only where some expert was absent.
+        is_other, groups = [name != LAST_OUTCOME for name in self["name"]], self["name"].count(COMBINED)
+        ours = (name for name in self.names if name.startswith("combined_"))
+        hidden = self._hidden + [
+            name for name in ours if len({*compress(self[name], is_other)} - {None}) <= groups
+        ]
+        figures = set(self.names[self.names.index("rounds") + 1 :]) - set(hidden)
         rows = [row for row in self if any(row[name] is not None for name in figures)]
-        return readable(Table.from_dicts(rows), hidden=self._hidden) or Table({})
+        return readable(Table.from_dicts(rows), hidden=hidden) or Table({})
+
+
+def known_figure(audit: Audit) -> str:
+    """The column that people know its loss by."""
+    name = {"square": "rmse", "absolute": "mae", "zero-one": "error_rate"}.get(audit.loss_function, "")
+    return name if name in PROBLEMS[audit.problem].figures else "mean_loss"

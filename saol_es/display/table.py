@@ -75,20 +75,20 @@ class Table:
         """What is printed of it, and displayed in a notebook."""
         return self
 
-    def without_blank_columns(self) -> Self:
-        return type(self)({name: cells for name, cells in self._columns.items() if set(cells) - {None, ""}})
+    def without_blank_columns(self) -> "Table":
+        return Table({name: cells for name, cells in self._columns.items() if set(cells) - {None, ""}})
 
     def as_json(self) -> list[dict[str, Any]]:
         return list(self)
 
     def to_pandas(self) -> Any:
-        return _library("pandas").DataFrame(self._columns)
+        return library("pandas").DataFrame(self._columns)
 
     def to_polars(self) -> Any:
-        return _library("polars").DataFrame(self._columns, strict=False)
+        return library("polars").DataFrame(self._columns, strict=False)
 
     def to_arrow(self) -> Any:
-        return _library("pyarrow").table(self._columns)
+        return library("pyarrow").table(self._columns)
 
     def html(self) -> str:
         lines = [_html_row("th", [name.replace("_", " ") for name in self.names])]
@@ -169,8 +169,8 @@ def _html_row(tag: str, values: Iterable[object]) -> str:
     return f"<tr>{''.join(f'<{tag}>{escape(text_of(value))}</{tag}>' for value in values)}</tr>"
 
 
-def _library(name: str) -> Any:
+def library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise InputError(f"{name} is not installed. Run `pip install {name}`.") from None
+        raise InputError(f"{name} is not installed. Run `pip install {name.partition('.')[0]}`.") from None

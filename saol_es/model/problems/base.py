@@ -142,7 +142,7 @@ def error_fields(errors: Floats, prefix: str = "") -> dict[str, Floats]:
 
 
 def mean_of_present(values: Floats) -> Floats:
-    """The mean down each column of a matrix, leaving out what is absent."""
+    """The mean along the first axis, leaving out what is absent."""
     totals = values.sum(axis=0)
     if not np.isnan(totals).any():
         return np.asarray(totals / (len(values) or ABSENT))
