@@ -1,12 +1,14 @@
 """What is wrong with a record or a cell, and how messages quote it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from attrs import field, frozen
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import FEATURE_MARK
 from saol_es.model.options import Option, Phrase, as_phrase, spelled
 
@@ -35,6 +37,18 @@ Faults = dict[int, Fault]
 
 def faults_where(is_faulty: ArrayLike, fault: Fault) -> Faults:
     return dict.fromkeys(np.flatnonzero(is_faulty).tolist(), fault)
+
+
+def values_and_faults(found: Sequence[Any], absent: object = ABSENT) -> tuple[Floats, Faults]:
+    """Part what a parser of single cells gave, each a value or a Fault."""
+    values = np.array([absent if isinstance(one, Fault) else one for one in found], np.float64)
+    return values, {at: one for at, one in enumerate(found) if isinstance(one, Fault)}
+
+
+def spread(faults: Faults, codes: NDArray[Any]) -> Faults:
+    """The faults of the rows, from those of their distinct values and each row's position among them."""
+    rows = np.flatnonzero(np.isin(codes, list(faults))).tolist() if faults else []
+    return {row: faults[int(codes[row])] for row in rows}
 
 
 def quoted(value: object) -> str:

@@ -155,10 +155,10 @@ def test_a_path_that_is_not_a_file_is_named(attempt, tmp_path):
     assert "a folder with no file" in attempt(tmp_path).error
 
 
-def test_undecodable_bytes_stop_after_the_lines_before_them(attempt, load):
+def test_undecodable_bytes_are_refused_with_their_line(attempt, load):
     contents = "stream,y,a\nBonn,1,3\nKöln,2,3\n".encode("cp1252")
     result = attempt(contents)
-    assert (len(result.records), "line 3" in result.error, "--encoding" in result.error) == (1, True, True)
+    assert (len(result.records), "line 3" in result.error, "--encoding" in result.error) == (0, True, True)
     assert load(contents, encoding="cp1252").column("stream") == ["Bonn", "Köln"]
 
 
@@ -170,11 +170,12 @@ def test_characters_and_line_ends_may_straddle_blocks(attempt, block_bytes, size
     assert (result.rejected_lines, result.column("stream")) == ([5], ["Köln", "東京"])
 
 
-def test_a_cut_gzip_file_gives_only_whole_rows_and_then_an_error(attempt):
+def test_a_cut_gzip_file_gives_only_whole_rows_and_then_an_error(attempt, block_bytes):
+    block_bytes(1_000)
     ids = [os.urandom(8).hex() for _ in range(2_000)]
     packed = gzip.compress(("y,a,id\n" + "".join(f"1,2,{id}\n" for id in ids)).encode())
     result = attempt(packed[: len(packed) // 2])
-    assert "gzip data is cut off" in result.error
+    assert "gzipped, but cut off" in result.error
     assert len(result.records) > 500
     assert result.column("id") == ids[: len(result.records)]
 

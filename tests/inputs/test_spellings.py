@@ -224,8 +224,8 @@ def test_a_zones_abbreviation_is_read_within_that_zone(load, attempt):
         "03T06",
         "13T06",
     ]
-    assert "names its time zone as EDT" in attempt(text).error
-    assert "which Europe/Berlin does not use" in attempt(text, timezone="Europe/Berlin").error
+    assert 'EDT" ends in an abbreviation' in attempt(text).error
+    assert "the zone that uses it" in attempt(text, timezone="Europe/Berlin").error
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,16 @@
 """Data frames of pandas, polars and Dask, and whatever else converts to Arrow."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from saol_es.inputs.cells import Cells, Named, batch_rows
-from saol_es.inputs.formats.tables import read_arrow, read_once, read_table
+from saol_es.inputs.cells import Cells, Named
+from saol_es.inputs.formats.tables import read_arrow, read_table
 from saol_es.inputs.request import Request
-from saol_es.inputs.values.arrays import Column, from_numpy
+from saol_es.inputs.values.arrays import Column
 from saol_es.model.errors import InputError
 
 _MARKS = ("iloc", "to_arrow", "__arrow_c_stream__", "collect_schema", "npartitions", "scanner")
@@ -31,8 +30,6 @@ def prepared(frame: Any) -> Any:
             return _from_polars(frame.lazy().collect())
         if hasattr(kind, "scanner"):
             return frame.scanner().to_reader()
-        if isinstance(frame, pa.RecordBatch):
-            return pa.Table.from_batches([frame])
         return frame.to_arrow() if hasattr(kind, "to_arrow") and not hasattr(kind, "iloc") else frame
     except Exception as error:  # Each library has errors of its own.
         raise _unreadable(frame, error) from None
@@ -50,25 +47,22 @@ def _from_polars(frame: Any) -> pa.Table:
 
 
 def can_be_read_again(frame: object) -> bool:
-    return isinstance(frame, pa.Table) or hasattr(type(frame), "iloc")
+    return isinstance(frame, pa.Table | pa.RecordBatch) or hasattr(type(frame), "iloc")
 
 
 def read_frame(frame: Any, request: Request) -> Iterator[Cells]:
     try:
-        if hasattr(type(frame), "npartitions"):
-            parts = (batch for part in frame.partitions for batch in _from_pandas(part.compute(), None))
-            yield from read_table(read_once(parts), _levels(frame._meta).values(), None, request)
-        elif hasattr(type(frame), "iloc"):
-            yield from read_table(partial(_from_pandas, frame), _levels(frame).values(), len(frame), request)
-        elif isinstance(frame, pa.Table):
-            size = batch_rows(frame.num_columns, is_columnar=True)
-            tables = (frame.slice(start, size).combine_chunks() for start in range(0, len(frame), size))
-            yield from read_arrow(
-                (one for table in tables for one in table.to_batches()), frame.schema, len(frame), request
-            )
+        if hasattr(type(frame), "iloc"):
+            is_dask = hasattr(type(frame), "npartitions")
+            parts = (part.compute() for part in frame.partitions) if is_dask else [frame]
+            levels = _levels(frame._meta if is_dask else frame)
+            named = (_from_pandas(part, levels) for part in parts)
+            yield from read_table(named, levels.values(), None if is_dask else len(frame), request)
+        elif can_be_read_again(frame):
+            yield from read_arrow([frame], frame.schema, len(frame), request)
         else:
             stream = pa.RecordBatchReader.from_stream(frame)
-            yield from read_arrow(iter(stream), stream.schema, None, request)
+            yield from read_arrow(stream, stream.schema, None, request)
     except InputError:
         raise
     except Exception as error:  # Dask and streams run the user's own code.
@@ -89,18 +83,9 @@ def _levels(frame: Any) -> dict[int, str]:
     return {at: name for at, name in names.items() if name not in map(_name, frame.columns)}
 
 
-def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Iterator[list[Named]]:
-    size, names = batch_rows(frame.shape[1]), [*_levels(frame).values(), *map(_name, frame.columns)]
-    columns = [*map(frame.index.get_level_values, _levels(frame)), *(column for _, column in frame.items())]
-    arrays = [
-        column.array if wanted is None or name in wanted else None
-        for name, column in zip(names, columns, strict=True)
-    ]
-    for start in range(0, max(len(frame), 1), size):
-        parts: Iterator[Column] = (
-            [] if array is None else _column(array[start : start + size]) for array in arrays
-        )
-        yield list(zip(names, parts, strict=True))
+def _from_pandas(frame: Any, levels: dict[int, str]) -> list[Named]:
+    index = [(name, frame.index.get_level_values(at)) for at, name in levels.items()]
+    return [(_name(label), _column(cells.array)) for label, cells in [*index, *frame.items()]]
 
 
 def _name(label: object) -> str:
@@ -113,13 +98,12 @@ def _name(label: object) -> str:
 
 def _column(cells: Any) -> Column:
     kind = str(cells.dtype)
-    if kind == "float64":
-        return from_numpy(np.asarray(cells))
+    if kind in ("float64", "int64"):
+        return np.asarray(cells)
     if kind.startswith(("period", "interval[datetime")):
         cells = cells.to_timestamp() if kind.startswith("period") else cells.left
     # Arrow would force objects of several types into the type of the first.
     if kind != "object":
         with suppress(pa.ArrowException, TypeError, ValueError):
-            array = pa.array(cells, from_pandas=True)
-            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            return pa.array(cells, from_pandas=True)
     return np.asarray(cells, object).tolist()

@@ -3,11 +3,12 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import select
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -24,17 +25,10 @@ from saol_es.model.options import Option, Phrase
 BLOCK_BYTES = 8 << 20
 TOO_LONG = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes."
 _PIPE_WAIT_SECONDS = 0.1
-_PIPE_READ_BYTES = 1 << 16
 _KEPT_OF_LONG_LINE = 1_000
 _NEARLY_DONE = 0.99
-_STRIP_BYTES = 1 << 19
-_ARROW_BLOCK_BYTES = 1 << 19
-_LF = ord("\n")
-_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 File = io.BufferedReader | io.BufferedRandom
-# Bytes, and whether they are the last of their source.
-_Block = tuple[bytes, bool]
 
 
 @frozen(eq=False)
@@ -51,14 +45,9 @@ class Lines:
     is_unended: bool = False
 
     @classmethod
-    def split(cls, data: bytes, first_number: int, stop: int | None = None) -> Self:
-        codes = np.frombuffer(data, np.uint8)[:stop]
-        # In strips that stay in the processor's cache.
-        ends = [
-            np.flatnonzero(codes[start : start + _STRIP_BYTES] == _LF) + (start + 1)
-            for start in range(0, len(codes), _STRIP_BYTES)
-        ]
-        bounds = np.concatenate([[0], *ends])
+    def split(cls, data: bytes, first_number: int) -> Self:
+        """Whatever follows the last line feed is left out."""
+        bounds = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
         return cls(data, bounds, first_number + np.arange(len(bounds) - 1))
 
     def __len__(self) -> int:
@@ -102,7 +91,7 @@ class Lines:
 
     def arrow_block_size(self) -> int:
         """Small enough to share out among Arrow's threads, and large enough for any line."""
-        return max(_ARROW_BLOCK_BYTES, 64 * self.longest())
+        return max(1 << 19, 64 * self.longest())
 
     def text(self, row: int) -> str:
         line = self[row]
@@ -122,89 +111,52 @@ def undecodable(request: Request) -> Phrase:
 
 
 def read_lines(file: File, request: Request) -> Iterator[Lines]:
-    """Split a file or pipe, gzipped or not. A line past the limit is cut short, but stays past it."""
-    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    """Split a file or pipe, gzipped or not, with a line feed for each kind of line end."""
+    size, codec = os.fstat(file.fileno()).st_size if file.seekable() else 0, request.dialect.codec
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    blocks = _file_blocks(file) if size and stream is file else _gathered(stream, file)
-    number, unended = 1, b""
-    is_skipping = False
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
+    number, unended, is_last = 1, b"", False
     try:
-        for block, is_last in _decoded(blocks, request.dialect.codec):
-            if is_skipping:
-                _, line_feed, block = block.partition(b"\n")
-                is_skipping = not line_feed
+        while not is_last:
+            block, is_last = _block(stream, file)
+            if (
+                codec != "utf-8-sig"
+                or decoder.getstate() != (b"", 0)
+                or not block.isascii()
+                or b"\r" in block
+            ):
+                block = decoder.decode(block, is_last).encode()
             data = unended + block
-            stop = data.rfind(b"\n") + 1
-            unended = data[stop:]
-            is_unended = bool(unended) and (is_last or len(unended) > MAX_LINE_BYTES)
-            if is_unended:
-                data, stop, unended, is_skipping = data + b"\n", len(data) + 1, b"", True
-            if stop:
-                lines = Lines.split(data, number, stop)
-                number += len(lines)
+            is_unended = is_last and data[-1:] not in b"\n"
+            lines = Lines.split(data + b"\n" * is_unended, number)
+            # A line past the limit loses its middle, but stays past it.
+            number, unended = number + len(lines), data[lines.bounds[-1] :][: MAX_LINE_BYTES + 1]
+            if len(lines):
                 progress = 1.0 if is_last else min(file.tell() / size, _NEARLY_DONE) if size else None
                 yield evolve(lines, progress=progress, is_unended=is_unended)
-    except UnicodeError:
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            number += error.object[: error.start].decode(codec, "replace").count("\n")
         raise InputError(*undecodable(request), place=request.place(number)) from None
-    except _GZIP_ERRORS as error:
-        raise InputError(
-            f"the gzip data is cut off or damaged ({error}).", place=request.place(number)
-        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{request.source} is gzipped, but cut off or damaged: {error}.") from None
 
 
-def _file_blocks(file: File) -> Iterator[_Block]:
-    """Blocks that end with a line where they can, which saves joining them afterwards."""
-    is_last = False
-    while not is_last:
-        start = file.tell()
-        file.seek(start + BLOCK_BYTES)
-        size = BLOCK_BYTES + len(file.readline(MAX_LINE_BYTES))
-        file.seek(start)
-        block = file.read(size)
-        is_last = not file.peek(1)
-        yield block, is_last
-
-
-def _gathered(stream: io.BufferedIOBase, file: File) -> Iterator[_Block]:
-    """Small reads gathered into blocks. A pipe's block waits only a moment to be filled."""
-    is_pipe = not file.seekable()
-    is_last = False
-    while not is_last:
-        pieces: list[bytes] = []
-        size, deadline = 0, None
-        try:
-            while size < BLOCK_BYTES and not is_last:
-                pieces.append(stream.read1(_PIPE_READ_BYTES))
-                size += len(pieces[-1])
-                is_last = not pieces[-1]
-                deadline = deadline or time.monotonic() + _PIPE_WAIT_SECONDS
-                if is_pipe and not _has_more_by(file, deadline):
-                    break
-        except _GZIP_ERRORS:
-            yield b"".join(pieces), False
-            raise
-        yield b"".join(pieces), is_last
-
-
-def _has_more_by(pipe: File, deadline: float) -> bool:
-    wait = deadline - time.monotonic()
-    # Windows cannot wait on a pipe, so there each read is a block.
-    return wait > 0 and os.name != "nt" and bool(select.select([pipe], [], [], wait)[0])
-
-
-def _decoded(blocks: Iterable[_Block], codec: str) -> Iterator[_Block]:
-    """The blocks in UTF-8, with a line feed for each kind of line end."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
-    for block, is_last in blocks:
-        state = decoder.getstate()
-        if codec == "utf-8-sig" and state == (b"", 0) and block.isascii() and b"\r" not in block:
-            yield block, is_last
-            continue
-        try:
-            yield decoder.decode(block, is_last).encode(), is_last
-        except UnicodeDecodeError as error:
-            # The lines before the bad byte are good.
-            decoder.setstate(state)
-            good = block[: max(len(block) - len(error.object) + error.start, 0)]
-            yield decoder.decode(good).encode(), False
-            raise
+def _block(stream: File | gzip.GzipFile, file: File) -> tuple[bytes | bytearray, bool]:
+    """Some bytes, and whether they are the last. A pipe's block waits only a moment to be filled."""
+    if file.seekable():
+        return stream.read(BLOCK_BYTES), not stream.peek(1)
+    block, deadline = bytearray(), math.inf
+    while piece := stream.read1(1 << 16):
+        block += piece
+        deadline = min(deadline, time.monotonic() + _PIPE_WAIT_SECONDS)
+        wait = deadline - time.monotonic()
+        # Windows cannot wait on a pipe, so there each read is a block.
+        if (
+            len(block) >= BLOCK_BYTES
+            or wait <= 0
+            or os.name == "nt"
+            or not select.select([file], [], [], wait)[0]
+        ):
+            break
+    return block, not piece

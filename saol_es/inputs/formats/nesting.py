@@ -25,7 +25,7 @@ def flattened(
     inner: list[Member] = []
     has_quantiles = problem == "forecast"
     for key, value in members:
-        if not (isinstance(value, dict | pa.StructArray) and is_container(name := str(key))):
+        if not (is_nested(value) and is_container(name := str(key))):
             # Where other records have features, one may have null for none.
             outer += (
                 [] if problem == "bandit" and key == "features" and value is None else [(str(key), value)]
@@ -40,8 +40,12 @@ def flattened(
     return outer + inner, len(inner)
 
 
+def is_nested(value: object) -> bool:
+    return isinstance(value, dict) or isinstance(getattr(value, "type", None), pa.StructType)
+
+
 def _members(nested: object) -> list[Member]:
-    if isinstance(nested, pa.StructArray):
+    if isinstance(nested, pa.Array | pa.ChunkedArray) and is_nested(nested):
         return [(field.name, cells) for field, cells in zip(nested.type, nested.flatten(), strict=True)]
     return [(str(key), value) for key, value in nested.items()] if isinstance(nested, Mapping) else []
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,80 +26,75 @@ _SAMPLE_ROWS = 4_096
 # Room for a few over-long texts in a column, which then cost only their own rows.
 _SPARE_BYTES = 1 << 16
 
-# Gives the batches, at least one, from the start. Each has every column, but one that is not asked for may be
-# empty. Names may repeat.
-BatchReader = Callable[[Collection[str]], Iterator[list[Named]]]
+# Gives a table's parts, of any length, from the start. Each has every column, but one that is not asked for
+# may be empty. Names may repeat. A column may be in chunks, or be numbers of numpy's.
+PartReader = Callable[[Collection[str]], Iterator[list[Named]]]
 
 
 def read_table(
-    read: BatchReader, levels: Collection[str], total: int | None, request: Request
+    parts: PartReader | Iterator[list[Named]], levels: Collection[str], total: int | None, request: Request
 ) -> Iterator[Cells]:
-    """`levels` are the names of the columns that are an index's."""
+    """There is at least one part. `levels` are the names of the columns that are an index's."""
+    first = next(parts(()) if callable(parts) else parts)
 
-    def flat(batch: list[Named]) -> tuple[list[Named], int]:
-        return flattened(batch, lambda name: name not in request.ignored(), request.problem)
+    def read(wanted: Collection[str]) -> Iterator[tuple[list[Named], int]]:
+        for part in parts(wanted) if callable(parts) else chain([first], parts):
+            yield flattened(part, lambda name: name not in request.ignored(), request.problem)
 
     @cache
     def sample(at: int) -> list[str]:
-        cells = _plain(names[at], flat(next(read([names[at]])))[0][at][1][:_SAMPLE_ROWS], request)
+        cells = _plain(names[at], next(read([names[at]]))[0][at][1][:_SAMPLE_ROWS], request)
         return [(text or "").strip() for text in as_text(cells).to_pylist()]
 
-    columns, nested = flat(next(read(())))
+    columns, nested = next(read(()))
     names, done = [name for name, _ in columns], 0
     index = [at for at, name in enumerate(names[: len(names) - nested]) if name in levels]
     header = assign_table(names, request, sample, nested=nested, levels=index)
-    for columns, _ in map(flat, read({names[at] for at in header.used})):
-        used = {at: _plain(*columns[at], request) for at in header.used}
-        lines = done + 1 + np.arange(max((len(cells) for _, cells in columns), default=0))
-        done += len(lines)
-        yield header.cells(
-            used, lines, partial(_row_text, header.names, used), progress=total and done / total
-        )
-
-
-def read_once(batches: Iterator[list[Named]]) -> BatchReader:
-    """For a source that cannot start again. Only its first batch may be read more than once."""
-    first = next(batches)
-    return lambda names: chain([first], batches)
+    size = batch_rows(len(names) - len(index), is_columnar=True)
+    for columns, _ in read({names[at] for at in header.used}):
+        count = max((len(cells) for _, cells in columns), default=0)
+        for start in range(0, max(count, 1), size):
+            used = {
+                at: _plain(names[at], columns[at][1][start : start + size], request) for at in header.used
+            }
+            lines = done + 1 + np.arange(min(size, count - start))
+            done += len(lines)
+            yield header.cells(
+                used, lines, partial(_row_text, header.names, used), progress=total and done / total
+            )
 
 
 def read_arrow(
-    read: Callable[[Collection[str]], Iterable[pa.RecordBatch]] | Iterator[pa.RecordBatch],
+    read: Callable[[Collection[str]], Iterable[Any]] | Iterable[Any],
     schema: pa.Schema,
     total: int | None,
     request: Request,
 ) -> Iterator[Cells]:
-    """Read Arrow's batches, which may lack the columns that are not asked for, with pandas' notes on them."""
-    indexes, fields = (schema.pandas_metadata or {}).get("index_columns", ()), list(schema)
+    """Read Arrow's batches or tables, which may lack the columns that are not asked for."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
     # pandas saves an index of evenly spaced integers as a note, which is stale on a table that was sliced.
-    notes = (
-        index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)
-    )
-    ranges = {str(note["name"]): range(note["start"], note["stop"], note["step"]) for note in notes}
+    notes = [note for note in indexes if isinstance(note, dict) and note["name"] not in (None, *schema.names)]
+    ranges = {str(note["name"]): np.arange(note["start"], note["stop"], note["step"]) for note in notes}
     ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == total}
-    size, empty = batch_rows(len(schema), is_columnar=True), [pa.nulls(0, field.type) for field in fields]
-    periods = {at: frequency for at, field in enumerate(fields) if (frequency := _frequency(field))}
+    empty = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+    periods = {at: frequency for at, field in enumerate(schema) if (frequency := _frequency(field))}
 
-    def named(batches: Iterable[pa.RecordBatch]) -> Iterator[list[Named]]:
-        parts, done = (
-            (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size)),
-            0,
-        )
-        for part in chain([next(parts, pa.RecordBatch.from_arrays(empty, schema=schema))], parts):
-            spans = {name: numbers[done : done + len(part)] for name, numbers in ranges.items()}
-            counted = [
-                (name, from_numpy(np.arange(at.start, at.stop, at.step))) for name, at in spans.items()
-            ]
-            given, done = part.columns, done + len(part)
-            if len(given) < len(fields):
-                given = list(map(dict(zip(part.schema.names, given, strict=True)).get, schema.names, empty))
+    def named(batches: Iterable[Any]) -> Iterator[list[Named]]:
+        filled, done = filter(len, batches), 0
+        for batch in chain([next(filled, empty)], filled):
+            counted = [(name, numbers[done : done + len(batch)]) for name, numbers in ranges.items()]
+            given, done = batch.columns, done + len(batch)
+            if len(given) < len(schema):
+                by_name = dict(zip(batch.schema.names, given, strict=True))
+                given = list(map(by_name.get, schema.names, empty.columns))
             for at, frequency in periods.items():
                 given[at] = _period_starts(given[at], frequency)
             yield [*counted, *zip(schema.names, given, strict=True)]
 
     levels = [*ranges, *(index for index in indexes if isinstance(index, str))]
-    reader = read_once(named(read)) if isinstance(read, Iterator) else lambda names: named(read(names))
-    return read_table(reader, levels, total, request)
+    return read_table(
+        (lambda names: named(read(names))) if callable(read) else named(read), levels, total, request
+    )
 
 
 def _frequency(field: pa.Field) -> str | None:
@@ -117,7 +113,7 @@ def _period_starts(column: pa.Array, frequency: str) -> pa.Array:
         import pandas as pd
     except ImportError:
         raise InputError("a column of pandas' periods needs pandas. Run: pip install pandas") from None
-    ordinals = getattr(column, "storage", column).fill_null(np.iinfo(np.int64).min).to_numpy()
+    ordinals = column.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
     return pa.array(pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp())
 
 
@@ -145,6 +141,10 @@ def shared_bytes(array: pa.Array) -> int:
 
 
 def _plain(name: str, column: Column, request: Request) -> Column:
+    if isinstance(column, np.ndarray):
+        return from_numpy(column)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.DoubleArray | list):
         return plain(column)
     if pa.types.is_dictionary(column.type) and len(column.dictionary) > len(column):

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime, time, timedelta, timezone
+from datetime import datetime, time, timedelta
 from functools import lru_cache
 
 from dateutil.parser import parserinfo
@@ -12,12 +12,52 @@ CERTAIN = ""
 BY_MONTH, BY_QUARTER = "%Y:%m", "%Y:%q"
 
 CLOCK = re.compile(
-    r"(?<![\d:])T?(?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)([.,](?P<fraction>\d+))?)?"
-    r"\s*((?P<half>[ap])\.?m\.?)?\s*(?P<utc>Z|UTC|GMT)?(\s*(?P<sign>[-+])(?P<offset>\d\d(:?\d\d)?))?(?![\d:])",
+    r"(?<![\d:])T?(?P<hour>\d\d?):(?P<minute>\d\d(:\d\d([.,]\d+)?)?)\s*((?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<utc>Z|UTC|GMT)?(\s*(?P<offset>[-+]\d\d(:?[0-5]\d)?))?(?![\d:])",
     re.IGNORECASE,
 )
-_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
+# What the braces in a spelling stand for. The groups are the arguments of `_day`.
+_PARTS = {
+    "Y": r"(?P<year>\d\d\d\d)",
+    "y": r"(?P<year>\d\d|\d\d\d\d)",
+    "m": r"(?P<month>\d\d?)",
+    "d": r"(?P<day>\d\d?)",
+    "name": r"[-/., ]*(?P<month>[a-z]{3,9})[-/., ]*(?:of )?",
+    "nth": r"(?P<day>\d\d?)(?!\d)(?:st|nd|rd|th)?(?: of)?",
+    "quarter": r"Q0?(?P<quarter>\d)",
+    "week": r"(?:W|wk|week) ?(?P<week>\d\d?)",
+    "gap": r"(?P<gap>[-/. ]) ?",
+    "same": r"(?P=gap) ?",
+}
+# Each spelling of a day or a period, with the convention that reads it so.
+_SPELLINGS = [
+    (re.compile(spelling.format_map(_PARTS), re.IGNORECASE), convention)
+    for spelling, convention in [
+        (r"{d}{gap}{m}{same}{y}", "dmy"),
+        (r"{m}{gap}{d}{same}{y}", "mdy"),
+        (r"(?P<year>\d\d){gap}{m}{same}{d}", "ymd"),
+        (r"{Y}{gap}{m}{same}{d}", CERTAIN),
+        (r"{nth}{name}'?{y}", CERTAIN),
+        (r"{name}{nth}[-/., ]+'?{y}", CERTAIN),
+        (r"{Y}{name}(?:{nth})?", CERTAIN),
+        (r"{name}{Y}", CERTAIN),
+        (r"{Y}(?:-(?=\d\d)|[/M]){m}", CERTAIN),
+        (r"{m}/{Y}", CERTAIN),
+        (r"{Y}[-: ]?{quarter}", CERTAIN),
+        (r"{quarter}[-/ ]{Y}", CERTAIN),
+        (r"{Y}[-/ ]?{week}", CERTAIN),
+        (r"{week},?[-/ ]{Y}", CERTAIN),
+        (r"{Y}:{m}", BY_MONTH),
+        (r"{Y}:0?(?P<quarter>\d)", BY_QUARTER),
+    ]
+]
+# A day's name says nothing new.
+_FILLER = re.compile(r"(?i)\b((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|at|on)\b")
 _ISO_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
+_ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
+_LONGEST_TIME = 100
+_WORDS = parserinfo()
+_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
 _ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
 # By a pattern: the format of what its groups hold, once they are joined with spaces.
 _PERIODS = {
@@ -63,15 +103,16 @@ def readings(text: str, date_format: str | None = None) -> dict[str, datetime]:
     # A format for one column, such as of years, leaves the ISO dates of another as they are.
     if date_format and ("%Y-%d" in date_format or not re.match(_ISO_DAY, text)):
         return {}
+    if re.fullmatch(r"(19|20)\d{10}(\d\d)?", text):
+        text = f"{text[:8]}T{text[8:]}"
     with suppress(ValueError):
         if _ISO.match(text):
             return {CERTAIN: datetime.fromisoformat(text)}
     if not (clock := CLOCK.search(text)):
         return _days(text)
     with suppress(ValueError, OverflowError):
-        days = _days(f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,"))
-        since_midnight, zone = _time_of_day(clock)
-        return {convention: (day + since_midnight).replace(tzinfo=zone) for convention, day in days.items()}
+        days = _days(f"{text[: clock.start()]} {text[clock.end() :]}")
+        return {convention: _at(day, clock) for convention, day in days.items()}
     return {}
 
 
@@ -88,63 +129,32 @@ def _by_format(text: str, date_format: str) -> datetime | None:
     return None
 
 
-def _time_of_day(clock: re.Match[str]) -> tuple[timedelta, timezone | None]:
-    hour, minute, second = (int(clock[part] or 0) for part in ("hour", "minute", "second"))
-    if clock["half"]:
-        if hour > 12:
-            raise ValueError(hour)
+def _at(day: datetime, clock: re.Match[str]) -> datetime:
+    hour, zone = int(clock["hour"]), clock["offset"] or ("Z" if clock["utc"] else "")
+    if clock["half"] and hour <= 12:
         hour = hour % 12 + 12 * (clock["half"].lower() == "p")
-    microsecond = int((clock["fraction"] or "").ljust(6, "0")[:6])
     # Meters and power markets end a day at 24:00.
-    if (hour, minute, second, microsecond) != (24, 0, 0, 0):
-        time(hour, minute, second)
-    digits = (clock["offset"] or "00").replace(":", "")
-    offset = timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
-    zone = timezone(-offset if clock["sign"] == "-" else offset) if clock["utc"] or clock["sign"] else None
-    return timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microsecond), zone
+    elif clock["half"] or (hour, float(clock["minute"].replace(":", "").replace(",", "."))) > (24, 0):
+        raise ValueError(hour)
+    return datetime.combine(day, time.fromisoformat(f"00:{clock['minute']}{zone}")) + timedelta(hours=hour)
 
 
 @lru_cache(maxsize=4096)
 def _days(text: str) -> dict[str, datetime]:
-    found: dict[str, datetime | None]
-    if numbers := _THREE_NUMBERS.fullmatch(text):
-        first, second, third = numbers.group(1, 3, 4)
-        found = {"dmy": _day(third, second, first), "mdy": _day(third, first, second)}
-        found[CERTAIN if len(first) == 4 else "ymd"] = _day(first, second, third)
-    elif re.fullmatch(r"\d{4}:\d\d?", text):
-        found = {period: _by_format(text, period) for period in (BY_MONTH, BY_QUARTER)}
-    else:
-        found = {CERTAIN: _period(text) or _named_month(text)}
-    return {convention: day for convention, day in found.items() if day is not None}
+    found, text = {}, _FILLER.sub("", text).strip(" ,.")
+    for spelling, convention in _SPELLINGS:
+        if match := spelling.fullmatch(text):
+            with suppress(ValueError):
+                found[convention] = _day(**match.groupdict("1"))
+    return found
 
 
-def _period(text: str) -> datetime | None:
-    for pattern, date_format in _PERIODS.items():
-        if match := re.fullmatch(pattern, text):
-            return _by_format(" ".join(match.groups()), date_format)
-    return None
-
-
-def _named_month(text: str) -> datetime | None:
-    """Read 31 Jan 2024, Wednesday, January 31st, 2024, 31-Jan-24, 2024-Jan-31 or Jan 2024."""
-    words = [word for word in re.findall(r"[^\W\d_]+", text) if not _WORDS.jump(word)]
-    months = [_WORDS.month(word) for word in words if _WORDS.weekday(word) is None]
-    numbers = re.findall(r"\d+", text)
-    if len(months) != 1 or months[0] is None:
-        return None
-    if len(numbers) == 1 and len(numbers[0]) == 4:
-        numbers.append("1")
-    if len(numbers) != 2:
-        return None
-    year, day = numbers if len(numbers[0]) == 4 else reversed(numbers)
-    return _day(year, str(months[0]), day)
-
-
-def _day(year: str, month: str, day: str) -> datetime | None:
-    if len(year) not in (2, 4) or len(day) > 2 or len(month) > 2:
-        return None
+def _day(
+    year: str, month: str = "1", day: str = "1", quarter: str = "", week: str = "", gap: str = ""
+) -> datetime:
+    if week:
+        return datetime.fromisocalendar(int(year), int(week), 1)
     # Two-digit years turn at 1969, as in POSIX. dateutil's turn moves with today's date.
     century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-    with suppress(ValueError):
-        return datetime(century + int(year), int(month), int(day))
-    return None
+    month_number = 3 * int(quarter) - 2 if quarter else _WORDS.month(month) or int(month)
+    return datetime(century + int(year), month_number, int(day))

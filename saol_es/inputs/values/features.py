@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from saol_es.inputs.faults import Fault, Faults, faults_where
-from saol_es.inputs.values.arrays import Column, coded, codes_of
-from saol_es.inputs.values.keys import read_keys, spread
+from saol_es.inputs.faults import Fault, Faults, faults_where, spread
+from saol_es.inputs.values.arrays import Column, codes_of
+from saol_es.inputs.values.keys import read_keys
 from saol_es.inputs.values.numbers import NOT_A_NUMBER, NumberReader
 from saol_es.inputs.values.texts import read_names, texts_apart
 from saol_es.model.events import ABSENT, Floats
@@ -30,5 +30,5 @@ def read_feature(
         del unread[at]
         spelt[at] = category_code(name.removeprefix(FEATURE_MARK), distinct[at].as_py())
         categories[float(spelt[at])] = distinct[at].as_py()
-    faults |= text_faults | spread(unread, coded(codes, distinct))
+    faults |= text_faults | spread(unread, codes)
     return np.fmax(values, np.append(spelt, ABSENT)[codes]), faults

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saol_es.inputs.faults import Fault, Faults
+from saol_es.inputs.faults import Fault, Faults, spread, values_and_faults
 from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, joined, to_floats
 from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.inputs.values.texts import MISSING, read_texts
@@ -15,12 +15,6 @@ from saol_es.model.events import ABSENT, Floats
 from saol_es.model.setting_values import rounded_level
 
 _NOT_A_LEVEL = Fault("is not a quantile's level. Write it between 0 and 1, like 0.05, or as median or mean.")
-
-
-def spread(faults: Faults, keys: pa.DictionaryArray) -> Faults:
-    """The faults of the rows, from those of their distinct values."""
-    codes = to_floats(keys.indices) if faults else np.empty(0)
-    return {row: faults[int(codes[row])] for row in np.flatnonzero(np.isin(codes, list(faults))).tolist()}
 
 
 def read_keys(
@@ -32,7 +26,10 @@ def read_keys(
         return read_keys(texts, tidy)[0], faults
     keys = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     texts, faults = read_texts(keys.dictionary)
-    texts, faults = read_texts(tidy(texts))[0] if tidy else texts, spread(faults, keys)
+    texts, faults = (
+        read_texts(tidy(texts))[0] if tidy else texts,
+        spread(faults, to_floats(keys.indices)) if faults else {},
+    )
     return keys if texts.equals(keys.dictionary) else texts.dictionary_encode().take(keys.indices), faults
 
 
@@ -68,11 +65,9 @@ def read_levels(column: Column) -> tuple[Floats, Faults]:
     if isinstance(column, pa.Array) and column.type == pa.float32():
         column = column.cast(pa.string())  # Its shortest spelling is the level that was meant.
     codes, texts = codes_of(read_keys(column)[0])
-    levels = [read_level(text.strip().lower()) for text in texts.to_pylist()]
-    faults = {code: _NOT_A_LEVEL for code, level in enumerate(levels) if level is None}
-    return np.array([*(level or ABSENT for level in levels), ABSENT])[codes], spread(
-        faults, coded(codes, texts)
-    )
+    found = [read_level(text.strip().lower()) or _NOT_A_LEVEL for text in texts.to_pylist()]
+    levels, faults = values_and_faults([*found, ABSENT])
+    return levels[codes], spread(faults, codes)
 
 
 def read_level(text: str) -> float | None:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 import numpy as np
 
 from saol_es.model.events import Bools, Floats
-from saol_es.model.times import DAY, MINUTE, SECOND, to_datetime
+from saol_es.model.times import DAY, MINUTE, SECOND, to_datetime, to_microseconds
 
 
 def both_readings(time: float, zone: tzinfo) -> tuple[float, float]:
@@ -39,10 +39,9 @@ def _offset(time: float, zone: tzinfo, fold: int) -> float:
     return (offset or timedelta()).total_seconds() * SECOND
 
 
-def offset_named(name: str, clock: datetime, zone: tzinfo) -> timedelta | None:
+def offset_named(name: str, clock: datetime, zone: tzinfo) -> float | None:
     """The offset that a zone means by an abbreviation, at about that time."""
-    seasons = [datetime(clock.year, month, 1) for month in (1, 7)]
-    for moment in (clock, clock.replace(fold=1), *seasons):
-        if zone.tzname(moment) == name:
-            return zone.utcoffset(moment)
-    return None
+    moments = clock, clock.replace(fold=1), datetime(clock.year, 1, 1), datetime(clock.year, 7, 1)
+    return next(
+        (_offset(to_microseconds(at), zone, at.fold) for at in moments if zone.tzname(at) == name), None
+    )
