@@ -11,21 +11,23 @@ from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 from saol_es.model.zones import parse_zone
 
-_CHOICES: dict[str, tuple[object, ...]] = {
-    "format": ("csv", "jsonl", "parquet", "arrow", "xlsx"),
-    "repeated_hour": ("first", "second"),
-    "first_hour": (0, 1),
-    "decimal": (".", ","),
-    "date_order": ("dmy", "mdy", "ymd"),
-    "time_unit": ("d", "s", "ms", "us", "ns", "excel"),
+# By option: a pattern for its values, and what they must be.
+_RULES = {
+    "format": ("csv|jsonl|parquet|arrow|xlsx", "csv, jsonl, parquet, arrow or xlsx"),
+    "delimiter": (r"[\t !#-~]", 'one ASCII character, like ";", or tab'),
+    "decimal": ("[.,]", '"." or ","'),
+    "skip_rows": (r"\d+", "a whole number, 0 or more"),
+    "date_order": ("dmy|mdy|ymd", "dmy, mdy or ymd"),
+    "time_unit": ("d|s|ms|us|ns|excel", "d, s, ms, us, ns or excel"),
+    "repeated_hour": ("first|second", "first or second"),
+    "first_hour": ("0|1", "the number 0 or 1"),
 }
 # The directives of a date's format that give its year, a part of that, its day, and a time of day.
 _DIRECTIVES = ("YyGFDcxs", "mbBhqUWVjFDcxs", "dejaAuwFDcxs", "HITRXcs")
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def _delimiter(spelling: str | None) -> str | None:
-    return _DELIMITER_NAMES.get(str(spelling), spelling)
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(str(spelling), spelling)
 
 
 @frozen(kw_only=True)
@@ -71,14 +73,10 @@ class Dialect:
 
 def _broken_rule(name: str, value: Any) -> str | None:
     """What an option's value must do, if it does not."""
-    if name in ("skip_rows", "first_hour") and not (isinstance(value, Integral) and int(value) >= 0):
-        return "be a whole number, 0 or more"
-    if name not in ("skip_rows", "first_hour", "sheet") and not isinstance(value, str):
-        return f"be text, not {type(value).__name__}"
-    if value not in _CHOICES.get(name, [value]):
-        return "be one of " + ", ".join(f'"{choice}"' for choice in _CHOICES[name])
-    if name == "delimiter" and not re.fullmatch(r"[\t !#-~]", value):
-        return 'be one ASCII character, like ";", or tab'
+    pattern, kind = _RULES.get(name, ("(?s).*", "text"))
+    is_typed = name == "sheet" or isinstance(value, Integral if name in ("skip_rows", "first_hour") else str)
+    if not (is_typed and re.fullmatch(pattern, str(value))):
+        return f"be {kind}"
     if name == "date_format":
         given = [bool(re.search(f"%[{directives}]", value)) for directives in _DIRECTIVES]
         if not given[0] or given != sorted(given, reverse=True):

@@ -22,7 +22,6 @@ _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feathe
 HUB_FORECASTS, HUB_TARGETS = "model-output", "target-data"
 # A hub may publish its target data in several forms. These are the standard ones, best first.
 _TARGET_FILES = ("time-series", "oracle-output")
-_ROUND_PREFIX = re.compile(r"^\d{4}-\d\d-\d\d-")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -111,7 +110,7 @@ def _file(name: str | Path, request: Request, hub_forecasts: Path | None = None)
     folder = file.absolute().parent
     is_of_team = folder.parent.name == HUB_FORECASTS or file.parent.parent == hub_forecasts
     stem = Path(file.name.removesuffix(".gz")).stem.removesuffix(".gz").removesuffix(".snappy")
-    model = folder.name if is_of_team else _ROUND_PREFIX.sub("", stem)
+    model = folder.name if is_of_team else re.sub(r"^\d{4}-\d\d-\d\d-", "", stem)
     return str(name), evolve(request, source=str(name), file_model=model, is_of_team=is_of_team)
 
 

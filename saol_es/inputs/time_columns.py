@@ -11,25 +11,25 @@ import pyarrow.compute as pc
 from attrs import evolve
 
 from saol_es.inputs.cells import Cells, Named
-from saol_es.inputs.faults import Fault, faults_where, quoted
+from saol_es.inputs.faults import Fault, faults_where
 from saol_es.inputs.names import HEADER_ZONES, ZONED_TIME, as_word
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import TIME_ROLES
 from saol_es.inputs.table.calendars import shifted
 from saol_es.inputs.values import zones
-from saol_es.inputs.values.arrays import Column, codes_of, is_present, joined, matches, only_where
+from saol_es.inputs.values.arrays import Column, codes_of, decoded, is_present, joined, matches, only_where
 from saol_es.inputs.values.date_spellings import RANGE
 from saol_es.inputs.values.dates import TimeReader
+from saol_es.inputs.values.keys import read_keys
 from saol_es.inputs.values.moments import are_bare_dates
 from saol_es.inputs.values.numbers import NumberReader
 from saol_es.inputs.values.texts import as_text, read_names
 from saol_es.model.errors import InputError
-from saol_es.model.events import ABSENT, Bools, Floats
+from saol_es.model.events import ABSENT, Floats
 from saol_es.model.options import Option
 from saol_es.model.times import HOUR
 from saol_es.model.zones import parse_zone
 
-_ROWS_TRIED = 32
 # Below this, the numbers in Nixtla's column `ds` count steps. Above, they may be a spreadsheet's dates.
 _MOST_STEPS = 20_000
 # By the names of the columns that follow a year: what stands between their cells when they spell one date.
@@ -112,10 +112,14 @@ class TimeColumns:
                 fields["second_times"] = np.where(first == second, ABSENT, second)
         if cells.parts("lead") and ("times" in fields) != ("issued" in fields):
             fields |= self._by_lead(cells, fields)
-        if not (cells.is_target_data or self._request.keys_only):
-            self._note_unplaced_days(cells, fields)
-            for _, column in cells.parts("known"):
-                fields["known_is_date"] = self._are_known_dates(column)
+        if cells.is_target_data or self._request.keys_only:
+            return fields
+        for _, column in cells.parts("known"):
+            # A feed's records stand alone. In a table, a date among times of day is how a midnight was saved.
+            if self._request.is_feed or are_bare_dates(column[:1]).all():
+                are_dates = are_bare_dates(column)
+                fields["known_is_date"] = are_dates & (self._request.is_feed or are_dates.all())
+        self._note_unplaced_days(cells, fields)
         return fields
 
     def _readings(self, cells: Cells, parts: list[Named]) -> tuple[Floats, Floats]:
@@ -123,31 +127,11 @@ class TimeColumns:
         has_years = re.fullmatch(r"(.+[_.-])?(year|yr|fy)([_.-].+)?", as_word(parts[0][0]))
         has_hours = len(parts) > (3 if has_years else 1) and not NumberReader(".").read(parts[-1][1][:1])[1]
         dates = parts[:-1] if has_hours else parts
-        if has_years and not (self._dialect.date_format or self._dialect.time_unit):
-            clocks = self._from_calendar(cells, dates)
-        else:
-            clocks, faults = self._reader.read(_as_one([column for _, column in dates]))
-            cells.note(dates[0], faults)
+        is_calendar = has_years and not (self._dialect.date_format or self._dialect.time_unit)
+        column = _from_calendar(cells, dates) if is_calendar else _as_one([column for _, column in dates])
+        clocks = cells.parsed((",".join(name for name, _ in dates), column), self._reader.read)
         times = clocks[:, 0] + self._hours(cells, parts[-1], clocks[:, 0]) if has_hours else clocks[:, 0]
         return (times, times) if self._zone is UTC else zones.candidates(times, clocks[:, 1] == 1, self._zone)
-
-    def _from_calendar(self, cells: Cells, parts: list[Named]) -> Floats:
-        """A year, alone or with its parts, is read as the date that their cells spell together."""
-        years, *rest = (_digits(column) for _, column in parts)
-        if not rest:
-            clocks, faults = self._reader.read(pc.replace_substring_regex(years, r"^(\d{4})$", r"\1-01-01"))
-            cells.note(parts[0], faults)
-            return clocks
-        words = ",".join(as_word(name) for name, _ in parts[1:])
-        between = next((text for names, text in _AFTER_YEAR.items() if re.fullmatch(names, words)), "")
-        texts = joined(
-            [years, *(pc.utf8_lpad(part, 2, "0") for part in rest)], between, null_handling="replace"
-        )
-        clocks, _ = self._reader.read(only_where(texts, matches(years, r"^[1-9]\d{3}$") & bool(between)))
-        for row in np.flatnonzero(is_present(years) & np.isnan(clocks[:, 0])).tolist():
-            fault = Fault(f"makes {quoted(texts[row])}, which is not in the calendar.")
-            cells.note(parts[-1], {row: fault if between else _UNKNOWN_PART})
-        return clocks
 
     def _hours(self, cells: Cells, named: Named, days: Floats) -> Floats:
         """How long after midnight each numbered hour starts. Hour 24 is the last of its own day."""
@@ -176,22 +160,15 @@ class TimeColumns:
             return {"times": shifted(fields["issued"], leads, unit, self._zone)}
         return {"issued": shifted(fields["times"], -leads, unit, self._zone)}
 
-    def _are_known_dates(self, column: Column) -> Bools | None:
-        """A feed's records stand alone. In a table, a date among times of day is how a midnight was saved."""
-        if self._request.is_feed:
-            return are_bare_dates(column)
-        are_dates = are_bare_dates(column[:1]).all() and are_bare_dates(column).all()
-        return np.ones(len(column), bool) if are_dates else None
-
     def _note_unplaced_days(self, cells: Cells, fields: dict[str, Any]) -> None:
         """An offset does not say when the clock changes, so it cannot show where each local day ends."""
-        log, parts, known = self._request.log.settings, cells.parts("time"), cells.parts("known")
+        log, parts = self._request.log.settings, cells.parts("time")
         by_default = log.calendar or (log.assumes_timing and "issued" not in fields)
-        goes_by_days = are_bare_dates(known[0][1][:1]).all() if known else by_default
+        goes_by_days = np.any(fields.get("known_is_date")) if "known" in fields else by_default
         if not (goes_by_days and parts and cells.parts("expert", "value")) or self._dialect.timezone:
             return
         # Offsets last for months, so a few rows show them.
-        some = _starts(parts[-1][1][:: -(len(cells.lines) // _ROWS_TRIED + 1)])
+        some = _starts(parts[-1][1][:: -(len(cells.lines) // 32 + 1)])
         has_offsets = matches(some, r"(\d:\d\d|T\d\d)[^-+/]*[-+](00:?[1-9]|0[1-9]|1\d)").any()
         if has_offsets and (log.calendar or (np.diff(np.unique(fields["times"])) < 23 * HOUR).any()):
             cells.note(parts[0], {int(np.isnan(fields["times"]).argmin()): _UNPLACED_DAY})
@@ -209,11 +186,22 @@ def _zone_of(column: Column) -> str | None:
     return None
 
 
-def _digits(column: Column) -> pa.StringArray:
-    """A year or its part as digits, from 2024.0, Q1 or W10. Few cells are distinct."""
-    distinct = as_text(column).dictionary_encode()
-    texts = pc.replace_substring_regex(read_names(distinct.dictionary)[0], r"^[QqWw](\d)|\.0+$", r"\1")
-    return texts.take(distinct.indices)
+def _from_calendar(cells: Cells, parts: list[Named]) -> pa.StringArray:
+    """The date that a year spells, alone or with its parts. These may be written like 2024.0, Q1 or W10."""
+    years, *rest = (decoded(read_keys(column, _digits)[0]) for _, column in parts)
+    if not rest:
+        return pc.replace_substring_regex(years, r"^(\d{4})$", r"\1-01-01")
+    words = ",".join(as_word(name) for name, _ in parts[1:])
+    between = next((text for names, text in _AFTER_YEAR.items() if re.fullmatch(names, words)), " ")
+    cells.note(parts[-1], faults_where(is_present(years) & (between == " "), _UNKNOWN_PART))
+    # A short year is marked, since it could pass for a day.
+    texts = joined([pc.utf8_lpad(years, 4, "?"), *rest], between, null_handling="replace")
+    return only_where(texts, is_present(years))
+
+
+def _digits(texts: pa.StringArray) -> pa.StringArray:
+    digits = pc.replace_substring_regex(read_names(texts)[0], r"^[QqWw](\d)|\.0+$", r"\1")
+    return pc.utf8_lpad(digits, 2, "0")
 
 
 def _starts(column: Column) -> pa.StringArray:

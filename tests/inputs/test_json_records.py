@@ -53,7 +53,7 @@ def test_regular_records_are_parsed_in_bulk(parse, monkeypatch):
     [
         (b'{"y": 1', "not valid JSON"),
         (GOOD + GOOD, "not valid JSON"),
-        (b"[1]", "not a JSON object"),
+        (b"[1]", "not a record"),
         (b'{"y": 1, "y": 2}', 'the key "y" twice'),
         (b'{"a": 1, "context": {"a": 2}}', 'more than one column is called "a"'),
         (b'{"a": true}', 'column "a": true is not a number'),
@@ -64,7 +64,7 @@ def test_regular_records_are_parsed_in_bulk(parse, monkeypatch):
         (b'{"id": "r", "correction": "yes"}', "neither true nor false"),
         (b'{"id": "r\\u0000"}', "NUL"),
         (b'{"id": "\\ud800"}', "is not text"),
-        (b'{"\\ud800": 1}', "not valid Unicode"),
+        (b'{"\\ud800": 1}', "is not text"),
         (b'{"id": "\xff"}', "--encoding"),
         (b'{"a":' * 10_000 + b"1" + b"}" * 10_000, "limit of 16 levels"),
         (b'{"a": 1' + b" " * MAX_LINE_BYTES + b"}", "limit of 1,048,576 bytes"),

@@ -91,6 +91,9 @@ def test_every_missing_number_has_the_same_bits(load):
         "January 31st, 2024 2:00pm",
         "Wed, 31 Jan 2024 09:00:00 -0500",
         "Wed Jan 31 14:00:00 2024",
+        "Wed 31.01.2024 14:00",
+        "31JAN2024 14:00",
+        "20240131T14:00Z",
         "20240131T1400",
         "202401311400",
         "1706709600",
@@ -285,10 +288,8 @@ def test_a_year_and_its_parts_are_a_time(load, attempt):
     assert load("YEAR,QUARTER,y,a\n1968,4,1,2\n").column("time") == ["1968-10-01T00:00:00Z"]
     assert load("year,y,a\n2005-06-30,1,2\n").column("time") == ["2005-06-30T00:00:00Z"]
     result = attempt("year,month,day,y,a\n2023,2,29,1,2\n2023,13,1,1,2\n")
-    assert [reject.reason.partition(": ")[2] for reject in result.rejects] == [
-        '"29" makes "2023-02-29", which is not in the calendar.',
-        '"1" makes "2023-13-01", which is not in the calendar.',
-    ]
+    assert result.rejected_lines == [2, 3]
+    assert 'column "year,month,day": "2023-02-29" is not a time' in result.rejects[0].reason
     assert load("year,y\n2005,1\n", problem="regression").records == [{"year": 2005, "outcome": 1}]
 
 

@@ -57,7 +57,7 @@ def test_an_error_in_a_cell_is_a_bad_record(attempt, corner):
 def test_one_of_several_sheets_must_be_chosen(attempt, load):
     saved = workbook(North=[["y", "a"], [1, 2]], South=[["y", "a"], [3, 4]])
     assert 'the sheets "North", "South". Choose one with --sheet' in attempt(saved, "in.xlsx").error
-    assert 'Its sheets are "North", "South"' in attempt(saved, "in.xlsx", sheet="West").error
+    assert 'the sheets "North", "South"' in attempt(saved, "in.xlsx", sheet="West").error
     assert load(saved, "in.xlsx", sheet="south").column("outcome") == [3]
     assert "cannot be read as a workbook" in attempt(saved[:900], "in.xlsx").error
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Collection, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,6 @@ from saol_es.inputs.request import Request
 from saol_es.model.errors import InputError
 
 _PARQUET_BUFFER_BYTES = 1 << 16
-_PROBED_ROWS = 16
 # However few its rows, each group of a categorical column holds the names of all the categories.
 _DICTIONARY_BYTES = 1 << 23
 
@@ -93,9 +92,8 @@ def _measured_texts(parquet: Any, names: list[str], request: Request) -> list[st
         is_codable = chunk.physical_type == "BYTE_ARRAY" and "DELTA" not in str(chunk.encodings)
         (coded if is_repetitive and is_codable and name in wanted else uncoded).add(name)
     # The size of the others shows only once they are unpacked, so try a few rows.
-    for probe in parquet.iter_batches(_PROBED_ROWS, columns=[*uncoded], use_threads=False) if uncoded else ():
+    for probe in islice(parquet.iter_batches(16, columns=[*uncoded], use_threads=False), bool(uncoded)):
         for name, column in zip(probe.schema.names, probe.columns, strict=True):
             size = shared_bytes(column) if pa.types.is_dictionary(column.type) else column.nbytes
             require_short_cells(name, size, len(probe), request)
-        break
     return [*coded - uncoded]

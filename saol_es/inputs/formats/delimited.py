@@ -4,14 +4,13 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import chain, pairwise, takewhile
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from attrs import evolve
 
 from saol_es.inputs.cells import Cells, batch_rows
 from saol_es.inputs.columns.assignment import assign_table
@@ -20,6 +19,7 @@ from saol_es.inputs.faults import RecordError
 from saol_es.inputs.formats.header import Split, find_header
 from saol_es.inputs.formats.lines import TOO_LONG, Lines
 from saol_es.inputs.request import Request
+from saol_es.inputs.rows import Reject
 from saol_es.inputs.values.arrays import from_texts
 from saol_es.inputs.values.numbers import NumberReader
 from saol_es.inputs.values.texts import MISSING
@@ -43,8 +43,6 @@ def read_delimited(blocks: Iterator[Lines], request: Request, numbers: NumberRea
         for start, stop in pairwise(cuts.tolist()):
             cells, waiting = parser.parse(waiting.followed_by(block.slice(start, stop)))
             yield cells
-    if len(waiting):
-        yield parser.parse(evolve(waiting, progress=1.0))[0]
 
 
 class _Parser:
@@ -77,10 +75,7 @@ class _Parser:
         # Numbers are parsed as such if their mark is known and they all have it, and otherwise as text.
         for mark in dict.fromkeys([self._numbers.plain_mark, None]) if self._is_regular(lines) else ():
             with suppress(pa.ArrowInvalid):
-                cells = self._parse_regular(lines, mark)
-                if mark and mark.encode() in lines:
-                    self._numbers.mark = mark
-                return cells, lines.slice(0, 0)
+                return self._parse_regular(lines, mark), lines.slice(0, 0)
         return self._parse_irregular(lines)
 
     def _is_regular(self, lines: Lines) -> bool:
@@ -110,13 +105,13 @@ class _Parser:
         )
         if len(table) != len(lines):
             raise pa.ArrowInvalid("a row spans lines")
-        columns = dict(
-            zip(used, (column.chunk(0) for column in table.combine_chunks().columns), strict=False)
-        )
-        if self._is_padded:
-            columns |= {
-                at: pc.utf8_trim_whitespace(columns[at]) for at in used if types[str(at)] == pa.string()
-            }
+        if mark and mark.encode() in lines:
+            self._numbers.mark = mark
+        arrays = (column.chunk(0) for column in table.combine_chunks().columns)
+        columns = {
+            at: pc.utf8_trim_whitespace(cells) if self._is_padded and cells.type == pa.string() else cells
+            for at, cells in zip(used, arrays, strict=False)
+        }
         return self._header.cells(
             columns, lines.numbers, lines.text, has_types=False, progress=lines.progress
         )
@@ -130,12 +125,12 @@ class _Parser:
                 if any(map(str.strip, cells)) and not cells[0].startswith("```"):
                     rows.append(self._fitted(cells, lines, start, stop))
                     spans.append(range(start, stop))
-            except (EOFError, csv.Error) as error:
-                if isinstance(error, EOFError) and lines.progress != 1:
-                    break
-                rejects.append(lines.reject(start, self._request, "a quote is opened and never closed."))
-            except RecordError as error:
-                rejects.append(lines.reject(start, self._request, error.parts))
+            except EOFError:
+                break
+            except (RecordError, csv.Error) as error:
+                cause = getattr(error, "parts", "a quote is opened and never closed.")
+                number = int(lines.numbers[start])
+                rejects.append(Reject(number, cause, lines.text(start), self._request.place(number)))
             start = stop
         parsed = self._header.cells(
             {at: pa.array([row[at] for row in rows], pa.string()) for at in self._header.used},
@@ -153,14 +148,12 @@ class _Parser:
         if len(line) > MAX_LINE_BYTES:
             raise RecordError(TOO_LONG)
         if b'"' in line:
-            read = partial(
-                csv.reader, delimiter=self._delimiter, skipinitialspace=self._is_padded or is_spaced
-            )
-            reader = read(_onward(lines, start))
+            options: Any = {"delimiter": self._delimiter, "skipinitialspace": self._is_padded or is_spaced}
+            reader = csv.reader(_onward(lines, start), **options)
             cells, count = next(reader), reader.line_num
             # A stray quote would swallow good lines as far as the next quote, which then ends no cell.
             if count > 1:
-                next(read(_onward(lines, start), strict=True))
+                next(csv.reader(_onward(lines, start), strict=True, **options))
         else:
             cells = line.decode().split(None if is_spaced else self._delimiter)
         return [cell.strip() for cell in cells] if self._is_padded else cells, start + count
@@ -195,4 +188,5 @@ class _Parser:
 
 def _onward(lines: Lines, start: int) -> Iterator[str]:
     yield from (lines.text(row) + "\n" for row in range(start, len(lines)))
-    raise EOFError  # The lines ran out within quotes.
+    # The lines ran out within quotes, which a later block may close.
+    raise csv.Error if lines.progress == 1 else EOFError

@@ -16,7 +16,6 @@ import pyarrow as pa
 from attrs import evolve, frozen
 
 from saol_es.inputs.request import Request
-from saol_es.inputs.rows import Reject
 from saol_es.model.errors import InputError
 from saol_es.model.events import Ints
 from saol_es.model.limits import MAX_LINE_BYTES
@@ -25,7 +24,6 @@ from saol_es.model.options import Option, Phrase
 BLOCK_BYTES = 8 << 20
 TOO_LONG = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes."
 _PIPE_WAIT_SECONDS = 0.1
-_KEPT_OF_LONG_LINE = 1_000
 _NEARLY_DONE = 0.99
 
 File = io.BufferedReader | io.BufferedRandom
@@ -94,24 +92,23 @@ class Lines:
         return max(1 << 19, 64 * self.longest())
 
     def text(self, row: int) -> str:
+        """Of a line past the limit, only the start."""
         line = self[row]
-        return (line[:_KEPT_OF_LONG_LINE] if len(line) > MAX_LINE_BYTES else line).decode(errors="replace")
-
-    def reject(self, row: int, request: Request, cause: str | Phrase) -> Reject:
-        return Reject(int(self.numbers[row]), cause, self.text(row), request.place(self.numbers[row]))
+        return (line[:1_000] if len(line) > MAX_LINE_BYTES else line).decode(errors="replace")
 
 
 def undecodable(request: Request) -> Phrase:
-    encoding = request.dialect.encoding or "UTF-8"
     return (
-        f"it is not {encoding} text. Name its encoding with ",
-        Option("encoding"),
-        ", such as cp1252 or utf-16.",
+        f"it is not {request.dialect.encoding or 'UTF-8'} text. Name its encoding with ",
+        *(Option("encoding"), ", such as cp1252 or utf-16."),
     )
 
 
 def read_lines(file: File, request: Request) -> Iterator[Lines]:
-    """Split a file or pipe, gzipped or not, with a line feed for each kind of line end."""
+    """Split a file or pipe, gzipped or not, with a line feed for each kind of line end.
+
+    The last block may have no lines.
+    """
     size, codec = os.fstat(file.fileno()).st_size if file.seekable() else 0, request.dialect.codec
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
@@ -119,19 +116,16 @@ def read_lines(file: File, request: Request) -> Iterator[Lines]:
     try:
         while not is_last:
             block, is_last = _block(stream, file)
-            if (
-                codec != "utf-8-sig"
-                or decoder.getstate() != (b"", 0)
-                or not block.isascii()
-                or b"\r" in block
-            ):
+            # The decoder's state holds any bytes that wait for more, and is odd after a carriage return.
+            (waiting, flags), is_plain = decoder.getstate(), block.isascii() and b"\r" not in block
+            if waiting or flags % 2 or not (is_plain and codec == "utf-8-sig"):
                 block = decoder.decode(block, is_last).encode()
             data = unended + block
             is_unended = is_last and data[-1:] not in b"\n"
             lines = Lines.split(data + b"\n" * is_unended, number)
             # A line past the limit loses its middle, but stays past it.
             number, unended = number + len(lines), data[lines.bounds[-1] :][: MAX_LINE_BYTES + 1]
-            if len(lines):
+            if len(lines) or is_last:
                 progress = 1.0 if is_last else min(file.tell() / size, _NEARLY_DONE) if size else None
                 yield evolve(lines, progress=progress, is_unended=is_unended)
     except UnicodeError as error:

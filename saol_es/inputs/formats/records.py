@@ -1,10 +1,13 @@
 """JSON records. Arrow parses a batch whose records fit one schema, and Python parses any other."""
 
+import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, reduce
-from itertools import islice
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -25,12 +28,11 @@ from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Reject, Roles
 from saol_es.inputs.values.arrays import plain, to_floats
 from saol_es.inputs.values.texts import EXACT_INTEGERS
-from saol_es.model.events import Ints
 from saol_es.model.limits import MAX_LINE_BYTES
 
 _SAMPLED_RECORDS = 16
-_BLANK = object()
-_SCALARS = frozenset({float, int, str, bool, type(None)})
+_SCALARS = frozenset({float, int, str, bool, NoneType})
+_BLANK = re.compile(rb"\s*$|```")
 
 Record = Mapping[Any, Any]
 
@@ -39,18 +41,16 @@ class RecordParser:
     """Turns records into cells. What a record gives never depends on the others in its batch."""
 
     def __init__(self, request: Request, *, splits_batches: bool = True) -> None:
-        self._request, self._splits_batches = request, splits_batches
+        self._request = request
+        self._most_rows: Callable[[int], int] = batch_rows if splits_batches else lambda width: sys.maxsize
         self._header = lru_cache(1024)(
             lambda names, nested: assign_columns([*map(str, names)], request, nested)
         )
         # One record with every key of the last batch that Arrow could not parse.
         self._known: Record = {}
 
-    def _most_rows(self, width: int) -> int | None:
-        return batch_rows(width) if self._splits_batches else None
-
     def parse(self, lines: Lines) -> Iterator[tuple[Cells, int]]:
-        """Batches of cells, at least one, each with the number of lines that are done after it."""
+        """Batches of cells, each with the number of lines that are done after it. No lines give one too."""
         done = None
         while done != len(lines):
             cells, count = self.parse_some(lines.slice(done or 0))
@@ -65,28 +65,26 @@ class RecordParser:
                 return self._parse_in_bulk(lines)
 
         def load(row: int) -> object:
-            line = lines[row]
-            # A broker's message is never blank by accident.
-            if self._request.unit == "line" and (not line.strip() or line.startswith(b"```")):
-                return _BLANK
-            records.append(load_record(line, self._request))
+            records.append(load_record(lines[row], self._request))
             return records[-1]
 
-        cells, count = self._gather(load, lines.numbers, lines.text)
+        # A broker's message is never blank by accident.
+        is_file, numbered = self._request.unit == "line", enumerate(lines.numbers.tolist())
+        rows = ((number, row) for row, number in numbered if not (is_file and _BLANK.match(lines[row])))
+        cells = self._gather(rows, load, lines.text)
         if len(lines) > _SAMPLED_RECORDS:
             self._known = {} if cells.rejects else _merged(records)
-        return cells, count
+        return cells, next((row for _, row in rows), len(lines))
 
     def from_dicts(self, source: Iterable[object]) -> Iterator[Cells]:
-        records, waiting, done = iter(source), list[object](), 0
-        while waiting := [*waiting, *islice(records, batch_rows(0) - len(waiting))]:
-            numbers, own = done + 1 + np.arange(len(waiting)), waiting
-            cells, count = self._gather(own.__getitem__, numbers, lambda row, own=own: repr(own[row]))  # type: ignore[misc]
-            waiting, done = waiting[count:], done + count
-            yield cells
+        numbered = enumerate(source, 1)
+        for first in numbered:
+            yield self._gather(chain([first], numbered), lambda record: record, repr)
 
-    def _flattened(self, record: Record) -> tuple[Header, list[Any]]:
+    def _flattened(self, record: object) -> tuple[Header, list[Any]]:
         """The header and the values of a record, with those of its nested objects last."""
+        if not isinstance(record, dict) and not isinstance(record, Mapping):
+            raise RecordError(f"it is {quoted(record)}, not a record of names and values.")
         names, values, nested = tuple(record), list(record.values()), 0
         kinds = set(map(type, values)) - _SCALARS
         if "features" in record or (kinds and any(issubclass(kind, dict | pa.StructArray) for kind in kinds)):
@@ -116,17 +114,17 @@ class RecordParser:
         example = _merged([*(load_record(lines[row], self._request) for row in rows), self._known])
         header, _ = self._flattened(example)
         taken = {header.names[at] for at in header.in_roles(*header.assigned.keys() - {"expert"})}
-        if self._header(tuple(name for name in example if name.strip() not in taken), 0).assigned.keys() - {
-            "expert"
-        }:
+        others = tuple(name for name in example if name.strip() not in taken)
+        if self._header(others, 0).assigned.keys() - {"expert"}:
             raise ValueError("a key would have a role in a record that lacks the key which has it here")
-        lines, text_roles = (
-            lines.slice(0, self._most_rows(len(header.names))),
-            text_readers(self._request.problem),
-        )
+        lines = lines.slice(0, self._most_rows(len(header.names)))
+        text_roles = text_readers(self._request.problem)
         texts = {header.names[at] for at in header.in_roles(*text_roles)}
         schema = pa.schema(
-            (name, pa.int64() if type(value) is int and name.strip() in texts else _arrow_type(value))
+            (
+                name,
+                pa.int64() if type(value) is int and name.strip() in texts else _arrow_type(value),
+            )
             for name, value in example.items()
         )
         table = pyarrow.json.read_json(
@@ -148,45 +146,40 @@ class RecordParser:
         return cells, len(lines)
 
     def _gather(
-        self, load: Callable[[int], object], numbers: Ints, raw: Callable[[int], str]
-    ) -> tuple[Cells, int]:
-        """Put records into columns until they fill a batch, and give the row at which that stopped."""
-        request, rejects, names = self._request, [], dict[str, None]()
-        rows, headers, row, most = list[int](), list[Header](), -1, len(numbers)
+        self, numbered: Iterator[tuple[int, Any]], load: Callable[[Any], object], raw: Callable[[Any], str]
+    ) -> Cells:
+        """Put records into columns until they fill a batch. The rest stay in `numbered`."""
+        request, rejects, names, most = self._request, [], dict[str, None](), self._most_rows(0)
+        numbers, items, headers = list[int](), list[Any](), list[Header]()
         # By header: the place in the batch of each record that has it, and then that record's values.
         shapes: dict[Header, list[list[Any]]] = defaultdict(list)
-        for row in range(len(numbers)):
+        for number, item in numbered:
             try:
-                record = load(row)
-                if record is _BLANK:
-                    continue
-                if not isinstance(record, dict | Mapping):
-                    raise RecordError(f"it is {quoted(record)}, not a record of names and values.")
-                header, values = self._flattened(record)
+                header, values = self._flattened(load(item))
             except RecordError as error:
-                rejects.append(Reject(int(numbers[row]), error.parts, raw(row), request.place(numbers[row])))
-                continue
-            if header not in shapes:
-                names |= dict.fromkeys(header.names)
-                most = self._most_rows(len(names)) or most
-            shapes[header].append([len(rows), *values])
-            rows.append(row)
-            headers.append(header)
-            if len(rows) >= most:
+                rejects.append(Reject(number, error.parts, raw(item), request.place(number)))
+            else:
+                if header not in shapes:
+                    names |= dict.fromkeys(header.names)
+                    most = self._most_rows(len(names))
+                shapes[header].append([len(items), *values])
+                numbers.append(number)
+                items.append(item)
+                headers.append(header)
+            if len(items) + len(rejects) >= most:
                 break
-        cells = Cells(
+        return Cells(
             unit=request.unit,
-            lines=numbers[np.array(rows, np.int64)],
-            columns=_in_columns(shapes, len(rows)),
+            lines=np.array(numbers, np.int64),
+            columns=_in_columns(shapes, len(items)),
             # Where records spell a role in several ways, the first of them names it.
             roles=reduce(Roles.overlaid, (header.roles for header in reversed(shapes)), Roles()),
             header=names,
             is_target_data=any(header.is_target_data for header in shapes),
-            raw=lambda row: raw(rows[row]),
+            raw=lambda row: raw(items[row]),
             rejects=rejects,
             names_of=lambda row: headers[row].names,
         )
-        return cells, row + 1
 
 
 def _in_columns(shapes: Mapping[Header, list[list[Any]]], size: int) -> dict[str, list[Named]]:

@@ -23,14 +23,11 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
     if sys.platform != "win32":
         import resource
 
-        most = int(most_bytes)
-        for kind, limit in (
-            (resource.RLIMIT_DATA, most),
-            (resource.RLIMIT_FSIZE, most),
-            (resource.RLIMIT_CORE, 0),
-        ):
+        for kind in (resource.RLIMIT_DATA, resource.RLIMIT_FSIZE, resource.RLIMIT_CORE):
             with suppress(ValueError):  # A lower limit is set already.
-                resource.setrlimit(kind, (limit, limit))
+                resource.setrlimit(
+                    kind, (0, 0) if kind == resource.RLIMIT_CORE else (int(most_bytes), int(most_bytes))
+                )
     book = calamine.load_workbook(io.BytesIO(sys.stdin.buffer.read()))
     sheets = _candidates(book, wanted)
     if len(sheets) == 1:
@@ -39,7 +36,7 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
             plain = float if decimal_mark == "." else None
             for row in _rows(*sheets[0]):
                 cells = [
-                    repr(cell) if type(cell) is plain and cell % 1 else _quoted(cell, decimal_mark)
+                    repr(cell) if type(cell) is plain and cell % 1 else _text(cell, decimal_mark)
                     for cell in row
                 ]
                 out.write(",".join(cells) + "\n")
@@ -49,10 +46,11 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
 def _candidates(book: Any, wanted: str | None) -> list[tuple[Any, list[Any]]]:
     """The sheets that could hold the table, each with its ranges of merged cells."""
     names = [
-        sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.name.casefold().split() == (wanted or "").casefold().split()
+        or (wanted is None and sheet.visible == calamine.SheetVisibleEnum.Visible)
     ]
-    if wanted is not None:
-        names = [name for name in book.sheet_names if name.casefold().split() == wanted.casefold().split()]
     sheets = [found for name in names if (found := _sheet(book, name))[0].height]
     # Beside a sheet with numbers, one without holds notes.
     return [(sheet, merged) for sheet, merged in sheets if sheets[1:] and _has_numbers(sheet)] or sheets
@@ -74,34 +72,33 @@ def _has_numbers(sheet: Any) -> bool:
 
 def _rows(sheet: Any, merged: list[Any]) -> Iterator[list[Any]]:
     """A cell that is merged with those below it holds for each of their rows. A blank row has no cells."""
-    waiting = sorted((span for span in merged if span[0][0] < span[1][0]), reverse=True)
-    # By column: the last row of its latest range, and the cell.
-    held: dict[int, tuple[int, Any]] = {}
     # The rows start at the sheet's first, and the columns at the first that holds anything.
+    (_, left), (bottom, right), above = sheet.start, sheet.end, list[Any]()
+    continued = {
+        (number, column - left)
+        for (top, column), (last, _) in merged
+        for number in range(top + 1, min(last, bottom) + 1)
+        if left <= column <= right
+    }
+    columns = {at for _, at in continued}
     for number, row in enumerate(sheet.iter_rows(preserve_errors=True)):
-        while waiting and waiting[-1][0][0] <= number:
-            (_, column), (last, _) = waiting.pop()
-            if 0 <= (at := column - sheet.start[1]) < len(row):
-                held[at] = last, row[at]
         is_blank = row[0] == "" and row.count("") == len(row)
-        for at, (last, cell) in held.items():
-            row[at] = cell if number <= last else row[at]
+        for at in columns:
+            row[at] = above[at] if (number, at) in continued else row[at]
+        above = row
         yield [] if is_blank else row
 
 
-def _quoted(cell: Any, decimal_mark: str) -> str:
-    text = _text(cell, decimal_mark)
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
-
-
 def _text(cell: Any, decimal_mark: str) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal_mark)
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    # An error, such as #DIV/0!, has its text as its value.
-    return str(getattr(cell, "value", cell)).replace("\r", "").replace("\n", " ")
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0").replace(".", decimal_mark)
+    else:
+        # An error, such as #DIV/0!, has its text as its value.
+        text = str(getattr(cell, "value", cell)).replace("\r", "").replace("\n", " ")
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
 if __name__ == "__main__":

@@ -3,43 +3,35 @@
 import json
 import re
 from collections import Counter
+from itertools import accumulate
 from typing import Any
-
-import numpy as np
 
 from saol_es.inputs.faults import RecordError, quoted
 from saol_es.inputs.formats.lines import TOO_LONG, undecodable
 from saol_es.inputs.request import Request
 from saol_es.model.limits import MAX_LINE_BYTES, MAX_NESTING
 
-_ADVICE = "Write each record as one object on one line."
-_STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+# A bracket, or a string, within which brackets do not count.
+_BRACKETS = re.compile(r'([][{}])|"(?:[^"\\]++|\\.)*+"?')
+_STEPS = {"[": 1, "{": 1, "]": -1, "}": -1, "": 0}
 
 
-def load_record(line: bytes, request: Request) -> dict[str, Any]:
+def load_record(line: bytes, request: Request) -> Any:
     if len(line) > MAX_LINE_BYTES:
         raise RecordError(TOO_LONG)
     try:
         text = line.decode(request.dialect.codec)
+        brackets = _BRACKETS.findall(text) if text.count("{") + text.count("[") > MAX_NESTING else ()
+        if brackets and max(accumulate(map(_STEPS.__getitem__, brackets))) > MAX_NESTING:
+            raise RecordError(f"it is nested deeper than the limit of {MAX_NESTING} levels.")
+        return _DECODER.decode(text)
     except UnicodeError:
         raise RecordError(*undecodable(request)) from None
-    if text.count("{") + text.count("[") > MAX_NESTING and _depth(text) > MAX_NESTING:
-        raise RecordError(f"it is nested deeper than the limit of {MAX_NESTING} levels.")
-    try:
-        record = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise RecordError(
-            f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1}). {_ADVICE}"
+            f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1}). "
+            "Write each record as one object on one line."
         ) from None
-    if not isinstance(record, dict):
-        raise RecordError(f"it is {quoted(record)}, not a JSON object. {_ADVICE}")
-    return record
-
-
-def _depth(text: str) -> int:
-    codes = np.frombuffer(_STRINGS.sub("", text).encode(errors="replace"), np.uint8)
-    steps = np.isin(codes, list(b"{[")).astype(int) - np.isin(codes, list(b"}]"))
-    return int(np.cumsum(steps).max(initial=0))
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -45,20 +45,12 @@ def read_sheet(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
                 f"{request.source} cannot be read as a workbook ({report.rpartition(': ')[2]}). If it is a "
                 "zip archive, unpack it; if it has a password, save it without."
             )
-        _require_one_sheet(*json.loads(report), request=request)
+        names, found = json.loads(report)
+        if len(found) != 1 and (found or wanted is not None):
+            raise InputError(
+                f"{request.source} has the sheets {listed(found or names)}. Choose one with ",
+                *(Option("sheet"), "."),
+                choices=[[Option("sheet", name)] for name in found],
+            )
         text.seek(0)
         yield from read_lines(text, evolve(request, dialect=evolve(request.dialect, encoding=None)))
-
-
-def _require_one_sheet(names: list[str], found: list[str], *, request: Request) -> None:
-    if len(found) > 1:
-        raise InputError(
-            *(f"{request.source} has the sheets {listed(found)}. Choose one with ", Option("sheet"), "."),
-            choices=[[Option("sheet", name)] for name in found],
-        )
-    if not found and (wanted := request.dialect.sheet) is not None:
-        raise InputError(
-            f"{request.source} has nothing under ",
-            Option("sheet", wanted),
-            f". Its sheets are {listed(names)}.",
-        )

@@ -62,7 +62,7 @@ _BARE_NUMBER = Fault(
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
 # A day, a time of day and a zone, and the end of any range that they start.
 _DAY_AND_CLOCK = (
-    r"^(?P<day>[^:]*\d),?[ T](?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
+    r"^(?P<day>[^:]*\D\d+),? (?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
     r"(?: ?(?P<half>[AaPp])[Mm])?(?P<zone>Z| ?\(?[A-Z]{3,5}\)?|(?: ?UTC| ?GMT)? ?[-+]\d\d(?::?\d\d)?)?"
     "(?: (?:-|\u2013|to) [0-9].*|/[0-9]{4}-.*)?$"
 )
@@ -119,7 +119,7 @@ class TimeReader:
         if self._format or parts.null_count > texts.null_count or (has_half & (hours > 12)).any():
             return None
         hours = np.where(has_half, hours % 12 + 12 * matches(half, "[Pp]"), hours)
-        clocks, faults = self._from_distinct(joined([day, zone], " 00:00"))
+        clocks, faults = self._from_distinct(pc.coalesce(joined([day, read_texts(zone)[0]], " 00:00"), day))
         clocks[:, 0] += hours * HOUR + minutes * MINUTE + np.nan_to_num(seconds) * SECOND
         return clocks, faults
 

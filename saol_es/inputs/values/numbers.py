@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saol_es.inputs.faults import Fault, Faults
+from saol_es.inputs.faults import Fault, Faults, values_and_faults
 from saol_es.inputs.values.arrays import Column, from_numpy, is_number, matches, to_floats
 from saol_es.inputs.values.texts import MISSING, TRUTH, as_text, texts_apart
 from saol_es.model.events import ABSENT, Bools, Floats
@@ -30,7 +30,6 @@ _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019'", "-     ") | {
     code + 0xFEE0: code for code in b"+,-.0123456789"
 }
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
-_NOT_FINITE = re.compile(r"(?i)[-+]?(inf|infinity|nan)", re.ASCII)
 # The only spelling that is a number under both marks, with different values.
 _ONE_GROUP = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
@@ -40,18 +39,18 @@ def _pattern(mark: str, whole: str = r"\d+") -> str:
 
 
 _SPELLINGS = {
-    mark: re.compile(_pattern(mark, rf"\d+|[1-9]\d{{0,2}}(( \d{{3}})+|([{other}]\d{{3}})+)"))
+    mark: re.compile(
+        _pattern(mark, rf"\d+|[1-9]\d{{0,2}}(( \d{{3}})+|([{other}]\d{{3}})+)")
+        + "|[-+]?(?ai:inf|infinity|nan)$"
+    )
     for mark, other in _OTHER_MARK.items()
 }
 
 
 def _readings(text: str) -> dict[str, float]:
     """The value of a text under each decimal mark that makes it a number."""
-    if text.startswith("(") and text.endswith(")"):
-        text = f"-{text[1:-1]}"
-    text = _CURRENCY.sub(r"\1", text.translate(_TYPOGRAPHY), count=1)
-    if _NOT_FINITE.fullmatch(text):
-        return dict.fromkeys(_OTHER_MARK, float(text))
+    signed = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
+    text = _CURRENCY.sub(r"\1", signed.translate(_TYPOGRAPHY), count=1)
     return {
         mark: float(text.replace(" ", "").replace(other, "").replace(mark, "."))
         for mark, other in _OTHER_MARK.items()
@@ -119,16 +118,12 @@ class NumberReader:
         values = to_floats(pc.replace_substring(plain_texts, ",", ".")).copy()
         others = np.flatnonzero(np.isnan(values) & (to_floats(pc.binary_length(texts)) > 0))
         found = [self._read_one(text, takes_truth) for text in texts.take(from_numpy(others)).to_pylist()]
-        values[others] = [ABSENT if isinstance(one, Fault) else one for one in found]
-        return values, {
-            row: one for row, one in zip(others.tolist(), found, strict=True) if isinstance(one, Fault)
-        }
+        values[others], faults = values_and_faults(found)
+        return values, {int(others[at]): fault for at, fault in faults.items()}
 
     def _read_one(self, text: str, takes_truth: bool) -> float | Fault:
-        if takes_truth and text.lower() in TRUTH:
-            return TRUTH[text.lower()]
-        if text.lower() in self._missing_texts:
-            return ABSENT
+        if text.lower() in self._missing_texts or (takes_truth and text.lower() in TRUTH):
+            return TRUTH.get(text.lower(), ABSENT) if takes_truth else ABSENT
         text = text.translate(_TYPOGRAPHY)
         readings = _readings(text)
         if not readings:

@@ -1,5 +1,6 @@
 """Ids, streams and labels: the same text, whichever format and type they came in."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
@@ -20,27 +21,23 @@ EXACT_INTEGERS = 2**53
 MISSING = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "n/e", "null", "none", "\\n"})
 TRUTH = {"true": 1.0, "false": 0.0}
 
-_TOO_LONG = Fault(f"is longer than the limit of {MAX_NAME_BYTES:,} bytes.")
-_NOT_TEXT = Fault("is not text, or has a NUL character.")
+_NOT_A_NAME = Fault(f"is not text within the limit of {MAX_NAME_BYTES:,} bytes, or has a NUL character.")
 _ROUNDED = Fault("is a float too large to have kept all its digits. Write it as text or as an integer.")
 # "none" is a likely name for a class.
 _MISSING_LABEL = "(?i)^(" + "|".join(sorted(word for word in MISSING - {"none"} if "\\" not in word)) + ")$"
 
 
 def name_fault(name: str) -> Fault | None:
-    try:
-        size = len(name.encode())
-    except UnicodeEncodeError:
-        return Fault("is not valid Unicode.")
-    return _TOO_LONG if size > MAX_NAME_BYTES else _NOT_TEXT if "\0" in name else None
+    is_text = name.isprintable() or not re.search("[\0\ud800-\udfff]", name)
+    return None if is_text and len(name.encode()) <= MAX_NAME_BYTES else _NOT_A_NAME
 
 
 def _spelt(value: Any) -> str | None:
     """What has no text, such as a list, is spelt as a NUL, which no parser takes."""
-    if isinstance(value, datetime):
-        return value.isoformat(" ") if value == value else None
-    if value is None or type(value).__name__ == "NAType":
+    if type(value).__name__ in ("NoneType", "NAType", "NaTType"):
         return None
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating):
@@ -86,9 +83,9 @@ def read_texts(column: Column) -> tuple[pa.StringArray, Faults]:
         return texts, faults
     offsets = view(texts, np.int32, extra=1)
     sizes = np.diff(offsets) * is_present(texts)
-    faults |= faults_where(sizes > MAX_NAME_BYTES, _TOO_LONG)
+    faults |= faults_where(sizes > MAX_NAME_BYTES, _NOT_A_NAME)
     if sizes.any() and not np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]].all():
-        faults |= faults_where(matches(texts, r"\x00"), _NOT_TEXT)
+        faults |= faults_where(matches(texts, r"\x00"), _NOT_A_NAME)
     return (texts if sizes.all() else only_where(texts, sizes > 0)), faults
 
 
