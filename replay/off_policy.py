@@ -9,7 +9,6 @@ The mean is fitted with the same weights, so the corrections add up to 0 over al
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
@@ -39,12 +38,10 @@ def sum_rewards(batches: Iterable[Events]) -> SumTable:
     tables = [SumTable.of_rows((), (), ())]
     for rounds in batches:
         played, losses = _plays(rounds.records)
-        fields = {
-            "rewards": np.where(played > 0, ~np.isnan(losses), np.nan),
-            "loss": losses,
-            "squares": losses * losses,
-        }
-        tables.append(SumTable.of(Measures(rounds.columns, fields)))
+        rewards = np.where(played, ~np.isnan(losses), np.nan)
+        tables.append(
+            SumTable.of(Measures(rounds.columns, {"rewards": rewards, "loss": losses, "squares": losses**2}))
+        )
     return SumTable.joining(tables)
 
 
@@ -52,16 +49,6 @@ def _by_arm(arms: Sequence[str], table: SumTable, values: Floats, otherwise: flo
     """The value in each arm's row of a table, or `otherwise` where it has none."""
     known = {arm: value for arm, value in zip(table.row_names, values, strict=True) if np.isfinite(value)}
     return np.array([known.get(arm, otherwise) for arm in arms])
-
-
-class Estimate(NamedTuple):
-    """Each field has a number for each arm. The variance is that of `loss - issued_loss`."""
-
-    loss: Floats
-    issued_loss: Floats
-    variance: Floats
-    # The rounds in which the policy chose the arm, and the log could not have.
-    without_chance: Floats
 
 
 @frozen
@@ -109,36 +96,36 @@ class Estimator:
         )
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def estimate(self, sums: SumTable) -> Estimate:
-        """From the sums of `measures`, in one group."""
-        means, scales = self._fit(sums)
+    def estimate(self, sums: SumTable) -> SumTable:
+        """From the sums of `measures`: the policy's `loss` beside `our_loss`, by group of rounds and arm.
+
+        One fit to all the groups serves each of them, so they add up. Where there is only one, the `variance`
+        is that of the difference, and `without_chance` counts the rounds in which the log could not have
+        played the policy's choice.
+        """
+        # Each arm's mean loss where the policy chooses it, and what scales its weights to those rounds.
+        share, weight, weighted_loss = (
+            np.bincount(sums.places, sums[field])[sums.places]
+            for field in ("share", "weight", "weighted_loss")
+        )
+        means = np.where(weight > 0, weighted_loss / weight, self._mean("loss"))
+        scales = np.where(weight > 0, share / weight, 0.0)
         scatter = sums["spread_squares"] - 2 * means * sums["spread_loss"] + means * means * sums["spread"]
         # Rare plays can agree by luck, or not happen at all. So the variance is at least what the logged
         # chances lead one to expect, and the rounds that no reward stands for add to it.
-        missed = (sums["share"] - sums["weight"]).clip(0)
-        noise = np.fmax(sums["weighted_squares"] / sums["weight"] - means * means, self._noise())
+        missed = (share - weight).clip(0)
+        noise = np.fmax(sums["weighted_squares"] / weight - means * means, self._noise())
         variance = np.maximum(scatter * scales**2, noise * sums["expected_spread"]) + noise * missed**2
         # A mean of few rewards is far from normal, above all where losses are skewed.
-        variance *= 1 + _FEW / (1 + np.fmax(sums["weight"] ** 2 / sums["spread"], 0.0))
+        variance *= 1 + _FEW / (1 + np.fmax(weight**2 / sums["spread"], 0.0))
         is_unreached = sums["unreached"] > _SURE * np.sqrt(sums["unreached_variance"])
-        return Estimate(
-            sums["share"] * means,
-            sums["issued_loss"],
-            variance + sums["issued_variance"],
-            is_unreached * sums["unreached"],
-        )
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def compared(self, parts: SumTable, whole: SumTable) -> SumTable:
-        """The policy's loss and ours in groups of rounds, by the fit to all of them, so that parts add up."""
-        means, scales = (_by_arm(parts.row_names, whole, values, 0.0) for values in self._fit(whole))
-        losses = parts["share"] * means + scales * (parts["weighted_loss"] - means * parts["weight"])
         return evolve(
-            parts, columns={"rounds": parts["share"], "loss": losses, "our_loss": parts["issued_loss"]}
+            sums,
+            columns={
+                "rounds": sums["share"],
+                "loss": sums["share"] * means + scales * (sums["weighted_loss"] - means * sums["weight"]),
+                "our_loss": sums["issued_loss"],
+                "variance": variance + sums["issued_variance"],
+                "without_chance": is_unreached * sums["unreached"],
+            },
         )
-
-    def _fit(self, sums: SumTable) -> tuple[Floats, Floats]:
-        """Each arm's mean loss where the policy chooses it, and what scales its weights to those rounds."""
-        is_seen = sums["weight"] > 0
-        means = np.where(is_seen, sums["weighted_loss"] / sums["weight"], self._mean("loss"))
-        return means, np.where(is_seen, sums["share"] / sums["weight"], 0.0)

@@ -12,8 +12,7 @@ from saol_es.model.names import is_feature
 from saol_es.model.zones import Zone
 from saol_es.reducer import State
 from saol_es.replay.explain import interval_table
-from saol_es.replay.ranges import End, parse_span, zone_of
-from saol_es.replay.what_if.variants import events_through
+from saol_es.replay.ranges import End, events_through, parse_span, zone_of
 
 
 @frozen(kw_only=True)

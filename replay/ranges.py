@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
-from saol_es.history import History, Span
+from saol_es.history import EVERYTHING, History, Span, StreamHistory
 from saol_es.model.errors import InputError
 from saol_es.model.names import series_key
 from saol_es.model.options import Option
@@ -51,18 +51,21 @@ def zone_of(history: History, zone: Zone = None) -> tzinfo:
     return parse_zone(zone or history.zone)
 
 
-def parse_span(first: End = None, last: End = None, zone: Zone = None) -> Span:
+def first_moment(day: date, zone: tzinfo) -> float:
+    return to_microseconds(datetime.combine(day, time(), zone))
+
+
+def last_moment(day: date, zone: tzinfo) -> float:
+    """A day is not always 24 hours long, so it ends where the next one starts."""
+    return inf if day == date.max else first_moment(day + timedelta(days=1), zone) - 1
+
+
+def parse_span(first: End, last: End, zone: tzinfo) -> Span:
     """The rounds from `first` through `last`. A period counts whole. A time with no offset is in `zone`."""
-    clock, start, end = parse_zone(zone), _parsed(first), _parsed(last)
-    span = Span(
-        start if isinstance(start, int) else 1,
-        end if isinstance(end, int) else inf,
-        -inf if isinstance(start, int | None) else first_moment(start, clock),
-        inf if isinstance(end, int | None) else last_moment(end, clock),
-    )
-    if span.first > span.last or span.earliest > span.latest:
+    start, end = _span_of(first, zone), _span_of(last, zone)
+    if start.first > end.last or start.earliest > end.latest:
         raise InputError(f"the range runs backwards, from {first} to {last}. Give the earlier end first.")
-    return span
+    return Span(start.first, end.last, start.earliest, end.latest)
 
 
 def require_series(settings: Settings) -> None:
@@ -86,63 +89,64 @@ def of_series(span: Span, history: History, name: str | None) -> Span:
     return evolve(span, series=series_key(str(name)))
 
 
+def events_through(stream: StreamHistory, span: Span) -> int:
+    """How many events came before the first decision past the span."""
+    if span.last >= stream.round_count and not span.is_timed:
+        return stream.size
+    extent = stream.extent(evolve(span, first=1, earliest=-inf))
+    last = int(extent.last) if extent else 0
+    return stream.event_opening(last + 1) - 1 if last < stream.round_count else stream.size
+
+
 def times_of(extent: Span | None, zone: tzinfo) -> dict[str, Any]:
     """The `earliest` and `latest` time of some rounds, each None if they have none."""
     return {end: to_local(getattr(extent, end, inf), zone) for end in ("earliest", "latest")}
 
 
-def parse_moment(moment: str | date, zone: Zone = None) -> float:
+def parse_moment(moment: str | date, zone: tzinfo) -> float:
     """A time in microseconds. A date, or a longer period, stands for its end."""
-    parsed = _parsed(moment)
-    if isinstance(parsed, int | None):
+    span = _span_of(moment, zone)
+    if not span.is_timed:
         raise InputError(f"{moment!r} is not a time. Write it like 2024-03-01T14:00Z.")
-    return last_moment(parsed, parse_zone(zone))
+    return span.latest
 
 
-def first_moment(start: date | Period, zone: tzinfo) -> float:
-    start = start.first if isinstance(start, Period) else start
-    if isinstance(start, datetime):
-        return _exact_moment(start, zone)
-    return to_microseconds(datetime.combine(start, time(), zone))
-
-
-def last_moment(end: date | Period, zone: tzinfo) -> float:
-    end = end.last if isinstance(end, Period) else end
-    if isinstance(end, datetime):
-        return _exact_moment(end, zone)
-    # A day is not always 24 hours long, so it ends where the next one starts.
-    return inf if end == date.max else first_moment(end + timedelta(days=1), zone) - 1
+def _span_of(given: object, zone: tzinfo) -> Span:
+    """All the rounds that one end names."""
+    match _parsed(given):
+        case None:
+            return EVERYTHING
+        case Integral() as number if not isinstance(given, bool) and 1 <= int(number) < 1 << 53:
+            return Span(int(number), int(number))
+        case datetime() as moment if moment == moment:  # pandas' NaT passes for a time.
+            return Span(earliest=_exact_moment(moment, zone), latest=_exact_moment(moment, zone))
+        case date() as day if day == day:
+            return Span(earliest=first_moment(day, zone), latest=last_moment(day, zone))
+        case Period(_, first, last):
+            return Span(earliest=first_moment(first, zone), latest=last_moment(last, zone))
+    raise InputError(
+        f"{given!r} is not a round number, a date or a time. Write it like 1200 (rounds count from 1), "
+        "2024-03-01, 2024-03-01T14:00Z, 2024-03, 2024Q1, or -24h for 24 hours ago."
+    )
 
 
 def _exact_moment(moment: datetime, zone: tzinfo) -> float:
-    if moment.tzinfo is not None:
-        return to_microseconds(moment)
-    earlier, later = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-    if earlier.utcoffset() != later.utcoffset():
+    earlier, later = (moment.replace(tzinfo=moment.tzinfo or zone, fold=fold) for fold in (0, 1))
+    if moment.tzinfo is None and earlier.utcoffset() != later.utcoffset():
         raise InputError(
             f"the clocks of {zone} change at {moment.isoformat()}, so that is not one moment. "
             f"Add its offset, as in {earlier.isoformat()} or {later.isoformat()}."
         )
-    return to_microseconds(earlier)
+    return to_microseconds(moment if moment.tzinfo else earlier)
 
 
-def _parsed(given: object) -> int | date | Period | None:
+def _parsed(given: object) -> object:
+    """Text that cannot be read is left as it is."""
     try:
         end = _from_text(given.strip()) if isinstance(given, str) else given
-        if isinstance(end, timedelta) and end <= timedelta():
-            end = datetime.now(UTC) + end
+        return datetime.now(UTC) + end if isinstance(end, timedelta) and end <= timedelta() else end
     except (ValueError, OverflowError):
-        end = given
-    if isinstance(end, Integral) and not isinstance(end, bool):
-        if not 1 <= int(end) < 1 << 53:
-            raise InputError(f"there is no round {end}: rounds count from 1.")
-        return int(end)
-    if end is None or (isinstance(end, date | Period) and end == end):  # pandas' NaT passes for a date.
-        return end
-    raise InputError(
-        f"{given!r} is not a round number, a date or a time. "
-        "Write it like 1200, 2024-03-01, 2024-03-01T14:00Z, 2024-03, 2024Q1, or -24h for 24 hours ago."
-    )
+        return given
 
 
 def _from_text(text: str) -> object:

@@ -6,8 +6,7 @@ from datetime import date
 from numbers import Integral
 from os import PathLike
 
-from saol_es.display.table import text_of
-from saol_es.history import EVERYTHING, History, Log, Span, reading
+from saol_es.history import History, Log, reading
 from saol_es.history.eras import with_levels
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
@@ -15,15 +14,12 @@ from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
-from saol_es.replay.audit.summary import audit_stream, audit_streams
+from saol_es.replay.audit.summary import answered
 from saol_es.replay.audit.witnessing import witnesses_in
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
-from saol_es.replay.ranges import PERIODS, End, require_series, times_of
+from saol_es.replay.ranges import PERIODS, End, require_series
 
-__all__ = ["Audit", "audit"]
-
-# Beside the loss: the settings that give a domain its shape, and records their layout.
-_SHAPE = ("domain", "radius", "box", "series", "timezone")
+__all__ = ["Audit", "answered", "audit"]
 
 
 def audit(
@@ -107,21 +103,6 @@ def audit(
     return found
 
 
-def answered(history: History, question: Question, stream: str | None, executor: Executor | None) -> Audit:
-    """The audit of the named stream, or of all."""
-    history = history.as_issued()
-    names = [
-        name for name in history.stream_names(stream) if not question.as_of or name in question.as_of.streams
-    ]
-    if len(names) > 1:
-        found = audit_streams(history, question, {name: history.tips()[name] for name in names}, executor)
-    else:  # As of a checkpoint of an empty log, any stream gives the same empty audit.
-        name = next(iter(names or history.tips()), None) if stream is None else stream
-        found = audit_stream(history, question, name, executor)
-    _require_rounds(found, question, history)
-    return found
-
-
 def _whole(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -134,11 +115,9 @@ def _scoring(history: History, loss: str | None, quantile: float | None) -> Sett
     other = settings.changed(loss=loss or (None if quantile is None else "pinball"), quantile=quantile)
     if other == settings:
         return None
-    # The range that the paper's rule was given is that of the log's own loss.
-    scoring = Settings(
-        problem=settings.problem,
-        **{name: getattr(other, name) for name in ("loss", "loss_revision", "quantile", *_SHAPE)},
-    )
+    # Beside the loss, these give a domain its shape and records their layout. The bounds are of another loss.
+    kept = ("problem", "loss", "loss_revision", "quantile", "domain", "radius", "box", "series", "timezone")
+    scoring = Settings(**{name: getattr(other, name) for name in kept})
     return with_levels(scoring, issued.quantiles, issued.expert_quantiles)
 
 
@@ -160,19 +139,3 @@ def _require_sense(question: Question, settings: Settings) -> None:
         )
     if question.expected and not (problem.is_choice and question.lengths):
         raise InputError("expected applies only with worst or window, in the experts problem. Leave it out.")
-
-
-def _require_rounds(found: Audit, question: Question, history: History) -> None:
-    """Refuse a range that holds nothing, since a regret of nothing could pass for a good one."""
-    if question.span == EVERYTHING or found.rounds or found.pending or found.unscored or found.unwitnessed:
-        return
-    if found.stream is None:
-        raise InputError(f"no stream of {history.name} has a round in that range.")
-    extent = question.seen(history.stream(found.stream)).extent(Span(series=question.span.series))
-    earliest, latest = times_of(extent, question.zone).values()
-    held = f"rounds {extent.first:,.0f} to {extent.last:,.0f}" if extent else "no rounds"
-    held += f", from {text_of(earliest)} to {text_of(latest)}" if earliest else ""
-    has = "had" if found.as_known_at or found.as_of else "has"
-    raise InputError(
-        f"no round lies in that range. The {'stream' if question.series is None else 'series'} {has} {held}."
-    )

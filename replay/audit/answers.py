@@ -44,16 +44,15 @@ class Answer:
     extent: Span
     # The eras of the log's settings in which the rounds were decided.
     eras: set[int]
-    # The rows of `QuantileAudit.worst` that compete, and the worst intervals with the lengths asked for.
+    # The rows of `QuantileAudit.worst` that compete, and each stream's `panel_rounds`.
     stretches: list[dict[str, Any]]
+    panels: list[list[Floats]]
+    # By the length asked for, the worst interval of each stream that has one.
     intervals: list[tuple[int | None, Interval]] = Factory(list)
-    # Each stream's `panel_rounds`.
-    panels: list[list[Floats]] = Factory(list)
     comparator: Comparator | None = None
-    # These are of one stream only.
+    # Of one stream only: the bound, and by the audit's field, the "mix" and the "tracking".
     promise: Guarantee = Factory(Guarantee)
-    mix: Mix | None = None
-    tracking: Tracking | None = None
+    rivals: dict[str, Mix | Tracking | None] = Factory(dict)
 
     @classmethod
     def joining(cls, answers: Sequence[Self]) -> Self:
@@ -82,17 +81,15 @@ def answer(question: Question, selection: Selection) -> Answer:
     whole, parts, stretches = sum_quantiles(selection, keys, question.zone)
     whole |= _with_counts(question, selection)
     parts |= stream.sums(span, keys, by_time=by in PERIODS) if keys else {}
-    found = Answer(whole, parts, stream.extent(span) or NOTHING, eras_of(selection), stretches)
+    panels = [panel_rounds(selection, by_quantiles=not has_points(whole))] if question.is_panel else []
+    found = Answer(whole, parts, stream.extent(span) or NOTHING, eras_of(selection), stretches, panels)
     rounds = int(whole["totals"].total("scored"))
     if rounds and settings.problem in _FITS:
         rivals, found.comparator = _FITS[settings.problem](selection, rounds)
         whole |= rivals
         parts |= joining(_fitted_by_period(question, selection, parts)) if by in PERIODS else {}
     found.promise = guarantee(selection, whole, found.extent, question.may_replay)
-    if question.is_panel:
-        found.panels.append(panel_rounds(selection, by_quantiles=not has_points(whole)))
-    if whole["experts"]:
-        _search(question, selection, found)
+    _search(question, selection, found)
     return found
 
 
@@ -116,27 +113,30 @@ def _fitted_by_period(question: Question, selection: Selection, parts: Tables) -
     span, zone, totals = selection.span, question.zone, parts["totals"].take(parts["totals"]["scored"] > 0)
     for key, rounds in zip(totals.groups.tolist(), totals["scored"].tolist(), strict=True):
         period = period_of(date.fromordinal(int(key)), str(question.by))
-        earliest = max(span.earliest, first_moment(period, zone))
-        latest = min(span.latest, last_moment(period, zone))
+        earliest = max(span.earliest, first_moment(period.first, zone))
+        latest = min(span.latest, last_moment(period.last, zone))
         inside = evolve(selection, span=evolve(span, earliest=earliest, latest=latest))
         yield in_group(_FITS[selection.settings.problem](inside, int(rounds))[0], key)
 
 
 def _search(question: Question, selection: Selection, found: Answer) -> None:
     """Add what takes a solver or a kernel. Their modules are slow to load, so that waits until here."""
+    experts = found.whole["experts"].row_names
     if question.mix:
         from saol_es.replay.audit.mix import best_mix
 
-        found.mix = best_mix(selection, found.whole)
+        found.rivals["mix"] = best_mix(selection, found.whole) if experts else None
     if question.switches is not None:
         from saol_es.replay.audit.tracking import best_sequence
 
-        found.tracking = best_sequence(selection, found.whole, question.switches, found.promise)
+        found.rivals["tracking"] = (
+            best_sequence(selection, found.whole, question.switches, found.promise) if experts else None
+        )
     for length in question.lengths:
         from saol_es.replay.audit.intervals import worst_interval
 
-        if (length or 0) <= selection.last - selection.first + 1:
-            ends = worst_interval(selection, found.whole["experts"].row_names, length, question.expected)
+        if experts and (length or 0) <= selection.last - selection.first + 1:
+            ends = worst_interval(selection, experts, length, question.expected)
             found.intervals.append((length, interval_of(question, selection.between(*ends))))
 
 

@@ -1,7 +1,7 @@
 """The bounds of the paper's Theorems 1 and 2, and of the default forecast rule, where they hold."""
 
 from math import log, log2, sqrt
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from attrs import evolve
@@ -17,6 +17,11 @@ from saol_es.replay.audit.circumstances import eras_of
 from saol_es.replay.audit.figures import furthest_ahead
 from saol_es.replay.audit.points import lowest_point
 from saol_es.replay.audit.selection import Selection
+from saol_es.replay.ranges import events_through
+
+if TYPE_CHECKING:
+    from saol_es.history.cursor import Cursor
+    from saol_es.reducer import State
 
 
 class Guarantee(NamedTuple):
@@ -63,26 +68,39 @@ def _outside_the_net(selection: Selection, tables: Tables, extent: Span) -> dict
 
 def _of_the_net(stream: StreamHistory, tables: Tables, extent: Span, may_replay: bool) -> Guarantee:
     """A bound on the regret to every expert and their average, from the net's sums at the range's ends."""
-    first, last = int(extent.first), int(extent.last)
-    start = NetSums() if first == 1 else None
-    stored = packed_net_sums(stream) if last == stream.round_count else None
-    end = NetSums.from_bytes(stored, stream.columns) if stored else None
-    if start is None or end is None:
+    # No expert is further ahead than the leader, so its bound covers them all.
+    leader, ours = furthest_ahead(tables["experts"]), tables["totals"].total("loss")
+    regret = leader.total("our_loss") - leader.total("loss")
+    # Against an expert that lost nothing, the regret is our loss summed in another order, so it may round up.
+    trivial = max(ours, regret)
+    stored = packed_net_sums(stream) if extent.last == stream.round_count else None
+    start, end = NetSums(), NetSums.from_bytes(stored, stream.columns) if stored else None
+    if extent.first > 1 or end is None:
         if not may_replay:
             return Guarantee()
         from saol_es.history.cursor import Cursor  # Loads numba, which an audit of a whole log does without.
 
-        cursor = Cursor(stream)
-        start = start or NetSums.from_bytes(cursor.before_round(first)[0].net_sums(), cursor.columns)
-        events = stream.size if last == stream.round_count else stream.event_opening(last + 1) - 1
-        end = end or NetSums.from_bytes(cursor.seek(events).net_sums(), cursor.columns)
-    # No expert is further ahead than the leader, so its bound covers them all.
-    leader, ours = furthest_ahead(tables["experts"]), tables["totals"].total("loss")
-    regret = leader.total("our_loss") - leader.total("loss")
+        after, through = (
+            stream.event_opening(int(extent.first)) - 1,
+            events_through(stream, Span(last=extent.last)),
+        )
+        early = late = Cursor(stream)
+        early.approach((2 * after + through) // 3)
+        if early.events > after:
+            late = Cursor(stream)
+            late.approach(through)
+            # The bound only grows with the range. If it is trivial between snapshots inside, it stays so.
+            if _sums(late.state, late).paid_since(_sums(early.state, early), None)[1] > trivial:
+                return Guarantee(trivial, trivial=trivial)
+        start = _sums(early.before(after + 1)[0], early)
+        end = end or _sums(late.seek(through), late)
     to_average = ours - tables["totals"].total("average_loss")
     proved = max(end.bound(start, leader.row_names[0], regret), end.bound(start, None, to_average))
-    # Against an expert that lost nothing, the regret is our loss summed in another order, so it may round up.
-    return Guarantee(min(proved, max(ours, regret)), trivial=max(ours, regret))
+    return Guarantee(min(proved, trivial), trivial=trivial)
+
+
+def _sums(state: "State", cursor: "Cursor") -> NetSums:
+    return NetSums.from_bytes(state.net_sums(), cursor.columns)
 
 
 def _outside_the_paper(selection: Selection, tables: Tables, extent: Span) -> dict[str, object]:

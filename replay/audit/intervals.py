@@ -23,15 +23,11 @@ def worst_interval(
         stretches = selection.map(
             partial(_stretch, numbering(experts), expected), selection.cut(CELLS_PER_TASK)
         )
-        return scans.greatest_across(np.array([*stretches]))
+        return scans.greatest_across(stretches)
     # A task holds a row for every expert in its rounds. Where experts come and go, shorter tasks hold fewer.
-    present = len(selection.stream.columns)
-    turnovers = len(experts) // (4 * max(present, 1))
-    cells = (selection.last - selection.first + 1) * selection.settings.layout.width(present)
+    turnovers = len(experts) // (4 * max(len(selection.stream.columns), 1))
     starts = selection.between(selection.first, selection.last - length + 1)
-    parts = starts.cut(
-        min(_CELLS_PER_WINDOW_TASK, cells // turnovers) if turnovers else _CELLS_PER_WINDOW_TASK
-    )
+    parts = starts.cut(_CELLS_PER_WINDOW_TASK, at_least=turnovers)
     _, first = max(selection.map(partial(_worst_starting_in, length, expected), parts), key=itemgetter(0))
     return first, first + length - 1
 

@@ -1,5 +1,7 @@
 """The best fixed point of the convex problem's domain, in closed form."""
 
+from bisect import bisect_right
+
 import numpy as np
 
 from saol_es.display.table import Table
@@ -10,7 +12,8 @@ from saol_es.model.sum_tables import Tables
 from saol_es.replay.audit.findings import Comparator
 from saol_es.replay.audit.selection import Selection, sampling_note
 
-_BISECTIONS = 80
+# How finely the slack of a ball is sought.
+_STEPS = 1 << 62
 
 
 def best_point(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
@@ -67,12 +70,11 @@ def _constrained_medians(settings: Settings, ordered: Floats) -> Floats:
     # On a ball, the optimum adds a penalty |x|^2 / (2 * slack), and its norm grows with the slack.
     ceilings = np.vstack([ordered, np.full_like(ordered[0], np.inf)])
     descents = len(ordered) - 2.0 * np.arange(len(ceilings))[:, None]
-    point, least, most = np.zeros_like(ordered[0]), 0.0, settings.radius
-    for _ in range(_BISECTIONS):
-        slack = (least + most) / 2
-        trial = np.minimum(ceilings, slack * descents).max(axis=0)
-        if np.linalg.norm(trial) <= settings.radius:
-            point, least = trial, slack
-        else:
-            most = slack
-    return np.asarray(point)
+
+    def point_at(step: int) -> Floats:
+        return np.asarray(np.minimum(ceilings, step / _STEPS * settings.radius * descents).max(axis=0))
+
+    fitting = bisect_right(
+        range(_STEPS), settings.radius, key=lambda step: float(np.linalg.norm(point_at(step)))
+    )
+    return point_at(fitting - 1)

@@ -55,19 +55,15 @@ class Question:
         is_panel = span.series is None and sum(len(history.names(stream)) for stream in streams) > 1
         return cls(span=span, zone=zone, known_at=known_at, is_panel=is_panel, **more)
 
-    def seen(self, stream: StreamHistory) -> StreamHistory:
-        """The stream as it was at the moment asked about, and as it is to be scored."""
+    def select(
+        self, stream: StreamHistory, history: History | None = None, executor: Executor | None = None
+    ) -> Selection:
+        """The rounds asked about, as they were then. Their ends are finite, and run backwards if none are."""
         size = stream.blocks.events_committed_by(self.known_at)
         if self.as_of:
             mark = self.as_of.streams.get(stream.name)
             size = min(size, mark.events if mark else 0)
-        return StreamHistory(stream.blocks, size, self.corrections, self.scoring)
-
-    def select(
-        self, stream: StreamHistory, history: History | None = None, executor: Executor | None = None
-    ) -> Selection:
-        """The rounds asked about, with finite ends, which run backwards if there are none."""
-        stream = self.seen(stream)
+        stream = StreamHistory(stream.blocks, size, self.corrections, self.scoring)
         stream.require_times(self.span)
         extent = stream.extent(self.span) or Span(1, 0)
         span = evolve(self.span, first=extent.first, last=extent.last)

@@ -1,8 +1,11 @@
-"""Kernels that find the intervals of greatest regret, in one pass and by adding only.
+"""Finding the intervals of greatest regret, in one pass and by adding only.
 
 `regrets` has a row for each rival and a column for each round. NaN marks a round that was not shared,
 and an interval counts for a rival only if it holds a shared round.
 """
+
+from collections.abc import Iterable
+from math import inf
 
 import numpy as np
 
@@ -13,51 +16,37 @@ from saol_es.reducer.compiler.compiling import compiled
 # TOTAL is the regret on all of it. The others are the greatest regret, with its ends, of an interval that
 # starts where the stretch does (HEAD), that ends where it does (TAIL), or that lies anywhere in it (BEST).
 TOTAL, HEAD, HEAD_LAST, TAIL, TAIL_FIRST, BEST, BEST_FIRST, BEST_LAST = range(8)
-NONE = float("-inf")
-BLANK = (0.0, NONE, 0.0, NONE, 0.0, NONE, 0.0, 0.0)
+BLANK = (0.0, -inf, 0.0, -inf, 0.0, -inf, 0.0, 0.0)
 
 
 @compiled
 def extend_stretch(stretch: Floats, places: Ints, regrets: Floats, rounds: Floats) -> None:
     """Add these rounds to its end, by Kadane's algorithm. `places` pairs rows of `regrets` with its own."""
     for source, rival in places:
-        held, row = stretch[rival], regrets[source]
-        total, head, _, tail, tail_first, best, _, _ = held
+        total, head, head_last, tail, tail_first, best, first, last = stretch[rival]
         for column in range(len(rounds)):
-            regret, number = row[column], rounds[column]
-            if regret != regret:
-                continue
-            total += regret
-            tail_first = tail_first if tail > 0.0 else number
-            tail = max(tail, 0.0) + regret
-            if total > head:
-                head, held[HEAD_LAST] = total, number
-            if tail > best:
-                best, held[BEST_FIRST], held[BEST_LAST] = tail, tail_first, number
-        held[TOTAL], held[HEAD], held[TAIL], held[TAIL_FIRST], held[BEST] = (
-            total,
-            head,
-            tail,
-            tail_first,
-            best,
-        )
+            regret, number = regrets[source, column], rounds[column]
+            if regret == regret:
+                total += regret
+                tail_first = tail_first if tail > 0.0 else number
+                tail = max(tail, 0.0) + regret
+                if total > head:
+                    head, head_last = total, number
+                if tail > best:
+                    best, first, last = tail, tail_first, number
+        stretch[rival] = total, head, head_last, tail, tail_first, best, first, last
 
 
-@compiled
-def greatest_across(stretches: Floats) -> tuple[int, int]:
+def greatest_across(stretches: Iterable[Floats]) -> tuple[int, int]:
     """The first and last round of the interval with the greatest regret, within consecutive stretches."""
-    best = (NONE, 0.0, 0.0)
-    for rival in range(stretches.shape[1]):
-        tail, tail_first = NONE, 0.0
-        for held in stretches[:, rival]:
-            if held[BEST] > best[0]:
-                best = (held[BEST], held[BEST_FIRST], held[BEST_LAST])
-            if tail + held[HEAD] > best[0]:
-                best = (tail + held[HEAD], tail_first, held[HEAD_LAST])
-            tail += held[TOTAL]
-            if held[TAIL] >= tail:
-                tail, tail_first = held[TAIL], held[TAIL_FIRST]
-    return int(best[1]), int(best[2])
+    tail, tail_first, found = np.array(-inf), np.array(0.0), []
+    for one in stretches:
+        across = np.broadcast_arrays(tail + one[:, HEAD], tail_first, one[:, HEAD_LAST])
+        found += [one[:, BEST:], np.column_stack(across)]
+        tail_first = np.where(one[:, TAIL] >= tail + one[:, TOTAL], one[:, TAIL_FIRST], tail_first)
+        tail = np.maximum(one[:, TAIL], tail + one[:, TOTAL])
+    regrets, firsts, lasts = np.hstack(found).reshape(-1, 3).T
+    return int(firsts[regrets.argmax()]), int(lasts[regrets.argmax()])
 
 
 @compiled
@@ -66,7 +55,7 @@ def greatest_window(regrets: Floats, middle: Floats, stride: int, starts: int) -
 
     Such a window is the end of one stride and the start of the next, so no sum is ever subtracted from.
     """
-    best, best_start = NONE, 0
+    best, best_start = -inf, 0
     ends = np.empty(stride)
     for rival in range(len(regrets)):
         row = regrets[rival]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from attrs import evolve, frozen
@@ -14,10 +14,7 @@ from saol_es.model.problems import Scores
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, Tables, joining, summed
-from saol_es.replay.parallel import run_tasks
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from saol_es.replay.parallel import Result, Task, run_tasks
 
 # Scoring makes several passes over a batch, so it should fit in a processor's cache.
 _CELLS_PER_BATCH = 1 << 16
@@ -49,9 +46,10 @@ class Selection:
     def between(self, first: float, last: float) -> Self:
         return evolve(self, span=evolve(self.span, first=max(first, self.first), last=min(last, self.last)))
 
-    def cut(self, cells: int) -> list[tuple[int, int]]:
-        """The first and last round of parts that hold about that many numbers."""
-        size = max(1, cells // self.settings.layout.width(len(self.stream.columns)))
+    def cut(self, cells: int, at_least: int = 1) -> list[tuple[int, int]]:
+        """The first and last round of `at_least` so many parts, which hold at most about so many numbers."""
+        most = cells // self.settings.layout.width(len(self.stream.columns))
+        size = max(1, min(most, (self.last - self.first + 1) // max(at_least, 1)))
         return [(start, min(start + size - 1, self.last)) for start in range(self.first, self.last + 1, size)]
 
     def batches(self) -> Iterator[Events]:
@@ -115,15 +113,12 @@ def _work_at(
 
 def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> Floats:
     """A fixed random sample of the batches' `rounds` rows, as large as a solver can take."""
-    size = min(_SAMPLE_ROUNDS, _SAMPLE_CELLS // (columns + 1))
-    chosen = np.arange(min(size, rounds))
-    if rounds > size:  # At random, since a fixed stride could fall in step with a season.
-        chosen = np.sort(np.random.default_rng(0).choice(rounds, size, replace=False))
-    parts, seen = [], 0
+    size = min(rounds, _SAMPLE_ROUNDS, _SAMPLE_CELLS // (columns + 1))
+    # At random, since a fixed stride could fall in step with a season.
+    chosen, parts = np.sort(np.random.default_rng(0).choice(rounds, size, replace=False)), []
     for batch in batches:
-        start, stop = chosen.searchsorted([seen, seen + len(batch)])
-        parts.append(batch[chosen[start:stop] - seen])
-        seen += len(batch)
+        parts.append(batch[chosen[: chosen.searchsorted(len(batch))]])
+        chosen = chosen[len(parts[-1]) :] - len(batch)
     return np.concatenate(parts)
 
 

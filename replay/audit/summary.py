@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from saol_es.display import Table
-from saol_es.history import History, Tip
+from saol_es.display import Table, text_of
+from saol_es.history import EVERYTHING, History, Span, StreamHistory, Tip
+from saol_es.model.errors import InputError
 from saol_es.model.sum_tables import Tables, in_group, joining, ratio
 from saol_es.model.times import to_local
 from saol_es.replay.audit.answers import Answer, answer, interval_of
@@ -27,7 +28,16 @@ from saol_es.replay.ranges import times_of
 from saol_es.replay.scoring.groups import group_names, require_horizons
 
 
-def audit_stream(history: History, question: Question, name: str | None, executor: Executor | None) -> Audit:
+def answered(history: History, question: Question, stream: str | None, executor: Executor | None) -> Audit:
+    """The audit of the named stream, or of all."""
+    history = history.as_issued()
+    names = [
+        name for name in history.stream_names(stream) if not question.as_of or name in question.as_of.streams
+    ]
+    if len(names) > 1:
+        return _audit_streams(history, question, {name: history.tips()[name] for name in names}, executor)
+    # As of a checkpoint of an empty log, any stream gives the same empty audit.
+    name = next(iter(names or history.tips()), None) if stream is None else stream
     selection = question.select(history.stream(name), history, executor)
     ends = {"first": selection.first, "last": selection.last} if selection.last else {}
     return _audit(
@@ -35,7 +45,7 @@ def audit_stream(history: History, question: Question, name: str | None, executo
     )
 
 
-def audit_streams(
+def _audit_streams(
     history: History, question: Question, tips: dict[str, Tip], executor: Executor | None
 ) -> Audit:
     """Totals with experts matched by name, and the streams ranked."""
@@ -70,10 +80,8 @@ def _answer_streams(question: Question, history: History, tips: dict[str, Tip]) 
     by_stream = joining(in_group(one.whole, number) for number, one in enumerate(answers))
     columns = {"stream": tips, **row_figures(by_stream, history.settings)}
     columns["bound"] = [one.promise.bound for one in answers]
-    if question.mix:
-        columns["mix_regret"] = [one.mix and one.mix.regret for one in answers]
-    if question.switches is not None:
-        columns["tracking_regret"] = [one.tracking and one.tracking.regret for one in answers]
+    for name in answers[0].rivals:
+        columns[f"{name}_regret"] = [getattr(one.rivals[name], "regret", None) for one in answers]
     for length in question.lengths:
         worst = (dict(one.intervals).get(length) for one in answers)
         columns[f"worst_{length or 'interval'}"] = [one and one.regret for one in worst]
@@ -84,11 +92,14 @@ def _audit(history: History, question: Question, found: Answer, sample: Selectio
     """The timing is described from the rounds of `sample`."""
     settings, zone, whole, promise = sample.settings, question.zone, found.whole, found.promise
     problem, total, intervals = settings.problem_type, whole["totals"].total, dict(found.intervals)
+    if question.span != EVERYTHING and not (total("opened") or total("unwitnessed")):
+        raise _empty_range(sample.stream, question)
     (figures,), experts = Table(figures_of(whole, problem.figures)), rivals_table(whole, problem)
     best, live = next(iter(experts), {}), int(total("scored") - total("backtested") - total("foreign"))
     shadow, is_estimate = whole.get("shadow", whole["totals"]), "standard_error" in figures
     has_shadow = total("foreign") and not isnan(shadow.total("own_loss"))
     known_lag = total("known_lag") / (total("known_outcomes") or 1)
+    more |= found.rivals
     if question.by:
         more |= _parts(history, question.by, found.parts)
     return Audit(
@@ -130,12 +141,21 @@ def _audit(history: History, question: Question, found: Answer, sample: Selectio
         if settings.quantiles and total("scored")
         else None,
         changes=changes_within(history, found.eras, zone),
-        mix=found.mix,
-        tracking=found.tracking,
         worst=intervals.get(None),
         windows=tuple(intervals[size] for size in question.lengths if size and size in intervals),
         **more,
     )
+
+
+def _empty_range(stream: StreamHistory, question: Question) -> InputError:
+    """A regret of nothing could pass for a good one, so it is refused."""
+    extent = stream.extent(Span(series=question.span.series))
+    earliest, latest = times_of(extent, question.zone).values()
+    held = f"rounds {extent.first:,.0f} to {extent.last:,.0f}" if extent else "no rounds"
+    held += f", from {text_of(earliest)} to {text_of(latest)}" if earliest else ""
+    name = question.series or stream.name
+    has = "had" if stream.size < stream.blocks.tip.events else "has"
+    return InputError(f"no round lies in that range. {repr(name) if name else 'The log'} {has} {held}.")
 
 
 def _parts(history: History, by: str, parts: Tables) -> dict[str, Table]:

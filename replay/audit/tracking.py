@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 from math import sqrt
-from typing import Any
 
 import numpy as np
 
@@ -14,16 +13,15 @@ from saol_es.replay.audit.bounds import Guarantee
 from saol_es.replay.audit.findings import Tracking
 from saol_es.replay.audit.selection import Selection, among, numbering
 
-# A sequence is its last segment: an expert, the round it starts at, and the segment before, in a pool.
-# SAVED is the segment's own place in the pool, once another has followed it.
-EXPERT, START, BEFORE, SAVED = range(4)
-NO_SEGMENT = -1
+# A round, a number of switches, and the last expert of the best such sequence before that round, with the
+# round at which it switched to that expert.
+Lead = tuple[int, int, int, int]
 
 
 def best_sequence(selection: Selection, tables: Tables, switches: int, promise: Guarantee) -> Tracking:
     names, totals, rows = tables["experts"].row_names, tables["totals"], []
     segments = min(switches + 1, int(totals.total("scored")))
-    loss, path = _search(selection, numbering(names), segments - 1)
+    loss, path = _search(selection, numbering(names), segments)
     for (expert, first), (_, after) in pairwise([*path, (0, selection.last + 1)]):
         rivals = selection.between(first, after - 1).sums()["experts"]
         total = rivals.take(np.array([name == names[expert] for name in rivals.row_names], bool)).total
@@ -51,74 +49,69 @@ def best_sequence(selection: Selection, tables: Tables, switches: int, promise: 
 
 
 def _search(
-    selection: Selection, experts: dict[str, int], switches: int
+    selection: Selection, experts: dict[str, int], segments: int
 ) -> tuple[float, list[tuple[int, int]]]:
     """The least loss, and each segment's expert and first round.
 
-    Entry [k, e] is for the best sequence so far that has at most k switches and ends with expert e.
+    Entry [k, e] is for the best sequence so far that has at most k switches and ends with expert e: its
+    loss, and where its last segment starts.
     """
-    costs, ends = np.zeros((switches + 1, len(experts))), np.full((switches + 1, len(experts), 4), NO_SEGMENT)
-    ends[..., EXPERT], ends[..., START], pool, floor = range(len(experts)), selection.first, list[Any](), 0.0
+    costs, starts = np.zeros((segments, len(experts))), np.full((segments, len(experts)), selection.first)
+    leads, floor = list[Lead](), 0.0
     for columns, records, scores in selection.scored():
         rows, present = among(columns, experts)
         # An absent expert repeats our decision, as in the regret against it.
         losses = np.where(np.isnan(scores.experts[rows]), scores.issued, scores.experts[rows])
-        absent = np.delete(np.arange(len(experts)), present)
-        losses = np.vstack([losses, scores.issued, scores.issued]) if len(absent) else losses
+        losses = np.vstack([losses, *[scores.issued] * 2 * (len(present) < len(experts))])
         # What all experts lose alike is set aside, so that one huge loss cannot drown later differences.
-        floor = floor + losses.min(axis=0).sum()
+        floor += losses.min(axis=0).sum()
         excess = np.ascontiguousarray((losses - losses.min(axis=0)).T)
-        some_costs, some_ends = _gathered(costs, ends, present, absent)
-        pool += _advance(some_costs, some_ends, len(pool), excess, records[:, ROUND].astype(np.int64))
-        costs[:, present], ends[:, present] = some_costs[:, : len(present)], some_ends[:, : len(present)]
-        if len(absent):
-            _idle(costs, ends, absent, excess[:, -1].sum(), some_costs[:, -1:], some_ends[:, -1:])
-    segments = [ends[-1, costs[-1].argmin()].tolist()]
-    while segments[-1][BEFORE] != NO_SEGMENT:
-        segments.append(pool[segments[-1][BEFORE]])
-    return float(floor + costs[-1].min()), [(one[EXPERT], one[START]) for one in segments[::-1]]
+        leads += _take_batch(costs, starts, present, excess, records[:, ROUND].astype(np.int64))
+    last = int(costs[-1].argmin())
+    path = [(last, int(starts[-1, last]))]
+    for number, switches, expert, start in reversed(leads):
+        # A segment that is not the first follows what led, with one switch fewer, when it started.
+        if switches == segments - 1 - len(path) and max(number, selection.first + 1) <= path[-1][1]:
+            path.append((expert, start))
+    return float(floor + costs[-1].min()), path[::-1]
 
 
-def _gathered(costs: Floats, ends: Ints, present: Ints, absent: Ints) -> tuple[Floats, Ints]:
-    """The entries of the experts in a batch, and two more for the absent ones, which all lose what we do.
+def _take_batch(costs: Floats, starts: Ints, present: Ints, losses: Floats, rounds: Ints) -> list[Lead]:
+    """Experts that miss the whole batch all lose alike, so the last two columns of `losses` stand for them.
 
-    One of the two is the best absent expert so far. The other starts with an infinite cost, so the search
-    gives it the best sequence that switches to an absent expert within the batch.
+    One is the best of them so far. The other starts with an infinite cost, so the search gives it the best
+    sequence that switches to any of them within the batch.
     """
-    chosen = np.tile(present, (len(costs), 1))
-    if len(absent):
-        best = absent[costs[:, absent].argmin(axis=1)]
-        chosen = np.column_stack([chosen, best, best])
-    levels = np.arange(len(costs))[:, None]
-    some_costs = costs[levels, chosen]
+    absent = np.delete(np.arange(costs.shape[1]), present)
+    best = [absent[costs[:, absent].argmin(axis=1)]] * 2 if len(absent) else []
+    chosen = np.column_stack([np.tile(present, (len(costs), 1)), *best])
+    some_costs, some_starts = np.take_along_axis(costs, chosen, 1), np.take_along_axis(starts, chosen, 1)
     some_costs[:, len(present) + 1 :] = np.inf
-    return some_costs, ends[levels, chosen]
-
-
-def _idle(costs: Floats, ends: Ints, absent: Ints, loss: float, switched: Floats, switch: Ints) -> None:
-    """Charge the absent experts our loss, and let each take the best switch to it where that is better."""
-    costs[:, absent] += loss
-    levels, columns = np.nonzero(switched < costs[:, absent])
-    costs[levels, absent[columns]] = switched[levels, 0]
-    ends[levels, absent[columns], START:] = switch[levels, 0, START:]
+    leads = _advance(some_costs, some_starts, chosen, losses, rounds)
+    costs[:, present], starts[:, present] = some_costs[:, : len(present)], some_starts[:, : len(present)]
+    idle = costs[:, absent] + losses[:, -1].sum()
+    starts[:, absent] = np.where(some_costs[:, -1:] < idle, some_starts[:, -1:], starts[:, absent])
+    costs[:, absent] = np.minimum(some_costs[:, -1:], idle)
+    return leads
 
 
 @compiled
-def _advance(
-    costs: Floats, ends: Ints, pooled: int, losses: Floats, rounds: Ints
-) -> list[tuple[int, int, int]]:
-    """Take in some rounds, and return the segments to add to a pool that has `pooled` of them."""
-    added = [(0, 0, 0)][:0]  # An empty list whose type numba knows.
+def _advance(costs: Floats, starts: Ints, experts: Ints, losses: Floats, rounds: Ints) -> list[Lead]:
+    """Take in some rounds, and return each change of the lead."""
+    leads, newest = [(0, 0, 0, 0)][:0], [(-1, 0)] * len(costs)  # An empty list whose type numba knows.
     for row, number in enumerate(rounds):
-        for level in range(len(costs) - 1, -1, -1):
-            leader = costs[level - 1].argmin()
-            lead, least = ends[level - 1, leader], costs[level - 1, leader] if level else np.inf
-            for expert in range(costs.shape[1]):
-                if least < costs[level, expert]:
-                    if lead[SAVED] == NO_SEGMENT:
-                        lead[SAVED] = pooled + len(added)
-                        added.append((lead[EXPERT], lead[START], lead[BEFORE]))
-                    end, costs[level, expert] = ends[level, expert], least
-                    end[START], end[BEFORE], end[SAVED] = number, lead[SAVED], NO_SEGMENT
-                costs[level, expert] += losses[row, expert]
-    return added
+        with_fewer = np.inf
+        for level in range(len(costs)):
+            least, leader = np.inf, 0
+            for at in range(costs.shape[1]):
+                cost = costs[level, at]
+                least, leader = (cost, at) if cost < least else (least, leader)
+            lead = experts[level, leader], starts[level, leader]
+            if lead != newest[level]:
+                newest[level] = lead
+                leads.append((number, level, *lead))
+            for at in range(costs.shape[1]):
+                starts[level, at] = number if with_fewer < costs[level, at] else starts[level, at]
+                costs[level, at] = min(with_fewer, costs[level, at]) + losses[row, at]
+            with_fewer = least
+    return leads

@@ -74,7 +74,7 @@ class Grain(NamedTuple):
         ends, latest = [positions.min()], positions.max()
         while ends[-1] <= latest:
             period = period_of(to_datetime(ends[-1]).astimezone(self.zone).date(), self.name)
-            ends.append(last_moment(period, self.zone) + 1)
+            ends.append(last_moment(period.last, self.zone) + 1)
         return np.take(ends, np.searchsorted(ends, positions, "right"))
 
     def starts(self, ordered: Floats) -> Ints:

@@ -51,7 +51,7 @@ def _periods(kind: str, zone: tzinfo, records: Floats) -> Floats:
         starts.append(times[0])
         keys.append(period.first.toordinal())
         # Where clocks go back over midnight, a day's last hour comes again after the next day has begun.
-        times = times[times.searchsorted(max(last_moment(period, zone), times[0]), "right") :]
+        times = times[times.searchsorted(max(last_moment(period.last, zone), times[0]), "right") :]
     return np.array(keys, np.float64)[np.searchsorted(starts, records[:, TIME], "right") - 1]
 
 

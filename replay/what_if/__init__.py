@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import Unpack
 
+import numpy as np
 from attrs import evolve
 
 from saol_es.history import History, Log, StreamHistory, Tip, reading
@@ -14,7 +15,6 @@ from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import feature_column, is_feature
 from saol_es.model.options import Option
 from saol_es.model.setting_values import SettingOptions
-from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
 from saol_es.replay.off_policy import Estimator, sum_rewards
 from saol_es.replay.parallel import run_tasks, stream_groups
@@ -29,12 +29,6 @@ from saol_es.storage import Location
 __all__ = ["WhatIf", "what_if"]
 
 Names = str | Iterable[str] | None
-
-_HINDSIGHT = (
-    "The paper's rule needs bounds on the loss. These were taken from the log in hindsight, which a live "
-    "run could not do. Give the setting `bounds` to choose them."
-)
-_PRUNED = "The log was pruned, so this run started at the cut, knowing nothing. The issued decisions did not."
 
 
 def what_if(
@@ -83,9 +77,13 @@ def what_if(
             raise InputError(
                 Option("keep_issued", True), " needs ", Option("save"), ", and a problem other than convex."
             )
-        if policy is not None:
-            _require_policy(history, policy, is_alone=not (has_settings or columns or ignore or save))
-            executor = None  # A function need not survive the journey to a worker.
+        is_alone = not (has_settings or columns or ignore or save)
+        if policy is not None and not (callable(policy) and old.problem_type.has_propensities and is_alone):
+            raise InputError(
+                Option("policy"),
+                " must be a function of features and arms, and needs a bandit's log. It decides by itself, "
+                "so it takes no settings or columns, and cannot be saved.",
+            )
         new, left_out = old.changed(**settings), _left_out(history, tips, columns, ignore)
         # With settings given, or a copy to save, one rule must run throughout.
         has_one_rule = len(history.eras) == 1 or not (save or has_settings)
@@ -99,27 +97,29 @@ def what_if(
             is_as_recorded=has_one_rule and new == old and not (left_out or keep_issued or policy),
             zone=zone_of(history),
         )
-        notes = (
-            [_PRUNED]
-            if history.pruned.keys() & tips.keys() and not (variant.is_as_recorded or policy)
-            else []
-        )
-        if settings.get("bounds") is None and _lacks_bounds(old, new):
-            variant, notes = _with_bounds(history, tips, variant, executor), [_HINDSIGHT, *notes]
+        if history.pruned.keys() & tips.keys() and not (variant.is_as_recorded or policy):
+            variant = variant.noting(
+                "The log was pruned, so this run started at the cut, knowing nothing. The issued decisions "
+                "did not."
+            )
+        is_declared = old.bounds and (old.loss, old.quantile) == (new.loss, new.quantile)
+        needs_bounds = new.meta == "saol" and (new.problem_type.is_numeric or new.problem_type.is_point)
+        if needs_bounds and not is_declared and settings.get("bounds") is None:
+            variant = _with_bounds(history, tips, variant, executor)
         if old.problem_type.has_propensities:
             variant = _off_policy([history.stream_at(name, tip) for name, tip in tips.items()], variant)
         # This view has every level that any era issued, as in an audit.
         issued, runs = history.as_issued(), list[Rerun]()
-        for some in run_tasks(issued, partial(rerun_streams, variant), stream_groups(tips), executor):
+        # A policy need not survive the journey to a worker.
+        work, workers = partial(rerun_streams, variant), None if policy else executor
+        for some in run_tasks(issued, work, stream_groups(tips), workers):
             runs += some
             if on_progress:
                 on_progress(len(runs) / len(tips))
-        found = result_of(history, variant, runs, tuple(notes))
-        return (
-            found
-            if save is None
-            else evolve(found, saved_head=save_variant(issued, tips, variant, save, on_progress))
-        )
+        found = result_of(history, variant, runs)
+        if save is None:
+            return found
+        return evolve(found, saved_head=save_variant(issued, tips, variant, save, on_progress))
 
 
 def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Names) -> frozenset[str]:
@@ -144,17 +144,6 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
     return left_out
 
 
-def _require_policy(history: History, policy: object, is_alone: bool) -> None:
-    if not callable(policy):
-        raise InputError(Option("policy"), f" must be a function of features and arms, not {policy!r}.")
-    if not history.settings.problem_type.has_propensities:
-        raise InputError(Option("policy"), f" needs a bandit's log, not one of {history.settings.problem}.")
-    if not is_alone:
-        raise InputError(
-            Option("policy"), " decides by itself, so it takes no settings or columns, and cannot be saved."
-        )
-
-
 def _off_policy(streams: list[StreamHistory], variant: Variant) -> Variant:
     """Another rule cannot play arms whose losses are unknown, so it shadows the logged plays."""
     is_own = variant.is_as_recorded and not any(one.counts(variant.span)["foreign"] for one in streams)
@@ -162,23 +151,25 @@ def _off_policy(streams: list[StreamHistory], variant: Variant) -> Variant:
         return variant
     if not all(map(is_feature, variant.left_out)):
         raise InputError("the log holds only the played arms' losses, so no arm can be left out.")
-    estimator = Estimator(sum_rewards(rounds for one in streams for rounds in one.rounds(variant.span)))
-    return evolve(variant, estimator=estimator, keeps_issued=not (variant.is_as_recorded or variant.policy))
-
-
-def _lacks_bounds(old: Settings, new: Settings) -> bool:
-    """Whether the paper's rule is asked for, on a loss whose range the log does not declare."""
-    is_declared = old.bounds and (old.loss, old.quantile) == (new.loss, new.quantile)
-    return (
-        new.meta == "saol" and (new.problem_type.is_numeric or new.problem_type.is_point) and not is_declared
+    return variant.noting(
+        "The log holds only the rewards that came for the arms that were played. So these losses are doubly "
+        "robust estimates, over all the rounds. A 95% interval is two standard errors either way.",
+        *() if variant.policy else ["The rule learned from the logged plays, not from its own."],
+        estimator=Estimator(sum_rewards(rounds for one in streams for rounds in one.rounds(variant.span))),
+        keeps_issued=not (variant.is_as_recorded or variant.policy),
     )
 
 
 def _with_bounds(
     history: History, tips: dict[str, Tip], variant: Variant, executor: Executor | None
 ) -> Variant:
-    ranges = run_tasks(history, partial(loss_range, variant), stream_groups(tips), executor)
-    lows, highs = zip((0.0, 0.0), *ranges, strict=True)
-    low, high = min(lows), min(max(highs), MAX_MAGNITUDE**2)
-    settings = variant.settings.changed(bounds=(low, high if high - low >= 1 / MAX_MAGNITUDE else 1.0))
-    return evolve(variant, settings=settings, is_as_recorded=False)
+    ends = np.array(
+        [(0.0, 0.0), *run_tasks(history, partial(loss_range, variant), stream_groups(tips), executor)]
+    )
+    low, high = float(ends.min()), min(float(ends.max()), MAX_MAGNITUDE**2)
+    return variant.noting(
+        "The paper's rule needs bounds on the loss. These were taken from the log in hindsight, which a live "
+        "run could not do. Give the setting `bounds` to choose them.",
+        settings=variant.settings.changed(bounds=(low, high if high - low >= 1 / MAX_MAGNITUDE else 1.0)),
+        is_as_recorded=False,
+    )

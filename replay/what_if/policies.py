@@ -20,14 +20,12 @@ Policy = Callable[[Features, list[str]], str | Mapping[str, float]]
 def decided_by(policy: Policy, stream: StreamHistory, rounds: Events) -> Floats:
     """The records, with the policy's probabilities as shares and its likeliest arm as the decision."""
     records, names, texts = rounds.records.copy(), features_among(rounds.columns), stream.texts
-    for record in records:
+    for row in np.flatnonzero(~np.isnan(PAIRED.context(records)).all(axis=1)):
+        record = records[row]
         places = {rounds.columns[place]: place for place in np.flatnonzero(~np.isnan(PAIRED.context(record)))}
-        if not places:
-            continue
-        given = zip(rounds.columns, PAIRED.feedback(record).tolist(), strict=True)
         features = {
             names[column]: texts.get(value, value)
-            for column, value in given
+            for column, value in zip(rounds.columns, PAIRED.feedback(record).tolist(), strict=True)
             if column in names and value == value
         }
         chances = _ask(

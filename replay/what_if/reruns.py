@@ -33,12 +33,14 @@ from saol_es.model.problems.base import at_places
 from saol_es.model.quantile_scores import central_intervals, score_quantiles, shared_pinball
 from saol_es.model.scores import beside, loss_measures, score
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import Measures, Tables, joining, summed
+from saol_es.model.sum_tables import Measures, SumTable, Tables, joining, summed
 from saol_es.reducer import init
+from saol_es.replay.ranges import events_through
 from saol_es.replay.what_if.policies import decided_by
-from saol_es.replay.what_if.variants import Variant, events_through
+from saol_es.replay.what_if.variants import Variant
 
 _PERIODS = 10
+NO_SUMS = dict.fromkeys(("decided", "compared"), SumTable.of_rows((), (), ()))
 
 
 class Rerun(NamedTuple):
@@ -63,7 +65,9 @@ def _rerun(stream: StreamHistory, variant: Variant) -> Rerun:
         measures = _measures(variant, stream, rounds, decided)
         measures |= _quantile_measures(stream.settings.layout, rounds.records, run.layout, decided)
         parts.append(summed(measures, starts.searchsorted(rounds.records[:, ROUND], "right") - 1))
-    return Rerun(stream.name, b"" if variant.policy else run.finish(), starts.tolist(), joining(parts))
+    return Rerun(
+        stream.name, b"" if variant.policy else run.finish(), starts.tolist(), NO_SUMS | joining(parts)
+    )
 
 
 class _Run:

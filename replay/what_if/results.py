@@ -1,6 +1,5 @@
 """The result of a what-if run, from the sums of its streams."""
 
-from itertools import compress
 from math import sqrt
 from typing import Any
 
@@ -16,18 +15,8 @@ from saol_es.model.setting_values import SettingOptions
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import SumTable, Tables, in_group, joining, pooled
 from saol_es.replay.off_policy import Estimator
-from saol_es.replay.what_if.reruns import Rerun
+from saol_es.replay.what_if.reruns import NO_SUMS, Rerun
 from saol_es.replay.what_if.variants import Variant, plain_names
-
-_CHOSEN = tuple(SettingOptions.__annotations__)
-# A later one takes the place of an earlier one, figure by figure.
-_QUANTILE_TABLES = ("issued_quantiles", "own_quantiles", "shared_quantiles")
-_STREAMS = "Streams, greatest difference first"
-_ESTIMATE = (
-    "The log holds only the rewards that came for the arms that were played. So these losses are doubly "
-    "robust estimates, over all the rounds. A 95% interval is two standard errors either way."
-)
-_SHADOWED = "The rule learned from the logged plays, not from its own."
 
 
 @frozen(kw_only=True)
@@ -81,84 +70,82 @@ class WhatIf(Displayed):
             "changes": ", ".join(changes) or (None if self.left_out or not self.state else "none"),
             "left_out": ", ".join(self.left_out) or None,
         }
-        streams = Table.from_rows(
-            self.streams.names, sorted(self.streams.rows, key=lambda row: -abs(row[-1]))
+        title, rows = (
+            "Streams, greatest difference first",
+            sorted(self.streams, key=lambda row: -abs(row["difference"])),
         )
-        tables = {"Periods": self.periods} if self.periods else {_STREAMS: streams}
+        tables = {"Periods": self.periods} if self.periods else {title: Table.from_dicts(rows)}
         return View(
-            "What if", facts, tables | {"Quantiles": self.quantiles}, notes=self.notes, ranked=[_STREAMS]
+            "What if", facts, tables | {"Quantiles": self.quantiles}, notes=self.notes, ranked=[title]
         )
 
 
-def result_of(history: History, variant: Variant, runs: list[Rerun], notes: tuple[str, ...]) -> WhatIf:
-    nothing = dict.fromkeys(("decided", "compared"), SumTable.of_rows((), (), ()))
-    by_stream = nothing | joining(in_group(run.tables, number) for number, run in enumerate(runs))
-    whole, new, estimator, standard_error = pooled(by_stream), variant.settings, variant.estimator, None
-    if estimator and whole["compared"]:
-        standard_error = _standard_error(estimator, whole["compared"])
-        notes += (_ESTIMATE,) if variant.policy else (_ESTIMATE, _SHADOWED)
-
-    def side_by_side(tables: Tables, groups: int) -> dict[str, Any]:
-        sums = estimator.compared(tables["compared"], whole["compared"]) if estimator else tables["compared"]
-        rounds, issued, loss = (
-            1.0 * np.bincount(sums.groups.astype(int), sums[field], groups)
-            for field in ("rounds", "our_loss", "loss")
-        )
-        return {
-            "compared": rounds.round().astype(int),
-            "issued_loss": issued,
-            "loss": loss,
-            "difference": loss - issued,
-        }
-
-    starts, by_period = (runs[0].starts, nothing | runs[0].tables) if len(runs) == 1 else ([1], nothing)
-    periods = {"first": starts[:-1], "last": np.subtract(starts[1:], 1)} | side_by_side(
-        by_period, len(starts) - 1
-    )
+def result_of(history: History, variant: Variant, runs: list[Rerun]) -> WhatIf:
+    by_stream = NO_SUMS | joining(in_group(run.tables, number) for number, run in enumerate(runs))
+    whole, new = pooled(by_stream), variant.settings
+    starts, by_period = (runs[0].starts, runs[0].tables) if len(runs) == 1 else ([1], NO_SUMS)
     is_drawn, total = "expected_loss" in new.problem_type.figures, whole["compared"].total
     era = history.era if variant.is_as_recorded else first_era(new.to_bytes())
+    changes = differences(history.settings, new).items()
     return WhatIf(
-        changes={name: pair for name, pair in differences(history.settings, new).items() if name in _CHOSEN},
+        changes={name: pair for name, pair in changes if name in SettingOptions.__annotations__},
         left_out=plain_names(variant.left_out),
         rounds=int(whole["decided"].total("rounds")),
         changed=int(whole["decided"].total("changed")),
-        **{name: cells.item() for name, cells in side_by_side(whole, 1).items()},
-        standard_error=standard_error,
+        **{name: cells.item() for name, cells in _side_by_side(variant, whole, 1).items()},
+        standard_error=_standard_error(variant.estimator, whole["compared"])
+        if variant.estimator and whole["compared"]
+        else None,
         issued_expected_loss=total("our_expected_loss") if is_drawn else None,
         expected_loss=total("expected_loss") if is_drawn else None,
         state=None if variant.policy else era.combined({run.stream: run.state for run in runs}),
         saved_head=None,
-        notes=notes,
+        notes=variant.notes,
         settings=new,
-        streams=Table({"stream": [run.stream for run in runs]} | side_by_side(by_stream, len(runs))),
-        periods=Table(periods),
+        streams=Table(
+            {"stream": [run.stream for run in runs]} | _side_by_side(variant, by_stream, len(runs))
+        ),
+        periods=Table(
+            {"first": starts[:-1], "last": np.subtract(starts[1:], 1)}
+            | _side_by_side(variant, by_period, len(starts) - 1)
+        ),
         quantiles=_quantiles(whole),
     )
 
 
+def _side_by_side(variant: Variant, tables: Tables, groups: int) -> dict[str, Any]:
+    sums = variant.estimator.estimate(tables["compared"]) if variant.estimator else tables["compared"]
+    rounds, issued, loss = (
+        1.0 * np.bincount(sums.groups.astype(int), sums[field], groups)
+        for field in ("rounds", "our_loss", "loss")
+    )
+    return {
+        "compared": rounds.round().astype(int),
+        "issued_loss": issued,
+        "loss": loss,
+        "difference": loss - issued,
+    }
+
+
 def _standard_error(estimator: Estimator, whole: SumTable) -> float:
     """Refuse where the log can say nothing of the run's choices."""
-    estimate = estimator.estimate(whole)
-    if estimate.without_chance.any():
-        arms = ", ".join(compress(whole.row_names, estimate.without_chance))
-        percent = 100 * estimate.without_chance.sum() / whole.total("share")
+    sums = estimator.estimate(whole)
+    if unplayable := sums.take(sums["without_chance"] != 0):
         raise InputError(
-            f"the log gave this policy's choices ({arms}) no chance on {percent:.3g}% of the rounds, so it "
-            "cannot say what they would have lost. Compare only rounds in which the router explored, with ",
-            Option("first"),
-            " and ",
-            Option("last"),
-            ".",
+            f"the log gave this policy's choices ({', '.join(unplayable.row_names)}) no chance on "
+            f"{100 * sums.total('without_chance') / sums.total('rounds'):.3g}% of the rounds, so it cannot "
+            "say what they would have lost. Compare only rounds in which the router explored, with ",
+            *(Option("first"), " and ", Option("last"), "."),
         )
     if not estimator.rewards.total("rewards"):
         raise InputError("no reward has come for these rounds, so there is nothing to estimate from.")
-    return sqrt(estimate.variance.sum())
+    return sqrt(sums.total("variance"))
 
 
 def _quantiles(whole: Tables) -> Table:
     """Both sides of a figure rest on the same rounds. Where there are none such, one side is given alone."""
     rows: dict[str, tuple[Any, ...]] = {}
-    for sums in (whole[name] for name in _QUANTILE_TABLES if name in whole):
+    for sums in filter(None, map(whole.get, ("issued_quantiles", "own_quantiles", "shared_quantiles"))):
         sides = (
             sums.mean(side) if side in sums.columns else [None] * len(sums) for side in ("issued", "this_run")
         )

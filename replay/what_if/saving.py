@@ -16,7 +16,8 @@ from saol_es.ledger import open as open_log
 from saol_es.model.errors import ConflictError, InputError
 from saol_es.model.events import FOREIGN, ISSUED, KIND, KNOWN, OUTCOME, ROUND, TIME, Events, Layout
 from saol_es.replay.copying.event_files import require_equal
-from saol_es.replay.what_if.variants import Variant, events_through
+from saol_es.replay.ranges import events_through
+from saol_es.replay.what_if.variants import Variant
 from saol_es.storage import Location
 from saol_es.storage.sealed import REPLAYED, ROLES, TIMEZONE, pack_note, read_note
 from saol_es.storage.store import Change

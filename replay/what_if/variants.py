@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
+from typing import Any, Self
 
 import numpy as np
 from attrs import evolve, frozen
@@ -28,6 +29,7 @@ from saol_es.model.problems.base import at_places
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
 from saol_es.replay.off_policy import Estimator
+from saol_es.replay.ranges import events_through
 from saol_es.replay.scoring import require_scorable
 from saol_es.replay.what_if.policies import Policy
 
@@ -47,6 +49,11 @@ class Variant:
     is_as_recorded: bool = False
     # The log's zone, whose calendar the timing may follow.
     zone: tzinfo = UTC
+    # What a reader of the result should know of the run.
+    notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str, **changes: Any) -> Self:
+        return evolve(self, notes=(*notes, *self.notes), **changes)
 
     def offered(self, stream: StreamHistory, events: Events) -> Events:
         """A copy in this run's layout, for the rule to decide afresh."""
@@ -92,15 +99,6 @@ def _mend_choices(settings: Settings, events: Events) -> None:
 def plain_names(columns: Iterable[str]) -> tuple[str, ...]:
     """The columns as the user names them, in order."""
     return tuple(sorted(column.removeprefix(FEATURE_MARK) for column in columns))
-
-
-def events_through(stream: StreamHistory, span: Span) -> int:
-    """How many events came before the first decision past the span."""
-    if span.last >= stream.round_count and not span.is_timed:
-        return stream.size
-    extent = stream.extent(evolve(span, first=1, earliest=-np.inf))
-    last = int(extent.last) if extent else 0
-    return stream.event_opening(last + 1) - 1 if last < stream.round_count else stream.size
 
 
 def loss_range(variant: Variant, history: History, tips: dict[str, Tip]) -> tuple[float, float]:

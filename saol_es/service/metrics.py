@@ -104,10 +104,9 @@ def _of_busiest_streams(history: History) -> Iterator[tuple[dict[str, str], dict
         MOST_STREAMS, history.stream_names(), lambda name: history.tips()[name].rounds
     ):
         yield {"stream": name}, _recent_scores(history, name)
-        arms = arms_of(history, name, RECENT_ROUNDS) if history.settings.problem == "bandit" else {}
-        for arm in heapq.nlargest(MOST_ARMS, arms, key=arms.__getitem__):
-            figures = {f"arm_{figure}": value for figure, value in arms[arm]._asdict().items()}
-            yield {"stream": name, "arm": arm}, figures
+        arms = arms_of(history, name, RECENT_ROUNDS) if history.settings.problem == "bandit" else ()
+        for row in list(arms)[:MOST_ARMS]:
+            yield {"stream": name, "arm": row.pop("arm")}, {f"arm_{figure}": row[figure] for figure in row}
 
 
 def _recent_scores(history: History, name: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from workbench import make_log, rounds_of
 
 import saol_es
 from saol_es import audit
+from saol_es.history import cursor
 from saol_es.model.events import PAIRED
 from saol_es.replay.audit import intervals
 
@@ -155,6 +156,18 @@ def test_the_bound_is_never_above_our_own_loss_and_says_when_it_is_that(tmp_path
     alike = pa.table({"y": outcomes, "a": outcomes + noise, "b": outcomes + 1.01 * noise})
     proved = audit(make_log(tmp_path / "alike.saol", alike, offset=False))
     assert proved.greatest_regret <= proved.bound < proved.loss and "trivial" not in str(proved)
+
+
+@pytest.mark.parametrize(("factor", "is_trivial"), [(9.0, True), (1.01, False)])
+def test_snapshots_spare_a_trivial_bound_its_replay_and_change_no_bound(tmp_path, factor, is_trivial):
+    outcomes, noise = np.random.default_rng(0).normal(size=(2, 150_000))
+    table = pa.table({"y": outcomes, "a": outcomes + noise, "b": outcomes + factor * noise})
+    path = make_log(tmp_path / "log.saol", table, offset=False)
+    with patch.object(cursor.Cursor, "take", autospec=True, side_effect=cursor.Cursor.take) as take:
+        found = audit(path, 100, 149_000)
+    assert found.is_bound_trivial == is_trivial != take.called
+    with patch.object(cursor, "newest_snapshot", return_value=None):
+        assert audit(path, 100, 149_000) == found
 
 
 def test_a_live_log_keeps_its_bound_until_an_outcome_is_late_or_corrected():

@@ -112,10 +112,11 @@ def test_only_an_arm_whose_rewards_stopped_has_many_overdue():
     arrives = coins([0.8, 0.8], 2000, seed=7) > 0
     arrives[1500:, 0] = False
     ledger, _ = logged(coins([0.2, 0.6], 2000), arrives=arrives)
-    arms = arms_of(ledger.history(), "", 1000)
-    assert arms["a0"].plays + arms["a1"].plays == 1000
-    assert arms["a0"].overdue > 40 > 5 > arms["a1"].overdue
-    assert (arms["a0"].mean_loss, arms["a1"].mean_loss) == pytest.approx((0.2, 0.6), abs=0.1)
+    busy, other = arms_of(ledger.history(), "", 1000)
+    assert busy["plays"] + other["plays"] == 1000 and busy["plays"] > other["plays"]
+    good, bad = sorted((busy, other), key=lambda row: row["arm"])
+    assert good["overdue"] > 40 > 5 > bad["overdue"]
+    assert (good["mean_loss"], bad["mean_loss"]) == pytest.approx((0.2, 0.6), abs=0.1)
 
 
 def test_a_policy_that_chooses_an_arm_before_its_first_play_is_told_two_ways_out(tmp_path):
