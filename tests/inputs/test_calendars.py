@@ -14,14 +14,11 @@ def future(times, **columns):
 
 @pytest.mark.parametrize("step", ["h", "D", "B", "W", "MS", "ME", "BME", "BMS", "QS", "YE"])
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
-def test_a_table_of_the_future_gets_its_true_cutoff_or_asks(attempt, step, zone):
-    times, asked = pd.date_range("2024-03-21", periods=20, freq=step, tz=zone), 0
-    for at in range(12):
-        result = attempt(future(times[at + 1 : at + 8]))
-        asked += bool(result.error)
-        assert '"cutoff"' in result.error if result.error else result.column("issued")
-        assert set(map(pd.Timestamp, result.column("issued"))) <= {pd.Timestamp(times[at].value, tz="UTC")}
-    assert not asked
+def test_a_table_of_the_future_gets_its_true_cutoff(load, step, zone):
+    times = pd.date_range("2024-03-21", periods=20, freq=step, tz=zone)
+    result = load(pd.concat(future(times[at + 1 : at + 8], unique_id=str(at)) for at in range(12)))
+    found = {(int(one["series"]), pd.Timestamp(one["issued"])) for one in result.records}
+    assert found == {(at, pd.Timestamp(times[at].value, tz="UTC")) for at in range(12)}
 
 
 def test_five_weekdays_ask_unless_the_log_shows_that_weekends_count(attempt, load):

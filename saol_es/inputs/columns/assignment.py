@@ -116,8 +116,11 @@ def _assign_by_name(header: Header) -> None:
     for role in _ORDINARY_ROLES:
         header.assign(role, header.find(getattr(request.roles, role, None) or ""))
     # Each of several sources may call a column by its own name.
-    may_differ = request.is_one_of_several
-    open_roles = [role for role in _ORDINARY_ROLES if may_differ or not getattr(request.roles, role, None)]
+    open_roles = [
+        role
+        for role in _ORDINARY_ROLES
+        if request.is_one_of_several or not getattr(request.roles, role, None)
+    ]
     set_aside_false_times(header)
     # Stored names go first, so that a column "time" stored as the id does not become the time.
     for role in open_roles:
@@ -213,10 +216,9 @@ def _check_names(header: Header) -> None:
         )
         found = [folded(header.names[at]) for at in own]
         absent = [part for part in named.split(",") if folded(part) not in found]
-        if 0 < len(absent) <= named.count(",") and folded(named) not in found:
-            # A stored "date,time" is also met by one column that holds both.
-            if role == "time" and not request.roles.time and not holds_days(header, own[0]):
-                continue
+        is_partial = 0 < len(absent) <= named.count(",") and folded(named) not in found
+        # A stored "date,time" is also met by one column that holds both.
+        if is_partial and (role != "time" or request.roles.time or holds_days(header, own[0])):
             raise RecordError(
                 f"it has no column {listed(absent)}, which is part of the {role} {quoted(named)}."
             )

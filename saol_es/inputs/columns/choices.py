@@ -4,8 +4,7 @@ None drops a column that may say when a forecast was made, since forecasts would
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from saol_es.inputs.columns.doubts import (
@@ -15,7 +14,6 @@ from saol_es.inputs.columns.doubts import (
     SERIES_NAMES,
     TIMES,
     doubts_beside,
-    family_of,
 )
 from saol_es.inputs.columns.layouts import IN_LONG_TABLES
 from saol_es.inputs.columns.survey import Survey
@@ -38,6 +36,7 @@ class Choices:
         self._numbers = [name for name in survey.experts if name not in doubts]
         self._timing = [name for name in doubts if doubts[name] in (TIMES, LEAD)]
         self._others = [name for name in survey.cells.header if name in doubts and name not in self._timing]
+        self._models = _named_as("model", self._others)
         self._keys = list(filter(self._is_key, self._others))
 
     def listed(self, *, lacks_outcome: bool) -> list[Choice]:
@@ -50,25 +49,20 @@ class Choices:
         return choice.get(role) or getattr(self._roles, role)
 
     def _outcomes(self) -> list[Choice]:
-        """Those named as such; else any of a few numbers; else any column of a few words, as labels."""
-        survey, numbers = self._survey, self._numbers
-        families = Counter(map(family_of, numbers))
-        singles = [name for name in numbers if len(numbers) <= _FEW or families[family_of(name)] == 1]
-        named = list(filter(OUTCOME_WORDS.search, numbers))
-        if named or not singles or len(numbers) == 1 or _named_as("model", self._others):
-            return [{"outcome": name} for name in named or [survey.request.stored.outcome or "y"]]
+        """Those named as such; else any of a few numbers; else a column of a few words, or one at an end."""
+        survey, numbers, later = self._survey, self._numbers, self._survey.request.stored.outcome or "y"
+        if (named := list(filter(OUTCOME_WORDS.search, numbers))) or len(numbers) < 2 or self._models:
+            return [{"outcome": name} for name in named or [later]]
+        if len(numbers) <= _FEW:
+            return [{"outcome": name} for name in numbers]
         # Counts may be of what happened, so are no features.
         features = [name for name in numbers if (survey.columns[name] % 1 > 0).any()]
-        may_classify = features and len(singles) > _FEW and not (self._keys or survey.request.experts)
         labels = [
             {"problem": "classification", "outcome": name, "columns": features}
-            for name in self._others
-            if may_classify
-            and not survey.has_numbers(name)
-            and 1 < survey.count(survey.columns[name]) <= _FEW
+            for name in (self._others if features and not (self._keys or survey.request.experts) else ())
+            if not survey.has_numbers(name) and 1 < survey.count(survey.columns[name]) <= _FEW
         ]
-        likely = singles if len(singles) <= _FEW else [singles[0], singles[-1]]
-        return labels or [{"outcome": name} for name in likely]
+        return labels or [{"outcome": name} for name in (numbers[0], numbers[-1], later)]
 
     def _dates(self, choice: Choice) -> list[Choice]:
         dated = [name for name in self._timing if self._doubts[name] == TIMES]
@@ -93,7 +87,9 @@ class Choices:
             "mo",
         ]
         issued = self._has("issued", choice)
-        ways = [({"lead": name, "lead_unit": unit}, moments) for unit in units if not issued]
+        ways: list[tuple[Choice, Any]] = [
+            ({"lead": name, "lead_unit": unit}, moments) for unit in units if not issued
+        ]
         for unit in units if issued or self._roles.time else ():
             times = shifted(moments, leads, unit, survey.request.dialect.zone)
             ways.append(({"issued": issued or self._roles.time, "lead": name, "lead_unit": unit}, times))
@@ -124,29 +120,28 @@ class Choices:
             or (SERIES_NAMES.fullmatch(as_word(name)) and 2 * count <= len(column))
         )
 
-    def _shapes(self, choice: Choice) -> Iterator[Choice]:
+    def _shapes(self, choice: Choice) -> list[Choice]:
         """The columns that tell apart the rows of one time may name series, or models."""
         request, outcome = self._survey.request, self._has("outcome", choice)
         if request.problem == "bandit" and self._others:
             # Beside a reward, no column is an arm's loss.
-            yield {"features": [*request.roles.features, *self._others, *(self._numbers if outcome else ())]}
-            return
+            return [{"features": [*request.roles.features, *self._others, *self._numbers * bool(outcome)]}]
         levels = _named_as("level", self._numbers)[:1]
         unfit = {outcome, *levels, *doubts_beside(outcome, self._survey, self._doubts)}
         values = [name for name in self._numbers if name not in unfit and not self._roles.model]
-        models = _named_as("model", self._others)
-        if not (models and values):
-            yield self._as_series(self._keys)
-            models = [
-                key for key in self._keys if len(values) == 1 and not SERIES_NAMES.fullmatch(as_word(key))
-            ]
-        for value in (_named_as("value", values) or values) if models else ():
-            answer = {"model": models[-1], "value": value} | ({"level": levels[0]} if levels else {})
-            yield answer | self._as_series([key for key in self._keys if key != models[-1]])
+        guesses = [key for key in self._keys if len(values) == 1 and not SERIES_NAMES.fullmatch(as_word(key))]
+        long = [
+            {"model": model, "value": value}
+            | ({"level": levels[0]} if levels else {})
+            | self._as_series(model)
+            for model in (self._models or guesses)[-1:]
+            for value in _named_as("value", values) or values
+        ]
+        return long if long and self._models else [self._as_series(), *long]
 
-    def _as_series(self, names: list[str]) -> Choice:
-        role = self._survey.request.panel_role
-        return {role: [*filter(None, [getattr(self._roles, role)]), *names]} if names else {}
+    def _as_series(self, model: str = "") -> Choice:
+        role, keys = self._survey.request.panel_role, [key for key in self._keys if key != model]
+        return {role: [*filter(None, [getattr(self._roles, role)]), *keys]} if keys else {}
 
     def _leaving_out(self, choice: Choice) -> list[Choice]:
         """Doubted columns with no role go. A poor one may be a real expert, so it may go or stay."""

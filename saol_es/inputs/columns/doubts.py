@@ -5,7 +5,7 @@ the rest of a sentence that begins with the column's name.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
@@ -39,11 +39,6 @@ _POOREST = 16
 _SINGLE, _PRINTED = 1e-6, 0.01
 
 
-def family_of(name: str) -> str:
-    """A name without the number or letter that ends it."""
-    return re.sub(r"(\d+|(?<=.).)$", "", name)
-
-
 def doubts_of(survey: Survey) -> dict[str, str]:
     """The doubts that need no outcome."""
     found = dict.fromkeys(
@@ -61,7 +56,7 @@ def doubts_of(survey: Survey) -> dict[str, str]:
 
 def _may_be_horizons(survey: Survey) -> bool:
     """Whether columns like CPI1, CPI2 and CPI3 are all that a table has beside its times."""
-    families = {family_of(as_word(name)) for name in survey.experts}
+    families = {re.sub(r"(\d+|(?<=.).)$", "", as_word(name)) for name in survey.experts}
     return (
         survey.request.is_forecast
         and survey.cells.columns.keys() == {"time", "expert"}
@@ -124,7 +119,7 @@ def doubts_beside(outcome: str | None, survey: Survey, doubted: Collection[str])
     return {name: found[name] for name in survey.judged if name in found}
 
 
-def _tests_of_values(names: list[str], outcome: str, survey: Survey, rows: Ints) -> Mapping[str, Bools]:
+def _tests_of_values(names: list[str], outcome: str, survey: Survey, rows: Ints) -> dict[str, Bools]:
     """Each doubt, with whether it holds of each column."""
     # Some whole series show each one's range, where a few rows of all would not.
     wanted = max(_FEWEST_ROWS, _MOST_NUMBERS // (len(names) + 1))

@@ -49,23 +49,23 @@ def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[R
     """The rounds of sources which, unless they `are_alike`, may each hold some experts of the same rounds."""
     batches, log = rows_of(sources), sources[0].request.log
     for first in batches:
-        if len(first):
-            break
-        yield from [first] if first.models is None else first.remarks()
-    else:
-        return
-    batches, has_times = chain([first], batches), first.times is not None
-    # Rounds have an order of their own, whatever the timing, if rows must be gathered or have issue times.
-    has_keys = has_times or first.ids is not None
-    must_gather = first.models is not None or first.issued is not None or (has_keys and not are_alike)
-    goes_by_time = has_times and (log.by_time or first.known is not None)
-    # A pipe of records, or of rows with only times, may be a feed that never ends.
-    may_not_end = sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
-    # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
-    is_panel = first.series is not None and has_times and not log.keeps_order
-    if (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:
-        batches = _ordered(batches, sources, must_gather=must_gather or is_panel)
-    yield from batches
+        has_times = first.times is not None
+        # Rounds have an order of their own, under any timing, if rows must be gathered or have issue times.
+        is_split = not are_alike and (has_times or first.ids is not None)
+        must_gather = is_split or first.models is not None or first.issued is not None
+        goes_by_time = has_times and (log.by_time or first.known is not None)
+        # A pipe of records, or of rows with only times, may be a feed that never ends.
+        may_not_end = (
+            sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
+        )
+        # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
+        is_panel = first.series is not None and has_times and not log.keeps_order
+        if not len(first):
+            yield from [first] if first.models is None else first.remarks()
+        elif (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:
+            yield from _ordered(chain([first], batches), sources, must_gather=must_gather or is_panel)
+        else:
+            yield from chain([first], batches)
 
 
 def _ordered(batches: Iterator[Rows], sources: Sequence[Source], *, must_gather: bool) -> Iterator[Rows]:
@@ -137,7 +137,7 @@ def _in_steps(batches: Iterator[Rows], latest: _Latest) -> Iterator[Rows]:
             held.extend([] if is_ready.all() else [rows.without_remarks().where(~is_ready)])
             yield rows.where(is_ready)
 
-    while more := _some(batches, max(_STEP, _size(held) // 4)):
+    while more := _some(batches, max(_STEP, _size(held) // 16)):
         held += _drained(more)
         yield from sorter.sorted(ready(), (held[-1].progress or 0) * 0.99)
     yield from sorter.sorted(_drained(held), 1.0)

@@ -92,17 +92,18 @@ class _Outcomes:
         self._subjects, self._other_parts = dict[Subject, int](), dict[Subject, object]()
         codes, subjects = _subjects(table)
         groups = self._groups.of([self._split(subject, self._own_words)[0] for subject in subjects])[codes]
+        # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
+        has_versions = table.known is not None and as_word(table.roles.known or "") == HUB_VERSION
         keys = self._keys_of(table, groups)
-        ranks, count = joint_ranks([keys.real, keys.imag], len(keys))
-        self._keys, self.is_joined = keys[first_rows(ranks, count)], np.zeros(count, np.bool_)
+        ranks, count = joint_ranks([keys.real, keys.imag, table.known if has_versions else None], len(keys))
+        keys = keys[first_rows(ranks, count)]
         table = evolve(table, times=None) if self._by_id else evolve(table, ids=None)
-        table, self.newest = evolve(table, streams=None, series=None), None
-        if table.known is not None and as_word(table.roles.known or "") == HUB_VERSION:
-            # A hub keeps each version of its target data. The first is learned, and the newest corrects it.
-            table = evolve(table, corrections=np.ones(len(table), np.bool_))
-            self.table, self.newest = (_version(table, ranks, count, pick) for pick in (np.fmin, np.fmax))
-        else:
-            self.table = one_for_each(table, ranks, count)
+        table = one_for_each(evolve(table, streams=None, series=None), ranks, count)
+        table = evolve(table, corrections=np.ones(count, np.bool_)) if has_versions else table
+        is_first = np.append(True, keys[1:] != keys[:-1])
+        self._keys, self.table = keys[is_first], table.where(is_first)
+        self.newest = table.where(np.roll(is_first, -1)) if has_versions else None
+        self.is_joined = np.zeros(len(self.table), np.bool_)
 
     def _keys_of(self, rows: Rows, groups: Ints) -> Any:
         """Pairs of a group and a time or id, as complex numbers, which numpy can search."""
@@ -162,31 +163,32 @@ class _Outcomes:
         found = np.minimum(self._keys.searchsorted(wanted), len(table) - 1)
         is_found = self._keys[found] == wanted
         self.is_joined[found[is_found]] = True
-        if is_text := isinstance(table.outcomes, pa.Array):
-            outcomes = table.outcomes.take(from_numpy(found, is_found))
-        else:
-            outcomes = np.where(is_found, taken_from(table.outcomes, found), ABSENT)
-        if (own := rows.outcomes) is not None:
-            differ = to_floats(pc.not_equal(own, outcomes)) if is_text else abs(own - outcomes)
+        own, is_text = rows.outcomes, isinstance(table.outcomes, pa.Array)
+
+        def joined(column: Any) -> Any:
+            if isinstance(column, pa.Array):
+                return column.take(from_numpy(found, is_found))
+            return np.where(is_found, column[found], False if column.dtype == np.bool_ else ABSENT)
+
+        given = {
+            name: joined(column)
+            for name in ("outcomes", "known", "known_is_date", "corrections")
+            if (column := getattr(table, name)) is not None
+        }
+        if own is not None:
+            theirs = given["outcomes"]
+            differ = to_floats(pc.not_equal(own, theirs)) if is_text else abs(own - theirs)
             for row in np.flatnonzero(differ > 0)[:1]:
                 raise InputError(
                     f"the outcome differs from that in {table.place(found[row])}, which is the same round. "
                     "Correct one of them.",
                     place=rows.place(row, rows.roles.outcome),
                 )
-            outcomes = pc.coalesce(outcomes, own) if is_text else np.fmax(outcomes, own)
-        known = rows.known
-        if table.known is not None:
-            known = np.fmax(
-                np.where(is_found, table.known[found], ABSENT), ABSENT if known is None else known
-            )
-        if table.known_is_date is not None:
-            rows = evolve(rows, known_is_date=is_found & table.known_is_date[found])
+            given["outcomes"] = pc.coalesce(theirs, own) if is_text else np.fmax(theirs, own)
+        if rows.known is not None:
+            given["known"] = np.fmax(rows.known, given.get("known", ABSENT))
         roles = Roles(outcome=table.roles.outcome, known=None if self.newest else table.roles.known)
-        corrections = is_found if self.newest else rows.corrections
-        return evolve(
-            rows, outcomes=outcomes, known=known, roles=roles.overlaid(rows.roles), corrections=corrections
-        )
+        return evolve(rows, **given, roles=roles.overlaid(rows.roles))
 
 
 def _words(roles: Roles) -> list[list[str]]:
@@ -205,11 +207,3 @@ def _subjects(rows: Rows) -> tuple[Ints, list[Subject]]:
         for names in (rows.streams, rows.series)
     )
     return codes, list(zip(*halves, strict=True))
-
-
-def _version(table: Rows, groups: Ints, count: int, pick: Any) -> Rows:
-    """For each group, the row whose time of publication is picked."""
-    picked = np.full(count, ABSENT)
-    pick.at(picked, groups, table.known)
-    is_kept = (table.known == picked[groups]) | np.isnan(picked[groups])
-    return one_for_each(table.where(is_kept), groups[is_kept], count)

@@ -23,11 +23,11 @@ class Sorter:
 
     def __init__(self) -> None:
         self._forecasts, self._sources, self._roles = Forecasts(), list[str](), Roles()
-        self._given_out, self._progress = 0, 0.0
+        self._given_out = 0
 
     def sorted(self, batches: Iterable[Rows], progress: float) -> Iterator[Rows]:
         """The rounds of one part, after which that much of the table is done."""
-        held, size, is_long = list[Rows](), 0, False
+        held, size = list[Rows](), 0
         for rows in batches:
             # Rejects go ahead of the rounds, since a round must not be committed with a forecast left out.
             yield from rows.remarks()
@@ -37,35 +37,33 @@ class Sorter:
             self._roles = evolve(rows.roles.overlaid(self._roles), lag_seconds=lag)
             rows = rows.traced(self._sources)
             if rows.models is not None:
-                runs, is_long = _runs(rows), True
+                runs = _runs(rows)
                 rows = one_for_each(self._forecasts.take_from(rows, size + runs), runs, runs[-1] + 1)
             held.append(evolve(rows, lines=size + np.arange(len(rows))))
             size += len(rows)
-        if not held:
-            return
-        count, rounds = self._rounds(held, is_long=is_long)
+        count, rounds = self._rounds(held) if held else (0, ())
+        stop = self._given_out + count
         for rows in rounds:
             yield from rows.remarks()
             lines = self._given_out + 1 + np.arange(len(rows))
             self._given_out += len(rows)
-            count -= len(rows)
-            self._progress = progress - (progress - self._progress) * count / (count + len(rows))
-            yield evolve(rows, lines=lines, roles=self._roles, rejects=(), progress=self._progress)
+            done = progress * (self._given_out / stop)
+            yield evolve(rows, lines=lines, roles=self._roles, rejects=(), progress=done)
 
-    def _rounds(self, held: list[Rows], *, is_long: bool) -> tuple[int, Iterator[Rows]]:
+    def _rounds(self, held: list[Rows]) -> tuple[int, Iterator[Rows]]:
         """How many rounds some rows make, and those in order. The rows' `lines` number them from 0."""
-        forecasts = self._forecasts
+        forecasts, is_long = self._forecasts, bool(self._forecasts.held)
         if len({(rows.names, rows.levels) for rows in held}) > 1:
             held[:] = [forecasts.take_from(rows, rows.lines) for rows in held]
         table = concatenated(held)
-        size, origins = len(table), np.asarray(table.origins)
+        size, places = len(table), table.lines
         ranks, count = joint_ranks(_keys(table), size)
         # Files that hold the same rounds are laid side by side, unless rounds share times within a file too.
-        if count < size and (is_long or joint_ranks([ranks, origins >> LINE_BITS], size)[1] == size):
+        if count < size and (
+            is_long or joint_ranks([ranks, np.asarray(table.origins) >> LINE_BITS], size)[1] == size
+        ):
             table = one_for_each(forecasts.take_from(table, table.lines), ranks, count)
             places, ranks = ranks, np.arange(count)
-        else:
-            places = table.lines
         order = _order(table, ranks, count)
         if forecasts.held:
             return len(order), forecasts.laid_out(table.take(order), first_rows(order, len(order))[places])

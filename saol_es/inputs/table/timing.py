@@ -38,12 +38,13 @@ def with_known_times(batches: Iterable[Rows], request: Request) -> Iterator[Rows
     waits = settings.assumes_timing or (settings.delay_microseconds and not settings.calendar)
     for rows, ends in _Periods(request).of(batches) if waits else ((rows, None) for rows in batches):
         lag, assumed = max(rows.roles.lag_seconds, request.stored.lag_seconds), []
-        roles, known = evolve(rows.roles, lag_seconds=lag), rows.known
-        if ends is not None and (is_later := ends > rows.times + settings.delay_microseconds).any():
-            known = np.where(is_later, ends, ABSENT)
+        roles = evolve(rows.roles, lag_seconds=lag) if lag else rows.roles
+        times, known = np.asarray(rows.times), rows.known
+        if ends is not None and (ends > times + settings.delay_microseconds).any():
+            known = np.where(ends > times + settings.delay_microseconds, ends, ABSENT)
             assumed.append("its period is over")
         if lag and settings.assumes_timing and _lacks_known_times(rows):
-            known = np.fmax(ABSENT if known is None else known, rows.times + lag * SECOND)
+            known = np.fmax(ABSENT if known is None else known, times + lag * SECOND)
             reach = f", up to {span_text(int((lag - 1) * SECOND))} after it" * (lag > 1)
             assumed.append(f"its time is no longer forecast{reach}")
         if assumed:
@@ -79,7 +80,9 @@ class _Periods:
         """Keep the first times of some rows' series, and return the number of each row's."""
         streams, series = (self._names.of_column(names, len(rows)) for names in (rows.streams, rows.series))
         own = (streams << 32) + series
-        series, times, _ = distinct_times(np.append(self._series, own), np.append(self._times, rows.times))
+        series, times, _ = distinct_times(
+            np.append(self._series, own), np.append(self._times, np.asarray(rows.times))
+        )
         is_kept = np.arange(len(series)) - series.searchsorted(series) < _TIMES_KEPT
         self._series, self._times = series[is_kept], times[is_kept]
         return own
