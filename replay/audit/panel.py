@@ -53,7 +53,7 @@ def panel_of(streams: Sequence[list[Floats]], settings: Settings) -> Panel | Non
         return None
     weights = np.fmax(scale_weights(series, typical), 0.0)
     steps, waits = steps_of(settings, series, times, issued, due)
-    differences = np.bincount(steps, weights * (average - ours))
+    differences = np.bincount(steps, weights * (average - ours)).astype(np.float64)
     dm = statistic(differences, int(waits.max()))
     gains = np.bincount(series, average * (1 - TOLERANCE) - ours)
     return Panel(

@@ -186,7 +186,8 @@ def backtest(
             names = [path.resolve().name for path in paths if str(path) != "-"]
             title = " of ".join(["Backtest", *names[:1]]) + f" and {len(names) - 1:,} more" * (len(names) > 1)
             report_of_backtest(history, report, title, verdicts[0])
-        return Backtest(verdicts, scores, *framing.result(), split or None, audited, receipt, contest)
+        rounds, weights = framing.result()
+    return Backtest(verdicts, scores, rounds, weights, split or None, audited, receipt, contest)
 
 
 @contextmanager
