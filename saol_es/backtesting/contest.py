@@ -50,14 +50,22 @@ class Contest:
         self._series_names = {0.0: ""} | {key: name for one in streams for key, name in one.texts.items()}
         self.streams = np.repeat(np.arange(len(streams)), [one.round_count for one in streams])
         self.records = np.empty((len(self.streams), settings.layout.header), order="F")
-        forecasts = np.full((len(self.names), len(self.streams)), ABSENT)
-        self.values = {field: forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
+        shape, loss = (len(self.names), len(self.streams)), scalar_loss(settings)
+        self.values = {"loss": np.empty(shape), "error": np.empty(shape), "weight": np.zeros(shape)}
+        self.values |= {field: np.full(shape, ABSENT) for field in _OF_QUANTILES if settings.quantiles}
+        mlpol, newest = (np.concatenate([*map(run, streams)]) for run in (_mlpol, newest_known_outcomes))
         places, rows = {name: place for place, name in enumerate(experts, len(OTHERS))}, slice(0, 0)
         for rounds in (batch for stream in streams for batch in stream.rounds()):
             present = [places[name] for name in rounds.columns]
             rows = slice(rows.stop, rows.stop + len(rounds))
             self.records[rows] = rounds.records[:, : settings.layout.header]
-            forecasts[present, rows] = settings.layout.context(rounds.records).T
+            ours, logged, outcomes = self.records[rows].T[[DECISION, FOREIGN, OUTCOME]]
+            forecasts = np.full((len(self.names), len(rounds)), ABSENT)
+            forecasts[present] = settings.layout.context(rounds.records).T
+            average, median, last = rival_forecasts(forecasts[len(OTHERS) :], newest[rows])
+            forecasts[: len(OTHERS)] = ours, average, mlpol[rows], median, last, logged
+            self.values["loss"][:, rows] = loss(forecasts, outcomes)
+            self.values["error"][:, rows] = forecasts - outcomes
             if settings.quantiles:
                 self._score_quantiles(COMBINED, rows, settings.layout.quantiles(rounds.records)[:, None])
             if settings.expert_quantiles:
@@ -66,17 +74,6 @@ class Contest:
                 self._score_quantiles(AVERAGE, rows, average_quantiles(theirs))
         if logged_quantiles is not None:
             self._score_quantiles(LOGGED, slice(None), uncrossed(logged_quantiles)[:, None])
-        ours, logged, outcomes = self.records.T[[DECISION, FOREIGN, OUTCOME]]
-        newest = np.concatenate([*map(newest_known_outcomes, streams)])
-        average, median, last = rival_forecasts(forecasts[len(OTHERS) :], newest)
-        mlpol = np.concatenate([*map(_mlpol, streams)])
-        forecasts[: len(OTHERS)] = ours, average, mlpol, median, last, logged
-        self.values = {
-            "loss": scalar_loss(settings)(forecasts, outcomes),
-            "error": np.subtract(forecasts, outcomes, out=forecasts),
-            "weight": np.zeros(forecasts.shape),
-            **self.values,
-        }
         self.series = numbered(settings.layout.series(self.records), self.streams)
         self.scales = {
             field: scale_weights(self.series, mean_of_present(self.values[field][len(OTHERS) :]))

@@ -13,6 +13,7 @@ from saol_es.history.snapshots import pack_snapshot, snapshot_rows, superseded_s
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import StoreError
 from saol_es.model.scores import scoring_of
+from saol_es.storage import MEMORY
 from saol_es.storage.sealed import LEAST_SIZE, pack_cache, pack_note
 from saol_es.storage.store import Change, Put, Table
 from saol_es.writing.commit.creation import close_store
@@ -74,8 +75,9 @@ def close(writer: Writer, removes_if_empty: bool) -> None:
         try:
             # Tidying only saves time, and all that was acknowledged is already durable.
             with suppress(StoreError), writer.in_step():
-                _mark_length(writer)
-                _tidy(writer)
+                if writer.log.name != MEMORY:  # Nobody will open that again.
+                    _mark_length(writer)
+                    _tidy(writer)
         finally:
             writer.close()
             close_store(writer.store, removes_if_empty)
