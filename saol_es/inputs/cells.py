@@ -81,15 +81,15 @@ class Cells:
     def faulty_rows(self, rows: Rows) -> dict[int, Reject]:
         rejects = {}
         for row, ((name, column), fault) in self._faults.items():
-            cell = column[row] if isinstance(column, list) else python_values(column[row : row + 1])[0]
+            cell = python_value(column, row)
             cause = ("an empty cell" if cell is None or cell == "" else quoted(cell), " ", *fault.parts)
             place, own = rows.place(row, name), rows.stream_and_time(row)
             rejects[row] = Reject(int(self.lines[row]), cause, self.raw(row), place, fault.is_ambiguity, *own)
         return rejects
 
 
-def python_values(column: Column) -> list[object]:
-    """Times are given as text, since they may lie outside what Python can hold."""
+def python_value(column: Column, row: int) -> object:
+    """A time is given as text, since it may lie outside what Python can hold."""
     if isinstance(column, list):
-        return column
-    return list((column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist())
+        return column[row]
+    return (column[row].cast(pa.string()) if pa.types.is_temporal(column.type) else column[row]).as_py()

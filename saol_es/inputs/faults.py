@@ -8,19 +8,16 @@ import numpy as np
 from attrs import field, frozen
 from numpy.typing import ArrayLike, NDArray
 
+from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import FEATURE_MARK
-from saol_es.model.options import Option, Phrase, as_phrase, spelled
+from saol_es.model.options import Phrase, as_phrase
 
 _SHOWN_CHARACTERS = 60
 
 
-class RecordError(ValueError):
+class RecordError(InputError):
     """A record or header that cannot be used. Its `parts` lack the place, which the caller knows."""
-
-    def __init__(self, *parts: str | Option) -> None:
-        super().__init__(spelled(parts))
-        self.parts = parts
 
 
 @frozen

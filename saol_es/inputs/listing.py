@@ -20,8 +20,6 @@ from saol_es.model.errors import InputError
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather", ".xlsx")
 HUB_FORECASTS, HUB_TARGETS = "model-output", "target-data"
-# A hub may publish its target data in several forms. These are the standard ones, best first.
-_TARGET_FILES = ("time-series", "oracle-output")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -71,10 +69,10 @@ def _at_path(name: str, request: Request) -> list[tuple[str, Request]]:
 
 
 def _forecasts_of_hub(hub: Path) -> Path:
-    if not (admin := hub / "hub-config" / "admin.json").is_file():
-        return hub / HUB_FORECASTS
+    admin = hub / "hub-config" / "admin.json"
     try:
-        return hub / str(json.loads(admin.read_bytes()).get("model_output_dir", HUB_FORECASTS))
+        settings = json.loads(admin.read_bytes()) if admin.is_file() else {}
+        return hub / str(settings.get("model_output_dir", HUB_FORECASTS))
     except (ValueError, AttributeError) as error:
         raise InputError(f"it is not a hub's configuration: {error}.", place=str(admin)) from None
 
@@ -95,8 +93,9 @@ def _natural_order(path: Path) -> list[str | int]:
 
 
 def _target_files(folder: Path) -> list[Path]:
+    """A hub may publish its target data in several forms, of which the best is taken."""
     files = list(_tables_in(folder)) if folder.is_dir() else []
-    for name in _TARGET_FILES:
+    for name in ("time-series", "oracle-output"):
         if standard := [
             file for file in files if file.relative_to(folder).parts[0].partition(".")[0] == name
         ]:

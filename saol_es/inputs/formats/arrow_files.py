@@ -38,13 +38,13 @@ def _read_arrow(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
         batch.validate(full=True)  # The format has no checksums, and a bad offset would be followed.
         return batch
 
-    if file.read_at(6, 0) != b"ARROW1":
-        file.seek(0)
-        stream = pa.ipc.open_stream(file)
-        return read_arrow(map(checked, stream), stream.schema, None, request)
-    reader = pa.ipc.open_file(file)
-    batches = map(reader.get_batch, range(reader.num_record_batches))
-    return read_arrow(map(checked, batches), reader.schema, reader.count_rows(), request)
+    is_stream = file.read_at(6, 0) != b"ARROW1"
+    file.seek(0)
+    reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+    batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+    return read_arrow(
+        map(checked, batches), reader.schema, None if is_stream else reader.count_rows(), request
+    )
 
 
 def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:

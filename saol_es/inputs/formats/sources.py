@@ -1,6 +1,5 @@
 """Opening a source, and reading it in the format that it has."""
 
-import io
 import re
 import sys
 from collections.abc import Generator, Iterator
@@ -49,29 +48,26 @@ def read_cells(source: Any, request: Request, numbers: NumberReader) -> Generato
 
 
 def _read_file(source: str, request: Request, numbers: NumberReader) -> Iterator[Cells]:
+    is_path = source != STANDARD_INPUT
+    if not is_path and sys.stdin is None:
+        raise InputError("standard input is closed.")
     try:
-        with _opened(source) as file:
+        # A reader of our own: Python aborts at exit if a thread is still waiting on sys.stdin's.
+        with open(source if is_path else sys.stdin.fileno(), "rb", closefd=is_path) as file:
             start, suffix = file.peek(8), Path(source.lower().removesuffix(".gz")).suffix
             shown = (format for mark, format in _BY_START.items() if start.startswith(mark))
             chosen = next(shown, request.dialect.format or _BY_SUFFIX.get(suffix)) if start else None
             if chosen == "xlsx":
-                as_saved = evolve(request, unit="row", dialect=evolve(request.dialect, delimiter=","))
-                yield from _read_text(read_sheet(file, request), "csv", as_saved, numbers)
+                as_saved = evolve(
+                    request, unit="row", dialect=evolve(request.dialect, delimiter=",", encoding=None)
+                )
+                yield from _read_text(read_sheet(file, as_saved), "csv", as_saved, numbers)
             elif chosen in ("parquet", "arrow"):
                 yield from read_columnar(file, chosen, evolve(request, unit="row"))
             else:
                 yield from _read_text(read_lines(file, request), chosen, request, numbers)
     except OSError as error:
         raise InputError(f"{request.source} cannot be read: {error.strerror or error}.") from None
-
-
-def _opened(source: str) -> io.BufferedReader:
-    if source != STANDARD_INPUT:
-        return Path(source).open("rb")
-    if sys.stdin is None:
-        raise InputError("standard input is closed.")
-    # A reader of our own: Python aborts at exit if a thread is still waiting on sys.stdin's.
-    return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
 
 
 def _read_text(

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import Counter
 from itertools import accumulate
+from statistics import mode
 from typing import Any
 
 from saol_es.inputs.faults import RecordError, quoted
@@ -37,8 +37,7 @@ def load_record(line: bytes, request: Request) -> Any:
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
-        ((twice, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise RecordError(f"it has the key {quoted(twice)} twice.")
+        raise RecordError(f"it has the key {quoted(mode(key for key, _ in pairs))} twice.")
     return record
 
 

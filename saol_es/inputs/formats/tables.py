@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saol_es.inputs.cells import Cells, Named, batch_rows, python_values
+from saol_es.inputs.cells import Cells, Named, batch_rows, python_value
 from saol_es.inputs.columns.assignment import assign_table
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.formats.nesting import flattened
@@ -161,5 +161,5 @@ def _plain(name: str, column: Column, request: Request) -> Column:
 
 
 def _row_text(names: list[str], columns: dict[int, Column], row: int) -> str:
-    record = {names[at]: python_values(column[row : row + 1])[0] for at, column in columns.items()}
+    record = {names[at]: python_value(column, row) for at, column in columns.items()}
     return json.dumps(record, default=str)

@@ -9,8 +9,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import evolve
-
 from saol_es.inputs.faults import listed
 from saol_es.inputs.formats.lines import Lines, read_lines
 from saol_es.inputs.request import Request
@@ -53,4 +51,4 @@ def read_sheet(file: io.BufferedReader, request: Request) -> Iterator[Lines]:
                 choices=[[Option("sheet", name)] for name in found],
             )
         text.seek(0)
-        yield from read_lines(text, evolve(request, dialect=evolve(request.dialect, encoding=None)))
+        yield from read_lines(text, request)

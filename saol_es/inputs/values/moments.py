@@ -29,9 +29,9 @@ def read_moment(value: object, zone: tzinfo, role: str = "time") -> float:
     else:
         (found,) = TimeReader(_NO_OPTIONS, zone, learns=False).read_each([str(value)])
         if isinstance(found, Fault) or np.isnan(found[0]):
-            is_ambiguous = isinstance(found, Fault) and found.is_ambiguity
-            cause = "could be read in several ways" if is_ambiguous else "is not a time"
-            raise RecordError(f"{quoted(value)} {cause}. Write it like 2024-03-01T14:00Z.")
+            raise RecordError(
+                f"{quoted(value)} is not a time with one reading. Write it like 2024-03-01T14:00Z."
+            )
         time, is_local = found
     first, second = zones.both_readings(time, zone) if is_local and zone is not UTC else (time, time)
     if first != second and role == "time":
