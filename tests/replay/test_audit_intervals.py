@@ -158,11 +158,12 @@ def test_the_bound_is_never_above_our_own_loss_and_says_when_it_is_that(tmp_path
     assert proved.greatest_regret <= proved.bound < proved.loss and "trivial" not in str(proved)
 
 
-@pytest.mark.parametrize(("factor", "is_trivial"), [(9.0, True), (1.01, False)])
-def test_snapshots_spare_a_trivial_bound_its_replay_and_change_no_bound(tmp_path, factor, is_trivial):
-    outcomes, noise = np.random.default_rng(0).normal(size=(2, 150_000))
-    table = pa.table({"y": outcomes, "a": outcomes + noise, "b": outcomes + factor * noise})
-    path = make_log(tmp_path / "log.saol", table, offset=False)
+@pytest.mark.parametrize(("experts", "is_trivial"), [("abc", True), ("ad", False)])
+def test_snapshots_spare_a_trivial_bound_its_replay_and_change_no_bound(tmp_path, experts, is_trivial):
+    outcomes, noise, other = np.random.default_rng(0).normal(size=(3, 150_000))
+    errors = {"a": noise, "b": -3 * noise, "c": 3 * other, "d": 1.01 * noise}
+    table = pa.table({"y": outcomes} | {name: outcomes + errors[name] for name in experts})
+    path = make_log(tmp_path / "log.saol", table)
     with patch.object(cursor.Cursor, "take", autospec=True, side_effect=cursor.Cursor.take) as take:
         found = audit(path, 100, 149_000)
     assert found.is_bound_trivial == is_trivial != take.called
