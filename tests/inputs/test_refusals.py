@@ -55,6 +55,11 @@ def test_one_forecasters_horizons_are_not_taken_for_experts(attempt, load):
     assert len(load(survey.rename(columns=lambda name: name.replace("CPI", "model")), outcome="y").names) == 3
 
 
+def test_of_columns_for_several_horizons_only_the_nearest_are_advised():
+    frame = table(ar_Step1=lambda f: f.gam + 0.1, ar_Step2=lambda f: f.gam - 0.1)
+    assert choices(frame) == [{"ignore": ["ar_Step2"]}]
+
+
 def test_the_complement_of_a_binary_outcome_is_doubted():
     frame = table(y=lambda f: 1.0 * (f.y > f.gam), gam=DICE.uniform(size=60))
     assert choices(frame.assign(lost=1 - frame.y)) == [{"ignore": ["lost"]}]
@@ -107,7 +112,9 @@ def test_a_lead_is_read_so_that_each_time_has_one_outcome():
 
 def test_an_issue_with_no_time_is_refused_and_never_dropped():
     frame = table(leadtime=14).rename(columns={"date": "issued"})
-    assert choices(frame, stream="leadtime")[0] == {"issued": "issued", "lead": "leadtime", "lead_unit": "d"}
+    advice = choices(frame, stream="leadtime")[0]
+    assert advice == {"issued": "issued", "lead": "leadtime", "lead_unit": "d"}
+    assert saol_es.backtest(frame, stream="leadtime", **advice).decisions.time[0].day == 15
     assert choices(frame.drop(columns="leadtime")) == []
 
 

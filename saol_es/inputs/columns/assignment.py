@@ -150,7 +150,9 @@ def _assign_by_layout(header: Header) -> None:
         header.assign("stream", sorted(tasks, key=lambda at: (words[at] == "horizon", words[at])))
     elif layout is HUB:
         header.assign("dropped", [at for at in tasks if len(set(header.sample(at))) == 1])
-    # Such a horizon has two roles, since each is also a stream of its own.
+    # A horizon has two roles where each is also a stream or a series of its own.
+    lead = folded(request.roles.lead or request.stored.lead or "")
+    horizons = horizons or [at for at in header.in_roles(*SUBJECT_ROLES) if folded(header.names[at]) == lead]
     header.assigned |= {"lead": horizons} if horizons else {}
     if request.is_forecast and "issued" in header.assigned and header.in_roles("time", "lead"):
         header.assign("dropped", header.matching(HORIZON))  # The two times say it all.

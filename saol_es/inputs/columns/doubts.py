@@ -28,6 +28,8 @@ _BOOKKEEPING = re.compile(
     r"year|yr|hour|hr|hour_ending|quarter|month|week|day|minute|weekday|dow|doy|period|season|fold|window"
     rf"|(hour|day|week)_?of_?(day|week|month|year)|split|run|round|cycle|index|level_\d|row|{SERIES_NAMES.pattern}"
 )
+_STEP = re.compile(r"(?i)(?<![a-z])(?:step|horizon|lead|ahead|h)[-_ ]?(\d{1,4})$")
+_OWN_ROWS = "Each horizon needs rows of its own, with their times of issue"
 _SHORTEST_COUNTER = 50
 # A coincidence must hold this many times.
 _FEWEST = 20
@@ -43,8 +45,16 @@ def doubts_of(survey: Survey) -> dict[str, str]:
     """The doubts that need no outcome."""
     found = dict.fromkeys(
         survey.judged if _may_be_horizons(survey) else (),
-        "may be one of a forecaster's horizons, each of which needs a row with its own time and issue",
+        f"may be one of a forecaster's horizons, in a table that has no outcomes. {_OWN_ROWS}",
     )
+    # Forecasts that look further ahead were issued earlier, and would learn too soon beside the nearest.
+    steps = {name: int(step[1]) for name in survey.experts if (step := _STEP.search(name))}
+    nearest = min(steps.values(), default=0)
+    found |= {
+        name: f"is named as looking further ahead than other columns. {_OWN_ROWS}"
+        for name in (survey.judged if survey.request.is_forecast else ())
+        if steps.get(name, 0) > nearest
+    }
     found |= dict.fromkeys(survey.spare, "has no role, and can be no expert")
     looked_at = {*survey.spare, *survey.judged}
     for name in (name for name in survey.columns if name in looked_at or not survey.has_numbers(name)):

@@ -31,12 +31,9 @@ def refuse_doubtful_table(survey: Survey) -> None:
             rows.roles.outcome in doubts
         ),
         (
-            "No column says which round a row belongs to. Name it with ",
-            Option("time"),
-            " or ",
-            Option("id"),
-            ". ",
-        ): (_lacks_time(survey)),
+            "No column says what time a row is for. Name it with ",
+            *(Option("time"), *(" or ", Option("id")) * (rows.issued is None), ". "),
+        ): _lacks_time(survey),
         (
             "It forecasts several horizons, but does not say when each forecast was issued. Give ",
             *(Option("issued"), ", or the longest horizon like ", Option("delay", "7d"), ". "),

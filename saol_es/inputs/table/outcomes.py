@@ -168,7 +168,7 @@ class _Outcomes:
         def joined(column: Any) -> Any:
             if isinstance(column, pa.Array):
                 return column.take(from_numpy(found, is_found))
-            return np.where(is_found, column[found], False if column.dtype == np.bool_ else ABSENT)
+            return np.where(is_found, column.take(found), False if column.dtype == np.bool_ else ABSENT)
 
         given = {
             name: joined(column)
