@@ -71,7 +71,7 @@ def state_at(log: Log, round: End = None, stream: str | None = None, *, timezone
         state, layout = cursor.seek(events), cursor.era.settings.layout
         again = StreamHistory(past.blocks, events).events_where(ROUND, np.array([state.rounds], np.float64))
         if not len(again):
-            raise past.pruned_error()
+            raise past.blocks.pruned_error()
         record = relaid(again.records[:1], history.settings.layout, layout)[
             0, : layout.width(state.columns)
         ].copy()

@@ -372,6 +372,14 @@ def test_the_plot_draws_the_stream_and_horizon_asked_for():
         found.plot(horizon="9d")
 
 
+def test_the_plot_shows_what_we_mlpol_and_the_leading_expert_saved():
+    frame = cross_validation(horizons=1).query("unique_id == 'north'").drop(columns="unique_id")
+    saved = {trace.name: trace.y[-1] for trace in backtest(frame).plot().select_traces(row=3)}
+    errors = frame[["good", "poor"]].sub(frame.y, axis=0)
+    assert list(saved) == ["good", "mlpol", "combined"]
+    assert saved["good"] == approx((errors.mean(axis=1) ** 2 - errors.good**2).sum())
+
+
 def test_labels_are_scored_by_their_error_rate():
     rows = [{"x": x % 5, "y": "high" if x % 5 > 2 else "low"} for x in range(100)]
     found = backtest(rows, problem="classification")

@@ -1,6 +1,7 @@
 from saol_es.cli.options import Json, Log, command
 from saol_es.cli.output import show, show_json
 from saol_es.display.table import cell
+from saol_es.model.times import to_datetime
 
 
 @command
@@ -9,9 +10,12 @@ def run(log: Log, json: Json = False) -> None:
     from saol_es.history import reading
 
     with reading(log) as history:
-        rejected = history.rejected()
+        rejected = [
+            {"time": to_datetime(note.set_aside), "reason": note.reason, "text": note.text}
+            for note in history.rejected()
+        ]
     if json:
         return show_json({"rejected": rejected})
-    for reject in rejected:
-        show(f"{cell(reject.time)}  {reject.reason}" + (f"\n    {cell(reject.text)}" if reject.text else ""))
+    for time, reason, text in map(dict.values, rejected):
+        show(f"{cell(time)}  {reason}" + (f"\n    {cell(text)}" if text else ""))
     return show(f"{len(rejected):,} set aside")

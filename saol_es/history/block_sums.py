@@ -9,7 +9,7 @@ import numpy as np
 
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Events, Floats
 from saol_es.model.problems.base import error_terms
-from saol_es.model.scores import TOTAL_FIELDS, Arrivals, are_wild, as_stored, sum_events, total_terms
+from saol_es.model.scores import TOTAL_FIELDS, are_wild, as_stored, sum_events, total_terms
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.compiling import compiled, step
 
@@ -68,9 +68,7 @@ def _add_up(
 
 
 @np.errstate(all="ignore")
-def sum_block(
-    settings: Settings, events: Events, arrivals: Arrivals | None
-) -> tuple[tuple[str, ...], Floats]:
+def sum_block(settings: Settings, events: Events, arrivals: Floats | None) -> tuple[tuple[str, ...], Floats]:
     """What `as_stored` makes of `sum_events`."""
     layout = settings.layout
     records = np.ascontiguousarray(events.records)
@@ -79,7 +77,8 @@ def sum_block(
         return as_stored(sum_events(settings, events, arrivals))
     totals, experts = np.zeros(len(TOTAL_FIELDS)), np.zeros((6, len(events.columns)))
     errors = np.full((2, len(records)), ABSENT)
-    _add_up(records, np.array(arrivals or errors), layout.header, is_square, totals, experts, errors)
+    arrivals = errors.copy() if arrivals is None else arrivals
+    _add_up(records, arrivals, layout.header, is_square, totals, experts, errors)
     totals[_WILD], were_scored = np.count_nonzero(are_wild(settings, records, *errors)), experts[0] > 0
     in_stored_order = experts[[0, 3 if is_square else 4, 1, 1, 2, 3, 4, 5]].compress(were_scored, axis=1)
     return tuple(compress(events.columns, were_scored.tolist())), np.append(totals, in_stored_order)

@@ -15,7 +15,6 @@ from saol_es.history.span import Span
 from saol_es.history.tree import Node, Place, roots
 from saol_es.model.errors import DamagedCacheWarning, DamagedLogError, InputError
 from saol_es.model.events import DECIDED, KIND, WHOLE_ROUND, Events, Floats, relaid
-from saol_es.model.scores import Arrivals
 from saol_es.model.times import to_text
 from saol_es.storage import codec
 from saol_es.storage.codec import Block, Envelope, Tip, damaged, stream_prefix, unpack_commits
@@ -256,11 +255,9 @@ def commit_times(block: Block) -> Floats:
     return np.array(times[counts[:-1].searchsorted(np.arange(len(block.events)), "right")], np.float64)
 
 
-def arrivals_of(block: Block) -> Arrivals | None:
+def arrivals_of(block: Block) -> Floats | None:
     """When each event was committed, and how many rounds were open by then. Whole rounds need neither."""
     kinds = block.events.records[:, KIND]
     if block.header.omitted & codec.KIND_AND_ROUND or (kinds == WHOLE_ROUND).all():
         return None
-    return Arrivals(
-        commit_times(block), block.header.rounds_before + np.cumsum(kinds <= DECIDED, dtype=np.float64)
-    )
+    return np.array([commit_times(block), block.header.rounds_before + np.cumsum(kinds <= DECIDED)])

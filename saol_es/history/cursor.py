@@ -58,7 +58,7 @@ class Cursor:
         """Jump to the last stored state at or before that many events, unless this one is near enough."""
         history, pruned = self.history, self.history.pruned
         if events < pruned.events:
-            raise history.pruned_error()
+            raise history.blocks.pruned_error()
         can_go_on = self._state is not None and self.events + self._is_ahead <= events
         if can_go_on and events - self.events <= _WORTH_A_SNAPSHOT:
             return
@@ -185,7 +185,10 @@ class Cursor:
                 sources, targets = places_of(problem.weight_names(events.columns, events.labels), names)
                 first = wanted.searchsorted(numbers[rows[0]])
                 weights[first : first + len(rows), [*targets, -1]] = found[rows][:, [*sources, -1]]
-        np.copyto(weights[:, :-1], ABSENT, where=~problem.weighed(history.settings, rounds.records))
+        if not problem.has_labels:
+            np.copyto(
+                weights[:, :-1], ABSENT, where=np.isnan(history.settings.layout.context(rounds.records))
+            )
         weights[np.isnan(rounds.records[:, DECISION])] = ABSENT
         return weights
 

@@ -3,12 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import copy
-from datetime import datetime
 from typing import NamedTuple, Protocol, runtime_checkable
-
-from attrs import frozen
 
 from saol_es.history.blocks import Blocks
 from saol_es.history.catalog import Catalog
@@ -16,7 +13,6 @@ from saol_es.history.eras import with_levels
 from saol_es.history.stream import StreamHistory
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
-from saol_es.model.times import to_datetime
 from saol_es.storage import Location, open_store
 from saol_es.storage.codec import Tip
 from saol_es.storage.sealed import (
@@ -26,15 +22,6 @@ from saol_es.storage.sealed import (
 )
 
 _MOST_STREAMS_CHECKED = 1_000
-
-
-@frozen
-class Rejected:
-    """A record that was set aside."""
-
-    time: datetime
-    reason: str
-    text: str
 
 
 class RejectNote(NamedTuple):
@@ -104,7 +91,7 @@ class History(Catalog):
             ]
         stream = self.stream(name)
         if stream.size and stream.size == stream.pruned.events:
-            raise stream.pruned_error()
+            raise stream.blocks.pruned_error()
         return [name] if stream.size else []
 
     def stream_at(self, name: str, tip: Tip | None = None) -> StreamHistory:
@@ -124,9 +111,8 @@ class History(Catalog):
     def parked_count(self) -> int:
         return sum(len(unpack_note(name, packed)) for name, packed in self.store.notes(PARKED).items())
 
-    def rejected(self) -> list[Rejected]:
-        notes = sorted(self.reject_notes().values(), key=lambda note: note[:4])
-        return [Rejected(to_datetime(note.set_aside), note.reason, note.text) for note in notes]
+    def rejected(self) -> list[RejectNote]:
+        return sorted(self.reject_notes().values(), key=lambda note: note[:4])
 
     def reject_notes(self) -> dict[tuple[str, str], RejectNote]:
         notes = self.store.notes(REJECTED).items()
@@ -144,13 +130,8 @@ Log = Location | HasHistory | History
 
 @contextmanager
 def reading(log: Log) -> Iterator[History]:
-    if isinstance(log, History):
-        yield log
-    elif isinstance(log, HasHistory):
-        yield log.history()
+    if isinstance(log, History | HasHistory):
+        yield log if isinstance(log, History) else log.history()
     else:
-        store = open_store(log)
-        try:
+        with closing(open_store(log)) as store:
             yield History(store)
-        finally:
-            store.close()

@@ -28,7 +28,7 @@ from saol_es.model.events import (
     Ints,
     Layout,
 )
-from saol_es.model.scores import COUNT_FIELDS, Arrivals, scoring_of, sum_events
+from saol_es.model.scores import COUNT_FIELDS, scoring_of, sum_events
 from saol_es.model.sum_tables import SumTable, Tables, in_group, joining
 from saol_es.storage.codec import stream_prefix
 
@@ -51,13 +51,13 @@ class StreamHistory(StreamEvents):
         found = self.blocks.search(span, self._last, wanted, suffices=lambda _: False)
         return (number for number in found if isinstance(number, int))
 
-    def _chosen(self, numbers: Iterable[int], is_chosen: Callable[[Floats], Bools]) -> list[Events]:
+    def _chosen(self, numbers: Iterable[int], is_chosen: Callable[[Floats], Bools]) -> Iterator[Events]:
         """The chosen events of each of those blocks that has any."""
-        parts = [_where(events, is_chosen(events.records)) for events in map(self._events_in, numbers)]
-        return [part for part in parts if len(part)]
+        return filter(len, (_where(some, is_chosen(some.records)) for some in map(self._events_in, numbers)))
 
-    def _as_one(self, parts: list[Events]) -> Events:
-        """Join the parts under all the stream's columns or, once any has left, under the parts' own."""
+    def _as_one(self, numbers: Iterable[int], is_chosen: Callable[[Floats], Bools]) -> Events:
+        """Those events under all the stream's columns or, once any has left, under their blocks' own."""
+        parts = [*self._chosen(numbers, is_chosen)]
         columns = union(part.columns for part in parts) if self.has_departures else self.columns
         return joined(self.settings.layout, parts, columns, self.labels)
 
@@ -77,7 +77,7 @@ class StreamHistory(StreamEvents):
         def is_wanted(records: Floats) -> Bools:
             return is_among(records[:, field], values)
 
-        parts = self._chosen(self._blocks_of(EVERYTHING, may_hold) if len(values) else (), is_wanted)
+        parts = [*self._chosen(self._blocks_of(EVERYTHING, may_hold) if len(values) else (), is_wanted)]
         current: StreamHistory | Kept = self
         if self.pruned.events and len(values):
             # Where no block is left, none names the columns.
@@ -109,7 +109,7 @@ class StreamHistory(StreamEvents):
     def event_opening(self, round_number: int) -> int:
         """The number of the event that opened the round."""
         if 0 < round_number <= self.pruned.rounds:
-            raise self.pruned_error()
+            raise self.blocks.pruned_error()
         if not 0 < round_number <= self.round_count:
             raise InputError(
                 f"{stream_prefix(self.name)}there is no round {round_number}: the last is {self.round_count}."
@@ -149,7 +149,7 @@ class StreamHistory(StreamEvents):
         KIND is WHOLE_ROUND, OBSERVED, or DECIDED while pending. The outcome is the corrected one.
         """
         for part in self._batches(span):
-            events = self._as_one(self._chosen(self._blocks_of(part), part.selects))
+            events = self._as_one(self._blocks_of(part), part.selects)
             kinds = events.records[:, KIND]
             if (kinds > DECIDED).any():
                 corrections = _newest(events, (kinds == CORRECTED) & self.corrected)
@@ -161,19 +161,16 @@ class StreamHistory(StreamEvents):
 
     def _batches(self, span: Span) -> Iterator[Span]:
         """The span, cut into the rounds that a few blocks open."""
-
-        def opened_in(blocks: int) -> Span:
-            end = min(self._opening(first) + blocks - 1, self._last)
-            return evolve(span, first=first, last=min(self.blocks[end].tip.rounds, extent.last))
-
         extent = self.extent(span) or NOTHING
         first = extent.first
         while first <= extent.last:
-            part = opened_in(FAN_OUT)
             # Outcomes that came in no order put a little of each batch in every block. Larger batches then
             # take fewer passes over those.
-            if len([*self._blocks_of(part)]) > 4 * FAN_OUT:
-                part = opened_in(_MOST_BLOCKS_IN_A_BATCH)
+            for size in FAN_OUT, _MOST_BLOCKS_IN_A_BATCH:
+                end = self.blocks[min(self._opening(first) + size - 1, self._last)]
+                part = evolve(span, first=first, last=min(end.tip.rounds, extent.last))
+                if len([*self._blocks_of(part)]) <= 4 * FAN_OUT:
+                    break
             yield part
             first = part.last + 1
 
@@ -215,7 +212,7 @@ class StreamHistory(StreamEvents):
             if len(rows := np.flatnonzero(span.selects(events.records))):
                 events = events if len(rows) == len(events) else Events(events.records[rows], events.columns)
                 events = _with_corrections(self.settings.layout, events, corrections)
-                arrivals = arrivals and Arrivals(arrivals.committed[rows], arrivals.rounds[rows])
+                arrivals = None if arrivals is None else arrivals.take(rows, axis=1)
                 parts.append(sum_events(self.settings, events, arrivals, by(events.records) if by else None))
             if len(parts) > _MOST_PARTS_HELD:
                 parts = [joining(parts)]
@@ -228,9 +225,7 @@ class StreamHistory(StreamEvents):
         if not (self.corrected and self.blocks.tip.corrections):
             return _NO_EVENTS
         numbers = self._blocks_of(span, lambda node: node.has_any("corrections"))
-        events = self._as_one(
-            self._chosen(numbers, lambda some: span.selects(some) & (some[:, KIND] == CORRECTED))
-        )
+        events = self._as_one(numbers, lambda some: span.selects(some) & (some[:, KIND] == CORRECTED))
         return _newest(events, np.ones(len(events), bool))
 
     def require_times(self, span: Span) -> None:
@@ -241,10 +236,11 @@ class StreamHistory(StreamEvents):
         before = self.extent(Span(latest=span.earliest - 1)) if span.earliest > -inf else None
         after = self.extent(Span(earliest=span.latest + 1)) if span.latest < inf else None
         between = Span(
-            max(span.first, before.last + 1 if before else 1),
+            max(span.first, before.last + 1 if before else self.first_kept_round),
             min(span.last, after.first - 1 if after else inf),
         )
-        if self.counts(between)["untimed"]:
+        numbers = self._blocks_of(between, lambda node: node.has_any("untimed"))
+        if any(self._chosen(numbers, lambda some: between.selects(some) & np.isnan(some[:, TIME]))):
             raise InputError(
                 f"{stream_prefix(self.name)}rounds with no time could lie inside that range of times. "
                 "Give round numbers instead."

@@ -9,7 +9,6 @@ import numpy as np
 from saol_es.history.alignment import union
 from saol_es.history.blocks import Blocks, commit_times
 from saol_es.history.span import Span
-from saol_es.model.errors import InputError
 from saol_es.model.events import DECIDED, KIND, Events
 from saol_es.model.settings import Settings
 from saol_es.storage.codec import Block, Header
@@ -34,14 +33,13 @@ class StreamEvents:
         self.size, self.corrected = blocks.tip.events if size is None else size, corrected
         # The stream's tip as of its last pruned event, which is all zeros if none was.
         self.pruned = blocks.pruned
+        self.first_kept_round = self.pruned.rounds + 1
+        self.has_departures = blocks.tip.departed_columns > 0
         self._last = blocks.last
         if self.size < blocks.tip.events:
             is_empty = self.size == self.pruned.events
             self._last = blocks.first - 1 if is_empty else blocks.number_with_event(max(self.size, 1))
-
-    @property
-    def _is_empty(self) -> bool:
-        return self._last < self.blocks.first
+        self._is_empty = self._last < blocks.first
 
     @property
     def round_count(self) -> int:
@@ -51,10 +49,6 @@ class StreamEvents:
             return self.pruned.rounds
         opened = np.count_nonzero(self._events_in(self._last).records[:, KIND] <= DECIDED)
         return self.blocks[self._last].header.rounds_before + int(opened)
-
-    @property
-    def first_kept_round(self) -> int:
-        return self.pruned.rounds + 1
 
     @property
     def replayed_rounds(self) -> int:
@@ -69,10 +63,6 @@ class StreamEvents:
     @property
     def labels(self) -> tuple[str, ...]:
         return () if self._is_empty else self.blocks[self._last].header.labels
-
-    @property
-    def has_departures(self) -> bool:
-        return self.blocks.tip.departed_columns > 0
 
     @cached_property
     def texts(self) -> dict[float, str]:
@@ -126,9 +116,6 @@ class StreamEvents:
         block = self.blocks[self.blocks.number_with_event(events)]
         return block.head_after(events - block.header.events_before)
 
-    def pruned_error(self) -> InputError:
-        return self.blocks.pruned_error()
-
     def require_kept(self, span: Span) -> None:
         """Refuse a range that names a pruned round or time. One with no start begins after the cut."""
         pruned = self.pruned
@@ -138,4 +125,4 @@ class StreamEvents:
             any(end <= pruned.rounds for end in named_rounds)
             or any(end <= pruned.latest_time for end in named_times)
         ):
-            raise self.pruned_error()
+            raise self.blocks.pruned_error()

@@ -1,7 +1,7 @@
 """The running counts that a stream's tip carries, and the header that they give its next block."""
 
 from math import inf
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,28 +25,14 @@ from saol_es.model.events import (
 )
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.storage.codec import KIND_AND_ROUND, Header, Tip, omitted_after
-
-
-class Tally(NamedTuple):
-    """What some events add to a tip."""
-
-    events: int
-    opened: int
-    settled: int
-    undecided: int
-    corrections: int
-    latest_time: float
-    latest_issue: float
-    used_fields: int
-    late_outcomes: int
-    total_lag: int
-    longest_lag: int
+from saol_es.storage.store import NO_POSITION
 
 
 @compiled
 def _count(
     records: Floats, rounds: int, omitted: int, is_paired: bool, spared: int, until: float
-) -> tuple[int, int, int, int, int, float, float, int, int, int, int]:
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """A tip's fields from `events` to `latest_time`, and those from `latest_issue` on."""
     events = opened = settled = undecided = corrections = used = late = total_lag = longest_lag = 0
     latest_time = latest_issue = -np.inf
     for row in range(len(records)):
@@ -73,17 +59,8 @@ def _count(
         elif kind == CORRECTED:
             corrections += 1
     return (
-        events,
-        opened,
-        settled,
-        undecided,
-        corrections,
-        latest_time,
-        latest_issue,
-        used,
-        late,
-        total_lag,
-        longest_lag,
+        (events, opened, settled, undecided, corrections, latest_time),
+        (latest_issue, 0, used, 0, late, total_lag, longest_lag),
     )
 
 
@@ -94,19 +71,21 @@ def tallied(
     is_paired: bool = False,
     spared: int = 0,
     until: float = inf,
-) -> Tally:
-    """Count the events, as far as the first that needs an `omitted` field or has a time past `until`.
+) -> Tip:
+    """The counts of these events alone, as a tip that has no position.
 
+    They stop before the first that needs an `omitted` field or has a time past `until`.
     The first `spared` events may have any time.
     """
-    return Tally._make(_count(records, rounds_before, omitted, is_paired, spared, until))
+    older, newer = _count(records, rounds_before, omitted, is_paired, spared, until)
+    return Tip._make((NO_POSITION, b"", *older, 0, b"", *newer))
 
 
-def advanced(tip: Tip, header: Header, added: Tally, head: bytes, committed: int, state: bytes) -> Tip:
+def advanced(tip: Tip, header: Header, added: Tip, head: bytes, committed: int, state: bytes) -> Tip:
     """The tip after more events of the block with that header."""
     events, latest_time = tip.events + added.events, max(tip.latest_time, added.latest_time)
     counts = (
-        *(header.position(events - header.events_before), head, events, tip.rounds + added.opened),
+        *(header.position(events - header.events_before), head, events, tip.rounds + added.rounds),
         *(tip.settled + added.settled, tip.undecided + added.undecided, tip.corrections + added.corrections),
         *(latest_time, committed, state),
     )

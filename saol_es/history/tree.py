@@ -14,7 +14,7 @@ from attrs import frozen
 
 from saol_es.history.span import Span
 from saol_es.model.events import DECIDED, KIND, TIME, Events, Floats
-from saol_es.model.scores import COUNT_FIELDS, EXPERT_FIELDS, TOTAL_FIELDS, Arrivals, as_stored, scoring_of
+from saol_es.model.scores import COUNT_FIELDS, EXPERT_FIELDS, TOTAL_FIELDS, as_stored, scoring_of
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import SumTable, Tables, joining
 
@@ -86,7 +86,7 @@ class Node:
     numbers: Floats
 
     @classmethod
-    def of(cls, settings: Settings, events: Events, arrivals: Arrivals | None) -> Self:
+    def of(cls, settings: Settings, events: Events, arrivals: Floats | None) -> Self:
         from saol_es.history.block_sums import sum_block  # Loads numba, which only a writer is sure to have.
 
         records = np.asfortranarray(events.records[:, : TIME + 1])

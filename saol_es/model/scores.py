@@ -4,7 +4,7 @@ The tree of sums stores what it gives for each block. It is plain numpy, so that
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -54,13 +54,6 @@ EXPERT_FIELDS = (
 _TIMES_THE_FORECAST = 10
 
 
-class Arrivals(NamedTuple):
-    """For each event, when it was committed, and how many rounds had been opened by then."""
-
-    committed: Floats
-    rounds: Floats
-
-
 def score(settings: Settings, records: Floats) -> Scores:
     # With each field contiguous, numpy's loops run over rounds and not over a few experts.
     return settings.problem_type.score(settings, np.asfortranarray(records))
@@ -101,9 +94,12 @@ def beside(ours: Measures, names: Sequence[Any], losses: Floats, **more: Floats)
 
 @np.errstate(all="ignore")
 def sum_events(
-    settings: Settings, events: Events, arrivals: Arrivals | None = None, groups: Floats | None = None
+    settings: Settings, events: Events, arrivals: Floats | None = None, groups: Floats | None = None
 ) -> Tables:
-    """The "totals" and "experts" of events as they were first settled: a correction is only counted."""
+    """The "totals" and "experts" of events as they were first settled: a correction is only counted.
+
+    `arrivals` has two rows: when each event was committed, and how many rounds had been opened by then.
+    """
     records = np.asfortranarray(events.records)
     ours, theirs = loss_measures(settings, records, events.columns)
     # What a problem does not have is given as 0, since a sum with NaN in it takes a second pass.
@@ -111,7 +107,7 @@ def sum_events(
         ours.values.get(field, 0.0)
         for field in ("loss", "own_loss", "expected_loss", "average_loss", "error", "average_error")
     ]
-    counts, amounts = total_terms(records.T, *arrivals or (ABSENT, ABSENT), *scores)
+    counts, amounts = total_terms(records.T, *((ABSENT, ABSENT) if arrivals is None else arrivals), *scores)
     totals = dict(zip(TOTAL_FIELDS, counts + amounts, strict=True)) | {"wild": np.zeros(len(records), bool)}
     if "error" in ours.values:
         errors = (ours.values.get(field, ABSENT) + 0 * scores[0] for field in ("error", "average_error"))

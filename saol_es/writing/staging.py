@@ -234,7 +234,7 @@ class Stager:
         before = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
         tally, staged.last_round = added.tally, int(added.events.records[-1, ROUND])
-        counts = {"added": tally.opened, "undecided": tally.undecided}
+        counts = {"added": tally.rounds, "undecided": tally.undecided}
         counts |= {"settled": tally.late_outcomes, "corrected": tally.corrections}
         counts |= {
             count: now - getattr(before, count) for count, now in stream.state.counts._asdict().items()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from saol_es import Events, Settings
 from saol_es.history.block_sums import sum_block
 from saol_es.model.events import ABSENT, DECIDED, FOREIGN, KIND, KNOWN, OUTCOME, TIME
-from saol_es.model.scores import Arrivals, as_stored, sum_events
+from saol_es.model.scores import as_stored, sum_events
 
 COLUMNS = ("a", "never", "b", "c")
 
@@ -23,6 +23,6 @@ def test_the_compiled_loop_gives_the_scorers_sums(options, seed, size, level):
     records[dice.random(size) < 0.7, FOREIGN] = records[records[:, KIND] == DECIDED, OUTCOME] = ABSENT
     records[dice.random(size) < 0.3, TIME] = records[dice.random(size) < 0.3, KNOWN] = ABSENT
     forecasts[dice.random(forecasts.shape) < 0.4] = forecasts[:, 1] = ABSENT
-    given = settings, Events(records, COLUMNS), Arrivals(*2e11 * dice.random((2, size))) if seed % 2 else None
+    given = settings, Events(records, COLUMNS), 2e11 * dice.random((2, size)) if seed % 2 else None
     (names, compiled), plain = sum_block(*given), as_stored(sum_events(*given))
     assert (names, compiled) == (plain[0], pytest.approx(plain[1], rel=1e-9, abs=1e-9))

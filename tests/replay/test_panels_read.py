@@ -110,6 +110,17 @@ def test_copies_of_a_series_are_no_further_evidence():
     assert tested(5) == approx(tested(1))
 
 
+def test_series_of_one_name_in_two_streams_have_their_own_scales():
+    small = panel(2).assign(shop="small")
+    large = small.assign(shop="large", **{name: 1024 * small[name] for name in ("y", *EXPERTS)})
+    alone, both = (
+        backtest(table, stream="shop", series="unique_id") for table in (small, pd.concat([small, large]))
+    )
+    assert both.audit.panel.series == 4
+    assert both.audit.panel.average_scaled_loss == approx(alone.audit.panel.average_scaled_loss)
+    assert both.scores["scaled_loss"][1] == approx(alone.scores["scaled_loss"][1])
+
+
 def test_series_are_ranked_with_the_figures_of_their_own_audits(kept):
     log, _ = kept
     found = audit(log, by="series")

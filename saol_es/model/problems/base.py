@@ -83,10 +83,6 @@ class ProblemType:
             return None
         return decision if self.is_numeric else self.weight_names(columns, labels)[int(decision)]
 
-    def weighed(self, settings: LossSettings, records: Floats) -> Bools:
-        """Which of `weight_names` took part in each round."""
-        return ~np.isnan(settings.layout.context(records))
-
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
         """What one round's decision was made of: by heading, a number for each column."""
         values = settings.layout.context(record)
@@ -99,13 +95,12 @@ class ProblemType:
         """Where decisions are numbers: the `error_fields` of the issued ones, and of each expert."""
         return {}, {}
 
-    def takes_any_number(self, settings: LossSettings) -> bool:
-        """Whether every number within the limit will do, as a context and as an outcome."""
-        return False
-
     def safe_range(self, settings: LossSettings) -> tuple[float, float] | None:
-        """Where not every number will do, a range of those that surely will, if there is one."""
+        """A range of numbers that will surely do, as a context and as an outcome, if there is one."""
         return None
+
+    def takes_any_number(self, settings: LossSettings) -> bool:
+        return self.safe_range(settings) == (-MAX_MAGNITUDE, MAX_MAGNITUDE)
 
     def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         """At least one for each row that cannot be taken, most basic first. Call with numpy's errors off."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
+from saol_es.model.events import DECISION, FOREIGN, OUTCOME, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings, scalar_loss
 from saol_es.model.problems.base import (
@@ -55,13 +55,9 @@ class Forecast(ProblemType):
             theirs
         )
 
-    def takes_any_number(self, settings: LossSettings) -> bool:
-        return settings.bounds is None and settings.loss not in ("log", "percentage")
-
     def safe_range(self, settings: LossSettings) -> tuple[float, float] | None:
-        if settings.bounds:
-            return None
-        return (0.0, 1.0) if settings.loss == "log" else (1 / MAX_MAGNITUDE, MAX_MAGNITUDE)
+        narrower = {"log": (0.0, 1.0), "percentage": (1 / MAX_MAGNITUDE, MAX_MAGNITUDE)}
+        return None if settings.bounds else narrower.get(settings.loss, (-MAX_MAGNITUDE, MAX_MAGNITUDE))
 
     def bad_values(self, settings: LossSettings, events: Events) -> Iterator[BadValue]:
         yield from super().bad_values(settings, events)
@@ -93,8 +89,8 @@ class Regression(ProblemType):
     def errors(self, settings: LossSettings, records: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
         return _issued_errors(records), {}
 
-    def takes_any_number(self, settings: LossSettings) -> bool:
-        return True
+    def safe_range(self, settings: LossSettings) -> tuple[float, float] | None:
+        return -MAX_MAGNITUDE, MAX_MAGNITUDE
 
 
 class Classification(ProblemType):
@@ -103,9 +99,6 @@ class Classification(ProblemType):
     papers_learner = "ridge"
     figures = ("error_rate",)
     has_labels = has_features = True
-
-    def weighed(self, settings: LossSettings, records: Floats) -> Bools:
-        return np.ones((len(records), 1), bool)
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
         return {"value": settings.layout.context(record)}

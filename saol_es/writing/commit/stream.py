@@ -12,7 +12,7 @@ from saol_es.history.eras import Era
 from saol_es.history.ids import opening_hashes, stored_hashes_of
 from saol_es.history.kept import read_kept
 from saol_es.history.snapshots import bytes_between_snapshots
-from saol_es.history.tally import Tally, tallied
+from saol_es.history.tally import tallied
 from saol_es.history.warm_start import follow_columns, warm_state
 from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints, Layout
 from saol_es.model.settings import Settings
@@ -51,7 +51,7 @@ class Added(NamedTuple):
     """New events as they were reduced, their counts, and the columns that joined with them."""
 
     events: Events
-    tally: Tally
+    tally: Tip
     newcomers: Names
 
 
@@ -293,7 +293,7 @@ class OpenStream:
             max(self.latest_time, tally.latest_time),
             max(self.latest_issue, tally.latest_issue),
         )
-        self._pending += tally.opened - tally.settled
+        self._pending += tally.rounds - tally.settled
         newcomers = {name: None for each in lineups if each.columns != known for name in each.columns}
         # A stream that is dropped from memory gets no other chance, and `status` would have to replay it.
         worth_hashing = 0 if expects_more else _QUICKLY_HASHED_BYTES * min(len(events), 16)

@@ -106,7 +106,7 @@ def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: i
         lines = rows.lines if rows.origins is None else rows.origins
         for stream in batch.streams:
             if receipt.pruned:
-                raise writer.current(stream).history().pruned_error()
+                raise writer.current(stream).history().blocks.pruned_error()
             asked.append((stream, lines[batch.streams[stream].rows] - 1, receipt.asked[stream]))
     layout = writer.log.settings.layout
     decided = np.full((size, 1 + len(layout.levels)), ABSENT)

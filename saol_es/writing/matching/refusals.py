@@ -106,7 +106,7 @@ def unpaired(pairing: Pairing) -> Iterator[Fault]:
     # Unless bad rows are set aside, nothing after the first matters.
     for row in is_at_fault.nonzero()[0][: None if policy.rejects or pairing.was_parked else 1].tolist():
         if verdicts[row] == PRUNED:
-            error = pairing.stream.history().pruned_error()
+            error = pairing.stream.history().blocks.pruned_error()
             yield Fault(row, error.parts, code=error.code)
         else:
             yield _no_round(pairing, row) if verdicts[row] == NO_ROUND else _conflict(pairing, row)
