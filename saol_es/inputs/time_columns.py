@@ -164,7 +164,7 @@ class TimeColumns:
         """An offset does not say when the clock changes, so it cannot show where each local day ends."""
         log, parts = self._request.log.settings, cells.parts("time")
         by_default = log.calendar or (log.assumes_timing and "issued" not in fields)
-        goes_by_days = np.any(fields.get("known_is_date")) if "known" in fields else by_default
+        goes_by_days = any(fields.get("known_is_date", ())[:1]) if "known" in fields else by_default
         if not (goes_by_days and parts and cells.parts("expert", "value")) or self._dialect.timezone:
             return
         # Offsets last for months, so a few rows show them.

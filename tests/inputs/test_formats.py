@@ -182,6 +182,17 @@ def test_a_slow_pipe_gives_whole_lines_without_waiting_for_more(pipe, pieces):
         assert receipts.get(timeout=120).added == 1
 
 
+def test_a_quote_that_is_open_when_a_pipe_ends_is_a_bad_record(attempt, monkeypatch, block_bytes):
+    block_bytes(1)
+    reading, writing = os.pipe()
+    os.write(writing, b'id,y,a\nr1,1,2\n"r2,1,2\nr3,1,2\n')
+    os.close(writing)
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        result = attempt("-")
+    assert (result.column("id"), result.rejected_lines) == (["r1", "r3"], [3])
+
+
 def test_a_fast_pipe_gives_large_batches(pipe):
     writer, receipts = pipe
     writer.write(b"y,a\n" + b"1.5,2.5\n" * 100_000)

@@ -162,6 +162,11 @@ def test_undecodable_bytes_are_refused_with_their_line(attempt, load):
     assert load(contents, encoding="cp1252").column("stream") == ["Bonn", "Köln"]
 
 
+def test_a_line_end_may_straddle_blocks_of_plain_text(attempt, block_bytes):
+    block_bytes(1)
+    assert attempt("y,a\r\n1,2\r3,oops\r\n").rejected_lines == [3]
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 1 << 20])
 def test_characters_and_line_ends_may_straddle_blocks(attempt, block_bytes, size):
     block_bytes(size)

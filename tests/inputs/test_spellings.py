@@ -54,6 +54,7 @@ def test_a_mark_that_could_group_thousands_needs_the_option(attempt, load, delim
 
 def test_other_numbers_settle_the_mark(load):
     assert load("y;a\n1,234;0,5\n").column("outcome") == [1.234]
+    assert load("y;a\n 1,234e3 €;0,5\n").column("outcome") == [1234]
     assert load("y;a\n1.234;0.5\n").column("outcome") == [1.234]
     assert load("y;a\n1.234;2.000,5\n").column("outcome") == [1234]
 

@@ -1,16 +1,13 @@
 """Data frames of pandas, polars and Dask, and whatever else converts to Arrow."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from saol_es.inputs.cells import Cells, Named
 from saol_es.inputs.formats.tables import read_arrow, read_table
 from saol_es.inputs.request import Request
-from saol_es.inputs.values.arrays import Column
 from saol_es.model.errors import InputError
 
 _MARKS = ("iloc", "to_arrow", "__arrow_c_stream__", "collect_schema", "npartitions", "scanner")
@@ -85,7 +82,7 @@ def _levels(frame: Any) -> dict[int, str]:
 
 def _from_pandas(frame: Any, levels: dict[int, str]) -> list[Named]:
     index = [(name, frame.index.get_level_values(at)) for at, name in levels.items()]
-    return [(_name(label), _column(cells.array)) for label, cells in [*index, *frame.items()]]
+    return [(_name(label), cells.array) for label, cells in [*index, *frame.items()]]
 
 
 def _name(label: object) -> str:
@@ -94,16 +91,3 @@ def _name(label: object) -> str:
     if len(parts) > 1 and isinstance(parts[-1], float) and 0 < parts[-1] < 1:
         return f"{_name(parts[:-1])}-q{parts[-1]:.10f}".rstrip("0")
     return " ".join(filter(None, map(str, parts)))
-
-
-def _column(cells: Any) -> Column:
-    kind = str(cells.dtype)
-    if kind in ("float64", "int64"):
-        return np.asarray(cells)
-    if kind.startswith(("period", "interval[datetime")):
-        cells = cells.to_timestamp() if kind.startswith("period") else cells.left
-    # Arrow would force objects of several types into the type of the first.
-    if kind != "object":
-        with suppress(pa.ArrowException, TypeError, ValueError):
-            return pa.array(cells, from_pandas=True)
-    return np.asarray(cells, object).tolist()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -27,7 +28,7 @@ _SAMPLE_ROWS = 4_096
 _SPARE_BYTES = 1 << 16
 
 # Gives a table's parts, of any length, from the start. Each has every column, but one that is not asked for
-# may be empty. Names may repeat. A column may be in chunks, or be numbers of numpy's.
+# may be empty. Names may repeat. A column may be in chunks, or be an array of pandas or numpy.
 PartReader = Callable[[Collection[str]], Iterator[list[Named]]]
 
 
@@ -140,9 +141,21 @@ def shared_bytes(array: pa.Array) -> int:
     return int(view(array, np.dtype((np.int32, 4)))[is_present(array), 0].sum()) if is_view else 0
 
 
-def _plain(name: str, column: Column, request: Request) -> Column:
-    if isinstance(column, np.ndarray):
-        return from_numpy(column)
+def _from_pandas(cells: Any) -> Column:
+    kind = str(cells.dtype)
+    if kind in ("float64", "int64"):
+        return from_numpy(np.asarray(cells))
+    if kind.startswith(("period", "interval[datetime")):
+        cells = cells.to_timestamp() if kind.startswith("period") else cells.left
+    # Arrow would force objects of several types into the type of the first.
+    if kind != "object":
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            return pa.array(cells, from_pandas=True)
+    return np.asarray(cells, object).tolist()
+
+
+def _plain(name: str, cells: Any, request: Request) -> Column:
+    column = _from_pandas(cells) if hasattr(cells, "dtype") else cells
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.DoubleArray | list):

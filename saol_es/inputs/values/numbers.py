@@ -126,19 +126,14 @@ class NumberReader:
             return TRUTH.get(text.lower(), ABSENT) if takes_truth else ABSENT
         text = text.translate(_TYPOGRAPHY)
         readings = _readings(text)
-        if not readings:
-            return NOT_A_NUMBER
         if len(readings) == 2 and re.match(_ONE_GROUP, text):
             # 1,234 or 1.234 is read only so that no other file of the same kind could read it otherwise.
-            written = "." if "." in text else ","
+            written, mark = "." if "." in text else ",", self.plain_mark
             is_grouped = self._groups_thousands and not (written == "." and self.trusts_points)
-            mark = self.plain_mark
-            return (
-                readings[mark]
-                if mark and (written == mark or self._mark_was_given or is_grouped)
-                else _AMBIGUOUS
+            is_sure = written == mark or self._mark_was_given or is_grouped
+            return readings[mark] if mark and is_sure else _AMBIGUOUS
+        if readings and self.mark not in (None, *readings):
+            return Fault(
+                (f'is not a number with the decimal mark "{self.mark}" (see ', Option("decimal"), ").")
             )
-        if self.mark is None:
-            return next(iter(readings.values()))
-        cause = f'is not a number with the decimal mark "{self.mark}" (see ', Option("decimal"), ")."
-        return readings.get(self.mark, Fault(cause))
+        return readings[self.mark or next(iter(readings))] if readings else NOT_A_NUMBER
