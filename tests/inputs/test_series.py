@@ -97,6 +97,18 @@ def test_any_order_of_rows_gives_the_same_log_and_a_second_run_adds_nothing(load
     assert (again.added, again.repeats) == (0, len(table))
 
 
+@pytest.mark.parametrize("role", ["series", "stream"])
+def test_a_table_in_order_of_issue_gives_the_same_log_when_sorted_in_steps(load, monkeypatch, role):
+    table = panel().sample(frac=1, random_state=0).sort_values("cutoff")
+    whole = load(table, **{role: "unique_id"})
+    monkeypatch.setattr("saol_es.inputs.cells._BATCH_ROWS", 5)
+    for size in ("_LOOK_AHEAD", "_STEP"):
+        monkeypatch.setattr(f"saol_es.inputs.table.ordering.{size}", 40)
+    stepwise = load(table, **{role: "unique_id"})
+    progress = [batch.progress for batch in stepwise.batches]
+    assert (head(stepwise), progress, progress[-1]) == (head(whole), sorted(progress), 1)
+
+
 def test_a_long_table_of_series_gives_the_wide_ones_log(load, batches):
     table = panel()
     long = table.melt(["unique_id", "ds", "cutoff", "y"], var_name="model").sample(frac=1, random_state=0)

@@ -25,6 +25,8 @@ class _Latest:
 
     def __init__(self) -> None:
         self._streams, self._issues = Codes(), np.zeros(0)
+        # Whether the last rows took any stream to a later issue.
+        self.has_moved = False
 
     def _keys(self, rows: Rows) -> tuple[Ints, Floats]:
         """A row with no time goes last."""
@@ -38,6 +40,7 @@ class _Latest:
         streams, issues = streams[order], issues[order]
         before = np.where(np.diff(streams, prepend=-1), self._issues[streams], np.roll(issues, 1))
         self._issues[streams] = issues
+        self.has_moved = bool((issues > before).any())
         return order[issues < before]
 
     def has_passed(self, rows: Rows) -> Bools:
@@ -69,8 +72,12 @@ def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[R
 
 
 def _ordered(batches: Iterator[Rows], sources: Sequence[Source], *, must_gather: bool) -> Iterator[Rows]:
-    held = _some(batches, _LOOK_AHEAD)
-    is_whole = _size(held) <= _LOOK_AHEAD
+    held, room = list[Rows](), _LOOK_AHEAD
+    for rows in batches:
+        held.append(rows)
+        if (room := room - _size([rows])) < 0:
+            break
+    is_whole = room >= 0
     can_scan = not is_whole and all(source.can_be_read_again for source in sources)
     latest, is_sorted, has_events = _Latest(), True, False
     for rows in rows_of([source.asking(keys_only=True) for source in sources]) if can_scan else held:
@@ -94,16 +101,6 @@ def _drained(batches: list[Rows]) -> Iterator[Rows]:
 def _size(batches: Iterable[Rows]) -> int:
     """About how many numbers they hold."""
     return sum(len(rows) * (4 + len(rows.names) * (1 + len(rows.levels))) for rows in batches)
-
-
-def _some(batches: Iterator[Rows], size: int) -> list[Rows]:
-    """The next batches, as far as one that takes them past that size."""
-    taken = []
-    for rows in batches:
-        taken.append(rows)
-        if (size := size - _size([rows])) < 0:
-            break
-    return taken
 
 
 def _tells_of_events(rows: Rows) -> bool:
@@ -130,6 +127,7 @@ def _checked(batches: Iterable[Rows], latest: _Latest) -> Iterator[Rows]:
 def _in_steps(batches: Iterator[Rows], latest: _Latest) -> Iterator[Rows]:
     """Sort a source that is in order of issue. Only each stream's latest issue may still get more rows."""
     sorter, held = Sorter(), list[Rows]()
+    room = _STEP
 
     def ready() -> Iterator[Rows]:
         for rows in _drained(held):
@@ -137,7 +135,10 @@ def _in_steps(batches: Iterator[Rows], latest: _Latest) -> Iterator[Rows]:
             held.extend([] if is_ready.all() else [rows.without_remarks().where(~is_ready)])
             yield rows.where(is_ready)
 
-    while more := _some(batches, max(_STEP, _size(held) // 16)):
-        held += _drained(more)
-        yield from sorter.sorted(ready(), (held[-1].progress or 0) * 0.99)
+    for rows in batches:
+        held.append(rows)
+        room -= _size([rows])
+        if room < 0 and latest.has_moved:
+            yield from sorter.sorted(ready(), (rows.progress or 0) * 0.99)
+            room = max(_STEP, _size(held) // 4)
     yield from sorter.sorted(_drained(held), 1.0)

@@ -68,6 +68,7 @@ class Sorter:
         if forecasts.held:
             return len(order), forecasts.laid_out(table.take(order), first_rows(order, len(order))[places])
         step = batch_rows(len(table.names) * (1 + len(table.levels)))
+        table = evolve(table, lines=np.asarray(table.origins))  # They are counted anew, so need no memory.
         return size, map(table.take, np.split(order, range(step, size, step)))
 
 
