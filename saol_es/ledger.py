@@ -370,7 +370,8 @@ class Ledger:
     def call_together(self, calls: Sequence[Decide | Observe]) -> list[Result]:
         """Make independent calls in order, on any streams, sharing commits as far as they can.
 
-        Each gets its decision, its receipt or its error, and one that fails does not fail the others.
+        Each gets its decision, its receipt or its error, and one that is refused does not fail the others. If
+        a shared commit fails, its calls and all that follow get that error.
 
         >>> from saol_es.ledger import Decide, Observe
         >>> with saol_es.open(":memory:") as ledger:

@@ -5,9 +5,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import chain, groupby
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -31,112 +31,74 @@ _STREAMS_PER_PART = 512
 
 def gathered(source: Iterable[Rows], prepare: Prepare) -> Iterator[Batch]:
     """The source's rows in batches. A pipe's, whose progress is unknown, never wait for more."""
-    held: _InMemory | _InParts | None = None
-    try:
-        for rows in source:
-            if held and _shape(rows) != held.shape:
-                ready, held = held, None
-                yield from ready.batches(prepare)
-            held = held or _holder_for(rows)
-            held.add(rows)
-            if held.is_full or rows.progress is None:
-                ready, held = held, None
-                yield from ready.batches(prepare)
-    except Exception:
-        yield from held.batches(prepare) if held else ()
-        raise
-    yield from held.batches(prepare) if held else ()
+    for _, alike in groupby(source, _shape):
+        for first in alike:
+            count, rows_per_stream = _streams_of(first)
+            parts, held, size = _Parts() if count > _MOST_STREAMS else None, list[Rows](), 0
+            try:
+                for rows in chain([first], alike):
+                    (parts or held).append(rows)
+                    size += len(rows)
+                    if rows.progress is None or size >= rows_per_stream * (
+                        len(parts.numbers) if parts else count
+                    ):
+                        break
+            finally:
+                # What was read before an error is committed before that is raised.
+                yield from parts.batches(prepare, rows.progress) if parts else [prepare(_joined(held))]
 
 
-def _holder_for(rows: Rows) -> "_InMemory | _InParts":
-    if rows.streams is None:
-        return _InMemory(rows, 0)
-    count, most_rows = (
-        len(rows.streams.unique()),
-        _MOST_VALUES // (len(rows.names) * (1 + len(rows.levels)) + 2),
-    )
+def _streams_of(rows: Rows) -> tuple[int, int]:
+    """How many streams the rows have, and how many rows of each are worth waiting for."""
+    count = 0 if rows.streams is None else len(rows.streams.unique())
     # Where the streams come one after another, more rows would save no visit.
-    is_in_runs = count == len(pc.run_end_encode(rows.streams).values) < len(rows)
-    if count > _MOST_STREAMS:
-        return _InParts(rows, 0 if is_in_runs else min(_ROWS_PER_VISIT, most_rows // _STREAMS_PER_PART))
-    return _InMemory(rows, 0 if is_in_runs else min(_ROWS_PER_VISIT * count, most_rows))
+    if not count or count == len(pc.run_end_encode(rows.streams).values) < len(rows):
+        return count, 0
+    most_rows = _MOST_VALUES // (len(rows.names) * (1 + len(rows.levels)) + 2)
+    return count, min(_ROWS_PER_VISIT, most_rows // (_STREAMS_PER_PART if count > _MOST_STREAMS else count))
 
 
-class _InMemory:
-    def __init__(self, first: Rows, rows_wanted: int) -> None:
-        self.shape, self._rows_wanted, self._held = _shape(first), rows_wanted, list[Rows]()
-
-    def add(self, rows: Rows) -> None:
-        self._held.append(rows)
-
-    @property
-    def is_full(self) -> bool:
-        return sum(map(len, self._held)) >= self._rows_wanted
-
-    def batches(self, prepare: Prepare) -> Iterator[Batch]:
-        rows, self._held = _joined(self._held), []
-        yield prepare(rows)
-
-
-class _InParts:
+class _Parts:
     """Rows in a file that has no name, grouped by parts of a few hundred streams."""
 
-    def __init__(self, first: Rows, rows_per_stream: int) -> None:
-        self.shape, self._rows_per_stream = _shape(first), rows_per_stream
-        self._file = SpooledTemporaryFile(8 * _MOST_VALUES)  # noqa: SIM115
-        self._numbers: dict[str, int] = {}
+    def __init__(self) -> None:
+        self._file, self._lock = SpooledTemporaryFile(8 * _MOST_VALUES), threading.Lock()  # noqa: SIM115
+        self.numbers: dict[str, int] = {}
         self._offsets: dict[int, list[int]] = defaultdict(list)
-        # The added batches without their rows: what was rejected, skipped or noticed, and the progress.
-        self._remarks: list[Rows] = []
-        self._size, self._lock = 0, threading.Lock()
 
-    def add(self, rows: Rows) -> None:
+    def append(self, rows: Rows) -> None:
         assert rows.streams is not None
-        encoded, numbers = rows.streams.fill_null("").dictionary_encode(), self._numbers
-        own = np.array(
-            [numbers.setdefault(name, len(numbers)) for name in encoded.dictionary.to_pylist()], int
-        )
-        parts = (own // _STREAMS_PER_PART).astype(np.min_scalar_type(len(numbers) // _STREAMS_PER_PART))[
-            encoded.indices
-        ]
-        order, bare = np.argsort(parts, kind="stable"), evolve(rows, rejects=(), notices=(), skipped=0)
-        bare = evolve(bare, series=decoded(bare.series))  # Or each part would hold all their names.
+        encoded, numbers = rows.streams.fill_null("").dictionary_encode(), self.numbers
+        own = [numbers.setdefault(name, len(numbers)) for name in encoded.dictionary.to_pylist()]
+        parts = (np.array(own, np.int32) // _STREAMS_PER_PART)[encoded.indices]
+        rows = evolve(rows, series=decoded(rows.series))  # Or each part would hold all their names.
         try:
-            for part, (start, stop) in enumerate(pairwise([0, *np.cumsum(np.bincount(parts)).tolist()])):
-                if stop > start:
-                    offset = self._file.seek(0, 2)
-                    pickle.dump(bare.take(order[start:stop]), self._file, pickle.HIGHEST_PROTOCOL)
-                    self._offsets[part].append(offset)
+            # The first part has all that was rejected, skipped or noticed.
+            for part in np.union1d(parts, 0).tolist():
+                self._offsets[part].append(self._file.seek(0, 2))
+                piece = (rows.without_remarks() if part else rows).take(np.flatnonzero(parts == part))
+                pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
         except OSError as error:
             self._offsets.clear()
             raise StoreError(
                 f"{rows.source}: its streams could not be regrouped in the temporary folder: {error}. Make "
                 "room there, set TMPDIR, or sort the rows by stream. Then run the same command again."
             ) from None
-        self._remarks.append(rows.take(order[:0]))
-        self._size += len(rows)
 
-    @property
-    def is_full(self) -> bool:
-        return self._size >= self._rows_per_stream * len(self._numbers)
-
-    def batches(self, prepare: Prepare, first: int = 0, before_line: int | None = None) -> Iterator[Batch]:
-        progress = self._remarks[-1].progress if self._remarks else None
+    def batches(
+        self, prepare: Prepare, progress: float | None, first: int = 0, before_line: float = np.inf
+    ) -> Iterator[Batch]:
         for part in range(first, len(self._offsets)):
-            rows = _joined([*map(self._read, self._offsets[part]), *(self._remarks if not part else ())])
-            if before_line is not None:
-                rows = rows.take(np.flatnonzero(rows.lines < before_line))
-            batch = prepare(evolve(rows, progress=progress))
-            yield batch._replace(
-                rest=partial(self.batches, prepare, part + 1), streams_in_all=len(self._numbers)
-            )
+            rows = _joined(list(map(self._read, self._offsets[part])))
+            batch = prepare(evolve(rows.where(rows.lines < before_line), progress=progress))
+            rest = partial(self.batches, prepare, progress, part + 1)
+            yield batch._replace(rest=rest, streams_in_all=len(self.numbers))
 
     def _read(self, offset: int) -> Rows:
         # After a fault, the writer's thread reads the later parts while the reading thread may still do so.
         with self._lock:
             self._file.seek(offset)
-            rows: Rows = pickle.load(self._file)
-        return rows
+            return cast(Rows, pickle.load(self._file))
 
     def __del__(self) -> None:
         self._file.close()
@@ -148,11 +110,10 @@ def _shape(rows: Rows) -> object:
 
 
 def _joined(batches: list[Rows]) -> Rows:
+    """The list is emptied, so that the rows are not held twice."""
     if len(batches) == 1:
-        return batches[0]
-    remarks: dict[str, Any] = {
-        name: tuple(each for rows in batches for each in getattr(rows, name))
-        for name in ("rejects", "notices")
-    }
+        return batches.pop()
+    rejects = tuple(reject for rows in batches for reject in rows.rejects)
+    notices = tuple(notice for rows in batches for notice in rows.notices)
     skipped = sum(rows.skipped for rows in batches)
-    return evolve(concatenated(batches), **remarks, skipped=skipped)
+    return evolve(concatenated(batches), rejects=rejects, notices=notices, skipped=skipped)

@@ -23,18 +23,11 @@ _COUNTS = (
     "parked",
     "rejected",
     "skipped",
-    "wild",
     *Counts._fields,
 )
 _NAMES = ("columns", "features", "new_columns", "new_streams", "new_series")
 _LISTS = (*_NAMES, "remarks")
 _WARNINGS: dict[str, Phrase] = {
-    "wild": (
-        "Wild outcomes lie far from every forecast, and were scored as they stand. If they are a code such "
-        "as -999, make the log again with ",
-        Option("missing"),
-        ", or correct them.",
-    ),
     "superseded": (
         "Superseded rows have an outcome that a later revision replaced, and changed nothing. To go back to "
         "one, send it with ",
@@ -52,7 +45,12 @@ _WARNINGS: dict[str, Phrase] = {
         Option("max_pending"),
         ".",
     ),
-    "untaught": ("Untaught rounds had values so wild that the rule did not learn from them.",),
+    "untaught": (
+        "Untaught rounds had values so wild that the rule did not learn from them, but they are scored. If "
+        "they are a code such as -999, make the log again with ",
+        Option("missing"),
+        ", or correct them.",
+    ),
     "corrected_late": (
         "Late corrections count in the scores, but the outcomes that they replace had been learned already. "
         "`saol change LOG --relearn` would learn from them.",
@@ -74,7 +72,6 @@ class Receipt(Displayed):
             and the `pruned` ones were taken for pruned rounds, whose values cannot be compared.
         unmatched: Outcomes in a table of their own that found no round, and were passed over.
         parked, rejected: Outcomes that wait for their decisions, and records that were set aside.
-        wild: Outcomes so far from every forecast that they are likely a glitch, or a code like -999.
         expired, untaught: Rounds that are no longer awaited, and outcomes that the rule set aside as wild.
         corrected_late: Corrections that came after their outcome was learned. `change(relearn=True)` learns
             from them.
@@ -107,7 +104,6 @@ class Receipt(Displayed):
     parked: int = 0
     rejected: int = 0
     skipped: int = 0
-    wild: int = 0
     expired: int = 0
     untaught: int = 0
     corrected_late: int = 0

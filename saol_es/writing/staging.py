@@ -11,7 +11,7 @@ from attrs import define, evolve, field
 from saol_es.history.log import RejectNote
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError
-from saol_es.model.events import DECIDED, KIND, ROUND, TIME, Events, Ints
+from saol_es.model.events import DECIDED, KIND, TIME, Events, Ints
 from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Phrase
 from saol_es.model.timing import describe, issue_moments, set_due, stamp_arrivals
@@ -29,7 +29,6 @@ from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.newcomers import Newcomers
 from saol_es.writing.receipt import Receipt
-from saol_es.writing.wild import count_wild
 
 _ERASED = 'the stream "{}" was erased, and takes no more rows. Leave them out, or give them another stream.'
 _BEGINNING = Progress()
@@ -46,8 +45,6 @@ class Staged:
     transaction: Transaction = field(factory=Transaction)
     earlier_progress: dict[str, Progress] = field(factory=dict)
     rejects: list[Reject] = field(factory=list)
-    # The round of the last new event.
-    last_round: int = 0
     # The line and the error that end the source, once the rows before it are committed.
     ending: tuple[int, InputError] | None = None
 
@@ -233,7 +230,7 @@ class Stager:
         self._newcomers.introduce(stream, events, staged.batch, receipt)
         before = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
-        tally, staged.last_round = added.tally, int(added.events.records[-1, ROUND])
+        tally = added.tally
         counts = {"added": tally.rounds, "undecided": tally.undecided}
         counts |= {"settled": tally.late_outcomes, "corrected": tally.corrections}
         counts |= {
@@ -242,11 +239,7 @@ class Stager:
         if buffer := self._writer.cache.buffers.get(name):
             buffer.follow(added.events)
         if not self._policy.direct:
-            counts["wild"] = count_wild(
-                stream, added, not (is_new or self._policy.live or name in self._progress)
-            )
             self._newcomers.announce(name, is_new, added.newcomers, receipt)
-        stream.latest_events.follow(added.events)
         _count(receipt, counts)
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:

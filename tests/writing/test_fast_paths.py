@@ -209,7 +209,7 @@ def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp
             return caller.general_calls, made, previewed, counts, hashes(ledger)
 
     fast = run(is_cold=False)
-    assert (fast[0], run(is_cold=True)) == (2, (58, *fast[1:]))
+    assert (fast[0], run(is_cold=True)) == (0, (58, *fast[1:]))
 
 
 moments = st.integers(0, 5).map(lambda steps: START + steps * STEP)
@@ -273,7 +273,7 @@ def test_independent_calls_share_commits_and_fail_alone(ledger, monkeypatch):
     assert [decision.round for decision in results[:6]] == [2, 2, 3, 3, 4, 4]
     assert [type(result) for result in results[7:12:2]] == [InputError, InputError, ConflictError]
     assert [(results[at].settled, results[at].repeats) for at in (6, 10, 12)] == [(1, 0), (0, 1), (1, 0)]
-    assert (len(commits), saol_es.verify(store.location).events) == (2, 11)
+    assert (len(commits), saol_es.verify(store.location).events) == (3, 11)
 
 
 def test_where_a_shared_commit_fails_each_of_its_calls_is_told_and_may_be_made_again(ledger, monkeypatch):

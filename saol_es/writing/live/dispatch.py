@@ -1,9 +1,8 @@
 """Live calls: each goes by its stream's fast path if it can, and else the general way."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
 from saol_es.storage.codec import BLOCK_EVENTS
@@ -14,7 +13,7 @@ from saol_es.writing.commit.writer import REFUSALS, Writer
 from saol_es.writing.live import general
 from saol_es.writing.live.calls import Decide, Observe, PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, with_numbered_choices
-from saol_es.writing.live.fast_path import FastPath, fast_path_of
+from saol_es.writing.live.fast_path import FastPath
 from saol_es.writing.receipt import Receipt
 
 Call = PlainDecide | PlainObserve
@@ -51,12 +50,17 @@ class Dispatcher:
                     answer = None
                 guard.unfinished -= 1
             if answer is None:
-                answer = (
-                    general.decide(writer, [call])[0]
-                    if isinstance(call, PlainDecide)
-                    else general.observe(writer, [call])
-                )
+                return self._take_alone(call)
             return self._as_named(answer, call) if self._is_choice and type(answer) is Decision else answer
+
+    def _take_alone(self, call: Call) -> Decision | Receipt:
+        """The fast path gets a second try, with nothing in its buffer and an outcome's rounds at hand."""
+        if isinstance(call, PlainDecide):
+            return self.decide_all([call])[0]
+        with self._writer.in_step(), suppress(SaolError):
+            if path := self._path(call.stream):
+                path.recall(call)
+        return self.observe_all([call])
 
     def preview(self, calls: Sequence[PlainDecide]) -> list[Decision]:
         writer = self._writer
@@ -69,39 +73,37 @@ class Dispatcher:
 
     def decide_all(self, calls: Sequence[PlainDecide]) -> list[Decision]:
         with self._writer.turn:
-            made = self._take_all(calls)
-            return list(
-                map(self._as_named, general.decide(self._writer, calls) if made is None else made, calls)
-            )
+            made = self._in_one_commit(calls, len(calls)) or (calls and general.decide(self._writer, calls))
+            return list(map(self._as_named, made, calls))
 
     def observe_all(self, calls: Sequence[PlainObserve]) -> Receipt:
         with self._writer.turn:
-            added = self._take_all(calls)
-            return general.observe(self._writer, calls) if added is None else _receipt(added, calls)
+            added = self._in_one_commit(calls, len(calls))
+            return general.observe(self._writer, calls) if calls and not added else _receipt(added, calls)
 
     def together(self, given: Sequence[Decide | Observe]) -> list[Result]:
         """Independent calls. Each run of them that the fast path takes shares one commit."""
         with self._writer.turn:
             calls = [_or_error(self._plain, call) for call in given]
-            waiting = deque(call for call in calls if not isinstance(call, SaolError))
+            waiting = [call for call in calls if not isinstance(call, SaolError)]
             results: dict[Call, Result] = {}
             while waiting:
-                for answer in self._take_together(waiting) or [None]:
-                    call = waiting.popleft()
-                    results[call] = _or_error(self._result, call, answer)
+                try:
+                    answers = self._in_one_commit(waiting, 1) or [_or_error(self._take_alone, waiting[0])]
+                except SaolError as error:
+                    answers = [error] * len(waiting)
+                for call, answer in zip(waiting, answers, strict=False):
+                    is_count = type(answer) is int
+                    results[call] = (
+                        _receipt([answer], [call]) if is_count else _or_error(self._as_named, answer, call)
+                    )
+                del waiting[: len(answers)]
             return [call if isinstance(call, SaolError) else results[call] for call in calls]
 
     def _plain(self, call: Decide | Observe) -> Call:
         if isinstance(call, Decide):
             return PlainDecide("decide", self._writer, *call)
         return PlainObserve("correct" if call.is_correction else "observe", self._writer, *call)
-
-    def _result(self, call: Call, answer: Any) -> Any:
-        """From the fast path's answer. A call that has none is made by itself."""
-        answer = self.take(call) if answer is None else self._as_named(answer, call)
-        return (
-            _receipt([answer], [call]) if isinstance(call, PlainObserve) and type(answer) is int else answer
-        )
 
     def _commit_when_due(self, path: FastPath) -> None:
         writer, tip = self._writer, path.stream.journal.tip
@@ -116,48 +118,31 @@ class Dispatcher:
         else:
             writer.flush()
 
-    def _take_all(self, calls: Sequence[Call]) -> list[Any] | None:
-        """The answers, once committed; or None, with the stream as it was, unless all the calls are taken."""
-        filled: dict[EventBuffer, int] = {}
+    def _in_one_commit(self, calls: Sequence[Call], fewest: int) -> list[Any]:
+        """The answers to the leading calls that the fast path takes, once they are committed.
+
+        If those are too few, or another writer came first, there are none, and the streams are as they were.
+        """
+        answers, filled = list[Any](), dict[EventBuffer, int]()
         with self._writer.in_step() as writer, writer.guard, suppress(StaleWriteError):
-            answers = list(self._leading_answers(calls, filled))
-            if len(answers) == len(calls) and not any(isinstance(answer, SaolError) for answer in answers):
+            # A bad call ends the run as one that is declined does, and the general way says what is wrong.
+            with suppress(InputError):
+                for call in calls:
+                    if not (path := self._path(call.stream)):
+                        break
+                    path.reserve(1)
+                    answer = path.decide(call) if isinstance(call, PlainDecide) else path.observe(call)
+                    if answer is None:
+                        break
+                    answers.append(answer)
+                    if path.packed_ids:
+                        filled[path] = path.stream.journal.tip.events
+            if len(answers) >= fewest:
                 writer.filled = filled
                 writer.flush()
                 return answers
             writer.cache.forget(buffer.stream.name for buffer in filled)
-        return None
-
-    def _take_together(self, calls: Iterable[Call]) -> list[Any]:
-        """The answers to the leading calls that the fast path takes, once committed, or else why they failed.
-
-        If another writer came first, each answer is None.
-        """
-        answers: list[Any] = []
-        try:
-            with self._writer.in_step() as writer, writer.guard:
-                answers += self._leading_answers(calls, writer.filled)
-                writer.flush()
-        except SaolError as error:
-            return [None if isinstance(error, StaleWriteError) else error] * max(1, len(answers))
-        return answers
-
-    def _leading_answers(self, calls: Iterable[Call], filled: dict[EventBuffer, int]) -> Iterator[Any]:
-        """Buffer calls until one is declined, and note the buffers. A bad call's answer is its error."""
-        for call in calls:
-            if not (path := self._path(call.stream)):
-                return
-            path.reserve(1)
-            try:
-                answer = path.decide(call) if isinstance(call, PlainDecide) else path.observe(call)
-            except InputError as error:
-                yield error
-                continue
-            if answer is None:
-                return
-            if path.packed_ids:
-                filled[path] = path.stream.journal.tip.events
-            yield answer
+        return []
 
     def _ready_path(self, name: str) -> FastPath | None:
         self._writer.recover()
@@ -165,15 +150,22 @@ class Dispatcher:
         return self._path(name)
 
     def _path(self, name: str) -> FastPath | None:
-        """The stream's fast path, if it can have one. The general way reports whatever stands in the way."""
+        """Only an open stream has one, and none has while the log's next new event is to change its rule."""
         writer = self._writer
-        path = writer.cache.buffers.get(name)
+        path, stream = cast("FastPath | None", writer.cache.buffers.get(name)), writer.cache.streams.get(name)
+        if (path and path.packed_ids) or not stream:
+            return path
         try:
-            if (not path or (writer.has_rivals and not path.packed_ids)) and name in writer.cache.streams:
-                writer.refresh(writer.cache.streams[name])
-            return fast_path_of(writer, name)
+            has_grown = (not path or writer.has_rivals) and writer.refresh(stream)
+            if (
+                (has_grown or not path or path.zone != writer.zone)
+                and stream.columns
+                and not writer.is_due_a_revision
+            ):
+                path = writer.cache.buffers[name] = FastPath(stream, writer.zone, not writer.is_volatile)
         except SaolError:
-            return None
+            return None  # The general way reports whatever stands in the way.
+        return path
 
     def _as_named(self, made: Any, call: Call) -> Any:
         """Choices that are given as numbers come back as numbers, also from a call that names none."""
@@ -193,7 +185,7 @@ def _or_error(action: Callable[..., T], *arguments: Any) -> T | SaolError:
         return error
 
 
-def _receipt(added: list[int], calls: Sequence[PlainObserve]) -> Receipt:
+def _receipt(added: list[int], calls: Sequence[Any]) -> Receipt:
     """Of outcomes that went by the fast path, given how many events each added."""
     corrected = sum(added) if calls and calls[0].is_correction else 0
     return Receipt(len(added), settled=sum(added) - corrected, corrected=corrected, repeats=added.count(0))

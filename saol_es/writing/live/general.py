@@ -3,15 +3,14 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from attrs import evolve
 
 from saol_es.history.cursor import Cursor
 from saol_es.inputs.rows import Rows
-from saol_es.model.errors import InputError, SaolError
-from saol_es.model.events import ABSENT, TIME
+from saol_es.model.errors import InputError
+from saol_es.model.events import TIME
 from saol_es.model.names import is_feature
 from saol_es.model.timing import set_due
 from saol_es.writing.changes import needed_for
@@ -20,7 +19,6 @@ from saol_es.writing.intake import Intake
 from saol_es.writing.live.arguments import text
 from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, decide_each, renamed
-from saol_es.writing.live.fast_path import FastPath, fast_path_of
 from saol_es.writing.live.rows import decision_rows, outcome_rows
 from saol_es.writing.matching.faults import raise_first
 from saol_es.writing.matching.fitting import fitted
@@ -34,10 +32,6 @@ def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     name = calls[0].stream
     staged = _take(writer, name, _rows_to_decide(writer, calls), evolve(DIRECT_CALL, now=_now()))
     rounds, made = staged.receipt.asked[name], staged.decisions or {}
-    # Building an index of ids reads the log, which a call that gave no id need not pay for.
-    is_ready = name in writer.cache.streams and writer.cache.streams[name].has_index
-    if made and is_ready and not staged.receipt.settled and (path := fast_path_of(writer, name)):
-        path.remember(made.values())
     if retried := sorted(set(rounds).difference(made)):
         cursor = Cursor(writer.current(name).history())
         for number in retried:
@@ -68,13 +62,7 @@ def observe(writer: Writer, calls: Sequence[PlainObserve]) -> Receipt:
     has_ids = any(call.number is not None for call in calls) and writer.current(name).index().has_ids
     keys = [call.key if has_ids or call.number is None else -call.number for call in calls]
     keys = [text(calls[0].method, "an id", key) if type(key) is str else key for key in keys]
-    is_plain = not calls[0].is_correction or calls[0].known is ABSENT
-    staged = _take(writer, name, outcome_rows(writer.log.settings, calls, keys))
-    if isinstance(path := writer.cache.buffers.get(name), FastPath) and staged.last_round and is_plain:
-        # The outcome is durable by now, so nothing here may fail the call.
-        with suppress(SaolError):
-            path.recall_around(staged.last_round)
-    return staged.receipt
+    return _take(writer, name, outcome_rows(writer.log.settings, calls, keys)).receipt
 
 
 def _rows_to_decide(writer: Writer, calls: Sequence[PlainDecide]) -> Rows:
@@ -90,8 +78,6 @@ def _take(writer: Writer, name: str, rows: Rows, policy: Policy = DIRECT_CALL) -
     # The stager takes the log's zone, which is known only once the writer is in step.
     with writer.in_step():
         staged = Intake(writer, Stager(writer, policy)).take(prepare(writer.log.settings, rows))
-    if isinstance(path := writer.cache.buffers.get(name), FastPath):
-        path.keeps_settled |= bool(staged.receipt.repeats or staged.receipt.corrected)
     for notice in staged.receipt.notices:
         logging.getLogger("saol_es").warning(notice)
     return staged

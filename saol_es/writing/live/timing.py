@@ -1,4 +1,4 @@
-"""What `set_due` works out for a batch, for one record at a time, where numpy would be slow."""
+"""What `set_due` works out for a batch, for one record. numpy is slow, so it is asked once a day."""
 
 from datetime import tzinfo
 from functools import lru_cache
@@ -10,13 +10,19 @@ from saol_es.model.timing import offsets_at, period_ends
 
 
 def offset_at(time: float, zone: tzinfo) -> float:
-    """As `offsets_at`. That is slow for one time, so it is asked once a day, unless the clock changes."""
     at_start, at_end = _offsets_around(time // DAY * DAY, zone)
     return at_start if at_start == at_end else float(offsets_at(np.array([time]), zone)[0])
 
 
-@lru_cache(64)
 def period_end(time: float, calendar: str, zone: tzinfo) -> float:
+    end = _end_after(time // DAY * DAY, calendar, zone)
+    while end <= time:
+        end = _end_after(end, calendar, zone)
+    return end
+
+
+@lru_cache(1_024)
+def _end_after(time: float, calendar: str, zone: tzinfo) -> float:
     return float(period_ends(np.array([time]), calendar, zone)[0])
 
 
