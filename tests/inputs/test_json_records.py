@@ -102,8 +102,9 @@ PAYLOADS = st.dictionaries(KEYS, VALUES, max_size=3).map(
 
 
 @given(st.lists(PAYLOADS, min_size=1, max_size=3), st.sampled_from(["forecast", "classification"]))
-def test_a_message_gives_the_same_in_any_batch(parse, payloads, problem):
-    payloads = [b'{"id": "first", "a": 1, "actual": 1}', *payloads * 8]
+def test_a_message_gives_the_same_in_any_batch(parse, monkeypatch, payloads, problem):
+    monkeypatch.setattr("saol_es.inputs.formats.records._SAMPLED_RECORDS", 2)
+    payloads = [b'{"id": "first", "a": 1, "actual": 1}', *payloads * 2]
     options = {"problem": problem, "outcome": "actual"}
     alone, together = parse(*([payload] for payload in payloads), **options), parse(payloads, **options)
     assert (together.records, together.receipt.rejected) == (alone.records, alone.receipt.rejected)

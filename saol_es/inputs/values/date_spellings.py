@@ -52,7 +52,7 @@ _SPELLINGS = [
     ]
 ]
 # A day's name says nothing new.
-_FILLER = re.compile(r"(?i)\b((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|at|on)\b")
+_FILLER = re.compile(r"(?i)(?=[a-z])\b((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|at|on)\b")
 _ISO_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
 _ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
 _LONGEST_TIME = 100
@@ -103,7 +103,7 @@ def readings(text: str, date_format: str | None = None) -> dict[str, datetime]:
     # A format for one column, such as of years, leaves the ISO dates of another as they are.
     if date_format and ("%Y-%d" in date_format or not re.match(_ISO_DAY, text)):
         return {}
-    if re.fullmatch(r"(19|20)\d{10}(\d\d)?", text):
+    if text.isdigit() and len(text) in (12, 14) and text.startswith(("19", "20")):
         text = f"{text[:8]}T{text[8:]}"
     with suppress(ValueError):
         if _ISO.match(text):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.faults import Fault, Faults, spread, values_and_faults
-from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, joined, to_floats
+from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, is_present, joined, to_floats
 from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.inputs.values.texts import MISSING, read_texts
 from saol_es.model.events import ABSENT, Floats
@@ -50,8 +50,8 @@ def joined_keys(columns: Sequence[pa.DictionaryArray]) -> pa.DictionaryArray:
     firsts = from_numpy(first_rows(joint, count))
     parts = [column.take(firsts).dictionary_decode() for column in columns]
     escaped = [pc.replace_substring_regex(part, r"[\\/]", r"\\\0") for part in parts]
-    is_named = to_floats(pc.is_valid(pc.coalesce(*parts))) == 1
-    names = joined(escaped, "/", null_handling="replace").filter(pc.is_valid(pc.coalesce(*parts)))
+    is_named = is_present(pc.coalesce(*parts))
+    names = joined(escaped, "/", null_handling="replace").take(from_numpy(np.flatnonzero(is_named)))
     return coded(np.where(is_named, np.cumsum(is_named) - 1, -1)[joint], names)
 
 

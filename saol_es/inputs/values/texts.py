@@ -36,20 +36,22 @@ def _spelt(value: Any) -> str | None:
     """What has no text, such as a list, is spelt as a NUL, which no parser takes."""
     if type(value).__name__ in ("NoneType", "NAType", "NaTType"):
         return None
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    if isinstance(value, float | np.floating):
-        # pandas turns a column of integers into floats as soon as one is missing.
-        return None if value != value else f"{value:.0f}" if value.is_integer() else repr(float(value))
-    if isinstance(value, Decimal) and "." in f"{value:f}":
-        return f"{value:f}".rstrip("0").rstrip(".")  # Its last zeros come from its type.
+    match value:
+        case datetime():
+            return value.isoformat(" ")
+        case bool() | np.bool_():
+            return str(value).lower()
+        case float() | np.floating():
+            # pandas turns a column of integers into floats as soon as one is missing.
+            return None if value != value else f"{value:.0f}" if value.is_integer() else repr(float(value))
+        case Decimal() if "." in f"{value:f}":
+            return f"{value:f}".rstrip("0").rstrip(".")  # Its last zeros come from its type.
+        case list() | tuple() | set() | dict() | np.ndarray():
+            return "\0"
     with suppress(ValueError):
-        if not isinstance(value, list | tuple | set | dict | np.ndarray):
-            # A period stands for its start.
-            text = value if isinstance(value, bytes) else str(getattr(value, "start_time", value)).encode()
-            return text.decode()
+        # A period stands for its start.
+        text = value if isinstance(value, bytes) else str(getattr(value, "start_time", value)).encode()
+        return text.decode()
     return "\0"
 
 
