@@ -236,6 +236,8 @@ class Findings(Displayed):
     is_corrected: bool
     # How many earlier rounds were pruned, and so are in no figure.
     pruned: int = 0
+    # In an audit of all streams, how many are in no figure because they were erased or pruned whole.
+    removed_streams: int = 0
 
     comparator: Comparator | None
     experts: Table
@@ -293,3 +295,5 @@ class Findings(Displayed):
             )
         if self.pruned:
             yield f"Earlier rounds that were pruned, and so are in no figure: {self.pruned:,}."
+        if self.removed_streams:
+            yield f"Streams that were erased or pruned whole, and are in no figure: {self.removed_streams:,}."

@@ -7,7 +7,7 @@ from saol_es.model.events import OUTCOME, PLAIN, Floats
 from saol_es.model.losses import scalar_loss
 from saol_es.model.sum_tables import Measures, SumTable, Tables
 from saol_es.replay.audit.findings import Comparator
-from saol_es.replay.audit.selection import Selection, sampling_note
+from saol_es.replay.audit.selection import Selection
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
 
 _INTERCEPT = "(intercept)"
@@ -40,10 +40,9 @@ def _uncentred(coefficients: Floats, means: Floats) -> Floats:
 def best_predictor(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
     means, name, loss = _means(selection), selection.settings.loss, scalar_loss(selection.settings)
     if name == "absolute":
-        sample = selection.sample(rounds)
+        sample, note = selection.sample(rounds)
         fitted = _least_deviations(_design(sample, means), sample[:, OUTCOME])
-        is_exact = len(sample) == rounds
-        method = f"least absolute deviations, by linear programming{sampling_note(sample, rounds)}"
+        method, is_exact = f"least absolute deviations, by linear programming{note}", not note
     else:
         fitted, is_exact = _least_squares(selection, means), name == "square"
         method = "least squares" if is_exact else f"least squares, a surrogate for the {name} loss"
@@ -57,7 +56,7 @@ def best_predictor(selection: Selection, rounds: int) -> tuple[Tables, Comparato
 
 
 def best_classifier(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
-    means, sample = _means(selection), selection.sample(rounds)
+    means, (sample, note) = _means(selection), selection.sample(rounds)
     labels = np.unique(sample[:, OUTCOME])
     fitted = _logistic(_design(sample, means), sample[:, OUTCOME, None] == labels)
 
@@ -72,7 +71,7 @@ def best_classifier(selection: Selection, rounds: int) -> tuple[Tables, Comparat
         for named in zip((_INTERCEPT, *selection.stream.columns), column, strict=True)
     ]
     return selection.beside("best linear classifier", mistakes), Comparator(
-        method=f"logistic regression, a surrogate for the count of errors{sampling_note(sample, rounds)}",
+        method=f"logistic regression, a surrogate for the count of errors{note}",
         is_exact=False,
         coefficients=Table.from_rows(("label", "feature", "coefficient"), rows),
     )

@@ -12,7 +12,7 @@ from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import SumTable, Tables
 from saol_es.replay.audit.figures import furthest_ahead
 from saol_es.replay.audit.findings import Mix
-from saol_es.replay.audit.selection import Selection, among, numbering, sample_of, sampling_note
+from saol_es.replay.audit.selection import Selection, among, numbering, sample_of
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
 
 _NEGLIGIBLE_WEIGHT = 1e-12
@@ -36,13 +36,13 @@ def best_mix(selection: Selection, tables: Tables) -> Mix:
         errors = (table[:, 1:] - table[:, :1] for table in _tables(selection, experts))
         weights, method, is_exact = _least_squares(triangular_factor(errors)), "least squares", True
     else:
-        sample = sample_of(_tables(selection, experts), rounds, len(experts))
+        sample, note = sample_of(_tables(selection, experts), rounds, len(experts))
         is_kinked = settings.loss in ("absolute", "pinball", "percentage")
         solve, method = (
             (_kinked, "linear programming") if is_kinked else (_smooth, "numerical search (SLSQP)")
         )
-        weights, is_exact = solve(settings, sample[:, 1:], sample[:, 0]), is_kinked and len(sample) == rounds
-        method += sampling_note(sample, rounds)
+        weights, is_exact = solve(settings, sample[:, 1:], sample[:, 0]), is_kinked and not note
+        method += note
     if len(experts) < len(rivals):
         method = f"{method}, among the {len(experts):,} most promising of {len(rivals):,} experts"
         is_exact = False

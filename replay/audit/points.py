@@ -10,7 +10,7 @@ from saol_es.model.losses import point_loss
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Tables
 from saol_es.replay.audit.findings import Comparator
-from saol_es.replay.audit.selection import Selection, sampling_note
+from saol_es.replay.audit.selection import Selection
 
 # How finely the slack of a ball is sought.
 _STEPS = 1 << 62
@@ -19,9 +19,9 @@ _STEPS = 1 << 62
 def best_point(selection: Selection, rounds: int) -> tuple[Tables, Comparator]:
     settings, note = selection.settings, ""
     if settings.loss == "absolute":
-        sample = selection.sample(rounds)
+        sample, note = selection.sample(rounds)
         point = _constrained_medians(settings, np.sort(PAIRED.feedback(sample), axis=0))
-        method, note = "the medians, held within the", sampling_note(sample, rounds)
+        method = "the medians, held within the"
     else:
         sums = np.sum([PAIRED.feedback(records).sum(axis=0) for records in selection.records()], axis=0)
         if settings.loss == "linear":

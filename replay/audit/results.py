@@ -56,11 +56,10 @@ class Audit(Findings):
             max_regret: Applies against every expert, however brief, and also to the worst intervals.
             max_miscoverage: As a share: 0.05 lets a 90% interval hold as few as 85% of the outcomes.
         """
-        if max_regret != max_regret:
-            raise InputError(Option("max_regret"), " must be a number.")
-        if max_miscoverage is not None and not 0 <= max_miscoverage < 1:
+        if max_regret != max_regret or not 0 <= (max_miscoverage or 0) < 1:
             raise InputError(
-                Option("max_miscoverage"), f" is a share from 0 to 1, such as 0.05, not {max_miscoverage:g}."
+                *(Option("max_regret"), " must be a number, and "),
+                *(Option("max_miscoverage"), " a share from 0 to 1, such as 0.05."),
             )
         if max_miscoverage is not None and self.rounds and not (self.quantiles and self.quantiles.levels):
             raise InputError(

@@ -83,8 +83,7 @@ class Selection:
         parts = ({"loss": losses(records), "our_loss": scores.issued} for _, records, scores in self.scored())
         return joining(summed({"experts": Measures([name], fields)}) for fields in parts)
 
-    def sample(self, rounds: int) -> Floats:
-        """The records of all `rounds` scored rounds, or of as many as a solver can take."""
+    def sample(self, rounds: int) -> tuple[Floats, str]:
         return sample_of(self.records(), rounds, len(self.stream.columns))
 
     def map(self, work: Callable[["Selection", Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -111,15 +110,17 @@ def _work_at(
     return work(Selection(stream, span), task)
 
 
-def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> Floats:
-    """A fixed random sample of the batches' `rounds` rows, as large as a solver can take."""
+def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> tuple[Floats, str]:
+    """The batches' `rounds` rows; or as many as a solver can take, with words that say so."""
     size = min(rounds, _SAMPLE_ROUNDS, _SAMPLE_CELLS // (columns + 1))
     # At random, since a fixed stride could fall in step with a season.
     chosen, parts = np.sort(np.random.default_rng(0).choice(rounds, size, replace=False)), []
     for batch in batches:
         parts.append(batch[chosen[: chosen.searchsorted(len(batch))]])
         chosen = chosen[len(parts[-1]) :] - len(batch)
-    return np.concatenate(parts)
+    return np.concatenate(parts), f", fitted to a sample of {size:,} rounds and scored on all" * (
+        size < rounds
+    )
 
 
 def numbering(names: Iterable[str]) -> dict[str, int]:
@@ -130,7 +131,3 @@ def among(columns: tuple[str, ...], numbers: Mapping[str, int]) -> Ints:
     """Two rows: where the numbered names are among a batch's columns, and their numbers."""
     pairs = [(at, numbers[name]) for at, name in enumerate(columns) if name in numbers]
     return np.array(pairs, np.int64).reshape(-1, 2).T
-
-
-def sampling_note(sample: Floats, rounds: int) -> str:
-    return f", fitted to a sample of {len(sample):,} rounds and scored on all" if len(sample) < rounds else ""

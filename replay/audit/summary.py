@@ -31,18 +31,18 @@ from saol_es.replay.scoring.groups import group_names, require_horizons
 def answered(history: History, question: Question, stream: str | None, executor: Executor | None) -> Audit:
     """The audit of the named stream, or of all."""
     history = history.as_issued()
-    names = [
-        name for name in history.stream_names(stream) if not question.as_of or name in question.as_of.streams
-    ]
+    kept = history.stream_names(stream)
+    names = [name for name in kept if not question.as_of or name in question.as_of.streams]
     if len(names) > 1:
-        return _audit_streams(history, question, {name: history.tips()[name] for name in names}, executor)
-    # As of a checkpoint of an empty log, any stream gives the same empty audit.
-    name = next(iter(names or history.tips()), None) if stream is None else stream
-    selection = question.select(history.stream(name), history, executor)
-    ends = {"first": selection.first, "last": selection.last} if selection.last else {}
-    return _audit(
-        history, question, answer(question, selection), selection, stream=selection.stream.name, **ends
-    )
+        found = _audit_streams(history, question, {name: history.tips()[name] for name in names}, executor)
+    else:  # As of a checkpoint of an empty log, any stream gives the same empty audit.
+        name = next(iter(names or history.tips()), None) if stream is None else stream
+        selection = question.select(history.stream(name), history, executor)
+        ends = {"first": selection.first, "last": selection.last} if selection.last else {}
+        found = _audit(
+            history, question, answer(question, selection), selection, stream=selection.stream.name, **ends
+        )
+    return evolve(found, removed_streams=len(history.tips()) - len(kept)) if stream is None else found
 
 
 def _audit_streams(

@@ -125,8 +125,6 @@ def what_if(
 def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Names) -> frozenset[str]:
     if columns is None and ignore is None:
         return frozenset()
-    if history.settings.problem_type.is_point:
-        raise InputError("a point needs all its coordinates, so none can be left out.")
     known = frozenset(column for name in tips for column in history.stream(name).all_columns)
 
     def chosen(names: str | Iterable[str]) -> set[str]:
@@ -139,8 +137,9 @@ def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Na
         return found
 
     left_out = known - chosen(known if columns is None else columns) | chosen(ignore or ())
-    if all(map(is_feature, known - left_out)) and not history.settings.problem_type.has_features:
-        raise InputError("that leaves out every column, so there is nothing to decide from.")
+    problem = history.settings.problem_type
+    if problem.is_point or (all(map(is_feature, known - left_out)) and not problem.has_features):
+        raise InputError("a run cannot leave out every column, nor any coordinate of a point.")
     return left_out
 
 

@@ -55,8 +55,8 @@ def _ask(policy: Policy, features: Features, arms: list[str], place: str) -> Map
         )
     for arm in (arm for arm, chance in chances.items() if chance and arm not in arms):
         raise InputError(
-            f"the policy chose {arm!r}, to which the log gave no chance: it offered only {', '.join(arms)}. "
-            "An arm with no column is offered only from its first play. Start there with ",
+            f"the policy chose {arm!r}, but the round has no such arm: it offers only {', '.join(arms)}. "
+            "If the arm is in the log, it may be offered only from its first play. Start there with ",
             Option("first"),
             ", or ingest the file into a new log with an empty column for each arm.",
             place=place,

@@ -1,7 +1,7 @@
 """Deciding a recorded stream again, and scoring that beside what was issued."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ from saol_es.replay.what_if.variants import Variant
 _PERIODS = 10
 NO_SUMS = dict.fromkeys(("decided", "compared"), SumTable.of_rows((), (), ()))
 
+# Takes some rounds, the records of a run's decisions in them, and the layout of those. A run that calls it
+# returns the hash of its last state.
+Compare = Callable[[Events, Floats, Layout], None]
+
 
 class Rerun(NamedTuple):
     stream: str
@@ -57,63 +61,56 @@ def rerun_streams(variant: Variant, history: History, tips: dict[str, Tip]) -> l
 
 
 def _rerun(stream: StreamHistory, variant: Variant) -> Rerun:
-    stream.require_times(variant.span)
-    extent, run, parts = stream.extent(variant.span) or Span(1, 0), _Run(stream, variant), []
-    starts = np.unique(np.linspace(extent.first, extent.last + 1, _PERIODS + 1).astype(int))
-    for rounds in stream.rounds(variant.span):
-        decided = decided_by(variant.policy, stream, rounds) if variant.policy else run.next_decisions(rounds)
+    def compare(rounds: Events, decided: Floats, layout: Layout) -> None:
         measures = _measures(variant, stream, rounds, decided)
-        measures |= _quantile_measures(stream.settings.layout, rounds.records, run.layout, decided)
+        measures |= _quantile_measures(stream.settings.layout, rounds.records, layout, decided)
         parts.append(summed(measures, starts.searchsorted(rounds.records[:, ROUND], "right") - 1))
-    return Rerun(
-        stream.name, b"" if variant.policy else run.finish(), starts.tolist(), NO_SUMS | joining(parts)
-    )
+
+    stream.require_times(variant.span)
+    extent, parts = stream.extent(variant.span) or Span(1, 0), list[Tables]()
+    starts = np.unique(np.linspace(extent.first, extent.last + 1, _PERIODS + 1).astype(int))
+    if variant.policy:
+        for rounds in stream.rounds(variant.span):
+            compare(rounds, decided_by(variant.policy, stream, rounds), stream.settings.layout)
+    run = _as_recorded if variant.is_as_recorded else _afresh
+    state = b"" if variant.policy else run(stream, variant, compare)
+    return Rerun(stream.name, state, starts.tolist(), NO_SUMS | joining(parts))
 
 
-class _Run:
-    """A rule that goes through a stream's events, as far ahead as the rounds that are asked for need."""
-
-    def __init__(self, stream: StreamHistory, variant: Variant) -> None:
-        self._stream, self._variant, self._ahead = stream, variant, list[Floats]()
-        self._batches = self._as_recorded() if variant.is_as_recorded else self._afresh()
-        # That of its decisions. As recorded, each era has the levels that it issued.
-        self.layout = (stream if variant.is_as_recorded else variant).settings.layout
-
-    def _as_recorded(self) -> Iterator[Floats]:
-        stream, cursor = self._stream, Cursor(self._stream)
-        for events in cursor.advance(events_through(stream, self._variant.span)):
-            yield relaid(events.records, cursor.era.settings.layout, self.layout)
-        self._state = cursor.state
-        if cursor.events == stream.size and stream.blocks.tip.state not in (b"", self._state.digest()):
-            raise DamagedLogError(
-                f"{stream_prefix(stream.name)}a replay ends in another state than the log records."
-            )
-
-    def _afresh(self) -> Iterator[Floats]:
-        self._state = init(self._variant.settings, self._stream.name, rounds=self._stream.pruned.rounds)
-        columns: tuple[str, ...] = ()
-        for events in self._variant.events(self._stream):
-            decide_again(self._state, columns, events, self._variant.zone)
-            columns = events.columns
-            yield events.records
-
-    def next_decisions(self, rounds: Events) -> Floats:
-        """The events that open the span's next rounds, as far as their fields hold the decision."""
-        width = self.layout.width(self.layout.is_paired * len({*rounds.columns} - self._variant.left_out))
-        while sum(map(len, self._ahead)) < len(rounds):
-            records = next(self._batches)
-            self._ahead.append(
-                records[(records[:, KIND] <= DECIDED) & self._variant.span.selects(records), :width]
-            )
-        decided, *self._ahead = np.split(
-            np.concatenate([widened(one, width) for one in self._ahead]), [len(rounds)]
+def _as_recorded(stream: StreamHistory, variant: Variant, compare: Compare) -> bytes:
+    """The cursor refuses any decision that does not come out again, so the run's are the recorded ones."""
+    cursor, through = Cursor(stream), events_through(stream, variant.span)
+    for rounds in stream.rounds(variant.span):
+        # Going batch by batch finds the blocks still in memory.
+        deque(cursor.advance(stream.event_opening(int(rounds.records[-1, ROUND]))), maxlen=0)
+        compare(rounds, rounds.records, stream.settings.layout)
+    deque(cursor.advance(through), maxlen=0)
+    state = cursor.state.digest()
+    if through == stream.size and stream.blocks.tip.state not in (b"", state):
+        raise DamagedLogError(
+            f"{stream_prefix(stream.name)}a replay ends in another state than the log records."
         )
-        return np.asarray(decided)
+    return state
 
-    def finish(self) -> bytes:
-        """The hash of its last state."""
-        deque(self._batches, maxlen=0)
-        return self._state.digest()
+
+def _afresh(stream: StreamHistory, variant: Variant, compare: Compare) -> bytes:
+    """Compare each batch of rounds as soon as the rule has decided them all."""
+    state, layout = init(variant.settings, stream.name, rounds=stream.pruned.rounds), variant.settings.layout
+    # Only so many fields hold a decision.
+    width = layout.width(layout.is_paired * len({*stream.columns} - variant.left_out))
+    batches, ahead = stream.rounds(variant.span), list[Floats]()
+    rounds, columns = next(batches, None), tuple[str, ...]()
+    for events in variant.events(stream):
+        decide_again(state, columns, events, variant.zone)
+        records, columns = events.records, events.columns
+        ahead.append(
+            widened(records[(records[:, KIND] <= DECIDED) & variant.span.selects(records), :width], width)
+        )
+        while rounds and sum(map(len, ahead)) >= len(rounds):
+            decided, *ahead = np.split(np.concatenate(ahead), [len(rounds)])
+            compare(rounds, decided, layout)
+            rounds = next(batches, None)
+    return state.digest()
 
 
 def _measures(

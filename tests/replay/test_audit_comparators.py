@@ -79,6 +79,16 @@ def test_least_squares_ignores_scales_and_redundant_features():
     assert ((predicted[10:] - outcomes) ** 2).sum() == approx(found.best_loss) and found.comparator.is_exact
 
 
+def test_each_period_has_its_own_fit():
+    days = np.repeat(np.array(["2024-01-31", "2024-02-01"], "datetime64[us]"), 20)
+    columns = linear_data(40)[0] | {"time": days + np.arange(40).astype("timedelta64[m]")}
+    by_month = audited(columns, {"problem": "regression"}, by="month")[0].periods
+    alone = [
+        audited(columns, {"problem": "regression"}, first=one, last=one)[0] for one in by_month["period"]
+    ]
+    assert by_month["best_loss"] == approx([one.best_loss for one in alone]) and len(alone) == 2
+
+
 def test_a_missing_feature_stands_at_its_mean():
     columns = {"y": [1.0, 5.0, 3.0], "x": [10.0, 30.0, np.nan]}
     assert audited(columns, {"problem": "regression"})[0].best_loss == approx(0, abs=1e-20)

@@ -104,6 +104,16 @@ def levels_in(history, _):
     return set(history.settings.quantiles)
 
 
+def test_an_audit_of_all_streams_says_how_many_were_erased(tmp_path):
+    log = make_log(tmp_path / "log", forecasts(30, times=True, streams=3))
+    pinned, names = saol_es.checkpoint(log), audit(log).streams["stream"]
+    for count, name in enumerate(names[:2], 1):
+        saol_es.erase(log, stream=name)
+        for found in audit(log), audit(log, as_of=pinned):
+            assert found.removed_streams == count and f"in no figure: {count}." in str(found)
+    assert "erased" not in str(audit(log, stream=names[2]))
+
+
 def test_an_audit_of_a_pruned_log_says_what_is_gone(tmp_path):
     log = make_log(tmp_path / "log", forecasts(9000, times=True))
     late = audit(log, "2024-12", "2024-12")

@@ -92,7 +92,7 @@ def test_a_policy_is_scored_exactly_where_every_arms_loss_is_known():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"policy": lambda features, arms: "huge"}, "round 1: the policy chose 'huge'"),
+        ({"policy": lambda features, arms: "huge"}, "round 1: the policy chose 'huge', but .* no such arm"),
         ({"policy": lambda features, arms: {"a0": 0.7}}, "add up to 1"),
         ({"policy": lambda features, arms: {"a0": 2, "a1": -1}}, "add up to 1"),
         ({"policy": lambda features, arms: None}, "gave None"),
