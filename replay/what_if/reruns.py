@@ -117,6 +117,8 @@ def _measures(
     variant: Variant, stream: StreamHistory, rounds: Events, decided: Floats
 ) -> dict[str, Measures]:
     """This run as one more forecaster beside the issued decisions, on each round's newest outcome."""
+    if not stream.settings.layout.is_paired:  # A decision's loss then takes none of the columns.
+        rounds = Events(rounds.records[:, : stream.settings.layout.header], (), rounds.labels)
     settings, layout, offered = variant.settings, variant.settings.layout, variant.offered(stream, rounds)
     old, new = relaid(rounds.records, stream.settings.layout, layout), offered.records
     new[:, DECISION], new[:, FOREIGN] = decided[:, DECISION], ABSENT
