@@ -87,7 +87,7 @@ def test_every_missing_number_has_the_same_bits(load):
         "31.01.2024, 14:00:00",
         "1/31/24 2:00 PM",
         "1/31/24 9:00:00 AM -05:00",
-        "1/31/24 12:00 am -14:00",
+        "1/31/24 2:00 am -12:00",
         "31-Jan-24 14:00",
         "January 31st, 2024 2:00pm",
         "Wed, 31 Jan 2024 09:00:00 -0500",
@@ -114,6 +114,12 @@ def test_a_period_is_its_first_moment(load, cell):
 def test_a_bad_time_is_rejected(attempt, cell):
     result = attempt(column_of("time", "2024-01-01", cell))
     assert (result.rejected_lines, "is not a time" in result.rejects[0].reason) == ([3], True)
+
+
+@pytest.mark.parametrize("cell", ["2024-01-31 14:00-15:00", "31.01.2024 22:45-23:00"])
+def test_a_range_of_hours_is_not_taken_for_an_offset(attempt, load, cell):
+    assert "write it with spaces" in attempt(column_of("time", cell)).error
+    assert load(column_of("time", f"{cell[:-6]} - {cell[-5:]}")).column("time")[0][11:16] == cell[-11:-6]
 
 
 @pytest.mark.parametrize(

@@ -57,21 +57,6 @@ _ISO_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
 _ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
 _LONGEST_TIME = 100
 _WORDS = parserinfo()
-_DAY = r"\d{4}-\d\d-\d\d([T ]\d\d|$)"
-_ISO = re.compile(rf"{_ISO_DAY}|\d{{8}}(T|$)|\d{{4}}-W\d\d")
-# By a pattern: the format of what its groups hold, once they are joined with spaces.
-_PERIODS = {
-    r"(\d{4})(?:-(?=\d\d)|[/M])(\d\d?)": "%Y %m",
-    r"(\d\d?)/(\d{4})": "%m %Y",
-    r"(?i)(\d{4})[-: ]?Q0?(\d)": "%Y %q",
-    r"(?i)Q(\d)[-/ ](\d{4})": "%q %Y",
-    r"(?i)(\d{4})[-/ ]?(?:W|wk|week) ?(\d\d?)": "%G %V",
-    r"(?i)(?:W|wk|week) ?(\d\d?),?[-/ ](\d{4})": "%V %G",
-    r"((?:19|20)\d{10})": "%Y%m%d%H%M",
-    r"((?:19|20)\d{12})": "%Y%m%d%H%M%S",
-}
-_LONGEST_TIME = 100
-_WORDS = parserinfo()
 _DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
 # A range of times, of days or of times of day. Each group is a start. Arrow can run this pattern too.
 RANGE = (

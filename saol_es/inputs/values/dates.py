@@ -59,6 +59,12 @@ _BARE_NUMBER = Fault(
     ),
     is_ambiguity=True,
 )
+# No zone lies this far west.
+_NO_OFFSET = r"-(1[3-9]|2\d):\d\d"
+_RANGE_OF_HOURS = Fault(
+    "ends in no zone's offset. If it is a range, write it with spaces, like 2024-03-01 14:00 - 15:00.",
+    is_ambiguity=True,
+)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?", re.ASCII)
 # A day, a time of day and a zone, and the end of any range that they start.
 _DAY_AND_CLOCK = (
@@ -108,7 +114,10 @@ class TimeReader:
 
     def _from_texts(self, texts: pa.StringArray) -> tuple[Floats, Faults]:
         found = self._in_bulk(_typed(texts, self._format))
-        return found or self._from_days_and_clocks(texts) or self._from_distinct(texts)
+        clocks, faults = found or self._from_days_and_clocks(texts) or self._from_distinct(texts)
+        if (clocks[:, 1] == 0).any():
+            faults |= faults_where(matches(pc.utf8_slice_codeunits(texts, -6), _NO_OFFSET), _RANGE_OF_HOURS)
+        return clocks, faults
 
     def _from_days_and_clocks(self, texts: pa.StringArray) -> tuple[Floats, Faults] | None:
         """Far fewer days than times are distinct, and only the day needs Python."""
