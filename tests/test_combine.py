@@ -151,6 +151,18 @@ def test_a_bad_future_is_refused_whole():
         assert list(ledger.combine(future[:0])) == [*future, "combined"]
 
 
+def test_a_future_may_not_be_issued_before_outcomes_that_the_log_holds_of_its_series():
+    past, future = panel(ends=(0, 0, 5))
+    ended = future[future["unique_id"] == "s2"]
+    earlier = ended.assign(cutoff=ended["cutoff"] - pd.Timedelta("1D"))
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(past)
+        with pytest.raises(InputError, match="knowledge of its future"):
+            ledger.combine(earlier)
+        assert saol_es.status(ledger).pending == 0
+        assert ledger.combine(ended)["combined"].notna().all()
+
+
 def test_a_one_step_future_is_one_round_whether_it_is_ingested_or_combined():
     past = [{"unique_id": "a", "ds": "2024-01-02", "cutoff": "2024-01-01", "m": 1.0, "n": 2.0}]
     future = pd.DataFrame([{"unique_id": "a", "ds": "2024-01-03", "m": 1.0, "n": 2.0}])

@@ -236,7 +236,11 @@ class Rows:
 
     def place(self, row: int, column: str | None = None) -> str:
         if self.unit == "item":
-            return self.source + f", item {row + 1}" * (len(self) > 1) + (f', "{column}"' if column else "")
+            return (
+                self.source
+                + f", item {row + 1}" * (len(self) > 1)
+                + (f', "{column.removeprefix(FEATURE_MARK)}"' if column else "")
+            )
         own = f"{self.source}, {self.unit}"
         source = own if self.origins is None else self.sources[self.origins[row] >> LINE_BITS]
         within = f', column "{column.removeprefix(FEATURE_MARK)}"' if column else ""

@@ -16,17 +16,14 @@ Notes = dict[tuple[str, str], bytes | None]
 class Intake:
     def __init__(self, writer: Writer, stager: Stager, on_batch: Listener = None) -> None:
         self._writer, self._stager, self._on_batch = writer, stager, on_batch
-        # Of all the batches so far, if there were any.
-        self._receipt: Receipt | None = None
+        # Of all the batches so far.
+        self.receipt = Receipt()
         # Notes to commit with the next batch that has any rows, and a feed's position before and after it.
         self.notes: Notes = {}
         self.old_position: Notes = {}
         self.new_position: Notes = {}
-
-    @property
-    def receipt(self) -> Receipt:
-        """Of all the batches so far."""
-        return self._receipt or Receipt()
+        # The batch whose commit has been started, and not yet seen to its end.
+        self._behind: Staged | None = None
 
     def take(self, batch: Batch) -> Staged:
         """Commit one batch before returning."""
@@ -52,19 +49,14 @@ class Intake:
 
     def take_all(self, batches: Iterable[Batch | None]) -> None:
         """Reduce each batch while the one before is committed. None means that the next is not ready."""
-        behind: Staged | None = None
-        source = iter(batches)
-        while True:
-            try:
-                batch = next(source)
-            except BaseException as ending:
-                self._advance(behind, None)
-                if isinstance(ending, StopIteration):
-                    return
-                raise
-            behind = self._advance(behind, batch)
-            if behind and behind.ending:
-                self._advance(behind, None)
+        try:
+            for batch in batches:
+                self._advance(batch)
+                if self._behind and self._behind.ending:
+                    self._advance(None)
+        finally:
+            if self._behind:
+                self._advance(None)
 
     def _stage(self, batch: Batch) -> Staged:
         staged = self._stager.stage(batch)
@@ -77,9 +69,10 @@ class Intake:
         change.expected_notes |= self.old_position
         return staged
 
-    def _advance(self, behind: Staged | None, batch: Batch | None) -> Staged | None:
-        """Stage `batch`, see the commit of `behind` to its end, then start the commit of `batch`."""
+    def _advance(self, batch: Batch | None) -> None:
+        """Stage `batch`, see the commit of the one behind to its end, then start that of `batch`."""
         writer, ahead, failure = self._writer, None, None
+        behind, self._behind = self._behind, None
         with writer.turn:
             writer.recover()
             with writer.guard:
@@ -98,21 +91,19 @@ class Intake:
                         self._stager.undo(staged)
                 elif ahead:
                     writer.start_commit(ahead.transaction)
-        if behind and lost:
-            if not isinstance(lost, StaleWriteError):
-                raise lost
-            self.take(behind.batch)
-            return self._advance(None, batch)
-        if behind:
+        if behind and not lost:
             self._confirm(behind)
-        if batch and isinstance(failure, StaleWriteError):
-            self.take(batch)
-        elif failure:
+        if not isinstance(failure := lost or failure, StaleWriteError | None):
             raise failure
-        return ahead
+        if failure:
+            # Another writer came first, so what was undone is matched again.
+            for again in filter(None, (behind.batch if behind and lost else None, batch)):
+                self.take(again)
+        else:
+            self._behind = ahead
 
     def _confirm(self, staged: Staged) -> None:
-        self._receipt = self._receipt + staged.receipt if self._receipt else staged.receipt
+        self.receipt += staged.receipt
         if self._on_batch:
             self._on_batch(staged.receipt)
         if staged.ending:

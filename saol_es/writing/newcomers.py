@@ -3,15 +3,15 @@
 A name that only respells a known one is refused, since merging two series would be worse than stopping.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping
 from itertools import filterfalse
 
 import numpy as np
 
 from saol_es.inputs.names import folded
 from saol_es.model.events import SERIES, Events, Floats
-from saol_es.model.names import is_feature, series_key
+from saol_es.model.names import is_feature
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault
 from saol_es.writing.matching.incoming import Batch, Part
@@ -21,86 +21,80 @@ from saol_es.writing.names import Names
 from saol_es.writing.receipt import Receipt
 
 
-class _Lookalikes:
-    """The names of one kind that a source brings, beside those that the log had before it added any."""
-
-    def __init__(self, kind: str, kinds: str, known: Callable[[], Iterable[str]]) -> None:
-        self._kind, self._kinds, self._known = kind, kinds, known
-        # Those that the source began, by their names without case or spacing.
-        self.begun: dict[str, str] = {}
-
-    @cached_property
-    def earlier(self) -> dict[str, str]:
-        return {plain_spelling(name): name for name in self._known()}
-
-    def refusals(self, newcomers: Iterable[str], sent: Container[str]) -> Iterator[tuple[str, str]]:
-        """Each new name that is another spelling of a known one which was not sent too, with the cause."""
-        for name in newcomers:
-            if (known := self.earlier.get(plain_spelling(name), name)) != name and known not in sent:
-                cause = (
-                    f'the {self._kind} "{name}" looks like another spelling of the log\'s "{known}". Spell '
-                    f"it as the log does. If they are two {self._kinds}, send rows of both in one file."
-                )
-                yield name, cause
-
-    def begin(self, names: Iterable[str]) -> Iterator[str]:
-        """Note new names, and remark on any two that differ only in case or spacing."""
-        for name in names:
-            if (alike := self.begun.setdefault(folded(name), name)) != name:
-                yield (
-                    f'The {self._kinds} "{alike}" and "{name}" differ only in case or spacing, and were '
-                    "kept apart. If they are one, spell them alike and make the log again."
-                )
-
-
 class Newcomers:
-    """Of one source. A caller's own arguments are taken exactly as they are spelled."""
+    """Of one source. A caller's own arguments are taken exactly as they are spelled.
+
+    Names are `among` a stream's series, or where that is None, among the log's streams.
+    """
 
     def __init__(self, known_streams: Callable[[], Iterable[str]], policy: Policy) -> None:
-        self._policy, self._streams = policy, _Lookalikes("stream", "streams", known_streams)
-        self._series: dict[str, _Lookalikes] = {}
+        self._policy, self._known_streams = policy, known_streams
+        self._spellings: dict[str | None, dict[str, str]] = {}
+        # Those that the source began, by their names without case or spacing.
+        self._begun: dict[str | None, dict[str, str]] = defaultdict(dict)
+
+    def _earlier(self, among: OpenStream | None) -> dict[str, str]:
+        """The names that the log had before the source added any, by their plain spellings."""
+        if (key := among and among.name) not in self._spellings:
+            names = among.texts.values() if among else self._known_streams()
+            self._spellings[key] = {plain_spelling(name): name for name in names}
+        return self._spellings[key]
+
+    def _respelling(self, among: OpenStream | None, name: str, sent: Container[str]) -> str | None:
+        """Why a new name is refused, if it is another spelling of a known one which was not sent too."""
+        known = self._earlier(among).get(plain_spelling(name), name)
+        cause = (
+            f'"{name}" looks like another spelling of the log\'s "{known}". Spell it as the log does. If '
+            f"they are two {'series' if among else 'streams'}, send rows of both in one file."
+        )
+        return None if known == name or known in sent else cause
 
     def misspelled(self, stream: OpenStream, batch: Batch, part: Part) -> list[Fault]:
         if self._policy.direct or batch.rows.only_settles:
             return []
-        roles, names = batch.rows.roles, batch.series.by_key
-        for _, cause in self._streams.refusals([stream.name] * (not stream.state.rounds), batch.streams):
-            return [Fault(row, cause, roles.stream) for row in part.rows.tolist()]
-        if not (names and stream.texts):
+        if not stream.state.rounds and (cause := self._respelling(None, stream.name, batch.streams)):
+            return [Fault(row, cause, batch.rows.roles.stream) for row in part.rows.tolist()]
+        if not (batch.series.by_key and stream.texts):
             return []
         keys = part.events.records[:, SERIES]
-        newcomers = _unknown(stream, keys, names).values()
         return [
-            Fault(row, cause, roles.series)
-            for name, cause in self._series_of(stream).refusals(newcomers, batch.series.by_name)
-            for row in part.rows[keys == series_key(name)].tolist()
+            Fault(row, cause, batch.rows.roles.series)
+            for key, name in _unknown(stream, keys, batch.series.by_key).items()
+            if (cause := self._respelling(stream, name, batch.series.by_name))
+            for row in part.rows[keys == key].tolist()
         ]
 
-    def _series_of(self, stream: OpenStream) -> _Lookalikes:
-        if stream.name not in self._series:
-            earlier = list(stream.texts.values())
-            self._series[stream.name] = _Lookalikes("series", "series", lambda: earlier)
-        return self._series[stream.name]
+    def _begin(self, among: OpenStream | None, names: Names, receipt: Receipt) -> Names:
+        """Remark on any two that differ only in case or spacing. Return them, if they join earlier ones."""
+        begun = self._begun[among and among.name]
+        for name in names:
+            if (alike := begun.setdefault(folded(name), name)) != name:
+                receipt.remarks += (
+                    f'The {"series" if among else "streams"} "{alike}" and "{name}" differ only in case or '
+                    "spacing, and were kept apart. If they are one, spell them alike and make the log again.",
+                )
+        return names if self._earlier(among) else ()
 
     def introduce(self, stream: OpenStream, events: Events, batch: Batch, receipt: Receipt) -> None:
-        """Give the stream the texts that these events are the first to use."""
+        """Give the stream the texts that these events are the first to use, and tell of what is new."""
+        if not (stream.state.rounds or self._policy.direct):
+            receipt.new_streams += self._begin(None, (stream.name,), receipt)
         if categories := batch.rows.categories:
             stream.introduce(_unknown(stream, stream.settings.layout.feedback(events.records), categories))
         if batch.series.by_key and (
-            newcomers := _unknown(stream, events.records[:, SERIES], batch.series.by_key)
+            series := _unknown(stream, events.records[:, SERIES], batch.series.by_key)
         ):
             if not self._policy.direct:
-                names = self._series_of(stream)
-                receipt.remarks += tuple(names.begin(newcomers.values()))
-                receipt.new_series += tuple(newcomers.values()) if names.earlier else ()
-            stream.introduce(newcomers)
+                receipt.new_series += self._begin(stream, tuple(series.values()), receipt)
+            stream.introduce(series)
 
-    def announce(self, stream: str, is_new: bool, columns: Names, receipt: Receipt) -> None:
-        """Tell of a stream that joined a log which had others, or of the columns that joined a stream."""
-        if is_new:
-            receipt.remarks += tuple(self._streams.begin([stream]))
-            receipt.new_streams += (stream,) if self._streams.earlier else ()
-        elif columns and (self._policy.live or folded(stream) not in self._streams.begun):
+    def announce(self, stream: str, columns: Names, receipt: Receipt) -> None:
+        """Tell of the columns that joined a stream which had rounds, unless this table began it."""
+        if (
+            columns
+            and not self._policy.direct
+            and (self._policy.live or folded(stream) not in self._begun[None])
+        ):
             joined = [*receipt.new_columns, *filterfalse(is_feature, columns)]
             receipt.new_columns = tuple(dict.fromkeys(joined))
 

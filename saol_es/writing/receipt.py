@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from attrs import asdict, define, evolve, field
+from attrs import asdict, define, field
 
 from saol_es.display import Displayed, View
 from saol_es.display.view import listed
@@ -23,11 +23,18 @@ _COUNTS = (
     "parked",
     "rejected",
     "skipped",
+    "wild",
     *Counts._fields,
 )
 _NAMES = ("columns", "features", "new_columns", "new_streams", "new_series")
 _LISTS = (*_NAMES, "remarks")
 _WARNINGS: dict[str, Phrase] = {
+    "wild": (
+        "Wild outcomes lie far from every forecast, and were scored as they stand. If they are a code such "
+        "as -999, make the log again with ",
+        Option("missing"),
+        ", or correct them.",
+    ),
     "superseded": (
         "Superseded rows have an outcome that a later revision replaced, and changed nothing. To go back to "
         "one, send it with ",
@@ -45,12 +52,7 @@ _WARNINGS: dict[str, Phrase] = {
         Option("max_pending"),
         ".",
     ),
-    "untaught": (
-        "Untaught rounds had values so wild that the rule did not learn from them, but they are scored. If "
-        "they are a code such as -999, make the log again with ",
-        Option("missing"),
-        ", or correct them.",
-    ),
+    "untaught": ("Untaught rounds had values so wild that the rule did not learn from them.",),
     "corrected_late": (
         "Late corrections count in the scores, but the outcomes that they replace had been learned already. "
         "`saol change LOG --relearn` would learn from them.",
@@ -72,6 +74,7 @@ class Receipt(Displayed):
             and the `pruned` ones were taken for pruned rounds, whose values cannot be compared.
         unmatched: Outcomes in a table of their own that found no round, and were passed over.
         parked, rejected: Outcomes that wait for their decisions, and records that were set aside.
+        wild: Outcomes so far from every forecast that they are likely a glitch, or a code like -999.
         expired, untaught: Rounds that are no longer awaited, and outcomes that the rule set aside as wild.
         corrected_late: Corrections that came after their outcome was learned. `change(relearn=True)` learns
             from them.
@@ -104,6 +107,7 @@ class Receipt(Displayed):
     parked: int = 0
     rejected: int = 0
     skipped: int = 0
+    wild: int = 0
     expired: int = 0
     untaught: int = 0
     corrected_late: int = 0
@@ -125,17 +129,12 @@ class Receipt(Displayed):
     def __add__(self, later: Self) -> Self:
         sums: dict[str, Any] = {name: getattr(self, name) + getattr(later, name) for name in _COUNTS + _LISTS}
         sums |= {name: tuple(dict.fromkeys(sums[name])) for name in _LISTS if getattr(later, name)}
-        roles = later.roles if later.columns or not self.columns else self.roles
-        timing, respelled = later.timing or self.timing, self.respelled | later.respelled
-        return evolve(
-            later,
+        return type(self)(
             **sums,
-            roles=roles,
-            timing=timing,
-            respelled=respelled,
-            asked={},
-            opened={},
-            rejected_lines=(),
+            roles=later.roles if later.columns or not self.columns else self.roles,
+            respelled=self.respelled | later.respelled,
+            timing=later.timing or self.timing,
+            progress=later.progress,
         )
 
     @property

@@ -2,8 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
 from datetime import tzinfo
+from functools import partial
 
 import numpy as np
 from attrs import define, evolve, field
@@ -29,9 +29,11 @@ from saol_es.writing.matching.parking import parked_note
 from saol_es.writing.matching.policy import Matched, Policy, Progress
 from saol_es.writing.newcomers import Newcomers
 from saol_es.writing.receipt import Receipt
+from saol_es.writing.wild import count_wild
 
 _ERASED = 'the stream "{}" was erased, and takes no more rows. Leave them out, or give them another stream.'
 _BEGINNING = Progress()
+_FEW_OUTCOMES = 64
 
 
 @define
@@ -125,14 +127,11 @@ class Stager:
         rows, policy = batch.rows, self._policy
         for stream in self._writer.streams(list(batch.streams)):
             records = batch.streams[stream.name].events.records
-            if not (policy.parks or (records[:, KIND] <= DECIDED).any()):
+            goes_back = not policy.arrival_order and (issue_moments(records) < stream.latest_issue).any()
+            if goes_back or not (policy.parks or (records[:, KIND] <= DECIDED).any()):
                 raise InputError(
-                    "the log has no series. Leave it out, or send forecasts first.", place=rows.source
-                )
-            if not policy.arrival_order and (issue_moments(records) < stream.latest_issue).any():
-                raise InputError(
-                    "its rows have series, and go back before the log's last rounds, which have none. They "
-                    "might be counted twice, so name a new log.",
+                    "the log has no series, so rows that have one can be about none of its rounds, and might "
+                    "be counted twice. Leave out the series, send only later forecasts, or name a new log.",
                     place=rows.source,
                 )
         takes_some = policy.rejects or (batch.streams and not policy.direct)
@@ -184,7 +183,7 @@ class Stager:
             staged.receipt,
             staged.transaction.change,
         )
-        _count(receipt, matched.counts)
+        _count(receipt, **matched.counts)
         receipt.respelled |= matched.respelled
         origins = rows.lines if rows.origins is None else rows.origins
         self._found += [origins[matched.found]] if rows.only_settles else []
@@ -224,27 +223,41 @@ class Stager:
         return events
 
     def _reduce(self, staged: Staged, stream: OpenStream, events: Events) -> None:
-        name, receipt, is_new = stream.name, staged.receipt, not stream.state.rounds
+        name, receipt, had_rounds = stream.name, staged.receipt, stream.state.rounds
         # A stream that keeps coming back in a long file will most likely be in its next batch too.
         expects_more = name in self._progress and (receipt.progress or 1) < 1
         self._newcomers.introduce(stream, events, staged.batch, receipt)
         before = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
-        tally = added.tally
-        counts = {"added": tally.rounds, "undecided": tally.undecided}
-        counts |= {"settled": tally.late_outcomes, "corrected": tally.corrections}
-        counts |= {
-            count: now - getattr(before, count) for count, now in stream.state.counts._asdict().items()
-        }
+        self._newcomers.announce(name, added.newcomers if had_rounds else (), receipt)
         if buffer := self._writer.cache.buffers.get(name):
             buffer.follow(added.events)
-        if not self._policy.direct:
-            self._newcomers.announce(name, is_new, added.newcomers, receipt)
-        _count(receipt, counts)
+        if added.tally.settled and stream.settings.problem_type.is_numeric and not self._policy.direct:
+            # A few outcomes, as in a daily file, are judged beside the stream's last stored events.
+            is_daily = had_rounds and not (self._policy.live or name in self._progress)
+            start = max(stream.journal.tip.events - 2 * _FEW_OUTCOMES, stream.pruned.events)
+            earlier = (
+                list(stream.history().events(start))
+                if is_daily and added.tally.settled < _FEW_OUTCOMES
+                else []
+            )
+            staged.transaction.chores.append(
+                partial(count_wild, receipt, stream.settings, added.events, earlier)
+            )
+        _count(
+            receipt,
+            added=added.tally.rounds,
+            undecided=added.tally.undecided,
+            settled=added.tally.late_outcomes,
+            corrected=added.tally.corrections,
+            **{count: now - getattr(before, count) for count, now in stream.state.counts._asdict().items()},
+        )
 
     def _finish(self, staged: Staged, rejects: list[Reject]) -> None:
         rows, receipt, now = staged.batch.rows, staged.receipt, time.time_ns() // 1000
         if rows.unjoined is not None:
+            # Any other outcome counts in the row of its forecast.
+            receipt.rows = len(rows.unjoined)
             receipt.unmatched = len(np.setdiff1d(rows.unjoined, np.concatenate([[], *self._found])))
         receipt.timing = self._timing(staged) if len(rows) and rows.names else None
         receipt.rejected, receipt.rejected_lines = len(rejects), tuple(reject.line for reject in rejects)
@@ -276,6 +289,6 @@ class Stager:
         )
 
 
-def _count(receipt: Receipt, counts: Mapping[str, int]) -> None:
+def _count(receipt: Receipt, **counts: int) -> None:
     for name, count in counts.items():
         setattr(receipt, name, getattr(receipt, name) + count)

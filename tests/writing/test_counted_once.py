@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from workbench import forecasts, hashes, hashes_of
@@ -246,10 +247,10 @@ def test_streams_of_one_table_that_differ_only_in_case_or_spacing_are_reported(i
     assert f'"North Sea" and "{other}" differ only in case or spacing' in str(receipt)
 
 
-def test_a_wild_outcome_is_counted_once_it_would_have_been_learned(ledger):
-    table = forecasts(330, times=True).to_pandas()
-    table.loc[[40, 200, 298], "y"] = -999.0
-    assert [ledger.ingest(part).untaught for part in (table[:298], table[298:299], table[299:])] == [2, 0, 1]
+def test_wild_outcomes_are_counted_in_a_long_file_and_in_a_daily_one(ledger):
+    table = forecasts(300, times=True).to_pandas()
+    table.loc[[40, 200, 299], "y"] = -999.0
+    assert [ledger.ingest(part).wild for part in (table[:298], table[298:299], table[299:])] == [2, 0, 1]
 
 
 def test_only_outcomes_that_find_no_round_at_all_are_unmatched(ledger, tmp_path):
@@ -260,3 +261,10 @@ def test_only_outcomes_that_find_no_round_at_all_are_unmatched(ledger, tmp_path)
         receipt = ledger.ingest(today, actual)
         assert (receipt.unmatched, "passed over" in str(receipt)) == (unmatched, bool(unmatched))
     assert saol_es.export_table(ledger)["outcome"].to_pylist() == [3, 1, None]
+
+
+def test_a_panels_file_of_outcomes_has_its_rows_counted(ledger):
+    rounds = [{"unique_id": name, "ds": "2024-01-02"} for name in "xy"]
+    ledger.ingest([row | {"cutoff": "2024-01-01", "a": 1.0} for row in rounds], outcome="y")
+    receipt = ledger.ingest(pd.DataFrame(rounds).assign(y=2.0))
+    assert (receipt.rows, receipt.settled) == (2, 2)

@@ -182,8 +182,10 @@ def test_a_retry_must_have_the_same_features_and_a_preview_notes_no_category():
     with saol_es.open(":memory:", problem="bandit") as router:
         made = [router.decide(["a", "b"], id=number, features={"tenant": "north"}) for number in range(3)]
         assert router.decide(id=2, features={"tenant": "north"}) == made[2]
-        with pytest.raises(ConflictError):
+        with pytest.raises(ConflictError, match='decide, "tenant": '):
             router.decide(["a", "b"], id=2, features={"tenant": "south"})
+        with pytest.raises(InputError, match="one name or more"):
+            router.decide([], features={"tenant": "north"})
         for features in ({"tenant": "west"}, {"new": "east"}):
             assert list(router.preview(features=features).weights) == ["a", "b"]
         router.decide()

@@ -279,7 +279,7 @@ def test_a_time_typed_too_late_is_held_back_so_that_it_can_be_mended(ingest, rej
 
 def test_an_outcome_with_no_id_or_time_settles_nothing(ingest):
     ingest("id,y,a", "p,,1", "q,,1")
-    with pytest.raises(InputError, match="has no id or time"):
+    with pytest.raises(InputError, match="must have its id, or its time"):
         ingest("id,y", ",77", "q,5")
 
 

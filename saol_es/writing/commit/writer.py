@@ -44,6 +44,8 @@ class Transaction:
     entries: dict[str, Entry] = field(factory=dict)
     # Every stream that differs from the store until the commit ends.
     touched: list[str] = field(factory=list)
+    # Other work on its events, which the thread that reduces them is spared.
+    chores: list[Callable[[], None]] = field(factory=list)
     ending: Future[None] | None = None
 
 
@@ -227,6 +229,8 @@ class Writer:
 
     def _write(self, transaction: Transaction) -> None:
         change, now = transaction.change, time.time_ns() // 1000
+        for chore in transaction.chores:
+            chore()
         for entry in transaction.entries.values():
             entry.journal.record(change, entry, now)
         if change.puts or change.notes or change.removals:
@@ -235,7 +239,7 @@ class Writer:
         if TIMEZONE in change.notes:
             self.zone = parse_zone(self.log.zone)
         # Its starter keeps the transaction while it stages the next, and need not keep the events.
-        transaction.entries, change.puts = {}, []
+        transaction.entries, transaction.chores, change.puts = {}, [], []
 
     def wait(self) -> BaseException | None:
         """Let the commit in flight end, and return its failure, which is for its starter to raise."""

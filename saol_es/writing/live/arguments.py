@@ -112,17 +112,20 @@ def numbers_by_name(call: str, named: dict[Any, Any], takes_levels: bool = False
 
 def choices(call: str, given: Any, is_bandit: bool) -> list[Any]:
     """The arms, experts or coordinates that a decision names."""
-    if type(given) is list:
-        return given
-    if isinstance(given, str) or not isinstance(given, Iterable | None):
-        raise InputError('the context must be a list of names, like ["a", "b"].', place=call)
+    if given is None or (type(given) is list and given):
+        return given or []
     if is_bandit and (isinstance(given, Mapping) or str in map(type, getattr(given, "keys", tuple)())):
         raise InputError(
             "a bandit's context is the list of its arms, and this has values by name. Give what you know of "
             'the request as `features`, as in decide(["small", "large"], features={"tokens": 812}).',
             place=call,
         )
-    return [] if given is None else list(given)
+    if isinstance(given, str) or not isinstance(given, Iterable) or not (names := list(given)):
+        raise InputError(
+            'the context must be a list of one name or more, like ["a", "b"], or None for all so far.',
+            place=call,
+        )
+    return names
 
 
 def feature(call: str, name: str, value: Any) -> float | str:

@@ -97,8 +97,7 @@ def _compare_models(known: set[str], rows: Rows, names_models: bool) -> None:
 def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: int) -> Floats:
     """For each row of the frame, its decision and then its quantiles, as the log holds them."""
     has_keys = all(batch.rows.times is not None or batch.rows.ids is not None for batch in batches)
-    # Series may end at different times, so a future can be issued before the past's last cutoff.
-    stager = Stager(writer, Policy(arrival_order=True, append=not has_keys, zones=reading.zones))
+    stager = Stager(writer, Policy(append=not has_keys, zones=reading.zones))
     intake, asked = Intake(writer, stager), []
     for batch in batches:
         intake.notes, stager.zone = reading.notes_for(batch), reading.zone

@@ -37,7 +37,6 @@ from saol_es.model.events import (
     Events,
     Floats,
     Ints,
-    pack_ids,
 )
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import is_feature, series_key
@@ -50,8 +49,6 @@ from saol_es.writing.names import Names
 _EMPTY, _END = from_texts(["", "\0"])
 # So many records stay in the processor's cache while each column is copied into them.
 _ROWS_AT_ONCE = 16
-# Python packs so few sooner than Arrow starts.
-_FEW_IDS = 32
 
 
 class Part(NamedTuple):
@@ -115,9 +112,7 @@ class Batch(NamedTuple):
 def prepare(settings: Settings, rows: Rows, series: SeriesNames | None = None) -> Batch:
     """A source with many batches passes the same `series` for each."""
     series, names, codes, order = series or SeriesNames(), [""], None, np.arange(len(rows))
-    if rows.streams is not None and rows.unit == "item":
-        names = [rows.streams[0].as_py()]  # A call has one stream.
-    elif rows.streams is not None:
+    if rows.streams is not None:
         encoded = decoded(rows.streams).fill_null(_EMPTY).dictionary_encode()
         names, codes = encoded.dictionary.to_pylist(), view(encoded.indices, np.int32)
         # A stable sort of small integers is a radix sort.
@@ -150,8 +145,6 @@ def copied(settings: Settings, stream: str, events: Events) -> Batch:
 
 
 def _packed(ids: pa.StringArray) -> bytes:
-    if len(ids) <= _FEW_IDS:
-        return pack_ids([round_id or "" for round_id in ids.to_pylist()])
     ended = pc.binary_join_element_wise(ids.cast(pa.string()), _EMPTY, _END, null_handling="replace")
     return bytes(ended.buffers()[2][: view(ended, np.int32, 1)[-1]])
 

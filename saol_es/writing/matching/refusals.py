@@ -66,14 +66,14 @@ _PRUNED_POSITIONS = (
 )
 _LATE_SERIES = (
     "Series learn together, so this one would be decided with knowledge of its future. Leave out its past, "
-    "or make the log again from all the rows. To take it as it comes, with scores that may flatter, pass ",
+    "or make the log again from all the rows. To take it anyway, with scores that may flatter, ingest with ",
     *(_AS_SENT, "."),
 )
 _LATE_ROW = (
     "Rows that run newest first would be decided with knowledge of their future. Sort them oldest first, or "
     "mend the time that is wrong.",
 )
-_AS_THEY_CAME = (" If they really came in this order, pass ", _AS_SENT, ".")
+_AS_THEY_CAME = (" If they really came in this order, ingest with ", _AS_SENT, ".")
 _TWINS = (
     *(", where each other time has one round. Remove one of the two. To keep both, pass ", _APPEND),
     *(", or give each row an id and name that column with ", Option("id")),
@@ -113,18 +113,14 @@ def unpaired(pairing: Pairing) -> Iterator[Fault]:
 
 
 def _no_round(pairing: Pairing, row: int) -> Fault:
-    round_id, policy = pairing.ids[row], pairing.policy
-    is_by_time = not (round_id or np.isnan(pairing.table.records[row, TIME]))
-    if not (round_id or is_by_time) and np.isnan(pairing.numbers[row]):
-        return Fault(row, "this outcome has no id or time, so its round is not known.")
-    lacks_series = is_by_time and pairing.stream.settings.series and not pairing.table.series[row]
+    is_like_a_date = pairing.policy.direct and pairing.ids[row][4:8:3] == "--"
     return Fault(
         row,
-        f"there is no {pairing.name(row)} to take this outcome. Its decision must come first."
-        + " Give its series too." * lacks_series
-        + " Text is taken as an id, not as a time." * (policy.direct and round_id[4:8:3] == "--")
+        f"there is no {pairing.name(row)} to take this outcome. Its decision must come first, and the "
+        "outcome must have its id, or its time and any series."
+        + " Text is taken as an id, not as a time." * is_like_a_date
         + " To pass over times that nobody forecast, give this file beside the forecasts."
-        * (is_by_time and not policy.live),
+        * (not pairing.policy.live and bool(pairing.table.goes_by_time[row])),
     )
 
 
@@ -191,13 +187,10 @@ def misplaced(pairing: Pairing) -> Iterator[Fault]:
         holders = {pairing.ids[row]: row for row in reversed(np.flatnonzero(records[:, KIND] <= DECIDED))}
         for row in opened.tolist():
             number, expected = records[row, ROUND], pairing.numbers[row]
-            if number == number and (
-                number != expected or (pairing.ids[row] and holders[pairing.ids[row]] != row)
-            ):
+            if abs(number - expected) > 0 or (pairing.ids[row] and holders[pairing.ids[row]] != row):
                 yield Fault(
                     row, f"round {number:.0f} does not follow round {expected - 1:.0f}, or repeats an id."
                 )
-                break
     if policy.needs_times(pairing.stream.settings):
         for row in opened[np.isnan(records[opened, TIME])].tolist():
             yield Fault(row, "this round has no time, which a log that waits for a span of time needs.")
@@ -217,15 +210,11 @@ def _late(pairing: Pairing) -> Iterator[Fault]:
     for at in np.flatnonzero(is_late).tolist():
         row, has_issue = int(opened[at]), not np.isnan(table.records[opened[at], ISSUED])
         advice = _LATE_SERIES if table.series[row] else _LATE_ROW + _AS_THEY_CAME * (not has_issue)
-        cause = f"{to_text(moments[at])} is earlier than {to_text(latest[at])}, "
         keeps_on = bool(at and is_late[at - 1] and opened[at - 1] == row - 1)
+        cause = f"{to_text(moments[at])} is earlier than {to_text(latest[at])}"
         yield Fault(
             row,
-            (
-                cause,
-                "when a round before it was issued. ",
-                *advice,
-            ),
+            (f"{cause}, when a round before it was issued. ", *advice),
             ISSUED if has_issue else TIME,
             stops=keeps_on,
             # A later round, once stored, would bar this one even after the source is put right.
