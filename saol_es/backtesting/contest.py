@@ -30,6 +30,7 @@ COMBINED, MLPOL, LOGGED = "combined", "mlpol", "issued"
 # The forecasters that come before the experts.
 OTHERS = (COMBINED, AVERAGE, MLPOL, MEDIAN, LAST_OUTCOME, LOGGED)
 _OF_QUANTILES = ("wis", "our_wis", "covered", "width")
+_CELLS_AT_ONCE = 1 << 16
 
 
 class Contest:
@@ -50,22 +51,20 @@ class Contest:
         self._series_names = {0.0: ""} | {key: name for one in streams for key, name in one.texts.items()}
         self.streams = np.repeat(np.arange(len(streams)), [one.round_count for one in streams])
         self.records = np.empty((len(self.streams), settings.layout.header), order="F")
-        shape, loss = (len(self.names), len(self.streams)), scalar_loss(settings)
-        self.values = {"loss": np.empty(shape), "error": np.empty(shape), "weight": np.zeros(shape)}
-        self.values |= {field: np.full(shape, ABSENT) for field in _OF_QUANTILES if settings.quantiles}
-        mlpol, newest = (np.concatenate([*map(run, streams)]) for run in (_mlpol, newest_known_outcomes))
+        forecasts = np.full((len(self.names), len(self.streams)), ABSENT)
+        # The forecasts become the errors in place, since fresh memory costs more than the arithmetic.
+        self.values = {
+            "loss": np.empty_like(forecasts),
+            "error": forecasts,
+            "weight": np.zeros(forecasts.shape),
+        }
+        self.values |= {field: forecasts.copy() for field in _OF_QUANTILES if settings.quantiles}
         places, rows = {name: place for place, name in enumerate(experts, len(OTHERS))}, slice(0, 0)
         for rounds in (batch for stream in streams for batch in stream.rounds()):
             present = [places[name] for name in rounds.columns]
             rows = slice(rows.stop, rows.stop + len(rounds))
             self.records[rows] = rounds.records[:, : settings.layout.header]
-            ours, logged, outcomes = self.records[rows].T[[DECISION, FOREIGN, OUTCOME]]
-            forecasts = np.full((len(self.names), len(rounds)), ABSENT)
-            forecasts[present] = settings.layout.context(rounds.records).T
-            average, median, last = rival_forecasts(forecasts[len(OTHERS) :], newest[rows])
-            forecasts[: len(OTHERS)] = ours, average, mlpol[rows], median, last, logged
-            self.values["loss"][:, rows] = loss(forecasts, outcomes)
-            self.values["error"][:, rows] = forecasts - outcomes
+            forecasts[present, rows] = settings.layout.context(rounds.records).T
             if settings.quantiles:
                 self._score_quantiles(COMBINED, rows, settings.layout.quantiles(rounds.records)[:, None])
             if settings.expert_quantiles:
@@ -74,6 +73,13 @@ class Contest:
                 self._score_quantiles(AVERAGE, rows, average_quantiles(theirs))
         if logged_quantiles is not None:
             self._score_quantiles(LOGGED, slice(None), uncrossed(logged_quantiles)[:, None])
+        mlpol, newest = (np.concatenate([*map(run, streams)]) for run in (_mlpol, newest_known_outcomes))
+        for rows in self.parts(len(newest)):
+            ours, logged, outcomes = self.records[rows].T[[DECISION, FOREIGN, OUTCOME]]
+            average, median, last = rival_forecasts(forecasts[len(OTHERS) :, rows], newest[rows])
+            forecasts[: len(OTHERS), rows] = ours, average, mlpol[rows], median, last, logged
+            self.values["loss"][:, rows] = scalar_loss(settings)(forecasts[:, rows], outcomes)
+            forecasts[:, rows] -= outcomes
         self.series = numbered(settings.layout.series(self.records), self.streams)
         self.scales = {
             field: scale_weights(self.series, mean_of_present(self.values[field][len(OTHERS) :]))
@@ -89,6 +95,11 @@ class Contest:
             scores |= coverage(quantiles.T[widest.low], quantiles.T[widest.high], records[:, OUTCOME])
         for field, values in scores.items():
             self.values[field][[OTHERS.index(whose)] if isinstance(whose, str) else whose, rows] = values
+
+    def parts(self, rounds: int) -> list[slice]:
+        """So many rounds, cut so that the several passes over a part find it in a processor's cache."""
+        size = _CELLS_AT_ONCE // len(self.names) + 1
+        return [slice(start, start + size) for start in range(0, rounds, size)]
 
     def weigh(self, weights: Any) -> None:
         """Fill in what takes a replay, from an Arrow table with a column for each expert."""

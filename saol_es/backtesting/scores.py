@@ -20,8 +20,6 @@ from saol_es.replay.scoring.groups import require_horizons
 from saol_es.replay.scoring.significance import p_values
 
 SPLITS = ("stream", "series", "horizon", *PERIODS)
-# Scoring makes several passes over some rounds, so they should fit in a processor's cache.
-_CELLS_AT_ONCE = 1 << 16
 
 
 def require_split(by: str | None) -> None:
@@ -41,8 +39,8 @@ def scores_of(contest: Contest, by: str | None = None) -> Table:
         require_horizons(names)
     # The rounds of a group are summed together, so that no part of the table is held many times over.
     scored = np.flatnonzero(~np.isnan(contest.values["loss"][0]))
-    size = _CELLS_AT_ONCE // len(contest.names) + 1
-    parts = np.split(scored[np.argsort(groups[scored], kind="stable")], range(size, len(scored), size))
+    ordered = scored[np.argsort(groups[scored], kind="stable")]
+    parts = (ordered[rows] for rows in contest.parts(len(ordered)))
     sums = SumTable.joining(SumTable.of(_measures(contest, part), groups[part]) for part in parts)
     sums = _ranked(sums, "scaled_" * bool(scales) + ("loss" if contest.audit.has_points else "wis"))
     tests = tests_of(contest, groups)[..., sums.places, sums.groups.astype(int)]
