@@ -12,6 +12,7 @@ from saol_es.model.events import ABSENT, DECIDED, DECISION, FOREIGN, KIND, OUTCO
 from saol_es.model.losses import scalar_loss
 from saol_es.model.problems.base import mean_of_present
 from saol_es.model.quantile_scores import central_intervals, coverage, uncrossed
+from saol_es.model.settings import Settings
 from saol_es.reducer import init
 from saol_es.replay.audit import Audit
 from saol_es.replay.ranges import zone_of
@@ -73,7 +74,9 @@ class Contest:
                 self._score_quantiles(AVERAGE, rows, average_quantiles(theirs))
         if logged_quantiles is not None:
             self._score_quantiles(LOGGED, slice(None), uncrossed(logged_quantiles)[:, None])
-        mlpol, newest = (np.concatenate([*map(run, streams)]) for run in (_mlpol, newest_known_outcomes))
+        of_mlpol = settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+        mlpol = np.concatenate([_decisions_under(of_mlpol, stream) for stream in streams])
+        newest = np.concatenate([*map(newest_known_outcomes, streams)])
         for rows in self.parts(len(newest)):
             ours, logged, outcomes = self.records[rows].T[[DECISION, FOREIGN, OUTCOME]]
             average, median, last = rival_forecasts(forecasts[len(OTHERS) :, rows], newest[rows])
@@ -122,9 +125,8 @@ def row_name(expert: str) -> str:
     return f"{expert} (expert)" if expert in OTHERS else expert
 
 
-def _mlpol(stream: StreamHistory) -> Floats:
-    """What that rule decides in each round, when it learns each outcome at the same moment as we do."""
-    settings = stream.settings.changed(meta="none", learner="mlpol", quantiles=(), expert_quantiles=False)
+def _decisions_under(settings: Settings, stream: StreamHistory) -> Floats:
+    """What another rule decides in each round, when it learns each outcome at the same moment as we do."""
     state, columns, decisions = init(settings, stream.name), tuple[str, ...](), []
     for events in stream.events():
         records = relaid(events.records, stream.settings.layout, settings.layout).copy()
