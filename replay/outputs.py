@@ -3,16 +3,17 @@
 import json
 import os
 import re
-import secrets
+import shutil
 import signal
 import sys
 import threading
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import reduce
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial, reduce
 from operator import and_
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from saol_es.model.errors import InputError
@@ -21,14 +22,16 @@ from saol_es.storage import Location, is_server
 STANDARD_OUTPUT = "-"
 
 _LOG_ENDINGS = (".saol", "-wal", "-shm", ".lock")
-_LOG, _EXPORT, _DECISIONS, _EVENTS = "a log", "an export", "a file of decisions", "an export of events"
-# How each kind of file starts.
+_LOG, _DECISIONS, _FOREIGN = "a log", "a file of decisions", "no earlier output"
+# How each kind of file starts, without its quotes. A table starts with the names of its columns.
 _OPENINGS = {
-    _LOG: rb"SQLite format 3\0",
-    _EVENTS: rb'\{"saol_events":',
-    "a checkpoint": rb'\{\s*"saol_checkpoint":',
+    _LOG: r"SQLite format 3\0",
+    _DECISIONS: r"stream,round,id,(.*,)?loss,(.*,)?origin,(.*,)?weights\b",
+    "an export": r"stream,round,id,(.*,)?loss,(.*,)?origin\b",
+    "an export of events": r"\{saol_events:|stream,kind,round,.*,head\b",
+    "a checkpoint": r"\{\s*saol_checkpoint:",
     # The second mark is that of release 1.0's reports.
-    "a report": rb'<!doctype html>.{0,999}content="(saol-es|default-src .none.; script-src .unsafe-inline)',
+    "a report": r"(?s)<!doctype html>.{0,999}content=(saol-es|default-src .none.; script-src .unsafe-inline)",
 }
 _LONGEST_FIRST_LINE = 8 << 20
 
@@ -40,40 +43,63 @@ def opened(out: Location, inputs: Sequence[Location], mode: str = "replace") -> 
     It is as private as the inputs. In the mode "replace" it is renamed into place once it is whole.
     The modes "wb" and "ab" are for decisions, which are written at once.
     """
+    path = Path(out)
     if os.fspath(out) == STANDARD_OUTPUT:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    path = Path(out)
     _refuse_mistakes(path, inputs)
     is_device = path.exists() and not path.is_file()
+    _require_replaceable(path, None if mode == "replace" else _DECISIONS)
     if is_device or mode != "replace":
-        _require_replaceable(path, _DECISIONS)
         if not is_device:
-            keep_private(path, inputs)
+            _keep_private(path, inputs)
         with path.open("ab") if mode == "ab" else path.open("wb") as file:
             yield file
         return
-    _require_replaceable(path)
     try:
-        with draft_of(target := path.resolve()) as draft:
-            keep_private(draft, inputs, replacing=target)
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                _require_replaceable(path, _kind_of(draft) or "this output")
-            draft.replace(target)
-            sync_folder(target.parent)
+        with drafted(path.resolve(), inputs) as draft, draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            if path.exists():
+                _require_replaceable(path, _kind_of(draft) or _FOREIGN)
     except OSError as error:
         raise InputError(
             f"{out} could not be written: {error.strerror or error}. It is as it was."
         ) from error
 
 
-def keep_private(path: Path, sources: Sequence[Location], replacing: Path | None = None) -> None:
+@contextmanager
+def drafted(path: Path, sources: Sequence[Location]) -> Iterator[Path]:
+    """An empty file, as private as the `sources`, that takes the place of the path if all goes well.
+
+    It lies in a hidden folder beside the path, which is removed at the end, or at a SIGTERM.
+    """
+    with TemporaryDirectory(".partial", f".{path.name[:64]}.", path.parent) as folder, ExitStack() as cleanup:
+        # A handler of the program's own decides for itself whether the work goes on.
+        would_end = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        if would_end and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, partial(_remove_and_end, folder))
+            cleanup.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        draft = Path(folder, "draft.partial")
+        _keep_private(draft, sources, replacing=path)
+        yield draft
+        draft.replace(path)
+        if os.name == "posix":  # A renaming is durable once its folder is.
+            parent = os.open(path.parent, os.O_RDONLY)
+            cleanup.callback(os.close, parent)
+            os.fsync(parent)
+
+
+def _remove_and_end(folder: str, number: int, frame: object) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _keep_private(path: Path, sources: Sequence[Location], replacing: Path | None = None) -> None:
     """Make the file if need be, and close it to whoever cannot read the sources of what it will hold.
 
     A database has no mode to follow, so a file made from one is its owner's alone. A file that is
@@ -95,97 +121,48 @@ def keep_private(path: Path, sources: Sequence[Location], replacing: Path | None
 
 
 def _refuse_mistakes(path: Path, inputs: Sequence[Location]) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file in it.")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be made, because its folder does not exist.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} is a folder, or lies in one that does not exist. Name a file in a folder.")
     # This comes before any look inside, since closing a second handle on a log would drop SQLite's locks.
-    if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is being read, so it cannot be written over. Choose another name.")
-    if path.name.endswith(_LOG_ENDINGS) or Path(f"{path.resolve()}-wal").exists() or _kind_of(path) == _LOG:
+    is_input = path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs)
+    if is_input or path.name.endswith(_LOG_ENDINGS) or Path(f"{path.resolve()}-wal").exists():
         raise InputError(
-            f"{path} looks like a log or a part of one, and was left alone. Choose another name."
+            f"{path} is being read, or looks like a part of a log, and was left alone. Choose another name."
         )
 
 
-def _require_replaceable(path: Path, kind: str | None = None) -> None:
+def _require_replaceable(path: Path, kind: str | None) -> None:
     """Until the `kind` that is written is known, any of this product's outputs passes."""
-    if not path.is_file() or not path.stat().st_size:
-        return
     found = _kind_of(path)
-    if found is None or kind not in (None, found):
-        what = f"{found}, not {kind}" if found else "not an earlier output of this kind"
-        raise InputError(f"{path} is {what}, and was left alone. Choose another name, or remove it first.")
+    if found in (_LOG, _FOREIGN) or (kind and found and found != kind):
+        raise InputError(
+            f"{path} is {found}, and was left alone: an output replaces only one of its own kind. "
+            "Choose another name."
+        )
 
 
 def _kind_of(path: Path) -> str | None:
-    if not path.is_file():
+    """None where there is nothing to lose."""
+    if not (path.is_file() and path.stat().st_size):
         return None
+    with suppress(ValueError, KeyError, RecursionError, OSError, zipfile.BadZipFile):
+        opening = _opening_of(path).replace('"', "")
+        return next((kind for kind, pattern in _OPENINGS.items() if re.match(pattern, opening)), _FOREIGN)
+    return _FOREIGN
+
+
+def _opening_of(path: Path) -> str:
     with path.open("rb") as file:
-        start = file.read(2048)
-    for kind, opening in _OPENINGS.items():
-        if re.match(opening, start, re.DOTALL):
-            return kind
-    try:
-        names = _column_names(path, start)
-    except (ValueError, KeyError, RecursionError, OSError, zipfile.BadZipFile):
-        return None
-    if names[:3] == ["stream", "kind", "round"] and "head" in names:
-        return _EVENTS
-    if names[:3] == ["stream", "round", "id"] and {"loss", "origin"} <= set(names):
-        return _DECISIONS if "weights" in names else _EXPORT
-    return None
-
-
-def _column_names(path: Path, start: bytes) -> list[str]:
-    if start.startswith(b"PAR1"):
+        line = file.readline(_LONGEST_FIRST_LINE)
+        start = line + file.read(2048)
+    if line.startswith(b"PAR1"):
         import pyarrow.parquet as pq
 
-        return list(pq.read_schema(path).names)
-    if start.startswith(b"PK"):
+        return ",".join(pq.read_schema(path).names)
+    if line.startswith(b"PK"):
         with zipfile.ZipFile(path) as book:
             shared = "xl/sharedStrings.xml"
             with book.open(shared if shared in book.namelist() else "xl/worksheets/sheet1.xml") as texts:
-                return re.findall(r"<t\b[^>]*>([^<]*)</t>", texts.read(1 << 16).decode(errors="replace"))
-    with path.open("rb") as file:
-        line = file.readline(_LONGEST_FIRST_LINE).decode("utf-8-sig")
-    return list(json.loads(line)) if line.startswith("{") else line.strip().replace('"', "").split(",")
-
-
-@contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A hidden name beside the path. What is under it at the end, or at a SIGTERM, is removed."""
-    draft = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}.partial")
-
-    def remove() -> None:
-        for ending in ("", "-wal", "-shm", ".lock"):  # A draft of a log has companions.
-            with suppress(OSError):
-                Path(f"{draft}{ending}").unlink()
-
-    def remove_and_end(number: int, frame: object) -> None:
-        remove()
-        signal.signal(number, earlier)
-        signal.raise_signal(number)
-
-    # A handler of the program's own decides for itself whether the work goes on.
-    earlier = signal.getsignal(signal.SIGTERM)
-    would_end = earlier == signal.SIG_DFL or getattr(earlier, "__module__", None) == __name__
-    is_guarded = would_end and threading.current_thread() is threading.main_thread()
-    if is_guarded:
-        signal.signal(signal.SIGTERM, remove_and_end)
-    try:
-        yield draft
-    finally:
-        remove()
-        if is_guarded and signal.getsignal(signal.SIGTERM) is remove_and_end:
-            signal.signal(signal.SIGTERM, earlier)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a renaming in the folder durable."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+                start = b",".join(re.findall(rb"<t\b[^>]*>([^<]*)<", texts.read(1 << 16)))
+    is_json_row = line.startswith(b'{"stream"')
+    return ",".join(json.loads(line)) if is_json_row else start.decode("utf-8-sig", "replace")

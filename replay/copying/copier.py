@@ -15,7 +15,7 @@ from saol_es.history.snapshots import pack_snapshot, snapshot_rows
 from saol_es.history.tree import positions_touching
 from saol_es.model.errors import InputError
 from saol_es.model.events import concatenate
-from saol_es.replay.outputs import draft_of, keep_private, sync_folder
+from saol_es.replay.outputs import drafted
 from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.codec import Block, pack_chunk, positions
 from saol_es.storage.sealed import BEGUN, ERAS, ERASED, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
@@ -39,7 +39,7 @@ class Copier:
         """Whatever an `archiver` has been given is made durable before each commit here."""
         self.store, self._log, self.archiver = store, log, archiver
         self._notes = {name: log.packed_note(name) if log else None for name in (SETTINGS, ERAS, PRUNED)}
-        self._tips, self._cuts = (dict(log.tips()), dict(log.pruned)) if log else ({}, {})
+        self.tips, self._cuts = (dict(log.tips()), dict(log.pruned)) if log else ({}, {})
         # What the next commit will do, to which a caller may add notes.
         self.change, self._bytes = Change(), 0
         # The stream that is being added to, which holds the sums that are not committed yet.
@@ -49,7 +49,7 @@ class Copier:
 
     def tip(self, stream: str) -> Tip:
         """Where the stream ends, counting what is not committed yet."""
-        return self._tips.get(stream, Tip())
+        return self.tips.get(stream, Tip())
 
     def stored(self, stream: str) -> StreamHistory:
         """The stream as the log has it, once all that was added to it is committed."""
@@ -79,8 +79,8 @@ class Copier:
         It commits nothing, since the rest of a block that was cut must go in the same commit.
         """
         change = self.change
-        if stream not in self._tips:
-            change.expected_tips[stream], self._tips[stream] = NO_POSITION, start.tip
+        if stream not in self.tips:
+            change.expected_tips[stream], self.tips[stream] = NO_POSITION, start.tip
         self._cuts[stream] = start.tip
         change.format = max(change.format, format_of(start.kept))
         change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
@@ -117,7 +117,7 @@ class Copier:
         if self._log and not block.header.skipped:
             self._add_sums(block)
         self.change.expected_tips.setdefault(name, held.position)
-        self._tips[name] = block.tip
+        self.tips[name] = block.tip
         self.put(_as_put(block))
 
     def _add_sums(self, block: Block) -> None:
@@ -213,20 +213,15 @@ def new_store(out: Location, sources: Sequence[Location] = ()) -> Iterator[Store
                 raise InputError(f"{store.name} already holds a log. Choose a new name.")
             yield store
         return
-    path = Path(out)
-    if "://" in os.fspath(out) or not path.parent.is_dir():
-        raise InputError("a copy goes to a postgresql:// URL, or to a file in a folder that exists.")
-    _require_absent(path)
-    with draft_of(path) as draft:
-        keep_private(draft, sources)
+    _require_free(out)
+    with drafted(Path(out), sources) as draft:
         with closing(SQLiteStore(str(draft), write=True, is_draft=True)) as store:
             yield store
-        _require_absent(path)
-        draft.rename(path)
-    sync_folder(path.parent)
+        _require_free(out)
 
 
-def _require_absent(path: Path) -> None:
-    for taken in (path, f"{path}-wal"):
-        if os.path.lexists(taken):
-            raise InputError(f"{taken} already exists. Choose a new name, or move it away first.")
+def _require_free(out: Location) -> None:
+    if "://" in os.fspath(out) or not Path(out).parent.is_dir():
+        raise InputError("a copy goes to a postgresql:// URL, or to a file in a folder that exists.")
+    for taken in filter(os.path.lexists, (out, f"{out}-wal")):
+        raise InputError(f"{taken} already exists. Choose a new name, or move it away first.")

@@ -32,7 +32,6 @@ from saol_es.replay.verify.texts import UsedTexts
 from saol_es.storage import Location
 from saol_es.storage.codec import Block, unpack_commits
 from saol_es.storage.sealed import BEGUN, COUNTS, LEAST_SIZE, TIMEZONE, pack_note
-from saol_es.storage.store import Change
 
 
 @frozen(kw_only=True)
@@ -88,15 +87,13 @@ def import_events(
             copier = adopt_settings(store, held, file.eras, notes)
             streams = file.streams(on_progress and (lambda share: on_progress(0.5 + share / 2)))
             added = sum(_add_stream(copier, *stream) for stream in streams)
-            copier.commit()
-            history = History(store)
             if added:
-                size = sum(tip.events for tip in history.tips().values()), len(history.tips())
+                size = sum(tip.events for tip in copier.tips.values()), len(copier.tips)
                 marks = {LEAST_SIZE: size} | ({BEGUN: True} if file.was_shared else {})
-                store.commit(Change(notes={name: pack_note(name, mark) for name, mark in marks.items()}))
-            return Import(
-                events=file.events, added=added, head=history.head(), same_head=history.head() == file.head
-            )
+                copier.change.notes |= {name: pack_note(name, mark) for name, mark in marks.items()}
+            copier.commit()
+            head = History(store).head()
+    return Import(events=file.events, added=added, head=head, same_head=head == file.head)
 
 
 def _check(log: Location | Ledger, file: EventFile, streams: Streams) -> None:
@@ -124,20 +121,19 @@ def _require_same_past(held: StreamHistory | None, cut: Tip, block: Block | None
     if held is None:
         return
     before, head = (block.header.events_before, block.header.previous) if block else (cut.events, cut.head)
-    end, log = block.tip if block else cut, held.blocks.log
-    if 0 < held.size < cut.events:
-        gap = f"ends at event {held.size:,}, and the file is pruned up to event {cut.events:,}"
-        raise _conflict(held, gap, "Import the archive's events first, or name a new log")
-    if end.events > held.size and (end.block < held.blocks.first or held.name in log.erased):
-        raise _conflict(held, "has pruned or erased to their end the events from which the file goes on")
+    end = block.tip if block else cut
+    is_closed = held.name in held.blocks.log.erased or (block and end.block < held.blocks.first)
+    if 0 < held.size < cut.events or (end.events > held.size and is_closed):
+        raise _conflict(held, "do not meet, as events were pruned or erased. An archive may bridge them")
     if (shared := min(held.size, end.events)) >= max(1, before, held.pruned.events):
         head = block.head_after(shared - before) if block and shared > before else head
         if head != held.head_after(shared):
-            raise _conflict(held, f"and the file differ by event {shared:,}, so they are two histories")
+            raise _conflict(held, f"differ by event {shared:,}, so they are two histories")
 
 
-def _conflict(held: StreamHistory, cause: str, way_out: str = "Name a new log") -> ConflictError:
-    return ConflictError(f"{stream_prefix(held.name)}{held.blocks.log.name} {cause}. {way_out}.")
+def _conflict(held: StreamHistory, cause: str) -> ConflictError:
+    log = held.blocks.log.name
+    return ConflictError(f"{stream_prefix(held.name)}{log} and the file {cause}. Name a new log.")
 
 
 def _require_same_settings(history: History | None, eras: tuple[Era, ...]) -> None:
@@ -184,9 +180,7 @@ def _add_stream(copier: Copier, name: str, preface: Preface, blocks: Iterator[Bl
             cursor.take(block.header, events)
         except DamagedLogError as error:
             if held.events == before > 0 and (preface.start or ours.pruned.events):
-                raise _conflict(
-                    ours, "and the file go on from other states, as pruning may reset one"
-                ) from None
+                raise _conflict(ours, "go on from other states, as pruning may reset one") from None
             raise DamagedLogError(
                 f"the file records decisions that its rule does not make: {error.message} "
                 "That block was not written."

@@ -1,4 +1,4 @@
-"""A log's settings and events as a JSON Lines or Parquet file, and the writing of one.
+"""A log's settings and events as a JSON Lines or Parquet file, and the rows of one.
 
 A row is an event. The first of each block also has the block's names and era, and the last its head, so the
 file carries the log's own hash chain. A summary is the first line, or the Parquet file's metadata.
@@ -7,8 +7,8 @@ file carries the log's own hash chain. A summary is the first line, or the Parqu
 import base64
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -17,7 +17,6 @@ import pyarrow as pa
 from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import Blocks
 from saol_es.history.kept import PrunedStart, pruned_start
-from saol_es.model.errors import InputError
 from saol_es.model.events import (
     ABSENT,
     DECISION,
@@ -37,8 +36,6 @@ from saol_es.model.events import (
     Layout,
 )
 from saol_es.replay.export.arrow_columns import MOMENT, ids, listed, moments, named, numbers, whole_numbers
-from saol_es.replay.export.table_files import gathered, table_writer
-from saol_es.replay.export.table_text import json_lines
 from saol_es.storage.codec import Block, unpack_commits
 from saol_es.storage.sealed import COUNTS, portable_notes, read_note, unpack_note
 
@@ -102,16 +99,8 @@ def summary_checksum(fields: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(fields, sort_keys=True).encode())
 
 
-def write_events(
-    history: History,
-    file: BinaryIO,
-    format: str,
-    stream: str | None,
-    on_progress: Callable[[float], object] | None,
-) -> int:
-    """Write every stream, or the one named, and return the number of events."""
-    if format == "csv":
-        raise InputError("events do not fit in a CSV file. Write them as .jsonl or .parquet.")
+def event_rows(history: History, stream: str | None) -> tuple[pa.Schema, Iterator[pa.RecordBatch], int]:
+    """The rows of every stream or of the one named, and how many events they hold."""
     tips = history.tips()
     if stream is not None:
         tips = {stream: tips[stream]} if history.stream(stream).size else {}
@@ -128,20 +117,8 @@ def write_events(
         "head": history.era.combined({name: tip.head for name, tip in tips.items()}),
     }
     line = json.dumps(summary | {"checksum": summary_checksum(summary)})
-    written = 0
-    with table_writer(file, format, SCHEMA.with_metadata({KEY: line})) as write:
-        if format == "jsonl":
-            file.write(line.encode() + b"\n")
-        for batch in gathered(batch for name in tips for batch in _batches(history.stream(name))):
-            if format == "jsonl":
-                used = [name for name in SCHEMA.names if batch[name].null_count < len(batch)]
-                file.write(json_lines(batch.select(used), with_nulls=False))
-            else:
-                write(batch)
-            written += len(batch)
-            if on_progress:
-                on_progress(written / max(written, total))
-    return total
+    batches = (batch for name in tips for batch in _batches(history.stream(name)))
+    return SCHEMA.with_metadata({KEY: line}), batches, total
 
 
 def _batches(stream: StreamHistory) -> Iterator[pa.RecordBatch]:
@@ -149,13 +126,9 @@ def _batches(stream: StreamHistory) -> Iterator[pa.RecordBatch]:
     if (preface := _preface(blocks)) != Preface():
         letters = base64.b64encode(zlib.compress(msgpack.packb(preface._asdict()), 1)).decode()
         for start in range(0, len(letters), _LETTERS_PER_ROW):
-            row = {
-                "stream": stream.name,
-                "kind": "preface",
-                "kept": letters[start : start + _LETTERS_PER_ROW],
-            }
-            if blocks.first > blocks.last and start + _LETTERS_PER_ROW >= len(letters):
-                row["head"] = blocks.tip.head.hex()
+            stop = start + _LETTERS_PER_ROW
+            head = blocks.tip.head.hex() if blocks.first > blocks.last and stop >= len(letters) else None
+            row = {"stream": stream.name, "kind": "preface", "kept": letters[start:stop], "head": head}
             yield pa.RecordBatch.from_pylist([row], SCHEMA)
     for block in map(blocks.as_of_tip, range(blocks.first, blocks.last + 1)):
         yield _as_table(blocks.log.layouts[block.header.era], block)

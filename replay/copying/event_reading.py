@@ -5,9 +5,10 @@ import json
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
-from typing import IO, Any
+from typing import IO
 
 import msgpack
 import numpy as np
@@ -53,47 +54,41 @@ class EventFile:
     """An open file of events, which can be read more than once."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._file, self.name = file, name
+        self._file, self._name, self._place = file, name, "its summary"
         self._is_parquet = file.read(4) == b"PAR1"
         file.seek(0)
-        try:
+        with self._refusing():
             summary = json.loads(
                 pq.read_metadata(file).metadata[KEY.encode()] if self._is_parquet else self._line()
             )
-            self._take(summary)
-        except InputError:
-            raise
-        except _MALFORMED:
-            raise InputError(
-                f"{name} is not a whole file from `saol export --events`. For a table, use `saol ingest`."
-            ) from None
-
-    def _take(self, summary: dict[str, Any]) -> None:
-        self._version, checksum = summary[KEY], summary.pop("checksum", None)
-        if self._version not in range(1, VERSION + 1):
-            raise InputError(
-                f"{self.name} is an export of version {self._version}, and this release reads versions up to "
-                f"{VERSION}. Upgrade saol-es to import it."
-            )
-        if self._version > 1 and checksum != summary_checksum(summary):
-            raise self._refusal("its settings and notes do not match their checksum")
-        try:
+            self._version, checksum = summary[KEY], summary.pop("checksum", None)
+            if self._version not in range(1, VERSION + 1):
+                raise ValueError(f"it is of version {self._version}: upgrade saol-es to import it")
+            if self._version > 1 and checksum != summary_checksum(summary):
+                raise ValueError("it does not match its checksum")
             changes = [
                 (Settings.from_mapping(one).to_bytes(), *rest) for one, *rest in summary.get("changes", ())
             ]
             self.eras = chained(Settings.from_mapping(summary["settings"]).to_bytes(), changes)
-        except InputError as error:
+            notes = summary["notes"] if self._version > 1 else {"roles": summary["roles"]}
+            self.notes = {(LOG, key): note for key, note in notes.items() if note and is_portable((LOG, key))}
+            self.events, self.head, self.was_shared = (
+                int(summary["events"]),
+                summary["head"],
+                summary.get("shared"),
+            )
+            Roles(**notes.get("roles") or {})
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except _MALFORMED as error:
             raise InputError(
-                f"{self.name} has settings that this release does not know: {error.message}"
+                f"{self._name} is not a whole file from `saol export --events`, or was edited or cut off: "
+                f"{self._place} cannot be used ({error}). Export the events again. For a table, use "
+                "`saol ingest`."
             ) from None
-        notes = summary["notes"] if self._version > 1 else {"roles": summary["roles"]}
-        self.notes = {(LOG, key): value for key, value in notes.items() if value and is_portable((LOG, key))}
-        self.events, self.head, self.was_shared = (
-            int(summary["events"]),
-            summary["head"],
-            summary.get("shared"),
-        )
-        Roles(**notes.get("roles") or {})
 
     def _line(self) -> bytes:
         return self._file.readline(_LONGEST_LINE)
@@ -107,37 +102,27 @@ class EventFile:
         self, on_progress: Callable[[float], object] | None
     ) -> Iterator[tuple[str, Preface, Block | None]]:
         """A stream that has no events left comes once, with no block."""
-        heads, stream, events, rows = dict[str, bytes](), None, 0, 0
-        try:
+        heads, stream, events = dict[str, bytes](), None, 0
+        self._place = "its first block, or its settings,"
+        with self._refusing():
             for table in self._block_tables():
                 [name] = table["stream"].unique().to_pylist()
                 if name != stream:
                     preface = _preface_in(name, table)
-                    tip, columns = (
-                        (preface.start.tip, preface.start.kept[2]) if preface.start else (Tip(), ())
-                    )
+                    tip, columns = preface.cut, preface.start.kept[2] if preface.start else ()
                 block, own = None, table.slice(len(table) - table["kept"].null_count)
                 if len(own):
                     block = self._block(name, tip, columns, own, preface.split if name != stream else None)
                     tip, columns = block.tip, block.header.columns
                 if tip.head.hex() != table["head"][-1].as_py() or (name != stream and name in heads):
-                    unit, first = ("rows", rows + 1) if self._is_parquet else ("lines", rows + 2)
-                    doubt = "" if rows else ", or the settings,"
-                    raise self._refusal(
-                        f"{unit} {first} to {first + len(table) - 1}{doubt} do not match their hash"
-                    )
+                    raise ValueError(f"the next {len(table):,} rows do not match their hash")
                 yield name, preface, block
-                stream, heads[name], events, rows = name, tip.head, events + len(own), rows + len(table)
+                stream, heads[name], events = name, tip.head, events + len(own)
+                self._place = f"what follows its first {events:,} events"
                 if on_progress:
                     on_progress(events / max(1, events, self.events))
-        except InputError:
-            raise
-        except _MALFORMED as error:
-            raise self._refusal(
-                f"what follows its first {events:,} events cannot be read ({error})"
-            ) from None
-        if (events, self.eras[-1].combined(heads)) != (self.events, self.head):
-            raise self._refusal(f"its {events:,} events are not the {self.events:,} that its summary names")
+            if (events, self.eras[-1].combined(heads)) != (self.events, self.head):
+                raise ValueError(f"they are not the {self.events:,} that its summary names")
 
     def _block(
         self,
@@ -165,13 +150,11 @@ class EventFile:
             header, events, tip, earlier_commits + np.add(commits, [skipped, 0]).tobytes(), 1, hasher
         )
 
-    def _refusal(self, cause: str) -> InputError:
-        return InputError(f"{self.name} was edited or cut off: {cause}. Export the events again.")
-
     def _block_tables(self) -> Iterator[pa.RecordBatch]:
         rest = SCHEMA.empty_table()
         for table in self._tables():
-            rest, start = pa.concat_tables([rest, table]).combine_chunks(), 0
+            # An earlier release's file lacks some columns, which this fills with nulls.
+            rest, start = pa.concat_tables([rest, table], promote_options="default").combine_chunks(), 0
             for batch in rest.to_batches():
                 for last in np.flatnonzero(is_present(batch["head"])).tolist():
                     yield batch.slice(start, last + 1 - start)
@@ -187,11 +170,7 @@ class EventFile:
         if self._is_parquet:
             source = pq.ParquetFile(self._file, pre_buffer=False)
             for group in range(source.num_row_groups):
-                table = source.read_row_group(group, use_threads=False)
-                given = dict(zip(table.column_names, table.columns, strict=True))
-                yield pa.table({name: given.get(name, pa.nulls(len(table))) for name in SCHEMA.names}).cast(
-                    SCHEMA
-                )
+                yield source.read_row_group(group, use_threads=False)
             return
         self._line()
         parsing = pa.json.ParseOptions(explicit_schema=SCHEMA, unexpected_field_behavior="error")
@@ -226,12 +205,9 @@ def _as_events(layout: Layout, table: pa.RecordBatch) -> Events:
     columns, labels = (tuple(table[name][0].as_py() or ()) for name in ("columns", "labels"))
     records = np.full((len(table), layout.width(len(columns))), ABSENT)
     records[:, KIND] = to_floats(pc.index_in(table["kind"], pa.array(KIND_NAMES)))
-    records[:, ROUND] = to_floats(table["round"])
-    for name, at in MOMENTS.items():
-        if table[name].null_count < len(table):
-            records[:, at] = to_floats(table[name].cast(pa.int64()))
-    for name, at in numbers_of(layout).items():
-        records[:, at] = to_floats(table[name])
+    for name, at in ({"round": ROUND} | MOMENTS | numbers_of(layout)).items():
+        if (cells := table[name]).null_count < len(table):
+            records[:, at] = to_floats(cells.cast(pa.int64()) if name in MOMENTS else cells)
     for name, part in lists_of(layout, records).items():
         part[:] = to_floats(table[name].flatten()).reshape(part.shape)
     has_ids = table["id"].null_count < len(table)

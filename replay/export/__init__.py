@@ -10,7 +10,6 @@ from attrs import frozen
 from saol_es.display import Displayed
 from saol_es.history import EVERYTHING, History, Log, Span, reading
 from saol_es.model.errors import InputError
-from saol_es.model.events import ROUND
 from saol_es.model.options import Option
 from saol_es.model.zones import Zone
 from saol_es.replay.export.decisions import decision_writer as decision_writer
@@ -21,8 +20,6 @@ from saol_es.replay.export.table_files import format_of, gathered, table_writer
 from saol_es.replay.outputs import opened
 from saol_es.replay.ranges import End, of_series, parse_span, zone_of
 from saol_es.storage import Location
-
-Progress = Callable[[float], object]
 
 
 @frozen(kw_only=True)
@@ -56,7 +53,7 @@ def export(
     hub_config: Location | None = None,
     format: str | None = None,
     verbatim: bool = False,
-    on_progress: Progress | None = None,
+    on_progress: Callable[[float], object] | None = None,
 ) -> Export:
     """Write a row for each round to a .csv, .jsonl, .parquet or .xlsx file, or to "-".
 
@@ -87,28 +84,29 @@ def export(
             raise InputError(
                 Option("hub", True), " writes only quantiles, so it takes no events, context or weights."
             )
-        if events and (span != EVERYTHING or context or weights):
+        if events and (span != EVERYTHING or context or weights or format not in ("jsonl", "parquet")):
             raise InputError(
                 Option("events", True),
-                " writes whole streams, so it takes no range, series, context or weights.",
+                " writes whole streams to .jsonl or .parquet, with no range, series, context or weights.",
             )
         if events:
-            from saol_es.replay.copying.event_format import SCHEMA, write_events
+            from saol_es.replay.copying.event_format import event_rows
 
-            rows, schema = write_events(history, file, format, stream, on_progress), SCHEMA
-            return Export(path=os.fspath(out), format=format, rows=rows, columns=tuple(schema.names))
-        if hub or hub_config is not None:
+            schema, batches, total = event_rows(history, stream)
+        elif hub or hub_config is not None:
             hub_config = config_above(out) if hub_config is None and os.fspath(out) != "-" else hub_config
             table = HubRows(history, span, stream, zone, out, hub_config)
-            schema, batches = table.schema, iter(table)
+            schema, batches, total = table.schema, iter(table), 0
         else:
-            schema, batches = _rounds(history, span, stream, context, weights, on_progress)
+            schema, batches, total = _round_rows(history, span, stream, context, weights)
         # Text that a hub has listed must stay as the hub wrote it.
         rows, verbatim = 0, verbatim or hub_config is not None
         with table_writer(file, format, schema, verbatim=verbatim, zone=zone) as write:
             for batch in gathered(batches):
                 write(batch)
                 rows += len(batch)
+                if on_progress and total:
+                    on_progress(min(rows / total, 1.0))
     return Export(path=os.fspath(out), format=format, rows=rows, columns=tuple(schema.names))
 
 
@@ -134,26 +132,22 @@ def export_table(
     """
     with reading(log) as history:
         span = of_series(parse_span(first, last, zone_of(history, timezone)), history, series)
-        schema, batches = _rounds(history, span, stream, context, weights, None)
+        schema, batches, _ = _round_rows(history, span, stream, context, weights)
         return pa.Table.from_batches(gathered(batches), schema)
 
 
-def _rounds(
-    history: History, span: Span, name: str | None, context: bool, weights: bool, on_progress: Progress | None
-) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+def _round_rows(
+    history: History, span: Span, name: str | None, context: bool, weights: bool
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch], int]:
+    """The span's rounds, and how many their streams have in all."""
     history = history.as_issued()
     names = history.stream_names(name)
     table = RoundTable.fitting(history.settings, map(history.stream, names), context, weights)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        passed, total = 0, sum(history.stream(name).round_count for name in names)
         for stream in map(history.stream, names):
             stream.require_times(span)
             cursor = table.cursor(stream)
-            for rounds in stream.rounds(span):
-                yield table.of(stream, rounds, cursor)
-                if on_progress:
-                    on_progress((passed + rounds.records[-1, ROUND]) / total)
-            passed += stream.round_count
+            yield from (table.of(stream, rounds, cursor) for rounds in stream.rounds(span))
 
-    return table.schema(), batches()
+    return table.schema(), batches(), sum(history.stream(name).round_count for name in names)

@@ -3,7 +3,7 @@
 import csv
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,7 +46,6 @@ def decision_writer(
     """
     with reading(log) as history:
         inputs, zone = [history.store.location, *sources], zone_of(history)
-        has_begun = bool(history.store.streams())
     format = format_of(out, format, piped="csv")
     if append and format in _WRITTEN_WHOLE:
         raise InputError(f"{out}: a {format} file cannot grow. Write the decisions as .csv or .jsonl.")
@@ -66,14 +65,14 @@ def decision_writer(
 
     @cache
     def begin() -> tuple[pa.Schema, Callable[[pa.RecordBatch], object]]:
-        """In a new log this waits for the first decision, since the first input can still bring quantiles."""
+        """This waits for the first decision, since the input can still bring quantiles or series."""
         with reading(log) as history:
             schema = RoundTable(history.settings, nests_weights=True).schema()
         if earlier := _earlier_columns(out) if append and format == "csv" else []:
             known = dict(zip(schema.names, schema.types, strict=True))
             schema = pa.schema({name: known.get(name, pa.float64()) for name in earlier})
         writer = table_writer(file, format, schema, verbatim=verbatim, header=not earlier, zone=zone)
-        return schema, writers.enter_context(writer)
+        return schema, files.enter_context(writer)
 
     def write(asked: Mapping[str, Sequence[int]]) -> None:
         for batch in gathered(batches(asked)) if asked else ():
@@ -83,18 +82,14 @@ def decision_writer(
             write_batch(pa.record_batch(cells, schema=schema))
         file.flush()
 
-    failure, mode = None, "replace" if format in _WRITTEN_WHOLE else "ab" if append else "wb"
-    with opened(out, inputs, mode) as file, ExitStack() as writers:
-        if has_begun:
-            begin()
-            file.flush()
+    # The files are not told of a failure: the decisions before a bad row are committed, so they are kept.
+    with closing(ExitStack()) as files:
+        mode = "replace" if format in _WRITTEN_WHOLE else "ab" if append else "wb"
+        file = files.enter_context(opened(out, inputs, mode))
         try:
             yield write
-        except BaseException as error:  # The decisions before a bad row are committed, so they are kept.
-            failure = error
-        begin()
-    if failure:
-        raise failure
+        finally:
+            begin()
 
 
 def _earlier_columns(out: Location) -> list[str]:

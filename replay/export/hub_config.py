@@ -63,9 +63,7 @@ class Hub:
             self.schema = _schema(config, dict.fromkeys(name for task in asked for name in task["task_ids"]))
             self._tasks = [_task(task) for task in asked if "quantile" in task["output_type"]]
             self._issue_columns = {*_ISSUE_COLUMNS, *(one["round_id"] for one in config["rounds"])}
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be read: {error.strerror}.") from None
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
             raise InputError(f"{self.path} is not a hub's tasks.json ({error!r}).") from None
         if not rounds and re.match(DATE, file_name):
             raise InputError(f"the hub has no round that {file_name} is named for.", place=str(self.path))

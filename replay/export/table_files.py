@@ -49,6 +49,7 @@ def table_writer(
     header: bool = True,
     zone: tzinfo = UTC,
 ) -> Iterator[Callable[[pa.RecordBatch], object]]:
+    """In JSON Lines, a schema's metadata come first, and such a file leaves out the cells that are null."""
     if format == "parquet":
         import pyarrow.parquet as pq
 
@@ -65,7 +66,8 @@ def table_writer(
         file.write(csv_header(schema, verbatim) if header else b"")
         yield lambda batch: file.write(csv_lines(batch, verbatim))
     else:
-        yield lambda batch: file.write(json_lines(batch))
+        file.writelines(line + b"\n" for line in (schema.metadata or {}).values())
+        yield lambda batch: file.write(json_lines(batch, with_nulls=not schema.metadata))
 
 
 def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

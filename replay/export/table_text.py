@@ -29,9 +29,9 @@ def json_lines(table: pa.RecordBatch, with_nulls: bool = True) -> memoryview:
     members: list[pa.Array] = []
     for name, column in zip(table.schema.names, table.columns, strict=True):
         key = ("," if members else "{") + json.dumps(name, ensure_ascii=False) + ":"
-        members.append(
-            _joined(key, json_cells(column).fill_null("null") if with_nulls else json_cells(column))
-        )
+        if with_nulls or column.null_count < len(column):
+            cells = json_cells(column)
+            members.append(_joined(key, cells.fill_null("null") if with_nulls else cells))
     return _bytes_of(pc.binary_join_element_wise(*members, "}\n", "", null_handling="replace"))
 
 

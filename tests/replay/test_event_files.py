@@ -49,6 +49,15 @@ def test_an_interrupted_import_of_many_blocks_resumes_and_a_later_export_catches
         assert hashes(copy) == hashes(ledger)
 
 
+def test_a_log_that_was_cut_inside_its_first_block_is_imported_into_a_log_that_exists(tmp_path):
+    with saol_es.open(":memory:") as ledger, saol_es.open(":memory:") as copy:
+        for month in range(1, 7):
+            ledger.observe(ledger.decide({"a": 1.0}, time=f"2024-0{month}-01"), 2.0)
+        assert saol_es.prune(ledger, "2024-03-15").rounds
+        saol_es.export(ledger, events := tmp_path / "events.jsonl", events=True)
+        assert saol_es.import_events(copy, events).same_head
+
+
 def edited(line, **fields):
     return json.dumps(json.loads(line) | fields) + "\n"
 

@@ -184,7 +184,6 @@ def test_decisions_are_readable_after_each_write_as_experts_join_and_after_a_res
     out, ledger, issued = tmp_path / "decisions.csv", live_log(rounds=5)[0], []
     for contexts in ([{"a": 1, "b": 2}, {"a": 2, "new": 5}], [{"b": 1, "newer": 3}]):
         with decision_writer(ledger, out, append=True) as write:
-            assert out.read_text().startswith("stream,round,id")
             for context in contexts:
                 issued.append(ledger.decide(context))
                 write({"": [issued[-1].round]})
