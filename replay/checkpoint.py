@@ -17,7 +17,7 @@ from saol_es.display import Displayed, View
 from saol_es.history import Era, History, Log, StreamHistory, reading
 from saol_es.history.blocks import commit_times
 from saol_es.history.catalog import Catalog
-from saol_es.model.errors import DamagedLogError, InputError
+from saol_es.model.errors import DamagedLogError, InputError, SaolError
 from saol_es.model.events import DECIDED, KIND
 from saol_es.model.options import Option
 from saol_es.model.settings import Settings
@@ -35,7 +35,7 @@ from saol_es.storage.codec import (
 from saol_es.storage.sealed import ARCHIVE
 
 _KEY, _VERSION = "saol_checkpoint", 1
-_OPENING = re.compile(rb'(\xef\xbb\xbf)?[{\s]*"%s"(\s*:\s*(?P<version>\d+))?' % _KEY.encode())
+_OPENING = re.compile(rb'(\xef\xbb\xbf)?[{\s]*"%s"' % _KEY.encode())
 
 
 class Mark(NamedTuple):
@@ -138,11 +138,6 @@ def _changes(history: History) -> tuple[tuple[str, int], ...]:
     return tuple((era.hash.hex(), era.committed) for era in history.eras[1:])
 
 
-def commits_digest(stream: StreamHistory, events: int) -> bytes:
-    """The hash of the commit times of the stream's first `events` events."""
-    return next(_times_digests(stream.name, stream.blocks.envelopes(), [events]))
-
-
 def _times_digests(stream: str, chunks: Iterable[Envelope], lengths: Iterable[int]) -> Iterator[bytes]:
     """For rising lengths, hash the commits until then, which are the same bytes however chunks are merged."""
     digest, waiting = hashlib.sha256(), deque(lengths)
@@ -162,11 +157,9 @@ def _times_digests(stream: str, chunks: Iterable[Envelope], lengths: Iterable[in
 def read_checkpoint(source: Location | Checkpoint) -> Checkpoint:
     if isinstance(source, Checkpoint):
         return source
-    if not Path(source).exists() or Path(source).is_dir():
-        raise InputError(f"there is no checkpoint at {source}.")
-    if found := _checkpoint_in(Path(source)):
-        return found
-    raise InputError(f"{source} is not a checkpoint. `saol checkpoint` makes one.")
+    if not Path(source).exists() or Path(source).is_dir() or not (found := _checkpoint_in(Path(source))):
+        raise InputError(f"{source} is missing, or is not a checkpoint. `saol checkpoint` makes one.")
+    return found
 
 
 def read_checkpoints(source: Location | Checkpoint) -> list[Checkpoint]:
@@ -188,14 +181,12 @@ def _may_be_checkpoint(path: Path) -> bool:
 def _checkpoint_in(path: Path) -> Checkpoint | None:
     with path.open("rb") as file:
         start = file.read(64)
-        if not (opening := _OPENING.match(start)):
-            return None
-        if opening["version"] not in (None, b"%d" % _VERSION):
-            raise InputError(f"{path} was made by a later release. Upgrade saol-es to read it.")
         try:
-            return _parsed((start + file.read()).decode("utf-8-sig"))
+            return _parsed((start + file.read()).decode("utf-8-sig")) if _OPENING.match(start) else None
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise InputError(f"{path} was edited or cut off. Use a whole copy of it.") from None
+            raise InputError(
+                f"{path} was edited or cut off, or is from a later release. Use a whole copy, or upgrade."
+            ) from None
 
 
 def _parsed(text: str) -> Checkpoint:
@@ -206,16 +197,17 @@ def _parsed(text: str) -> Checkpoint:
     }
     changes = tuple((one["hash"], int(to_microseconds(one["committed"]))) for one in fields["changes"])
     era = Era(len(changes), Settings(), bytes.fromhex(changes[-1][0] if changes else fields["genesis"]))
-    is_whole = fields["head"] == era.combined({name: mark.head for name, mark in marks.items()})
-    if not is_whole or not all(type(n) is int and n > 0 for mark in marks.values() for n in mark[:2]):
-        raise ValueError("its parts do not add up")
-    made = int(to_microseconds(fields["made"]))
     pinned = Checkpoint(
-        genesis=fields["genesis"], made=made, head=fields["head"], changes=changes, streams=marks
+        genesis=fields["genesis"],
+        made=int(to_microseconds(fields["made"])),
+        head=era.combined({name: mark.head for name, mark in marks.items()}),
+        changes=changes,
+        streams=marks,
     )
+    has_counts = all(type(count) is int and count > 0 for mark in marks.values() for count in mark[:2])
     # A repeated, escaped or extra key could show a person one time, and this reader another.
-    if "".join(text.split()) != "".join(pinned.text().split()):
-        raise ValueError("it is not as a checkpoint is written")
+    if not has_counts or "".join(text.split()) != "".join(pinned.text().split()):
+        raise ValueError("it is not as a checkpoint of those streams is written")
     return pinned
 
 
@@ -237,19 +229,25 @@ def require_extends(
     This looks at the chain where a checkpoint ends. That the chain holds before there is for `verify`.
     Where that end was pruned, it looks in the `archive`, which must be known to lead up to the log.
     """
+    ours = (history.origin.hex(), *_changes(history))
     for pinned in pins:
-        _require_same_settings(history, pinned)
+        theirs = (pinned.genesis, *pinned.changes)
+        if ours[: len(theirs)] != theirs:
+            cause = "it is another log, or its changes of settings or their times were altered"
+            raise _departure(history, pinned, cause, is_short=ours == theirs[: len(ours)])
+        if any(committed > pinned.made for _, committed in pinned.changes):
+            raise _departure(history, pinned, "its settings were changed later, so that time is false")
     for name in sorted({name for pinned in pins for name in pinned.streams if only in (None, name)}):
         stream, its_pins = history.stream_at(name), [pinned for pinned in pins if name in pinned.streams]
         lengths = sorted({pinned.streams[name].events for pinned in its_pins})
-        found = dict(_marks_at(stream, lengths))
+        found = dict(marks_at(stream, lengths))
         if archive and name not in history.erased:
-            found |= _marks_at(archive.stream_at(name), [size for size in lengths if size not in found])
+            found |= marks_at(archive.stream_at(name), [size for size in lengths if size not in found])
         for pinned in its_pins:
             _require_mark(stream, pinned, found.get(pinned.streams[name].events))
 
 
-def _marks_at(stream: StreamHistory, lengths: list[int]) -> Iterator[tuple[int, tuple[Mark, float]]]:
+def marks_at(stream: StreamHistory, lengths: list[int]) -> Iterator[tuple[int, tuple[Mark, float]]]:
     """For each of the rising lengths that is not pruned: the stream's mark then, and its last commit time."""
     blocks, cut = stream.blocks, stream.pruned
     lengths = [size for size in lengths if cut.events <= size <= stream.size]
@@ -270,30 +268,21 @@ def _marks_at(stream: StreamHistory, lengths: list[int]) -> Iterator[tuple[int, 
             yield size, (Mark(size, int(rounds[count - 1]), head, next(times)), committed[count - 1])
 
 
-def _require_same_settings(history: History, pinned: Checkpoint) -> None:
-    if history.origin.hex() != pinned.genesis:
-        raise _departure(pinned, "it began with other settings, so it is another log")
-    if (changes := _changes(history))[: len(pinned.changes)] != pinned.changes:
-        if changes == pinned.changes[: len(changes)]:
-            _refuse_if_archive(history, pinned)
-        raise _departure(pinned, "its changes of settings, or their times, were altered")
-    for _, committed in pinned.changes:
-        _require_made_after(pinned, committed, "a change of settings")
-
-
 def _require_mark(stream: StreamHistory, pinned: Checkpoint, found: tuple[Mark, float] | None) -> None:
-    mark, prefix = pinned.streams[stream.name], stream_prefix(stream.name)
+    log, mark, prefix = stream.blocks.log, pinned.streams[stream.name], stream_prefix(stream.name)
     if stream.size < mark.events:
-        _refuse_if_archive(stream.blocks.log, pinned)
-        raise _departure(pinned, "they are gone", f"{prefix}events {stream.size + 1} to {mark.events}")
+        place = f"{prefix}events {stream.size + 1} to {mark.events}"
+        raise _departure(log, pinned, "they are gone", place, is_short=True)
     if found:
         (ours, committed), place = found, f"{prefix}events 1 to {mark.events} (rounds 1 to {mark.rounds})"
         if (ours.head, ours.rounds) != (mark.head, mark.rounds):
-            raise _departure(pinned, "they are not as they were", place)
+            raise _departure(log, pinned, "they are not as they were", place)
         if ours.times and mark.times and ours.times != mark.times:
-            raise _departure(pinned, "they have other commit times than they had", place)
-        _require_made_after(pinned, committed, f"{prefix}event {mark.events}")
-    elif stream.name not in stream.blocks.log.erased:
+            raise _departure(log, pinned, "they have other commit times than they had", place)
+        if committed > pinned.made:
+            cause = f"the last was committed at {to_text(committed)}, so that time is false"
+            raise _departure(log, pinned, cause, place)
+    elif stream.name not in log.erased:
         # Without their events, the hashes of pruned blocks cannot be checked, so they prove nothing.
         raise InputError(
             f"{prefix}the checkpoint of {to_text(pinned.made)} ends at round {mark.rounds:,}, and rounds "
@@ -305,22 +294,16 @@ def _require_mark(stream: StreamHistory, pinned: Checkpoint, found: tuple[Mark, 
         )
 
 
-def _require_made_after(pinned: Checkpoint, committed: float, what: str) -> None:
-    if committed > pinned.made:
-        raise _departure(pinned, f"{what} was committed at {to_text(committed)}, so that time is false")
-
-
-def _refuse_if_archive(history: Catalog, pinned: Checkpoint) -> None:
+def _departure(
+    log: Catalog, pinned: Checkpoint, cause: str, place: str | None = None, is_short: bool = False
+) -> SaolError:
     """An archive rightly ends early, so it is not called damaged. Nor is it passed: anyone can mark one."""
-    if history.store.note(*ARCHIVE):
-        raise InputError(
-            f"{history.name} is marked as an archive, and ends before the checkpoint of "
+    if is_short and log.store.note(*ARCHIVE):
+        return InputError(
+            f"{log.name} is marked as an archive, and ends before the checkpoint of "
             f"{to_text(pinned.made)}, so only its log can link the two. Join them with `saol backup ARCHIVE "
             "WHOLE`, `saol export LOG FILE --events` and `saol import WHOLE FILE`, and ask about WHOLE.",
             code="pruned",
         )
-
-
-def _departure(pinned: Checkpoint, cause: str, place: str | None = None) -> DamagedLogError:
     message = f"the log does not extend the checkpoint of {to_text(pinned.made)}: {cause}."
     return DamagedLogError(message, code="not_extended", place=place)

@@ -7,9 +7,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain, islice
-from typing import Generic, TypeVar
-
-from attrs import frozen
+from typing import TypeVar
 
 from saol_es.history import History, Tip
 from saol_es.model import plugins
@@ -56,13 +54,13 @@ def run_tasks(
     if history.name == MEMORY or (executor is None and is_light):
         yield from (work(history, task) for task in chain(first, tasks))
         return
-    job = partial(_Job, history.store.location, history.era.number, history.settings != history.era.settings)
+    log = (history.store.location, history.era.number, history.settings != history.era.settings)
     waiting: deque[Future[Result]] = deque()
     with ExitStack() as cleanup:
         executor = executor or cleanup.enter_context(ThreadPoolExecutor(_CORES))
         cleanup.callback(lambda: [future.cancel() for future in waiting])
         for task in chain(first, tasks):
-            waiting.append(executor.submit(job(plugins.registered(), work, task).run))
+            waiting.append(executor.submit(_Job(_run, *log, plugins.registered(), work, task)))
             if len(waiting) >= _MOST_IN_FLIGHT:
                 yield waiting.popleft().result()
         while waiting:
@@ -78,20 +76,22 @@ def read_ahead(items: Iterator[Result], most: int = 64) -> Generator[Result, Non
             yield item
 
 
-@frozen(repr=False, eq=False)
-class _Job(Generic[Task, Result]):
-    """Opaque, since a cluster may log the arguments of a task, and a URL may hold a password."""
+class _Job(partial[Result]):
+    """Opaque, since a cluster may log what it runs, and a URL may hold a password."""
 
-    location: str
-    era: int
-    is_as_issued: bool
-    needed: tuple[plugins.Plugin, ...]
-    work: Callable[[History, Task], Result]
-    task: Task
+    __repr__ = object.__repr__
 
-    def run(self) -> Result:
-        for plugin in self.needed:
-            plugins.register(plugin)
-        with closing(open_store(self.location)) as store:
-            history = History(store, self.era)
-            return self.work(history.as_issued() if self.is_as_issued else history, self.task)
+
+def _run(
+    location: str,
+    era: int,
+    is_as_issued: bool,
+    needed: Iterable[plugins.Plugin],
+    work: Callable[[History, Task], Result],
+    task: Task,
+) -> Result:
+    for plugin in needed:
+        plugins.register(plugin)
+    with closing(open_store(location)) as store:
+        history = History(store, era)
+        return work(history.as_issued() if is_as_issued else history, task)

@@ -47,16 +47,13 @@ def _round_at(stream: StreamHistory, span: Span, name: RoundName) -> int:
     found = stream.extent(span)
     if found and found.first == found.last:
         return int(found.first)
-    if found and stream.settings.series and span.series is None:
-        raise InputError(
-            f"{stream_prefix(stream.name)}several rounds are at {name}. Choose a series with ",
-            Option("series"),
-            ".",
-        )
+    place = stream_prefix(stream.name)
     if found:
-        cause = f"several rounds, {found.first:.0f} to {found.last:.0f}, are at {name}. Give a number or id."
-    elif before := stream.extent(Span(latest=span.earliest, series=span.series)):
-        cause = f"no round is at {name}. The last one before that is round {before.last:.0f}."
-    else:
-        cause = f"no round is at {name}, or before it."
-    raise InputError(stream_prefix(stream.name) + cause)
+        raise InputError(
+            f"{place}several rounds, {found.first:.0f} to {found.last:.0f}, are at {name}. Give a number or "
+            "an id, or in a panel choose one with ",
+            *(Option("series"), "."),
+        )
+    before = stream.extent(Span(latest=span.earliest, series=span.series))
+    nearest = f". The last one before that is round {before.last:.0f}" if before else ", or before it"
+    raise InputError(f"{place}no round is at {name}{nearest}.")

@@ -12,7 +12,6 @@ from typing import Any
 from attrs import frozen
 
 from saol_es.display import Displayed, Table, View, fields_of
-from saol_es.display.table import text_of
 from saol_es.history import History, Log, Tip, reading
 from saol_es.model.errors import DamagedCacheWarning, InputError
 from saol_es.model.options import Option, Phrase
@@ -32,6 +31,11 @@ from saol_es.replay.verify.stretches import replay_all
 from saol_es.storage import Location
 from saol_es.storage.sealed import checked_notes
 
+_FINDINGS = {
+    "ok": "ok: every hash holds, and a replay gives every recorded decision.",
+    "head_committed": "The log had that head.",
+    "since": "The log extends each checkpoint, commit times included, as far as it has kept the events.",
+}
 _WARNINGS: dict[str, str | Phrase] = {
     "backdated": "Backdated rounds were added with a time earlier than their stream had already reached.",
     "predated": "Predated rounds claim a commit from before the checkpoint, which does not hold it.",
@@ -128,18 +132,7 @@ class Verification(Displayed):
     long_pending_rounds: int | None = None
 
     def view(self) -> View:
-        summary = ["ok: every hash holds, and a replay gives every recorded decision."]
-        if self.head_committed:
-            summary.append(f"The log had that head after its commit of {text_of(self.head_committed)}.")
-        if self.since:
-            total, unchecked = self.checkpoints or 0, self.unchecked_checkpoints or 0
-            share = f"{total - unchecked:,} of " if unchecked else ""
-            which = "the checkpoint of" if total == 1 else f"{share}{total:,} checkpoints, up to"
-            summary.append(f"The log extends {which} {text_of(self.until)}, commit times included.")
-        if self.new_events is not None:
-            start = "the first" if (self.checkpoints or 0) > 1 else "then"
-            summary.append(f"It has grown by {self.new_events:,} events since {start}.")
-        told = "ok", "warnings", "head_committed", "since", "until", "checkpoints", "new_events", "changes"
+        told = "ok", "warnings", "changes", "timezone_is_pinned"
         zone = self.timezone if self.timezone_is_pinned else f"{self.timezone} (outside the chain)"
         found = {
             "Erased": self.erased,
@@ -149,10 +142,10 @@ class Verification(Displayed):
         }
         return View(
             "Verification",
-            fields_of(self, *told, "timezone_is_pinned") | {"timezone": zone},
+            fields_of(self, *told) | {"timezone": zone},
             {"Changes of settings": changes_table(self.changes)}
             | {title: table and table.without_blank_columns() for title, table in found.items()},
-            summary=summary,
+            summary=[text for name, text in _FINDINGS.items() if getattr(self, name)],
             notes=[text for name, text in _WARNINGS.items() if getattr(self, name)],
             ranked=list(found),
         )

@@ -7,7 +7,7 @@ from saol_es.history.cursor import Cursor
 from saol_es.history.kept import read_kept
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ROUND
-from saol_es.replay.checkpoint import commits_digest
+from saol_es.replay.checkpoint import marks_at
 
 
 def check_archive(archive: History, log: History) -> int:
@@ -32,21 +32,17 @@ def check_archive(archive: History, log: History) -> int:
 def mismatch(archive: History, log: History, streams: Iterable[str]) -> str | None:
     """Why the archive's settings, or those of its streams, are not the start of the log's."""
     for name in streams:
-        if name not in log.erased and (cause := _mismatch(archive.stream_at(name), log.stream_at(name))):
-            return f"{stream_prefix(name)}{archive.name} {cause} {log.name}"
+        if name not in log.erased and not _leads_to(archive.stream_at(name), log.stream_at(name)):
+            return (
+                f"{stream_prefix(name)}{archive.name} is not the start of {log.name}: it lacks events that "
+                "were pruned, or has other events or commit times"
+            )
     is_same = archive.eras == log.eras[: len(archive.eras)]
     return None if is_same else f"{archive.name} has had other settings than {log.name}"
 
 
-def _mismatch(older: StreamHistory, stream: StreamHistory) -> str | None:
-    cut, size = stream.pruned, older.size
-    if older.pruned.events > cut.events:
-        return "is itself pruned further than"
-    if cut.events and (size < cut.events or older.head_after(cut.events) != cut.head):
-        return f"does not hold the {cut.events:,} events that were pruned from"
-    # An archive runs on past the cut, to the last outcome or correction of a pruned round.
-    if size > stream.size or older.head_after(size) != stream.head_after(size):
-        return f"holds events{f' after the first {cut.events:,}' * bool(cut.events)} that are not in"
-    return (
-        None if commits_digest(older, size) == commits_digest(stream, size) else "has other commit times than"
-    )
+def _leads_to(older: StreamHistory, stream: StreamHistory) -> bool:
+    """An archive runs on past the cut, to the last outcome or correction of a pruned round."""
+    ends = sorted({stream.pruned.events, older.size} - {0})
+    is_in_reach = older.pruned.events <= stream.pruned.events <= older.size <= stream.size
+    return is_in_reach and dict(marks_at(older, ends)) == dict(marks_at(stream, ends))

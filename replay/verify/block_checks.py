@@ -8,7 +8,7 @@ from saol_es.history.ids import hashes_through, stored_hashes_of
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import Node, completed_by
 from saol_es.model.scores import COUNT_FIELDS, TOTAL_FIELDS
-from saol_es.storage.codec import BLOCK_EVENTS, Block, damaged
+from saol_es.storage.codec import BLOCK_EVENTS, damaged
 
 
 def check_block(blocks: Blocks, number: int) -> None:
@@ -21,17 +21,13 @@ def check_block(blocks: Blocks, number: int) -> None:
     added = tallied(block.events.records, before.rounds, header.omitted, era.settings.layout.is_paired)
     if header != block.header or advanced(start, header, added, tip.head, tip.committed, tip.state) != tip:
         raise damaged(blocks.name, number, "its counts are not those of its events")
-    if tip.era < before.era or not _has_commits_in_order(block, before):
-        raise damaged(blocks.name, number, "its commits or its settings are out of order")
-    if number < blocks.last:
-        _check_caches(blocks, number)
-
-
-def _has_commits_in_order(block: Block, before: Tip) -> bool:
     counts, times = block.commits().T.tolist()
-    ends_at_tip = counts[-1:] == [len(block.events)] and times[-1] == block.tip.committed
+    ends_at_tip = counts[-1:] == [len(block.events)] and times[-1] == tip.committed
     rises = counts == sorted({*counts}) and [before.committed, *times] == sorted([before.committed, *times])
-    return bool(ends_at_tip and rises)
+    if not (ends_at_tip and rises and before.era <= tip.era):
+        raise damaged(blocks.name, number, "its commits or its settings are out of order")
+    if number < blocks.last and not _has_true_caches(blocks, number):
+        raise blocks.fault(f"block {number}: an audit sum or id hash passes its checksum, but is false")
 
 
 def check_pruned(blocks: Blocks) -> tuple[str, ...]:
@@ -47,12 +43,10 @@ def check_pruned(blocks: Blocks) -> tuple[str, ...]:
     return columns
 
 
-def _check_caches(blocks: Blocks, number: int) -> None:
-    if not all(_agree(blocks.node(place), blocks.rebuilt(place)) for place in completed_by(number)):
-        raise blocks.fault(f"block {number}: an audit sum passes its checksum, but is not that of the events")
+def _has_true_caches(blocks: Blocks, number: int) -> bool:
     hashes = hashes_through(blocks, blocks[number], BLOCK_EVENTS)
-    if stored_hashes_of(blocks, number).tobytes() != hashes.tobytes():
-        raise blocks.fault(f"block {number}: the id hashes pass their checksum, but are not its own")
+    has_true_sums = all(_agree(blocks.node(place), blocks.rebuilt(place)) for place in completed_by(number))
+    return has_true_sums and stored_hashes_of(blocks, number).tobytes() == hashes.tobytes()
 
 
 def _agree(stored: Node, rebuilt: Node) -> bool:
@@ -63,10 +57,10 @@ def _agree(stored: Node, rebuilt: Node) -> bool:
         return False
     if stored.scoring != rebuilt.scoring or not stored.scoring:
         return True
-    if stored.opened != rebuilt.opened:
-        return False
     ours, theirs = (np.delete(node.numbers, TOTAL_FIELDS.index("wild")) for node in (rebuilt, stored))
     # Sums are outside the hashes, and another machine may round them otherwise.
     with np.errstate(invalid="ignore"):
         slack = 1e-9 * np.abs(ours) + 1e-12 * np.abs(ours).max()
-        return stored.names == rebuilt.names and not (np.abs(ours - theirs) > slack).any()
+        return (stored.opened, stored.names) == (rebuilt.opened, rebuilt.names) and not (
+            np.abs(ours - theirs) > slack
+        ).any()

@@ -49,7 +49,6 @@ class Stretch:
     warnings: list[str] = field(factory=list)
     # The summaries of decisions and outcomes whose other halves may lie in another stretch.
     unmatched: Ints = NO_SUMMARIES
-    texts: UsedTexts = field(factory=UsedTexts)
 
     def opened_in(self, log: History) -> StreamHistory:
         """The stream, for one thread to read. Its warnings are kept with the findings."""
@@ -71,13 +70,9 @@ def replay_all(
         passed += sum(one.through - one.after for one in stretches)
         if on_progress:
             on_progress(passed / max(1, events))
-    for name, [*stretches] in groupby(checked, lambda one: one.stream):
+    for _, [*stretches] in groupby(checked, lambda one: one.stream):
         if len(summaries := np.concatenate([one.unmatched for one in stretches])):
             check_outcomes(secret, stretches[0].opened_in(history), summaries)
-        if any(one.texts for one in stretches):
-            names = history.names(name)
-            for one in stretches:
-                one.texts.require_named(name, names)
     return checked
 
 
@@ -87,13 +82,14 @@ def _events_per_task(tip: Tip) -> int:
 
 
 def _tasks(history: History) -> Iterator[list[Stretch]]:
-    store = history.store
     for group in stream_groups(history.tips()):
         stretches: list[Stretch] = []
         for name, tip in group.items():
             after, step = history.cut_of(name).events, _events_per_task(tip)
             first, last = after + step, tip.events - 1
-            for end, envelope in store.envelopes(name, first, last, Table.SNAPSHOTS) if first <= last else ():
+            for end, envelope in (
+                history.store.envelopes(name, first, last, Table.SNAPSHOTS) if first <= last else ()
+            ):
                 # The further parts of a large snapshot have no envelope.
                 if envelope and end // step > after // step:
                     yield [*stretches, Stretch(name, tip, after, end)]
@@ -153,7 +149,7 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
 
     A block is checked after it is given out, so that the replay's own faults are reported first.
     """
-    log, summaries = stream.blocks.log, []
+    log, summaries, texts = stream.blocks.log, [], UsedTexts()
     for block, start, stop in stream.parts(stretch.after, stretch.through):
         header, before = block.header, block.header.events_before
         for row in snapshot_rows(stream.blocks, before + start, before + stop):
@@ -167,8 +163,9 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
             events, settings = block.events.slice(0, stop), log.eras[header.era].settings
             check_block(stream.blocks, header.number)
             stretch.due_in_other_zones += check_due(settings, log.note(TIMEZONE), header, events.records)
-            stretch.texts.add(settings.layout, events)
+            texts.add(settings.layout, events)
             summaries.append(summaries_of(secret, stream, events, header.era))
+    texts.require_named(stream.name, stream.texts if texts else {})
     if any(map(len, summaries)):
         stretch.unmatched = unmatched(np.concatenate(summaries))
 

@@ -217,14 +217,12 @@ class Blocks:
         """The fewest nodes that cover what is kept of the first `blocks` blocks, in order."""
         return self._unpruned(roots(max(blocks, 0)))
 
-    def joined(self, place: Place) -> Node:
-        return Node.joining([self.node(child) for child in self._unpruned(place.children())])
-
-    def summed(self, block: Block) -> Node:
+    def rebuilt(self, place: Place, block: Block | None = None) -> Node:
+        """A node made from its children, or from its block, which must be given if it is not stored yet."""
+        if place.level:
+            return Node.joining([self.node(child) for child in self._unpruned(place.children())])
+        block = block or self[place.number]
         return Node.of(self.settings, self.events_of(block), arrivals_of(block))
-
-    def rebuilt(self, place: Place) -> Node:
-        return self.joined(place) if place.level else self.summed(self[place.number])
 
     def search(
         self, span: Span, last: int, wanted: Callable[[Node], bool], suffices: Callable[[Node], bool]

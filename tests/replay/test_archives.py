@@ -33,9 +33,9 @@ def observe(log, outcome):
 @pytest.mark.parametrize(
     ("forge", "found"),
     [
-        (lambda: observe("fake", 3.0), "holds events after the first 498 that are not in log"),
-        (lambda: observe("fake", 500.0), "has other commit times than log"),
-        (lambda: make_log("fake", forecasts(3, streams=1)), 'stream "s0", fake holds events'),
+        (lambda: observe("fake", 3.0), "fake is not the start of log"),
+        (lambda: observe("fake", 500.0), "fake is not the start of log"),
+        (lambda: make_log("fake", forecasts(3, streams=1)), 'stream "s0", fake is not the start'),
         (lambda: saol_es.change("fake", loss="absolute"), "has had other settings than log"),
     ],
 )

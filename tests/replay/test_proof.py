@@ -206,7 +206,7 @@ def test_a_checkpoint_from_before_a_pruned_part_needs_the_archive_and_a_later_on
         saol_es.verify(log, early.head)
     checked = saol_es.verify(log, early.head, since=early, archive=archive)
     assert (listed(checked), checked.pruned_events) == ([("added", "", 101, 13_000)], None)
-    with pytest.raises(DamagedLogError, match="does not hold the 8,472 events"):
+    with pytest.raises(DamagedLogError, match="lacks events that were pruned"):
         saol_es.verify(log, archive=make_log(tmp_path / "other", forecasts(9000, seed=1)))
     saol_es.backup(log, tmp_path / "copy")
     assert saol_es.verify(tmp_path / "copy", since=late).warnings == ()
@@ -249,7 +249,7 @@ def test_every_checkpoint_of_a_folder_is_checked_and_each_change_is_described(tm
     saol_es.prune(pruned := shutil.copy(log, tmp_path / "pruned"), NEW_YEAR + 30 * DAY)
     partly = saol_es.verify(pruned, since=seen)
     assert partly.unchecked_checkpoints == 1
-    assert "extends 2 of 3 checkpoints" in str(partly) and "extends 3 checkpoints" in str(checked)
+    assert "end in pruned events" in str(partly) and "end in pruned events" not in str(checked)
     with saol_es.open(fork) as ledger:
         play(ledger, [41])
     clock[0] -= 60

@@ -211,7 +211,7 @@ def add_caches(change: Change, blocks: Blocks, finished: list[Block]) -> None:
         number = block.header.number
         change.puts.append(pack_cache(Table.ID_HASHES, blocks.name, number, pack_hashes(block.events)))
         for place in completed_by(number):
-            node = blocks.joined(place) if place.level else blocks.summed(block)
+            node = blocks.rebuilt(place, block)
             blocks.remember(place, node)
             change.puts.append(pack_cache(Table.SUMS, blocks.name, place.position, node.to_bytes()))
     change.puts += blocks.repairs.puts
