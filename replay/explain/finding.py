@@ -3,6 +3,8 @@
 import re
 from contextlib import suppress
 from datetime import date, tzinfo
+from itertools import islice
+from math import isnan
 from numbers import Integral
 
 from attrs import evolve
@@ -10,10 +12,13 @@ from attrs import evolve
 from saol_es.history import Span, StreamHistory, stream_prefix
 from saol_es.history.ids import round_with_id
 from saol_es.model.errors import InputError
+from saol_es.model.events import ISSUED, ROUND, Floats
 from saol_es.model.options import Option
+from saol_es.model.times import to_text
 from saol_es.replay.ranges import parse_span
 
 RoundName = int | str | date
+_ROUNDS_LISTED = 10
 
 
 def find_round(
@@ -49,11 +54,21 @@ def _round_at(stream: StreamHistory, span: Span, name: RoundName) -> int:
         return int(found.first)
     place = stream_prefix(stream.name)
     if found:
+        some = islice((record for rounds in stream.rounds(span) for record in rounds.records), _ROUNDS_LISTED)
+        hint = (
+            (", or choose a series with ", Option("series"))
+            if stream.settings.series and span.series is None
+            else ()
+        )
         raise InputError(
-            f"{place}several rounds, {found.first:.0f} to {found.last:.0f}, are at {name}. Give a number or "
-            "an id, or in a panel choose one with ",
-            *(Option("series"), "."),
+            f"{place}several rounds are at {name}, among them {', '.join(map(_named, some))}. "
+            "Give a number or an id",
+            *(*hint, "."),
         )
     before = stream.extent(Span(latest=span.earliest, series=span.series))
     nearest = f". The last one before that is round {before.last:.0f}" if before else ", or before it"
     raise InputError(f"{place}no round is at {name}{nearest}.")
+
+
+def _named(record: Floats) -> str:
+    return f"{record[ROUND]:.0f}" + ("" if isnan(record[ISSUED]) else f" (issued {to_text(record[ISSUED])})")

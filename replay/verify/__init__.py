@@ -40,7 +40,11 @@ _WARNINGS: dict[str, str | Phrase] = {
     "backdated": "Backdated rounds were added with a time earlier than their stream had already reached.",
     "predated": "Predated rounds claim a commit from before the checkpoint, which does not hold it.",
     "corrected": "Corrected rounds have another outcome now. `saol audit --no-corrections` scores the first.",
-    "pruned_events": ("Pruned events were not checked. Pass ", Option("archive"), " to check them."),
+    "pruned_events": (
+        "Pruned events were not checked, nor searched for gaps. Pass ",
+        Option("archive"),
+        " to check them.",
+    ),
     "unarchived_events": "The archive lacks late outcomes or corrections of pruned rounds, so its audits "
     "miss them. Run the same `saol prune` again.",
     "due_in_other_zones": "Some events went by the days of another zone than the log's. Unless that zone or "
@@ -215,7 +219,7 @@ def verify(
             erased=_erased(history),
             warnings=messages,
             **past,
-            **omissions(history) if past else {},
+            **omissions(history, older) if past else {},
         )
 
 

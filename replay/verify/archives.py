@@ -1,6 +1,6 @@
 """Checking that an archive is the start of a log, and accounts for what the log kept at its cuts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from saol_es.history import History, Span, StreamHistory, stream_prefix
 from saol_es.history.cursor import Cursor
@@ -8,6 +8,19 @@ from saol_es.history.kept import read_kept
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ROUND
 from saol_es.replay.checkpoint import marks_at
+from saol_es.storage.codec import Block, Tip
+
+# A stream's tip before a block, the block, and where the events of interest start and stop in it.
+Part = tuple[Tip, Block, int, int]
+
+
+def parts_of(stream: StreamHistory, archive: History | None, after: int = 0) -> Iterator[Part]:
+    """The stream's events past that many, with any pruned ones from the archive."""
+    cut = stream.pruned.events
+    if archive and after < cut and stream.name not in stream.blocks.log.erased:
+        yield from parts_of(StreamHistory(archive.stream(stream.name).blocks, cut), None, after)
+    for block, start, stop in stream.parts(max(after, cut)):
+        yield stream.blocks.tip_before(block.header.number), block, start, stop
 
 
 def check_archive(archive: History, log: History) -> int:

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 
 from saol_es.display import Table
-from saol_es.history import History, StreamHistory, Tip
+from saol_es.history import History
 from saol_es.history.blocks import commit_times
 from saol_es.model.events import CORRECTED, DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Bools, Floats, Ints
 from saol_es.model.times import to_datetime
 from saol_es.model.timing import issue_moments
 from saol_es.replay.checkpoint import Checkpoint
-from saol_es.storage.codec import Block
+from saol_es.replay.verify.archives import Part, parts_of
 
 # The most suspect first.
 KINDS = ("backdated", "predated", "corrected", "settled", "added")
 # Clocks differ a little, and a commit's time is taken before it can be seen.
 _SLACK_MICROSECONDS = 60e6
-# A stream's tip before a block, the block, and where the events of interest start and stop in it.
-_Part = tuple[Tip, Block, int, int]
 
 
 def growth(
@@ -38,7 +36,7 @@ def growth(
     rows, made = list[dict[str, Any]](), np.array([-inf, *(pin.made for pin in pins)])
     for name in history.tips():
         held = np.maximum.accumulate([pin.streams[name].events if name in pin.streams else 0 for pin in pins])
-        later, runs = _parts(history.stream_at(name), archive, lengths.get(name, 0)), defaultdict(list)
+        later, runs = parts_of(history.stream_at(name), archive, lengths.get(name, 0)), defaultdict(list)
         for kind, records in _gains(later, made, held):
             runs[kind].append(_merged(records[:, [ROUND, ROUND, TIME, TIME]]))
         for kind, parts in runs.items():
@@ -52,16 +50,7 @@ def growth(
     }
 
 
-def _parts(stream: StreamHistory, archive: History | None, after: int) -> Iterator[_Part]:
-    """The stream's events past that many, with any pruned ones from the archive."""
-    cut = stream.pruned.events
-    if archive and after < cut and stream.name not in stream.blocks.log.erased:
-        yield from _parts(StreamHistory(archive.stream(stream.name).blocks, cut), None, after)
-    for block, start, stop in stream.parts(max(after, cut)):
-        yield stream.blocks.tip_before(block.header.number), block, start, stop
-
-
-def _gains(parts: Iterator[_Part], made: Floats, held: Ints) -> Iterator[tuple[str, Floats]]:
+def _gains(parts: Iterator[Part], made: Floats, held: Ints) -> Iterator[tuple[str, Floats]]:
     """`held` has the events in each checkpoint, and `made` their times after one for no checkpoint."""
     known_rounds = None
     for before, block, start, stop in parts:

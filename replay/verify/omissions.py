@@ -8,9 +8,10 @@ import numpy as np
 from saol_es.display import Table
 from saol_es.history import History, StreamHistory
 from saol_es.history.kept import read_kept
-from saol_es.model.events import DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Floats, Ints
+from saol_es.model.events import DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Floats, Ints, Layout
 from saol_es.model.times import SECOND, to_datetime
 from saol_es.model.timing import issue_moments
+from saol_es.replay.verify.archives import parts_of
 
 _MOST_ROWS = 1_000
 # A step this much longer or shorter than the usual one is still regular, as months and changes of clock are.
@@ -21,14 +22,17 @@ _ISSUES_OF_GRACE = 5
 _SERIES = ISSUED + 1
 
 
-def omissions(history: History) -> dict[str, Any]:
+def omissions(history: History, archive: History | None) -> dict[str, Any]:
     """The widest gaps and the oldest of the rounds that are long pending, and how many there are in all."""
     gaps, pending, missing_times, overdue_rounds = list[dict[str, Any]](), list[dict[str, Any]](), 0, 0
-    for stream in map(history.stream_at, history.stream_names()):
-        rounds, overdue = _rounds(stream)
+    streams = {*history.stream_names(), *(archive.stream_names() if archive else ())} - history.erased.keys()
+    for stream in map(history.stream_at, sorted(streams)):
+        start = archive.stream_at(stream.name) if archive and stream.pruned.events else stream
+        (rounds, overdue), cut = _rounds(stream, archive, start), start.pruned
         names = history.names(stream.name) if history.settings.series else {}
-        for among, field in (("time", TIME), ("issued", ISSUED)):
-            found = _gaps(rounds[:, _SERIES], rounds[:, field])
+        for among, field, latest in (("time", TIME, cut.latest_time), ("issued", ISSUED, cut.latest_issue)):
+            # Pruned rounds may have filled any gap before the latest of them.
+            found = _gaps(*rounds[rounds[:, field] >= latest][:, [_SERIES, field]].T)
             missing_times += int(found[:, -1].sum())
             gaps += (
                 {"stream": stream.name, "series": names.get(key), "among": among, "missing": int(missing)}
@@ -50,24 +54,24 @@ def omissions(history: History) -> dict[str, Any]:
     }
 
 
-def _rounds(stream: StreamHistory) -> tuple[Floats, Floats]:
-    """The first fields and the series of the kept rounds, and of the rounds that are long pending.
+def _rounds(stream: StreamHistory, archive: History | None, start: StreamHistory) -> tuple[Floats, Floats]:
+    """The first fields and the series of the rounds from `start` on, and of those that are long pending.
 
     Those have waited over twice as long as nine in ten outcomes did. The stream's own issues are the clock,
     or its rounds if it has no times, so that the answer does not depend on the day of asking.
     """
-    layout, is_timed = stream.settings.layout, stream.blocks.tip.latest_time > -np.inf
-    clock, now = (TIME, stream.pruned.latest_issue) if is_timed else (ROUND, stream.pruned.rounds)
+    is_timed = stream.blocks.tip.latest_time > -np.inf
+    clock, now = (TIME, start.pruned.latest_issue) if is_timed else (ROUND, start.pruned.rounds)
 
-    def brief(records: Floats) -> Floats:
+    def brief(records: Floats, layout: Layout = stream.settings.layout) -> Floats:
         return np.column_stack([records[:, :_SERIES], layout.series(records)])
 
     def issues(records: Floats) -> Floats:
         return issue_moments(records) if is_timed else records[:, ROUND]
 
     opened, settled, waits = [], [], []
-    for events in stream.events():
-        records = events.records
+    for _, block, first, stop in parts_of(stream, archive):
+        records = stream.blocks.events_of(block).records[first:stop]
         nows, is_outcome = (
             np.fmax.accumulate(np.append(now, issues(records)))[1:],
             records[:, KIND] == OBSERVED,
@@ -77,7 +81,9 @@ def _rounds(stream: StreamHistory) -> tuple[Floats, Floats]:
         waits.append((nows - records[:, clock])[is_outcome])
         now = nows[-1]
     rounds, waited = np.concatenate(opened), np.concatenate(waits)
-    awaited = [brief(read_kept(stream.blocks).awaited.records)] if stream.pruned.events else []
+    awaited = (
+        [brief(read_kept(start.blocks).awaited.records, start.settings.layout)] if start.pruned.events else []
+    )
     pending = np.concatenate([*awaited, rounds[rounds[:, KIND] == DECIDED]])
     pending = pending[~np.isin(pending[:, ROUND], np.concatenate(settled))]
     usual = np.quantile(waited[np.isfinite(waited)], 0.9) if np.isfinite(waited).any() else 0.0

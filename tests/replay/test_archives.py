@@ -51,6 +51,28 @@ def test_an_archive_that_agrees_only_up_to_the_cut_is_refused(forge, found):
         saol_es.prune("log", CUT, archive="fake")
 
 
+@pytest.mark.parametrize("cut", [CUT, DAYS[-1] + timedelta(days=1)])
+def test_gaps_and_withheld_outcomes_among_pruned_rounds_are_found_in_the_archive(cut):
+    pinned = saol_es.checkpoint(make_log("log", ROWS[:40] + ROWS[50:]))
+    saol_es.prune("log", cut, archive="old")
+    checked = saol_es.verify("log", since=pinned, archive="old")
+    assert (checked.missing_times, checked.long_pending["round"]) == (10, (6,))
+    alone = saol_es.verify("log", since=pinned)
+    assert alone.missing_times == 0 and "nor searched for gaps" in str(alone)
+
+
+def test_a_cut_between_the_horizons_of_a_time_leaves_no_gap():
+    # Every other day is forecast only from long before, so at the cut those days seem to be missing.
+    rows = [
+        {"issued": DAYS[day], "time": DAYS[day + 1 + 20 * (day % 2)], "y": 1.0, "a": 2.0}
+        for day in range(200)
+    ]
+    pinned = saol_es.checkpoint(make_log("log", rows))
+    before = saol_es.verify("log", since=pinned).gaps.rows
+    saol_es.prune("log", DAYS[100])
+    assert set(saol_es.verify("log", since=pinned).gaps.rows) <= set(before)
+
+
 def test_an_interrupted_backup_to_a_database_leaves_nothing_in_the_next(postgres, monkeypatch):
     def interrupt(share):
         raise KeyboardInterrupt

@@ -88,12 +88,23 @@ def test_digits_are_a_number_unless_they_are_said_to_be_an_id():
         refusals = {
             4: "pass by_id=True",
             "r9": "no round has the id",
-            "2024-01-02": "2 to 3",
+            "2024-01-02": "among them 2, 3",
             "2024-01-03": "round 3",
         }
         for name, cause in refusals.items():
             with pytest.raises(saol_es.InputError, match=cause):
                 saol_es.explain(ledger, name)
+
+
+def test_the_rounds_of_a_series_that_share_a_time_are_listed_with_their_issues():
+    with saol_es.open(":memory:") as ledger:
+        for issued in ("2026-01-01", "2026-01-02"):
+            for series in "xz":
+                ledger.decide({"a": 1}, time="2026-01-03", issued=issued, series=series)
+        with pytest.raises(
+            saol_es.InputError, match=r"1 \(issued 2026-01-01\S+, 3 \(issued 2026-01-02\S+ Give"
+        ):
+            saol_es.explain(ledger, "2026-01-03", series="x")
 
 
 def test_a_foreign_decision_is_shown_beside_the_one_that_is_explained():
