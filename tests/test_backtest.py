@@ -326,6 +326,13 @@ def test_quantiles_add_their_scores_for_us_the_experts_and_their_average():
     assert "80% interval" in {trace.name for trace in found.plot().data}
 
 
+def test_quantiles_from_point_forecasts_have_no_rival_to_be_judged_against():
+    found = backtest(forecasts(100), quantiles=[0.1, 0.9])
+    kinds = [(verdict.of, verdict.kind == "compared") for verdict in found.verdicts]
+    assert kinds == [("points", False), ("quantiles", True)]
+    assert f"held {found.scores['coverage'][0]:.1%} of the outcomes" in found.verdicts[1].detail
+
+
 def test_experts_that_give_only_quantiles_are_judged_by_those():
     outcomes = np.random.default_rng(0).normal(size=300)
     rows = pd.DataFrame({"y": outcomes, "time": pd.date_range("2024-01-01", periods=300), "level": 0.1})
@@ -372,7 +379,7 @@ def test_the_plot_draws_the_stream_and_horizon_asked_for():
         found.plot(horizon="9d")
 
 
-def test_the_plot_shows_what_we_mlpol_and_the_leading_expert_saved():
+def test_the_plot_shows_what_we_mlpol_and_the_experts_that_beat_the_average_saved():
     frame = cross_validation(horizons=1).query("unique_id == 'north'").drop(columns="unique_id")
     saved = {trace.name: trace.y[-1] for trace in backtest(frame).plot().select_traces(row=3)}
     errors = frame[["good", "poor"]].sub(frame.y, axis=0)

@@ -37,9 +37,8 @@ def sum_quantiles(
         central_intervals(settings.quantiles), np.hstack(covered) if covered else (), strict=False
     ):
         if worst := worst_stretch(np.concatenate(numbers), row, interval.nominal):
-            times = times_of(stream.extent(selection.between(worst.first, worst.last).span), zone)
-            place = {"interval": interval.name, "stream": stream.name, "coverage": worst.held / worst.rounds}
-            stretches.append(worst._asdict() | place | times)
+            times = times_of(stream.extent(selection.between(worst["first"], worst["last"]).span), zone)
+            stretches.append(worst | times | {"interval": interval.name, "stream": stream.name})
     return joining(wholes), joining(parts), stretches
 
 

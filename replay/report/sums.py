@@ -13,12 +13,12 @@ from saol_es.history.cursor import Cursor
 from saol_es.model.events import ROUND, Events, Floats
 from saol_es.model.names import is_feature
 from saol_es.model.quantile_scores import central_intervals
-from saol_es.model.scores import beside
+from saol_es.model.scores import beside, loss_measures
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, SumTable, Tables, summed
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.report.slots import Grain
-from saol_es.replay.scoring import measures_of
+from saol_es.replay.scoring import quantile_measures
 from saol_es.replay.scoring.rivals import AVERAGE, newest_known_outcomes, rival_measures
 
 # A group's key is its slot's number times this, plus its stream's number, which must be smaller.
@@ -150,8 +150,8 @@ def sum_part(
 
 
 def _shown_measures(settings: Settings, batch: Events, newest_known: Floats) -> dict[str, Measures]:
-    measures, problem = measures_of(settings, batch), settings.problem_type
-    ours = measures["issued"]
+    (ours, theirs), problem = loss_measures(settings, batch.records, batch.columns), settings.problem_type
+    measures = {"issued": ours, "experts": theirs} | quantile_measures(settings, batch)
     if problem.has_experts:
         measures["issued"] = Measures([""], {**ours.values, "informed": 1.0 * ~np.isnan(newest_known)})
         measures["rivals"] = (

@@ -12,15 +12,8 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, ROUND, Bools, Events, Floats, Layout
 from saol_es.model.problems.base import mean_of_present
 from saol_es.model.quantile_scores import are_crossed, score_quantiles, shared_pinball, uncrossed
-from saol_es.model.scores import loss_measures
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, SumTable
-
-
-def measures_of(settings: Settings, rounds: Events) -> dict[str, Measures]:
-    """All that is scored of some rounds, which have one record each."""
-    ours, theirs = loss_measures(settings, rounds.records, rounds.columns)
-    return {"issued": ours, "experts": theirs} | quantile_measures(settings, rounds)
 
 
 def quantile_measures(settings: Settings, rounds: Events) -> dict[str, Measures]:

@@ -1,7 +1,8 @@
 """The stretch of rounds in which an interval's misses are the hardest to put down to chance."""
 
 from math import log
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +10,6 @@ from saol_es.model.events import Floats
 
 # The rates of misses that are tried, as shares of the way from the nominal rate to missing every outcome.
 _TRIED = (0.5, 0.25, 0.1, 0.05, 0.02, 0.005)
-
-
-class Stretch(NamedTuple):
-    """Consecutive rounds of one stream, from `first` through `last`, of which `rounds` had an interval."""
-
-    surprise: float
-    first: int
-    last: int
-    rounds: int
-    held: int
 
 
 def surprise(rounds: int, held: int, nominal: float) -> float:
@@ -32,11 +23,12 @@ def surprise(rounds: int, held: int, nominal: float) -> float:
     return sum(count * log(count / (rounds * share)) for count, share in counts if count) if is_short else 0.0
 
 
-def worst_stretch(numbers: Floats, covered: Floats, nominal: float) -> Stretch | None:
+def worst_stretch(numbers: Floats, covered: Floats, nominal: float) -> dict[str, Any] | None:
     """Given rounds in order, and for each 1 if the interval held its outcome, 0 if not, or NaN.
 
     For each rate that is tried, Kadane's search finds the stretch with the most misses beyond that rate.
-    Such a stretch starts and ends with a miss, so only the misses are searched.
+    Such a stretch starts and ends with a miss, so only the misses are searched. The worst one's `surprise`,
+    `first` and `last` round, the `rounds` that had an interval, and their `coverage` are returned.
     """
     known = ~np.isnan(covered)
     numbers, misses, found = numbers[known], np.flatnonzero(covered[known] == 0), []
@@ -46,5 +38,6 @@ def worst_stretch(numbers: Floats, covered: Floats, nominal: float) -> Stretch |
         first = int(excess[: last + 1].argmin())
         rounds = int(misses[last] - misses[first]) + 1
         held, ends = rounds - (last - first + 1), numbers[misses[[first, last]]]
-        found.append(Stretch(surprise(rounds, held, nominal), int(ends[0]), int(ends[1]), rounds, held))
-    return max(found, default=None)
+        stretch = {"first": int(ends[0]), "last": int(ends[1]), "rounds": rounds, "coverage": held / rounds}
+        found.append(stretch | {"surprise": surprise(rounds, held, nominal)})
+    return max(found, key=itemgetter("surprise", "first", "last"), default=None)

@@ -103,8 +103,7 @@ def _traces(contest: Contest, rows: Ints) -> Iterator[tuple[int, str, Floats, di
     for place, colour in zip(heaviest, _COLOURS, strict=False):
         style = {"line": {"color": colour, "width": 1}, "legendgroup": f"expert {place}"}
         yield 2, contest.names[place], weights[place], style | stack | {"fillcolor": colour}
-        # A poor expert would flatten the lines that matter.
-        if saved[place, -1] == saved[heaviest[: len(_COLOURS)], -1].max():
+        if saved[place, -1] > 0:  # A poor expert would flatten the lines that matter.
             yield 3, contest.names[place], saved[place], style | {"showlegend": False}
     if others := heaviest[len(_COLOURS) :]:
         yield 2, f"{len(others):,} more", weights[others].sum(axis=0), stack | {"line_color": "#d0d0d0"}

@@ -68,7 +68,7 @@ def test_a_day_of_misses_is_a_worse_stretch_than_a_season_that_falls_a_little_sh
     covered = np.ones(9000)
     covered[:6000:10], covered[6000::8], covered[2001:2025] = 0, 0, 0
     found = worst_stretch(np.arange(1.0, 9001), covered, 0.9)
-    assert (found.first, found.last, found.held) == (2001, 2025, 0)
+    assert (found["first"], found["last"], found["coverage"]) == (2001, 2025, 0)
     covered[2001:2025] = 1
-    assert worst_stretch(np.arange(1.0, 9001), covered, 0.9).rounds > 2900
+    assert worst_stretch(np.arange(1.0, 9001), covered, 0.9)["rounds"] > 2900
     assert worst_stretch(np.arange(1.0, 9), np.ones(8), 0.9) is None
