@@ -1,8 +1,7 @@
 """Checks that a learner can be trusted with a log: a replay or a resume must repeat it to the bit."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -47,14 +46,9 @@ def check_learner(
             )
 
 
-@contextmanager
-def _unused_copy(learner: plugins.Learner | str) -> Iterator[None]:
+def _unused_copy(learner: plugins.Learner | str) -> AbstractContextManager[None]:
     """Register the learner as a new process would have it."""
-    if isinstance(learner, str):
-        yield
-    else:
-        with plugins.registered_for_now(copy.deepcopy(learner)):
-            yield
+    return nullcontext() if isinstance(learner, str) else plugins.registered_for_now(copy.deepcopy(learner))
 
 
 def _run(learner: plugins.Learner | str, settings: Settings, events: Floats, cut: int) -> bytes:

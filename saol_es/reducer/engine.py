@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from saol_es.model.events import CORRECTED, DECIDED, OBSERVED, WHOLE_ROUND, Floats
+from saol_es.reducer.arrays import copy_into, fill
 from saol_es.reducer.compiler import compiling
 from saol_es.reducer.compiler.lanes import larger, smaller, where
 from saol_es.reducer.compiler.lowering.structs import register_attach
@@ -147,8 +148,7 @@ class Engine(Struct):
             return
         self.rule.decide(slot.memo, self.work, record, self.rounds)
         if describes:
-            for index in range(len(self.weights)):
-                self.weights[index] = 0.0
+            fill(self.weights, 0.0)
             self.rule.describe(slot.memo, self.work, record, self.weights)
         if not must_wait:
             self.counts.untaught += self.rule.learn(slot.memo, self.work, record, self.rounds, self.rounds)
@@ -202,15 +202,14 @@ class Engine(Struct):
         kept.time, kept.outcome = record.time, record.outcome
         if self.settings.format > 1:
             kept.issued, kept.due = record.issued, self.due(record) if slot.arrival > ARRIVED else 0.0
-        for field in range(len(kept.extras)):
-            kept.extras[field] = record.extras[field]
+        copy_into(kept.extras, record.extras)
         kept.keep(record)
 
     def take_outcome(self, record: Record) -> None:
         pending = self.pending
         position = pending.find(record.round)
         if position == NOWHERE:
-            if self.settings.format > 1:
+            if self.settings.format > 1 and self.rounds:
                 self.learn_expired(record)
             return
         index = pending.entries[position].slot
@@ -238,8 +237,8 @@ class Engine(Struct):
         clear(slot)
         slot.round = self.rounds
         self.keep(slot, record)
-        if self.rounds and self.rule.reconsider(slot.memo, self.work, record, self.rounds):
-            self.learn(slot)
+        self.rule.reconsider(slot.memo, self.work, record, self.rounds)
+        self.learn(slot)
 
     def learn_or_hold(self, position: int) -> None:
         index = self.pending.entries[position].slot

@@ -5,7 +5,7 @@ from typing import Any
 from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_PENDING, MAX_WAITING
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_slot, size_of
+from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_slot
 from saol_es.reducer.records import Kept
 
 NOWHERE = -1
@@ -72,8 +72,7 @@ class Pending(Struct):
 
     def rows(self, name: str) -> Floats:
         """The cells of one of its arrays, with a row for each element. This runs only in Python."""
-        (cells, at, _), elements = self.place_of(name), getattr(self, name)
-        return cells[at : at + len(elements) * size_of(elements[0])].reshape(len(elements), -1)
+        return self.cells_of(name).reshape(len(getattr(self, name)), -1)
 
     def spare(self) -> int:
         """The slot that `add` will take. There must be room."""
@@ -134,15 +133,12 @@ class Pending(Struct):
         """The gap at the top sinks to the bottom, where the last turn fills it."""
         self.held -= 1
         at, last = 0, self.queue[self.held]
-        while 2 * at + 2 < self.held:
+        while 2 * at + 1 < self.held:  # A lone child is compared with the last turn, which lies beside it.
             left, child = self.queue[2 * at + 1], 2 * at + 1
             if self.queue[child + 1].is_before(left.due, left.round):
                 child += 1
             self.move_turn(child, at)
             at = child
-        if 2 * at + 1 < self.held:
-            self.move_turn(2 * at + 1, at)
-            at = 2 * at + 1
         self.rise(at, last.due, last.round)
 
     def rise(self, at: int, due: float, round_number: int) -> None:

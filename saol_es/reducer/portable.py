@@ -28,7 +28,11 @@ NEGLIGIBLE = math.ldexp(1.0, -200)
 # Other weights stay above this, as they are multiplied together:
 FLOOR = math.ldexp(1.0, -250)
 
+# A limit that no value reaches, and that is finite.
+UNLIMITED = 1e300
+
 _ROUNDING = math.ldexp(1.0, -46)
+_WIDER_ROUNDING = math.ldexp(1.0, -40)
 _WINDOW = 256
 # ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -61,6 +65,13 @@ def difference(first: Either | float, second: Either) -> Either:
     """`first - second`, or 0 where that is only rounding, which a scale-free rule would blow up."""
     gap = first - second
     return where(abs(gap) <= _ROUNDING * abs(second), 0.0, gap)
+
+
+@step
+def gap(values: Either, reference: float) -> Either:
+    """As `difference`, for a reference that is itself the result of many steps."""
+    gaps = values - reference
+    return where(abs(gaps) > larger(_WIDER_ROUNDING * abs(reference), NEGLIGIBLE), gaps, 0.0)
 
 
 @step

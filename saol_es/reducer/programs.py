@@ -55,13 +55,15 @@ class CellMap:
     pending_count: int
     template: Floats | None
 
-    def blank(self, key: int) -> Floats:
+    def blank(self, key: int, rounds: int = 0) -> Floats:
+        """A state that has learned nothing, with its clock at `rounds`."""
         cells = growth.aligned_zeros(self.size)
         if self.template is None:
             _fill(self.program, cells, self.shape)
         else:
             cells[:] = self.template
-        cells.view(np.int64)[_KEY_CELL] = key
+        integers = cells.view(np.int64)
+        integers[_KEY_CELL], integers[self.clock] = key, rounds
         return cells
 
     def take_over(self, cells: Floats, old: "CellMap", old_cells: Floats, kept: Ints | None = None) -> None:

@@ -6,6 +6,7 @@ A rule reads the same names from both: `time`, `issued`, `outcome`, and those of
 from typing import Any
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import copy_into
 from saol_es.reducer.compiler.lanes import where
 from saol_es.reducer.compiler.structs import (
     Shape,
@@ -79,8 +80,7 @@ class PlainBody(Body):
     context = array(number(ABSENT), per_column)
 
     def keep(self, source: Any) -> None:
-        for column in range(len(self.context)):
-            self.context[column] = source.context[column]
+        copy_into(self.context, source.context)
 
 
 class ExpertForecast(Struct):
@@ -88,21 +88,16 @@ class ExpertForecast(Struct):
     quantiles = array(number(ABSENT), per_quantile)
 
 
-def _forecast_size(shape: Shape) -> int:
-    return 1 + shape.quantiles
-
-
 class ExpertQuantilesBody(Body):
     quantiles = array(number(ABSENT), per_quantile)
-    context = every_first(_forecast_size, per_column)
+    context = every_first(part(ExpertForecast).size, per_column)
     experts = array(part(ExpertForecast), per_column)
 
     def keep(self, source: Any) -> None:
         for column in range(len(self.experts)):
             kept, given = self.experts[column], source.experts[column]
             kept.point = given.point
-            for level in range(len(kept.quantiles)):
-                kept.quantiles[level] = given.quantiles[level]
+            copy_into(kept.quantiles, given.quantiles)
 
 
 class Pair(Struct):

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from saol_es.reducer.compiler.structs import Array, Shape, Struct
 from saol_es.reducer.records import PlainRecord, Record
-from saol_es.reducer.trace import Candidate, Draw
+from saol_es.reducer.trace import Trace
 
 
 class Rule(Struct):
@@ -34,10 +34,10 @@ class Rule(Struct):
         """Learn a round's outcome when `clock` rounds have been decided. Return whether it was wild."""
         raise NotImplementedError
 
-    def reconsider(self, memo: Any, work: Any, record: Any, clock: int) -> bool:
+    def reconsider(self, memo: Any, work: Any, record: Any, clock: int) -> None:
         """For a round that has expired, write the memo that `decide` would now, and change nothing else.
 
-        `learn` follows, with `clock` as the round's number, unless this returns False.
+        `learn` follows, with `clock` as the round's number.
         """
         raise NotImplementedError
 
@@ -60,18 +60,10 @@ class Rule(Struct):
         """What `learn` would return. This runs only in Python, on a copy of the state."""
         return self.learn(memo, work, record, round_number, clock)
 
-    def candidates(self, memo: Any, round_number: int) -> tuple[Candidate, ...]:
-        """Who took part in a decision. This runs only in Python."""
+    def explain(self, memo: Any, trace: Trace) -> Trace:
+        """Add who took part in a decision, and what was drawn for it. This runs only in Python."""
         raise NotImplementedError
-
-    def quantile_candidates(self, memo: Any) -> tuple[Candidate, ...]:
-        """Who took part in a decision's quantiles. This runs only in Python."""
-        return ()
 
     def net_sums(self) -> bytes:
         """The sums behind the rule's bound, as `model.guarantee` reads them. This runs only in Python."""
         return b""
-
-    def draw(self, memo: Any, round_number: int) -> Draw | None:
-        """What was drawn for a decision. This runs only in Python."""
-        return None

@@ -67,8 +67,7 @@ def restore(program: Program, key: int, data: bytes | memoryview) -> tuple[CellM
     _require(len(data) == start + 8 * (core_size + count * slot_size), "its length is wrong")
 
     cell_map, stored = cell_map_for(program, shape), np.frombuffer(data, np.float64, offset=start)
-    cells = cell_map.blank(key)
-    cells.view(np.int64)[cell_map.clock] = rounds
+    cells = cell_map.blank(key, rounds)
     cells[cell_map.rule], cells[cell_map.issue] = stored[:rule_size], stored[rule_size:core_size]
     if count:
         _restore_pending(cell_map.view(cells).pending, stored[core_size:].reshape(count, slot_size), rounds)

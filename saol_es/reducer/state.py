@@ -140,10 +140,8 @@ class State:
         if self.settings.learner != "ridge" and not self.settings.learner_revision:
             self._reshape(shape, np.array(kept, np.int64))
         else:
-            fresh = init(self.settings, rounds=self.rounds)
-            fresh._key = self._key
-            fresh._reshape(fresh._map.shape._replace(columns=len(kept), labels=shape.labels))
-            self._hold(fresh._map, fresh._cells)
+            cell_map = cell_map_for(self._map.program, shape)
+            self._hold(cell_map, cell_map.blank(self._key, self.rounds))
 
     def apply(self, records: Floats, start: int = 0, stop: int | None = None) -> None:
         """Fold in rows of valid events, writing the round and the decision into those that open a round."""
@@ -203,12 +201,7 @@ class State:
             return evolve(trace, expired=bool(has_outcome))
         slot = engine.pending.slots[engine.pending.entries[position].slot]
         rule, record = engine.rule, overlay(engine.like, records, 0)
-        trace = evolve(
-            trace,
-            candidates=rule.candidates(slot.memo, number),
-            quantile_candidates=rule.quantile_candidates(slot.memo),
-            draw=rule.draw(slot.memo, number),
-        )
+        trace = rule.explain(slot.memo, trace)
         with np.errstate(all="ignore"):
             is_wild = has_outcome and rule.is_wild(slot.memo, engine.work, record, number, engine.rounds)
         return evolve(trace, wild=bool(is_wild))
@@ -270,9 +263,7 @@ def init(settings: Settings, stream: str = "", *, in_python: bool = False, round
     program, key = program_for(settings, in_python), stream_key(settings.seed, stream)
     levels = levels_for(program.engine, rounds.bit_length())
     cell_map = cell_map_for(program, Shape(0, 0, levels, 1, len(settings.quantiles), settings.layout.extras))
-    cells = cell_map.blank(key)
-    cells.view(np.int64)[cell_map.clock] = rounds
-    return State(cell_map, key, cells)
+    return State(cell_map, key, cell_map.blank(key, rounds))
 
 
 def reduce(state: State, events: Events) -> tuple[State, Events]:

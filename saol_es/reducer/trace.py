@@ -1,5 +1,6 @@
 """The reducer's account of one decision."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from attrs import frozen
@@ -19,6 +20,19 @@ class Candidate:
     proposal: float | tuple[float, ...]
     # A rule of several stages weighs each stage's candidates apart.
     stage: int = 1
+
+
+# The name, the weight and the proposal of each candidate in one stage of a rule.
+Stage = Iterable[tuple[str, float, float]]
+
+
+def in_stages(stages: Iterable[Stage]) -> tuple[Candidate, ...]:
+    """Candidates that run for ever, and propose numbers."""
+    return tuple(
+        Candidate(name, None, 1, None, float(weight), float(proposal), number)
+        for number, stage in enumerate(stages, 1)
+        for name, weight, proposal in stage
+    )
 
 
 @frozen

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from attrs import frozen
+
 
 class Shape(NamedTuple):
     """A state's first cells hold this."""
@@ -26,43 +28,37 @@ class Shape(NamedTuple):
     own_rules: int = 0
 
 
-# Lengths use only + - * // and `least`, as they are also worked out as formulas and by generated code.
+# Lengths use only + - * // and `least`, as they are also worked out as formulas.
 # A tuple gives consecutive segments, each of which grows at its own end.
 Length = Callable[[Shape], int | tuple[int, ...]]
 
 
 def least(first: Any, second: int) -> Any:
-    return min(first, second) if isinstance(first, int) else first.least(second)
+    return min(first, second) if isinstance(first, int) else Formula("least", first, second)
 
 
+@frozen(eq=False)
 class Formula:
-    """A size as text. Arithmetic on it spells out a length, which tells two layouts apart."""
+    """A size in terms of any shape. Its text tells two layouts apart, and kernels work it out as they run."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __repr__(self) -> str:
-        return self._text
+    # "size", whose first operand is a place in the shape; "least"; or the name of an LLVM instruction.
+    operation: str
+    first: Any
+    second: Any = 0
 
     def __add__(self, other: object) -> "Formula":
-        return Formula(f"({self} + {other})")
+        return self if other == 0 else Formula("add", self, other)
 
     def __sub__(self, other: object) -> "Formula":
-        return Formula(f"({self} - {other})")
-
-    def __rsub__(self, other: object) -> "Formula":
-        return Formula(f"({other} - {self})")
+        return Formula("sub", self, other)
 
     def __mul__(self, other: object) -> "Formula":
-        return Formula(f"({self} * {other})")
+        return self if other == 1 else Formula("mul", self, other)
 
     def __floordiv__(self, other: object) -> "Formula":
-        return Formula(f"({self} // {other})")
+        return Formula("udiv", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def least(self, other: int) -> "Formula":
-        return Formula(f"least({self}, {other})")
 
-
-FORMULAS = Shape(*map(Formula, Shape._fields))  # type: ignore[arg-type]
+FORMULAS = Shape(*(Formula("size", axis) for axis in range(len(Shape._fields))))  # type: ignore[arg-type]

@@ -58,6 +58,10 @@ class Field(Generic[T]):
     def write(self, place: Place, value: T) -> None:
         raise TypeError(f"{self!r} is a view: assign to its parts")
 
+    def __repr__(self) -> str:
+        spelled = (_spelled(value) for name, value in vars(self).items() if name != "name")
+        return f"{type(self).__name__}({', '.join(spelled)})"
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
@@ -68,14 +72,18 @@ class Field(Generic[T]):
         self.write(struct.place_of(self.name), value)
 
 
+def _spelled(value: Any) -> str:
+    """A struct, a length or a constant as text, which differs wherever their machine code would."""
+    if isinstance(value, type) and issubclass(value, Struct):
+        return value.title
+    return repr(value(FORMULAS) if isroutine(value) else value)
+
+
 class Cells(Field[T]):
     """Floats, which hold `fill` until they are first written."""
 
     def __init__(self, count: int, fill: float) -> None:
         self.count, self.fill, self.is_aligned = count, fill, count == WIDTH
-
-    def __repr__(self) -> str:
-        return f"Cells({self.count}, {self.fill})"
 
     def size(self, shape: Shape) -> int:
         return self.count
@@ -89,9 +97,6 @@ class Cells(Field[T]):
 
 
 class Integer(Field[int]):
-    def __repr__(self) -> str:
-        return "Integer"
-
     def read(self, place: Place) -> int:
         return int(place.cells.view(np.int64)[place.at])
 
@@ -103,9 +108,6 @@ class Part(Field[S]):
     def __init__(self, struct: type[S]) -> None:
         self.struct = struct
         self.is_aligned = any(field.is_aligned for field in struct.fields.values())
-
-    def __repr__(self) -> str:
-        return self.struct.title
 
     def size(self, shape: Shape) -> int:
         return lay_out(self.struct, shape)[1]
@@ -120,9 +122,6 @@ class Shared(Field[S]):
     def __init__(self, struct: type[S]) -> None:
         self.struct = struct
 
-    def __repr__(self) -> str:
-        return f"Shared({self.struct.title})"
-
     def size(self, shape: Shape) -> int:
         return 0
 
@@ -133,9 +132,6 @@ class Shared(Field[S]):
 class Repeated(Field["Array[T]"], Generic[T]):
     def __init__(self, element: Field[T], length: Length | int) -> None:
         self.element, self.length, self.is_aligned = element, length, element.is_aligned
-
-    def __repr__(self) -> str:
-        return f"{self.element!r}[{self.segments(FORMULAS) if isroutine(self.length) else self.length!r}]"
 
     def segments(self, shape: Shape) -> tuple[int, ...]:
         length = self.length if isinstance(self.length, int) else self.length(shape)
@@ -155,18 +151,12 @@ class Spaced(Cells[float]):
         super().__init__(1, 0.0)
         self.spacing = spacing
 
-    def __repr__(self) -> str:
-        return f"Spaced({self.spacing(FORMULAS)!r})"
-
     def size(self, shape: Shape) -> int:
         return self.spacing(shape)
 
 
 class Alias(Repeated[T]):
     """Another view of the array that follows it, with no cells of its own."""
-
-    def __repr__(self) -> str:
-        return f"Alias({super().__repr__()})"
 
     def size(self, shape: Shape) -> int:
         return 0
@@ -199,7 +189,7 @@ class Array(Generic[T]):
 
 
 class Struct:
-    """A view of named fields. Class attributes that are numbers are constants in its kernels."""
+    """A view of named fields. Class attributes that are numbers, or tuples of them, are constants."""
 
     fields: ClassVar[dict[str, Field[Any]]] = {}
     # Tells apart all structs that compile to different code.
@@ -218,7 +208,7 @@ class Struct:
     @classmethod
     def having(cls, **members: Any) -> type[Self]:
         """This struct with some fields or constants replaced: how rules are put together."""
-        changes = (f"{name}={part(new) if isinstance(new, type) else new!r}" for name, new in members.items())
+        changes = (f"{name}={_spelled(new)}" for name, new in members.items())
         title = f"{cls.title}({', '.join(changes)})"
         variant = type(cls.__name__, (cls,), {**members, "title": title, "__module__": cls.__module__})
         chosen: type[Self] = Struct._variants.setdefault(title, variant)
@@ -232,25 +222,22 @@ class Struct:
         cells, at, shape = self.place
         return Place(cells, at + self._offsets[name], shape)
 
+    def cells_of(self, name: str) -> Floats:
+        """A view of one field's cells, for Python."""
+        cells, at, shape = self.place_of(name)
+        return cells[at : at + self.fields[name].size(shape)]
 
-def lay_out(struct: type[Struct], shape: Shape, up_to: str = "") -> tuple[dict[str, int], int]:
-    """Where each field starts, and the size of the whole, in cells; or only as far as one field."""
-    return (_remembered_layout if isinstance(shape.columns, int) else _layout)(struct, shape, up_to)
 
-
-def _layout(struct: type[Struct], shape: Shape, up_to: str) -> tuple[dict[str, int], int]:
+@remembered
+def lay_out(struct: type[Struct], shape: Shape) -> tuple[dict[str, int], int]:
+    """Where each field starts, and the size of the whole, in cells."""
     offsets: dict[str, int] = {}
     end, is_on_line, any_aligned = 0, True, False
     for name, field in struct.fields.items():
         offsets[name] = _next_line(end) if field.is_aligned and not is_on_line else end
-        if name == up_to:
-            return offsets, end
         end = offsets[name] + field.size(shape)
         is_on_line, any_aligned = field.is_aligned, any_aligned or field.is_aligned
     return offsets, _next_line(end) if any_aligned and not is_on_line else end
-
-
-_remembered_layout = remembered(_layout)
 
 
 def _next_line(cell: int) -> int:

@@ -11,11 +11,12 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.plugins import Task
+from saol_es.reducer.arrays import count_present, reset
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, Mask
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, number, part
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import Learner, count_present, reset
+from saol_es.reducer.rules.learners.base import Learner
 from saol_es.reducer.rules.learners.gradient_descent import Domain
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.classification import Classification
@@ -112,7 +113,7 @@ class OwnLearner(Learner):
         shape = self.held.state_shape(
             min(instance.columns, self.shape.columns), min(instance.labels, self.shape.labels)
         )
-        return self._cells(instance)[: int(np.prod(shape))].reshape(shape).copy()
+        return instance.cells_of("cells")[: int(np.prod(shape))].reshape(shape).copy()
 
     def store(self, index: int, method: str, state: Any, labels: int) -> None:
         instance = self.instances[index]
@@ -120,11 +121,7 @@ class OwnLearner(Learner):
             method, state, self.held.state_shape(self.shape.columns, labels), is_state=True
         )
         instance.is_started, instance.columns, instance.labels = True, self.shape.columns, labels
-        self._cells(instance)[: values.size] = values.ravel()
-
-    def _cells(self, instance: Instance) -> Floats:
-        cells, at, _ = instance.place_of("cells")
-        return cells[at : at + len(instance.cells)]
+        instance.cells_of("cells")[: values.size] = values.ravel()
 
 
 class _Own(Problem):
@@ -178,7 +175,7 @@ class OwnForecasts(OwnRegression):
     def prepare(self, memo: Any, work: Any, record: Any) -> bool:
         if self.settings.format > 2:  # Older formats hash what the slot happened to hold.
             memo.outcome = memo.step = ABSENT
-        return count_present(record.context) > 0.0
+        return count_present(record.context) > 0
 
     def review(self, memo: Any, work: Any, mixture: Array[float], record: Any) -> bool:
         return self.prepare(memo, work, record) and super().review(memo, work, mixture, record)

@@ -20,6 +20,14 @@ LEVELS = 54
 _FOR_EVER = math.ldexp(1.0, 62)
 
 
+def interval_of(level: int | None, round_number: int) -> tuple[int | None, int, int | None]:
+    """The level, first and last round of the interval that holds a round. With no level, it never ends."""
+    if level is None:
+        return None, 1, None
+    first = round_number >> level << level
+    return level, max(first, 1), first + (1 << level) - 1
+
+
 class Intervals(Struct):
     """The interval that each lane of one block is in. All fields are 0 until a lane's first one starts.
 
@@ -47,16 +55,13 @@ class Intervals(Struct):
 
     @classmethod
     def at(cls, block: int, round_number: int) -> dict[int, tuple[int | None, int, int | None]]:
-        """The level, first round and last round of each active lane's interval, for traces."""
-        active: dict[int, tuple[int | None, int, int | None]] = {}
+        """Each active lane's interval, for traces."""
+        active = {}
         for index in range(WIDTH):
             rank = block * WIDTH + index - cls.everlasting
-            level = cls.first_level + cls.level_step * rank
-            if rank < 0:
-                active[index] = None, 1, None
-            elif round_number >> level:
-                first = round_number >> level << level
-                active[index] = level, first, first + (1 << level) - 1
+            level = None if rank < 0 else cls.first_level + cls.level_step * rank
+            if level is None or round_number >> level:
+                active[index] = interval_of(level, round_number)
         return active
 
     def advance(self, block: int, round_number: int) -> Mask:

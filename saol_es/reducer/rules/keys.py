@@ -1,10 +1,11 @@
 """Numbering the series or categories that a rule has met, so that it can keep state for each."""
 
 from saol_es.model.names import KEY_BITS
+from saol_es.reducer.arrays import fill
 from saol_es.reducer.compiler.structs import Struct, array, integer, number, per_key
 
 UNKNOWN = -1
-_KEY_LIMIT = float(1 << KEY_BITS)
+KEY_LIMIT = float(1 << KEY_BITS)
 
 
 class Keys(Struct):
@@ -24,7 +25,8 @@ class Keys(Struct):
         """The key's number, which is safe as an index into an array `per_key`, or UNKNOWN."""
         if self.indexed != len(self.values):
             self.index_again()
-        return self.places[self.place_for(key)] - 1 if self.holds(key) else UNKNOWN
+        found = self.places[self.place_for(key)] - 1 if len(self.values) else UNKNOWN
+        return found if 0 <= found < len(self.values) else UNKNOWN
 
     def add(self, key: float) -> int:
         """The key's number, which is the next one if it is new. With no room for that, it is UNKNOWN."""
@@ -34,12 +36,9 @@ class Keys(Struct):
             self.values[found], self.places[self.place_for(key)] = key, self.count
         return found
 
-    def holds(self, key: float) -> bool:
-        return len(self.values) > 0 and 0 < self.places[self.place_for(key)] <= len(self.values)
-
     def place_for(self, key: float) -> int:
         """Where the key is, or else the free place where it belongs."""
-        place = (int(key) if 0.0 <= key < _KEY_LIMIT else 0) % len(self.places)
+        place = (int(key) if 0.0 <= key < KEY_LIMIT else 0) % len(self.places)
         for _ in range(len(self.values)):
             found = self.places[place] - 1
             if not 0 <= found < len(self.values) or self.values[found] == key:
@@ -49,7 +48,6 @@ class Keys(Struct):
 
     def index_again(self) -> None:
         self.indexed = len(self.values)
-        for place in range(len(self.places)):
-            self.places[place] = 0
+        fill(self.places, 0)
         for found in range(min(self.count, len(self.values))):
             self.places[self.place_for(self.values[found])] = found + 1

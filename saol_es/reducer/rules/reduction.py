@@ -1,8 +1,10 @@
 """The paper's reduction: one instance of a learner on each active interval, weighted by a meta rule."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+from attrs import evolve
 
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, any_lane, lane, lane_numbers, spread, total, where
@@ -15,7 +17,7 @@ from saol_es.reducer.rules.intervals import Intervals
 from saol_es.reducer.rules.learners.base import Learner
 from saol_es.reducer.rules.meta.base import Meta
 from saol_es.reducer.rules.problems.base import Problem
-from saol_es.reducer.trace import Candidate, Draw
+from saol_es.reducer.trace import Candidate, Draw, Trace
 
 
 class Block(Struct):
@@ -59,10 +61,9 @@ class Reduction(Rule):
         else:
             record.decision = ABSENT
 
-    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
+    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> None:
         self.propose(memo, work, record, clock)
         self.problem.recall(memo.problem, record)
-        return True
 
     def propose(self, memo: Memo, work: Work, record: Any, round_number: int) -> bool:
         """Mix what the candidates propose, and return whether a decision is possible."""
@@ -150,30 +151,24 @@ class Reduction(Rule):
     def is_wild(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
         return self.problem.is_screened and self.learn(memo, work, record, round_number, clock)
 
-    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
-        found = []
-        for group, proposal in enumerate(memo.proposals if memo.is_decided else ()):
+    def explain(self, memo: Memo, trace: Trace) -> Trace:
+        if not memo.is_decided:
+            return trace
+        found, chance = tuple(self.candidates(memo, trace.round)), uniform(self.settings.key, trace.round)
+        if self.settings.draw:
+            # The paper's schedule leaves no lane idle before the last active one.
+            draw = Draw(chance, "candidates", memo.drawn, found[memo.drawn].weight)
+            return evolve(trace, candidates=found, draw=draw)
+        return evolve(trace, candidates=found, draw=self.problem.draw(memo.problem, chance))
+
+    def candidates(self, memo: Memo, round_number: int) -> Iterator[Candidate]:
+        for group, proposal in enumerate(memo.proposals):
             block, offer = divmod(group, self.offers)
             by_lane = np.array(list(proposal)).T.tolist()
             name = self.learner_name + self.blocks[block].learner.offer_names[offer]
             for index, interval in self.blocks[block].intervals.at(block, round_number).items():
-                values = tuple(by_lane[index])
-                weight = float(memo.weights[group][index])
-                found.append(
-                    Candidate(name, *interval, weight, values[0] if self.problem.is_scalar else values)
-                )
-        return tuple(found)
-
-    def draw(self, memo: Memo, round_number: int) -> Draw | None:
-        if not memo.is_decided:
-            return None
-        chance = uniform(self.settings.key, round_number)
-        if self.settings.draw:
-            # The paper's schedule leaves no lane idle before the last active one.
-            return Draw(
-                chance, "candidates", memo.drawn, self.candidates(memo, round_number)[memo.drawn].weight
-            )
-        return self.problem.draw(memo.problem, chance)
+                values = by_lane[index][0] if self.problem.is_scalar else tuple(by_lane[index])
+                yield Candidate(name, *interval, float(memo.weights[group][index]), values)
 
 
 def reduction(

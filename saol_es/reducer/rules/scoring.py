@@ -5,7 +5,7 @@ from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Either, Lanes, larger, spread, where
 from saol_es.reducer.compiler.structs import Struct, shared
 from saol_es.reducer.constants import ABSOLUTE, PERCENTAGE, PINBALL, SQUARE, Constants
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, log
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap, log
 
 square, absolute, pinball, linear = (
     step(losses.square),
@@ -47,6 +47,10 @@ class Scoring(Struct):
         if_true = log(clip(decisions, _LEAST_PROBABILITY, 1.0))
         if_false = log(clip(1.0 - decisions, _LEAST_PROBABILITY, 1.0))
         return 0.0 - outcome * if_true - (1.0 - outcome) * if_false
+
+    def slopes(self, points: Lanes, outcome: float) -> Lanes:
+        """As `slope`, but 0 where a point misses the outcome only by rounding."""
+        return where(gap(points, outcome) == 0.0, 0.0, self.slope(points, outcome))
 
     def slope(self, decisions: Either, outcome: float) -> Either:
         """The derivative with respect to the decision, or 0 at a corner."""

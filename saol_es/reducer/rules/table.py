@@ -4,8 +4,10 @@ from saol_es.model import plugins
 from saol_es.model.settings import DEFAULT_FORECAST, Settings
 from saol_es.reducer.compiler.structs import part
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules import forecast_1, forecast_2, forecast_3
 from saol_es.reducer.rules.black_box import own_learner, own_scoring
+from saol_es.reducer.rules.forecast_1 import rule as forecast_1
+from saol_es.reducer.rules.forecast_2 import rule as forecast_2
+from saol_es.reducer.rules.forecast_3 import rule as forecast_3
 from saol_es.reducer.rules.intervals import LEVELS, Intervals
 from saol_es.reducer.rules.learners.base import Average, Learner, Weigher
 from saol_es.reducer.rules.learners.boa import Boa
@@ -15,7 +17,7 @@ from saol_es.reducer.rules.learners.multiplicative import Exp3S, FixedShare, Mul
 from saol_es.reducer.rules.meta.base import Alone, Meta
 from saol_es.reducer.rules.meta.coin_betting import CoinBetting
 from saol_es.reducer.rules.meta.saol import Saol
-from saol_es.reducer.rules.panel import panel_rule
+from saol_es.reducer.rules.panel.rule import panel_rule
 from saol_es.reducer.rules.papers_rule import PapersRule
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.classification import Classification
@@ -23,9 +25,9 @@ from saol_es.reducer.rules.problems.convex import Convex
 from saol_es.reducer.rules.problems.experts import Bandit, Experts, RevisedBandit
 from saol_es.reducer.rules.problems.forecast import BoundedForecasts, Forecasts
 from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts, revised
-from saol_es.reducer.rules.quantiles import with_quantiles
+from saol_es.reducer.rules.quantiles.rule import with_quantiles
 from saol_es.reducer.rules.reduction import Reduction, reduction
-from saol_es.reducer.rules.routing import default_bandit
+from saol_es.reducer.rules.routing.rule import Router
 from saol_es.reducer.rules.scoring import Scoring
 
 _DEFAULT_FORECASTS = {
@@ -66,7 +68,7 @@ def _point_rule(settings: Settings) -> type[Rule]:
     if is_default and settings.problem == "forecast":
         return _DEFAULT_FORECASTS[settings.revision](_scoring(settings))
     if (settings.problem, settings.learner) == ("bandit", "default"):
-        return default_bandit()
+        return Router
     if is_default and settings.problem in ("regression", "classification"):
         intervals = _ALTERNATE_LEVELS
     problem, learner = _problem_and_learner(settings)

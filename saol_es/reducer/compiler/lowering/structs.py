@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import isfunction
 from typing import Any
 
@@ -23,54 +23,15 @@ from numba.extending import (
 from saol_es.reducer.compiler import structs
 from saol_es.reducer.compiler.compiling import STEP_OPTIONS
 from saol_es.reducer.compiler.lowering.lanes import LANES, VECTOR, primitive
+from saol_es.reducer.compiler.shapes import FORMULAS, Formula
 from saol_es.reducer.compiler.structs import Cells, Field, Integer, Part, Repeated, Shape, Shared, Struct
 
 _INT = ir.IntType(64)
 _POINTER = ir.DoubleType().as_pointer()
 # Every view is (its first cell, the state's first cell, its length if an array, and the shape).
 _VIEW = ir.LiteralStructType([_POINTER, _POINTER, _INT, *[_INT] * len(Shape._fields)])
-_AXES = range(len(Shape._fields))
 _SHAPE = types.NamedUniTuple(types.int64, len(Shape._fields), Shape)
-
-
-class _Size:
-    """A size known only at run time. Arithmetic on it emits instructions."""
-
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.value = builder, value
-
-    def __add__(self, other: Any) -> "_Size":
-        return self if other == 0 else self._emit(self.builder.add, other)
-
-    def __sub__(self, other: Any) -> "_Size":
-        return self._emit(self.builder.sub, other)
-
-    def __rsub__(self, other: int) -> "_Size":
-        return _Size(self.builder, self.builder.sub(_INT(other), self.value))
-
-    def __mul__(self, other: Any) -> "_Size":
-        return self if other == 1 else self._emit(self.builder.mul, other)
-
-    def __floordiv__(self, other: Any) -> "_Size":
-        return self._emit(self.builder.udiv, other)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def least(self, other: int) -> "_Size":
-        is_less = self.builder.icmp_signed("<", self.value, _INT(other))
-        return _Size(self.builder, self.builder.select(is_less, self.value, _INT(other)))
-
-    def _emit(self, instruction: Callable[..., Any], other: Any) -> "_Size":
-        return _Size(self.builder, instruction(self.value, _integer(other)))
-
-
-def _integer(size: Any) -> Any:
-    return size.value if isinstance(size, _Size) else _INT(size)
-
-
-class _ViewModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VIEW)
+_VIEW_MODEL = partial(models.PrimitiveModel, be_type=_VIEW)
 
 
 class _StructType(types.Type):  # type: ignore[misc]
@@ -83,7 +44,7 @@ class _ArrayType(types.Type):  # type: ignore[misc]
         super().__init__(f"Array_{_fingerprint(repr(element))}")
 
 
-register_model(_ArrayType)(_ViewModel)
+register_model(_ArrayType)(_VIEW_MODEL)
 
 
 def _fingerprint(title: str) -> str:
@@ -94,7 +55,7 @@ def _fingerprint(title: str) -> str:
 def _struct_type(struct: type[Struct]) -> Any:
     """A numba type for the struct. Its name reaches every symbol, so cached kernels cannot be confused."""
     type_class = type(f"{struct.__name__}Type", (_StructType,), {"struct": struct})
-    register_model(type_class)(_ViewModel)
+    register_model(type_class)(_VIEW_MODEL)
     for name in set(dir(struct)) - set(dir(Struct)):
         if isfunction(method := getattr(struct, name)):
             _register_method(type_class, name, method)
@@ -121,12 +82,20 @@ def _type_of(field: Field[Any]) -> Any:
     return types.int64
 
 
-def _shape(builder: Any, view: Any) -> Any:
-    return Shape(*(_Size(builder, builder.extract_value(view, 3 + axis)) for axis in _AXES))  # type: ignore[arg-type]
+def _size(builder: Any, view: Any, size: Formula | int) -> Any:
+    """Emit the instructions that work out a size from the view's shape."""
+    if isinstance(size, int):
+        return _INT(size)
+    if size.operation == "size":
+        return builder.extract_value(view, 3 + size.first)
+    first, second = _size(builder, view, size.first), _size(builder, view, size.second)
+    if size.operation == "least":
+        return builder.select(builder.icmp_signed("<", first, second), first, second)
+    return getattr(builder, size.operation)(first, second)
 
 
 def _cell(builder: Any, view: Any, offset: Any) -> Any:
-    return builder.gep(builder.extract_value(view, 0), [_integer(offset)], inbounds=True)
+    return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True)
 
 
 def _pointer(builder: Any, field: Field[Any], cell: Any) -> Any:
@@ -142,7 +111,7 @@ def _read(builder: Any, field: Field[Any], owner: Any, cell: Any) -> Any:
         owner, builder.extract_value(owner, 1) if isinstance(field, Shared) else cell, 0
     )
     if isinstance(field, Repeated):
-        view = builder.insert_value(view, _integer(sum(field.segments(_shape(builder, owner)))), 2)
+        view = builder.insert_value(view, _size(builder, owner, sum(field.segments(FORMULAS))), 2)
     return view
 
 
@@ -154,12 +123,13 @@ def _write(context: Any, builder: Any, field: Field[Any], cell: Any, value: Any,
 
 
 def _field_cell(builder: Any, struct: type[Struct], view: Any, name: str) -> Any:
-    return _cell(builder, view, structs.lay_out(struct, _shape(builder, view), name)[0][name])
+    return _cell(builder, view, _size(builder, view, structs.lay_out(struct, FORMULAS)[0][name]))
 
 
 def _element_cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    index = _Size(builder, context.cast(builder, values[1], signature.args[1], types.int64))
-    return _cell(builder, values[0], index * signature.args[0].element.size(_shape(builder, values[0])))
+    index = context.cast(builder, values[1], signature.args[1], types.int64)
+    stride = _size(builder, values[0], signature.args[0].element.size(FORMULAS))
+    return _cell(builder, values[0], builder.mul(index, stride))
 
 
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
@@ -171,16 +141,16 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
         member = getattr(owner.struct, name, None)
         if isinstance(member, Field):
             return _type_of(member)
-        return {bool: types.boolean, int: types.int64, float: types.float64}.get(type(member))
+        return self.context.resolve_value_type(member) if isinstance(member, int | float | tuple) else None
 
 
 def _get_attribute(context: Any, builder: Any, owner: Any, view: Any, name: str) -> Any:
     if name == "shape":
-        return context.make_tuple(builder, _SHAPE, [size.value for size in _shape(builder, view)])
+        return context.make_tuple(builder, _SHAPE, [_size(builder, view, size) for size in FORMULAS])
     member = getattr(owner.struct, name)
     if isinstance(member, Field):
         return _read(builder, member, view, _field_cell(builder, owner.struct, view, name))
-    return context.get_constant(context.typing_context.resolve_getattr(owner, name), member)
+    return context.get_constant_generic(builder, context.typing_context.resolve_getattr(owner, name), member)
 
 
 def _set_attribute(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
@@ -200,7 +170,7 @@ def _set_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _size_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return _integer(structs.lay_out(signature.args[0].struct, _shape(builder, values[0]))[1])
+    return _size(builder, values[0], structs.lay_out(signature.args[0].struct, FORMULAS)[1])
 
 
 def _clear(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -215,7 +185,7 @@ def _fetch_ahead(context: Any, builder: Any, signature: Any, values: Any) -> Any
     prefetch = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0f64")
     size = _size_of(context, builder, signature, values)
     with cgutils.for_range_slice(builder, _INT(0), size, _INT(8)) as (at, _):
-        builder.call(prefetch, [_cell(builder, values[0], _Size(builder, at)), *options])
+        builder.call(prefetch, [_cell(builder, values[0], at), *options])
     return context.get_dummy_value()
 
 

@@ -7,7 +7,3 @@ foresee a sudden change and one does not, it can side with that one every time.
 
 tests/naive_default.py is the rule in plain Python.
 """
-
-from saol_es.reducer.rules.forecast_1.rule import default_forecast
-
-__all__ = ["default_forecast"]

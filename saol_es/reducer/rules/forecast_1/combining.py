@@ -15,11 +15,11 @@ from saol_es.reducer.compiler.lanes import (
     where,
 )
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column
-from saol_es.reducer.portable import TINY, clip, is_present
-from saol_es.reducer.rules.forecast_1.betting import CombinerPanel
-from saol_es.reducer.rules.forecast_1.guard import Forecasts, gap
-from saol_es.reducer.rules.forecast_1.lineup import AVERAGE, CARRIED, INHERITED
-from saol_es.reducer.rules.scoring import Scoring
+from saol_es.reducer.portable import TINY, clip, gap, is_present
+from saol_es.reducer.rules.forecast_1.betting import panel_of
+from saol_es.reducer.rules.forecast_1.guard import Forecasts
+from saol_es.reducer.rules.forecast_1.lineup import AVERAGE, CARRIED, COMBINERS, INHERITED
+from saol_es.reducer.rules.forecast_shared.mlpol import Mlpols
 
 # Opera's MLpol adds all of the largest squared regret to each expert's own; a part of it adapts sooner.
 _CAUTION = 1 / 8
@@ -47,25 +47,12 @@ class Combination(Struct):
     last_deviations = array(number(), per_column)
 
 
-class Account(Struct):
-    """One expert in eight instances of MLpol: the sum of the regrets to it, and of their squares."""
-
-    regrets = lanes()
-    squares = lanes()
-
-    def score(self, floor: Lanes) -> Lanes:
-        return larger(self.regrets, 0.0) / (self.squares + floor)
+class _Betting(Struct):
+    panel = part(panel_of(COMBINERS, left_out=CARRIED))
 
 
-class Combiner(Struct):
-    panel = part(CombinerPanel)
-    largest_square = lanes()
-    accounts = array(part(Account), per_column)
-    last_deviations = array(number(), per_column)
-    # The outcome minus the average, in that same round.
-    last_miss = number()
+class Combiner(Mlpols, _Betting):
     widest_reach = number()
-    scoring = part(Scoring)
 
     def advance(self, round_number: int) -> None:
         fresh = self.panel.starting(round_number)
@@ -95,15 +82,7 @@ class Combiner(Struct):
 
     def combine(self, forecasts: Forecasts, combination: Combination, round_number: int) -> None:
         is_carried, floor = lane_numbers() == CARRIED, self.floor()
-        scores, weighted, summed_last = spread(0.0), spread(0.0), 0.0
-        for column in range(len(self.accounts)):
-            deviation = forecasts.deviations[column]
-            last = combination.last_deviations[column] = self.last_deviations[column]
-            if is_present(deviation):
-                score = self.accounts[column].score(floor)
-                scores = scores + score
-                weighted = weighted + score * where(is_carried, deviation - last, deviation)
-                summed_last += last
+        scores, weighted, summed_last = self.weigh(forecasts, combination, is_carried, spread(0.0), floor)
         under_equal_weights = where(is_carried, -summed_last / forecasts.count, 0.0)
         leans = combination.leans = where(scores > TINY, weighted / scores, under_equal_weights)
         combination.proposals = leans + where(
@@ -114,16 +93,7 @@ class Combiner(Struct):
 
     def describe(self, forecasts: Forecasts, combination: Combination, weights: Array[float]) -> None:
         """Each expert's weight in the mix."""
-        scores, floor = spread(0.0), self.floor()
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                scores = scores + self.accounts[column].score(floor)
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                in_lanes = self.accounts[column].score(floor) / scores
-                weights[column] = total(
-                    combination.shares * where(scores > TINY, in_lanes, 1.0 / forecasts.count)
-                )
+        self.share_out(forecasts, combination.shares, spread(0.0), self.floor(), spread(TINY), weights)
 
     def learn(
         self, forecasts: Forecasts, combination: Combination, outcome: float, age: float, taught: Mask
@@ -131,7 +101,7 @@ class Combiner(Struct):
         # The average's lane learns nothing, so it is free to find the slope at the mix.
         is_average, is_carried = lane_numbers() == AVERAGE, lane_numbers() == CARRIED
         points = where(is_average, combination.mix, combination.proposals)
-        slopes = where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
+        slopes = self.scoring.slopes(points, outcome)
         slope = lane(slopes, AVERAGE)
         regrets = -slope * gap(combination.proposals, combination.mix)
         self.panel.pay_out(regrets, abs(slope) * forecasts.miss(outcome), age, taught)
@@ -151,10 +121,3 @@ class Combiner(Struct):
                 account.squares += regrets * regrets
                 largest_square = larger(regrets * regrets, largest_square)
         self.largest_square = largest_square
-
-    def remember(self, forecasts: Forecasts, outcome: float) -> None:
-        """Keep what the experts missed by in the newest round. An absent one missed as the average did."""
-        self.last_miss = outcome - forecasts.average
-        for column in range(len(self.last_deviations)):
-            deviation = forecasts.deviations[column]
-            self.last_deviations[column] = where(is_present(deviation), deviation, 0.0)

@@ -2,6 +2,7 @@
 
 import math
 
+from saol_es.reducer.arrays import fill
 from saol_es.reducer.compiler.lanes import (
     Lanes,
     any_lane,
@@ -17,15 +18,16 @@ from saol_es.reducer.compiler.lanes import (
 )
 from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
 from saol_es.reducer.constants import LOG, SQUARE, Constants
-from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip
-from saol_es.reducer.rules.forecast_1.betting import CorrectorPanel
+from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, gap
+from saol_es.reducer.rules.forecast_1.betting import panel_of
 from saol_es.reducer.rules.forecast_1.combining import Combination
-from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard, gap
+from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard
 from saol_es.reducer.rules.forecast_1.leaning import Leaning
-from saol_es.reducer.rules.forecast_1.lineup import EVERLASTING, INHERITED, UNCORRECTED
-from saol_es.reducer.rules.forecast_1.recent import FEATURES, TYPICAL_ERROR, Recent
+from saol_es.reducer.rules.forecast_1.lineup import CORRECTORS, EVERLASTING, INHERITED, UNCORRECTED
+from saol_es.reducer.rules.forecast_1.recent import TYPICAL_ERROR, Recent
 from saol_es.reducer.rules.forecast_1.ridges import LEAST_WEIGHT, Factors, Ridges
 from saol_es.reducer.rules.forecast_1.seasons import Seasons
+from saol_es.reducer.rules.forecast_shared.moments import FEATURES
 from saol_es.reducer.rules.scoring import Scoring
 
 # Under the log loss, a correction leaves either outcome at least this part of its probability.
@@ -51,7 +53,7 @@ class Correction(Struct):
 
 class Corrector(Struct):
     settings = shared(Constants)
-    panel = part(CorrectorPanel)
+    panel = part(panel_of(CORRECTORS))
     ridges = part(Ridges)
     recent = part(Recent)
     # For losses that the mean does not minimise: each candidate's shift, in typical errors.
@@ -80,15 +82,14 @@ class Corrector(Struct):
     ) -> None:
         """Fix the round's features. They are 0 while the newest outcome is unknown or wild."""
         if self.recent.count and not guard.is_alarmed:
-            lean = self.leaning.predict(forecasts.deviations)
+            lean = forecasts.lean(self.leaning.weights)
             self.recent.write_features(forecasts, combination, age, lean, correction.features)
             correction.seasonal_features = self.recent.seasonal_features(
                 forecasts, combination.mix, guard.last_average
             )
         else:
             correction.seasonal_features = spread(0.0)
-            for feature in range(FEATURES):
-                correction.features[feature] = 0.0
+            fill(correction.features, 0.0)
 
     def correct(
         self,
@@ -142,7 +143,7 @@ class Corrector(Struct):
         self.rounds += 1
         # The uncorrected candidate has no tilt, so its lane is free to find the slope at the decision.
         points = where(lane_numbers() == UNCORRECTED, correction.decision, correction.proposals)
-        slopes = where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
+        slopes = self.scoring.slopes(points, outcome)
         slope = lane(slopes, UNCORRECTED)
         regrets = -slope * gap(correction.proposals, correction.decision)
         scored = self.panel.still_in(round_number, clock)
@@ -153,7 +154,7 @@ class Corrector(Struct):
         weights = self.ridges.learn(correction.features, error, emphasis, age)
         left = error - correction.fits
         self.seasons.learn(correction.seasonal_features, error, left, weights, round_number, self.rounds)
-        self.leaning.learn(forecasts.deviations, error, self.rounds)
+        self.leaning.learn(forecasts, error, self.rounds)
 
     def follow_slopes(self, slopes: Lanes, age: float) -> Lanes:
         """Tilt each fit towards the loss's own quantile, and return how much the round should count in it."""

@@ -3,10 +3,11 @@
 import math
 
 from saol_es.model.events import ABSENT
-from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import Either, larger, smaller, where
+from saol_es.reducer.arrays import copy_into, survey
+from saol_es.reducer.compiler.lanes import smaller
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
-from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed, is_present
+from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, gap, is_present
+from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
 
 # A value is wild when it lies this many times further out than anything recent.
 WILD = 16.0
@@ -16,43 +17,19 @@ _GROWTH = 4.0
 _FIRST_REACH = 64.0
 # Departures are alike within this factor.
 _ALIKE = 4.0
-_ROUNDING = math.ldexp(1.0, -40)
 
 
-@step
-def gap(values: Either, reference: float) -> Either:
-    """`values - reference`, or 0 where that is only rounding, which a scale-free rule would blow up."""
-    gaps = values - reference
-    return where(abs(gaps) > larger(_ROUNDING * abs(reference), NEGLIGIBLE), gaps, 0.0)
-
-
-class Forecasts(Struct):
+class Forecasts(Deviations):
     """The forecasts that a round's decision may use."""
 
-    count = integer()
-    lowest = number()
-    highest = number()
-    average = number()
-    # The mean distance from the average.
-    spread = number()
     # The newest tame outcome when the round was decided. A value's departure is measured from it.
     origin = number()
-    # Each forecast, and in the end its deviation from the average. ABSENT where there is none to use.
     deviations = array(number(ABSENT), per_column)
 
-    def miss(self, outcome: float) -> float:
-        return flushed(larger(outcome - self.lowest, self.highest - outcome))
-
-    def survey(self) -> None:
-        count, summed, lowest, highest = 0, 0.0, math.inf, -math.inf
-        for column in range(len(self.deviations)):
-            forecast = self.deviations[column]
-            if is_present(forecast):
-                count, summed = count + 1, summed + forecast
-                lowest, highest = smaller(forecast, lowest), larger(forecast, highest)
-        self.count, self.lowest, self.highest = count, lowest, highest
+    def measure(self) -> None:
+        self.count, summed, self.lowest, self.highest = survey(self.deviations)
         # Rounding must not carry a mean outside its values: tied forecasts are passed on exactly.
-        self.average = clip(summed / count, lowest, highest) if count else 0.0
+        self.average = clip(summed / self.count, self.lowest, self.highest) if self.count else 0.0
 
     def keep_half(self, keeps_high: bool) -> None:
         for column in range(len(self.deviations)):
@@ -61,14 +38,6 @@ class Forecasts(Struct):
 
     def is_high(self, value: float) -> bool:
         return value - self.lowest > self.highest - value
-
-    def centre(self) -> None:
-        average, distances = self.average, 0.0
-        for column in range(len(self.deviations)):
-            if is_present(self.deviations[column]):
-                deviation = self.deviations[column] = gap(self.deviations[column], average)
-                distances += abs(deviation)
-        self.spread = distances / self.count
 
 
 class Guard(Struct):
@@ -86,16 +55,15 @@ class Guard(Struct):
 
     def screen(self, context: Array[float], forecasts: Forecasts) -> None:
         """Take a round's forecasts, leaving out any that stand wildly far from the rest."""
-        for column in range(len(context)):
-            forecasts.deviations[column] = context[column]
+        copy_into(forecasts.deviations, context)
         forecasts.origin, limit = self.last_outcome, WILD * self.reach()
         while True:
-            forecasts.survey()
+            forecasts.measure()
             if not forecasts.highest - forecasts.lowest > limit > 0.0:
                 break
             forecasts.keep_half(self.trusts_high(forecasts, limit))
         if forecasts.count:
-            forecasts.centre()
+            forecasts.subtract_average()
 
     def trusts_high(self, forecasts: Forecasts, limit: float) -> bool:
         """Choose a half of the range: by precedent, or by the newest outcome, or else by head count."""

@@ -4,9 +4,10 @@ Convex weights cannot lean away from an expert, or follow one further than it go
 """
 
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Array, Struct, array, number, per_column
-from saol_es.reducer.portable import flushed, is_present
-from saol_es.reducer.rules.forecast_1.ridges import LEAST_SQUARE
+from saol_es.reducer.compiler.structs import Struct, array, number, per_column
+from saol_es.reducer.portable import is_present
+from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
+from saol_es.reducer.rules.forecast_shared.moments import LEAST_SQUARE
 
 _STEP = 1 / 8
 _KEPT = 127 / 128
@@ -18,23 +19,13 @@ class Leaning(Struct):
     power = number()
     weights = array(number(), per_column)
 
-    def predict(self, deviations: Array[float]) -> float:
-        lean = 0.0
-        for column in range(len(deviations)):
-            if is_present(deviations[column]):
-                lean += self.weights[column] * deviations[column]
-        return flushed(lean)
-
-    def learn(self, deviations: Array[float], error: float, rounds: int) -> None:
+    def learn(self, forecasts: Deviations, error: float, rounds: int) -> None:
         """One step of leaky normalised LMS, as the last of so many `rounds`."""
-        squares = lean = 0.0
+        deviations, squares, lean = forecasts.deviations, 0.0, 0.0
         for column in range(len(deviations)):
             if is_present(deviations[column]):
                 squares += deviations[column] * deviations[column]
                 lean += self.weights[column] * deviations[column]
         rate = larger(1.0 / rounds, _POWER_RATE)
         self.power = larger(self.power + rate * (squares + error * error - self.power), LEAST_SQUARE)
-        step = _STEP * (error - lean) / (self.power + squares)
-        for column in range(len(deviations)):
-            if is_present(deviations[column]):
-                self.weights[column] = flushed(_KEPT * self.weights[column] + step * deviations[column])
+        forecasts.teach_lean(self.weights, _KEPT, _STEP * (error - lean) / (self.power + squares))

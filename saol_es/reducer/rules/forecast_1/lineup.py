@@ -1,8 +1,5 @@
 """The candidates of the two stages, one to a lane."""
 
-import math
-from collections.abc import Iterable
-
 from attrs import field, frozen
 
 # A learner on a new interval starts with this part of the last one's evidence: with none, it is all noise.
@@ -14,13 +11,6 @@ class Entrant:
     name: str
     # It starts afresh at every multiple of 2 ** level, or with no level runs for ever.
     level: int | None = None
-
-    def interval(self, round_number: int) -> tuple[int | None, int, int | None]:
-        """Its level, and the first and last round of its interval, for traces."""
-        if self.level is None:
-            return None, 1, None
-        first = round_number >> self.level << self.level
-        return self.level, max(first, 1), first + (1 << self.level) - 1
 
 
 @frozen
@@ -60,7 +50,3 @@ CORRECTORS = (
 )
 # The first stands for stage 1's everlasting MLpol, so that no correction at all is always on offer.
 UNCORRECTED, DAYS_OF_WEEK, HOURS_OF_DAY, HOURS_OF_WEEK = 0, 5, 6, 7
-
-
-def lengths(entrants: Iterable[Entrant]) -> tuple[float, ...]:
-    return tuple(math.inf if entrant.level is None else float(1 << entrant.level) for entrant in entrants)

@@ -6,12 +6,11 @@ Every feature is in the outcome's units, so coefficients have none, and stay rig
 from saol_es.reducer.compiler.lanes import Lanes, lane, larger
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, integer, lanes, number, part
-from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed
+from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed, gap
 from saol_es.reducer.rules.forecast_1.combining import Combination
-from saol_es.reducer.rules.forecast_1.guard import WILD, Forecasts, gap
+from saol_es.reducer.rules.forecast_1.guard import WILD, Forecasts
 from saol_es.reducer.rules.forecast_1.lineup import CARRIED
 
-FEATURES = 13
 TYPICAL_ERROR = 7
 
 # The lanes of `Recent.averages`, and the number of rounds that each looks back over.

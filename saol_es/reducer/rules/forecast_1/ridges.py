@@ -1,21 +1,23 @@
-"""Eight ridge regressions of the error on the same features, solved from their moments now and then.
-
-`learners.ridge` keeps its solution exact after every row, which costs several times as much.
-"""
+"""Eight ridge regressions of the error on the same features, solved from their moments now and then."""
 
 import math
 
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, lane, larger, spread, sqrt, where
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number
 from saol_es.reducer.portable import clip
 from saol_es.reducer.rules.forecast_1.lineup import CORRECTORS, HOURS_OF_WEEK
-from saol_es.reducer.rules.forecast_1.recent import FEATURES
-
-# A row is the features followed by the error. Symmetric matrices keep their lower triangle.
-_ROW = FEATURES + 1
-_TRIANGLE = _ROW * (_ROW + 1) // 2
+from saol_es.reducer.rules.forecast_shared.moments import (
+    ERROR_ROW,
+    ERROR_SQUARE,
+    FEATURES,
+    LARGEST_COEFFICIENT,
+    LEAST_SQUARE,
+    Moments,
+    row_start,
+)
 
 _SIZES = tuple(float(entrant.features) for entrant in CORRECTORS)
 _PER_TERM = tuple(1 / (entrant.features + 1) for entrant in CORRECTORS)
@@ -30,9 +32,7 @@ _LEAST_PENALISED = 1 / 4
 LEAST_WEIGHT = 1 / 256
 # Solve again when the rounds since the last solve make up this part of the evidence, or are this many.
 _NEWS, _PATIENCE = 1 / 64, 16
-# Limits that no real data comes near, and that keep every product finite and normal.
-LEAST_SQUARE, _LARGEST_SQUARE = math.ldexp(1.0, -500), math.ldexp(1.0, 500)
-_LARGEST_COEFFICIENT = math.ldexp(1.0, 64)
+_LARGEST_SQUARE = math.ldexp(1.0, 500)
 
 
 @step
@@ -43,50 +43,29 @@ def rescaled(squares: Lanes, factor: Lanes | float) -> Lanes:
 
 @step
 def bounded(coefficients: Lanes) -> Lanes:
-    return clip(coefficients, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT)
-
-
-@step
-def _start(row: int) -> int:
-    return row * (row + 1) >> 1
+    return clip(coefficients, -LARGEST_COEFFICIENT, LARGEST_COEFFICIENT)
 
 
 class Factors(Struct):
     """Room for L D L', with D on the diagonal of L."""
 
-    lower = array(lanes(), _TRIANGLE)
-    row_times_pivots = array(lanes(), _ROW)
+    lower = array(lanes(), ERROR_SQUARE + 1)
+    row_times_pivots = array(lanes(), FEATURES + 1)
 
 
-class Ridges(Struct):
-    moments = array(lanes(), _TRIANGLE)
-    rounds = lanes()
-    # Rounds decided together have much the same features and errors, so each is only part of a sample.
-    samples = lanes()
-    # As of the last solve: the solution, the inverse penalised diagonal, and the error's unexplained part.
-    coefficients = array(lanes(), FEATURES)
-    precisions = array(lanes(), _ROW)
-    unexplained = lanes()
+class Ridges(Moments):
     # Reaches 1 when a solve is due.
     staleness = number()
 
     def error_size(self) -> float:
         """The root mean square of the errors learned from."""
-        squares, rounds = lane(self.moments[_TRIANGLE - 1], HOURS_OF_WEEK), lane(self.rounds, HOURS_OF_WEEK)
+        squares, rounds = lane(self.moments[ERROR_SQUARE], HOURS_OF_WEEK), lane(self.rounds, HOURS_OF_WEEK)
         return sqrt(squares / larger(rounds, LEAST_WEIGHT))
 
     def predict(self, features: Array[float]) -> Lanes:
         """The corrections, shrunk by the features' leverage."""
-        fit = spread(0.0)
-        for feature in range(FEATURES):
-            fit = fit + self.coefficients[feature] * features[feature]
+        fit = weighted_sum(self.coefficients, features)
         return fit / (1.0 + packed(_WARINESS) * self.unexplained * self.leverage(features))
-
-    def leverage(self, features: Array[float]) -> Lanes:
-        leverage = spread(0.0)
-        for feature in range(FEATURES):
-            leverage = leverage + self.precisions[feature] * (features[feature] * features[feature])
-        return leverage
 
     def learn(self, features: Array[float], error: float, emphasis: Lanes, age: float) -> Lanes:
         """Add a round, and return its weights, which are below 1 where it would have undue influence."""
@@ -95,39 +74,33 @@ class Ridges(Struct):
         )
         tolerances = packed(_TOLERANCES)
         weights = emphasis * larger(tolerances / larger(influence * self.rounds, tolerances), LEAST_WEIGHT)
-        for first in range(FEATURES):
-            weighted = weights * features[first]
-            for second in range(first + 1):
-                self.moments[_start(first) + second] += weighted * features[second]
-            self.moments[_start(FEATURES) + first] += weighted * error
-        self.moments[_TRIANGLE - 1] += weights * error * error
-        self.rounds += emphasis
-        self.samples += 1.0 / age
+        self.add(features, error, weights, emphasis, age)
+        self.moments[ERROR_SQUARE] += weights * error * error
         news = larger(lane(influence, HOURS_OF_WEEK), 1.0 / lane(self.rounds, HOURS_OF_WEEK))
         self.staleness += larger(news * (1.0 / _NEWS), 1.0 / _PATIENCE)
         return weights
 
     def discount(self, kept: Lanes) -> None:
         """Keep only a part of the evidence."""
-        for entry in range(_TRIANGLE):
+        for entry in range(len(self.moments)):
             self.moments[entry] = rescaled(self.moments[entry], kept)
         self.rounds, self.samples = rescaled(self.rounds, kept), rescaled(self.samples, kept)
 
     def rescale(self, factor: float) -> None:
         """Restate the evidence in other units. The factor is for squares."""
-        for entry in range(_TRIANGLE):
+        for entry in range(len(self.moments)):
             self.moments[entry] = rescaled(self.moments[entry], factor)
-        for index in range(_ROW):
+        for index in range(FEATURES + 1):
             self.precisions[index] = rescaled(self.precisions[index], 1.0 / factor)
 
     def solve(self, factors: Factors) -> None:
         self.staleness = 0.0
         penalties = packed(_PENALTIES) / larger(self.samples, LEAST_WEIGHT)
-        least = _LEAST_PENALISED * self.moments[_TRIANGLE - 1]
+        least = _LEAST_PENALISED * self.moments[ERROR_SQUARE]
         diagonal = pivot = spread(0.0)
-        for index in range(_ROW):
+        for index in range(FEATURES + 1):
             is_used = packed(_SIZES) > (index if index < FEATURES else -1)
-            square = self.moments[_start(index) + index]
+            square = self.moments[row_start(index) + index]
             diagonal = square + penalties * (square + least)
             self.precisions[index] = where(is_used & (diagonal > LEAST_SQUARE), 1.0 / diagonal, 0.0)
             pivot = self.eliminate(factors, index, diagonal, is_used)
@@ -139,28 +112,28 @@ class Ridges(Struct):
         """Work out one column of L, which is 0 for a feature that is left out, and return its pivot."""
         lower, scaled, pivot = factors.lower, factors.row_times_pivots, diagonal
         for earlier in range(column):
-            scaled[earlier] = lower[_start(column) + earlier] * lower[_start(earlier) + earlier]
-            pivot = pivot - scaled[earlier] * lower[_start(column) + earlier]
-        lower[_start(column) + column] = pivot
+            scaled[earlier] = lower[row_start(column) + earlier] * lower[row_start(earlier) + earlier]
+            pivot = pivot - scaled[earlier] * lower[row_start(column) + earlier]
+        lower[row_start(column) + column] = pivot
         inverse = where(is_used & (pivot > LEAST_SQUARE), 1.0 / pivot, 0.0)
-        for row in range(column + 1, _ROW):
-            entry = self.moments[_start(row) + column]
+        for row in range(column + 1, FEATURES + 1):
+            entry = self.moments[row_start(row) + column]
             for earlier in range(column):
-                entry = entry - scaled[earlier] * lower[_start(row) + earlier]
-            lower[_start(row) + column] = entry * inverse
+                entry = entry - scaled[earlier] * lower[row_start(row) + earlier]
+            lower[row_start(row) + column] = entry * inverse
         return pivot
 
     def substitute(self, lower: Array[Lanes]) -> None:
         """Solve L' b = the error's row of L."""
         for feature in range(FEATURES - 1, -1, -1):
-            coefficient = lower[_start(FEATURES) + feature]
+            coefficient = lower[ERROR_ROW + feature]
             for later in range(FEATURES - 1, feature, -1):
-                coefficient = coefficient - lower[_start(later) + feature] * self.coefficients[later]
+                coefficient = coefficient - lower[row_start(later) + feature] * self.coefficients[later]
             self.coefficients[feature] = bounded(coefficient)
 
     def shrink(self, explained: Lanes) -> None:
         """Shrink in the manner of James and Stein: by chance, each feature explains a sample's worth."""
-        by_chance = larger(self.moments[_TRIANGLE - 1] - explained, 0.0) * packed(_SIZES)
+        by_chance = larger(self.moments[ERROR_SQUARE] - explained, 0.0) * packed(_SIZES)
         trust = clip(1.0 - packed(_DOUBTS) * by_chance / (explained * self.samples), 0.0, 1.0)
         for feature in range(FEATURES):
             self.coefficients[feature] *= trust

@@ -2,19 +2,22 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import larger
 from saol_es.reducer.compiler.structs import Array, Struct, integer, number, part, shared
 from saol_es.reducer.constants import Constants
-from saol_es.reducer.portable import is_present
+from saol_es.reducer.portable import gap, is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_1.combining import Combination, Combiner
 from saol_es.reducer.rules.forecast_1.correcting import Correction, Corrector
-from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard, gap
+from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard
 from saol_es.reducer.rules.forecast_1.lineup import CARRIED, COMBINERS, CORRECTORS
 from saol_es.reducer.rules.forecast_1.ridges import Factors
+from saol_es.reducer.rules.intervals import interval_of
 from saol_es.reducer.rules.scoring import Scoring
-from saol_es.reducer.trace import Candidate
+from saol_es.reducer.trace import Candidate, Trace
 
 
 class Memo(Struct):
@@ -60,11 +63,10 @@ class DefaultForecast(Rule):
             record.decision = correction.decision
         self.guard.last_average = forecasts.average
 
-    def reconsider(self, memo: Memo, work: Factors, record: Any, clock: int) -> bool:
+    def reconsider(self, memo: Memo, work: Factors, record: Any, clock: int) -> None:
         self.guard.screen(record.context, memo.forecasts)
         if memo.forecasts.count:
             self.combiner.combine(memo.forecasts, memo.combination, clock)
-        return True
 
     def describe(self, memo: Memo, work: Factors, record: Any, weights: Array[float]) -> None:
         if memo.forecasts.count:
@@ -87,7 +89,7 @@ class DefaultForecast(Rule):
             self.learn_to_correct(memo, outcome, round_number, clock)
         if round_number > self.newest:
             self.newest, self.guard.last_outcome = round_number, outcome
-            self.combiner.remember(forecasts, outcome)
+            self.combiner.remember(forecasts, outcome - forecasts.average)
         return False
 
     def learn_to_correct(self, memo: Memo, outcome: float, round_number: int, clock: int) -> None:
@@ -102,14 +104,16 @@ class DefaultForecast(Rule):
             )
         corrector.take_in(forecasts, outcome, mix, round_number > self.newest)
 
-    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
+    def explain(self, memo: Memo, trace: Trace) -> Trace:
         stages = ((COMBINERS[:CARRIED], memo.combination), (CORRECTORS, memo.correction))
-        return tuple(
-            Candidate(entrant.name, *entrant.interval(round_number), float(share), float(proposal), stage)
+        found = tuple(
+            Candidate(
+                entrant.name, *interval_of(entrant.level, trace.round), float(share), float(proposal), stage
+            )
             for stage, (entrants, proposed) in enumerate(stages[: 1 + self.settings.offset], 1)
             for entrant, share, proposal in zip(entrants, proposed.shares, proposed.proposals, strict=False)
-            if memo.forecasts.count
         )
+        return evolve(trace, candidates=found) if memo.forecasts.count else trace
 
 
 def default_forecast(scoring: type[Scoring]) -> type[Rule]:

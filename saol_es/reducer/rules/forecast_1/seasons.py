@@ -14,7 +14,8 @@ from saol_es.reducer.compiler.lanes import (
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Shape, Struct, array, lanes, least
 from saol_es.reducer.rules.forecast_1.lineup import DAYS_OF_WEEK, HOURS_OF_DAY, HOURS_OF_WEEK
-from saol_es.reducer.rules.forecast_1.ridges import LEAST_SQUARE, bounded, rescaled
+from saol_es.reducer.rules.forecast_1.ridges import bounded, rescaled
+from saol_es.reducer.rules.forecast_shared.moments import LEAST_SQUARE
 
 # Each cycle's candidate, its period, and where its phases start among the coefficients.
 _CYCLES = ((DAYS_OF_WEEK, 7, 0), (HOURS_OF_DAY, 24, 7), (HOURS_OF_WEEK, 168, 7 + 24))

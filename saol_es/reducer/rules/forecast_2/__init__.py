@@ -5,7 +5,3 @@ from its parts, and docs/default-rule.md and docs/guarantee.md describe them as 
 it carries corrections from peaks into troughs, gives no precedent against a majority that has just moved,
 keeps the calendar in UTC, and loses its net to one glitch.
 """
-
-from saol_es.reducer.rules.forecast_2.rule import default_forecast
-
-__all__ = ["default_forecast"]

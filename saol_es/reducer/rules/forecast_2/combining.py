@@ -1,5 +1,6 @@
 """Stage 1: a convex mix of the experts, blended from their average and MLpol with seven memories."""
 
+import math
 from typing import Any
 
 from saol_es.reducer.compiler.lanes import (
@@ -15,15 +16,14 @@ from saol_es.reducer.compiler.lanes import (
 )
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column
-from saol_es.reducer.portable import clip, flushed, is_present
+from saol_es.reducer.portable import TINY, clip, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_2.blend import Blend
-from saol_es.reducer.rules.forecast_2.common import HEAD_START, LEAST_SUM, LONG, SHORT, faded, gap
+from saol_es.reducer.rules.forecast_2.common import HEAD_START, LONG, SHORT, faded
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
-from saol_es.reducer.rules.scoring import Scoring
+from saol_es.reducer.rules.forecast_shared.mlpol import Mlpols
 
 MEMORIES = tuple(SHORT * 4**index for index in range(WIDTH - 1))
-# The average needs no MLpol, so the first lane's runs over carried forecasts, for stage 2: each expert's
-# forecast plus its miss in the newest round whose outcome is known.
+# The average needs no MLpol, so the first lane's runs over carried forecasts, for stage 2.
 _KEPT = tuple(1.0 - 1.0 / memory for memory in (LONG, *MEMORIES))
 
 
@@ -39,47 +39,28 @@ class Combination(Struct):
     last_deviations = array(number(), per_column)
 
 
-class Account(Struct):
-    """The fading sums of the regrets to one expert, and of their squares."""
-
-    regrets = lanes()
+class _Blending(Struct):
+    blend = part(Blend)
+    # The sum of the rounds' mean squared regrets, and their number. Every sum in stage 1 fades.
     squares = lanes()
-
-    def score(self, stake: Lanes, caution: Lanes) -> Lanes:
-        """MLpol's weight, for an expert that began with a regret of `stake` in its favour."""
-        return (larger(self.regrets, 0.0) + stake) / (self.squares + caution)
+    rounds = lanes()
 
 
-class Combiner(Struct):
+class Combiner(Mlpols, _Blending):
     # The regret that the experts begin with between them, in usual regrets.
     shared_stake = SHORT
 
-    blend = part(Blend)
-    # These fade too: the sum of the rounds' mean squared regrets, their number, and the largest square.
-    squares = lanes()
-    rounds = lanes()
-    largest_square = lanes()
-    accounts = array(part(Account), per_column)
-    # In the newest round whose outcome is known: the experts' deviations, and the outcome's.
-    last_deviations = array(number(), per_column)
-    last_miss = number()
-    scoring = part(Scoring)
-
     def head_start(self, count: int) -> tuple[Lanes, Lanes]:
         """What each expert's sums begin with. Many experts share the same stake as a few."""
-        squares = larger(HEAD_START * self.squares / larger(self.rounds, 1.0), LEAST_SUM)
+        squares = larger(HEAD_START * self.squares / larger(self.rounds, 1.0), TINY)
         return sqrt(squares) * (self.shared_stake / count), squares + 0.5 * self.largest_square
 
-    def combine(self, forecasts: Forecasts, combination: Combination) -> None:
+    def combine(
+        self, forecasts: Forecasts, combination: Combination, typical_error: float, age: float
+    ) -> None:
+        """Only revision 3 goes by the typical error and the age."""
         is_first, (stake, caution) = lane_numbers() == 0, self.head_start(forecasts.count)
-        scores, weighted = spread(0.0), spread(0.0)
-        for column in range(len(self.accounts)):
-            deviation = forecasts.deviations[column]
-            last = combination.last_deviations[column] = self.last_deviations[column]
-            if is_present(deviation):
-                score = self.accounts[column].score(stake, caution)
-                scores = scores + score
-                weighted = weighted + score * where(is_first, deviation - last, deviation)
+        scores, weighted, _ = self.weigh(forecasts, combination, is_first, stake, caution)
         leans = gap(forecasts.average + weighted / scores, forecasts.average)
         combination.carried_lean = lane(leans, 0)
         combination.carried = (forecasts.average + self.last_miss) + combination.carried_lean
@@ -90,18 +71,9 @@ class Combiner(Struct):
 
     def describe(self, forecasts: Forecasts, combination: Combination, weights: Array[float]) -> None:
         """Write each expert's weight in the mix."""
-        (stake, caution), scores = self.head_start(forecasts.count), spread(0.0)
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                scores = scores + self.accounts[column].score(stake, caution)
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                in_lanes = self.accounts[column].score(stake, caution) / scores
-                in_lanes = where(lane_numbers() == 0, 1.0 / forecasts.count, in_lanes)
-                weights[column] = total(combination.shares * in_lanes)
-
-    def slopes(self, points: Lanes, outcome: float) -> Lanes:
-        return where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
+        stake, caution = self.head_start(forecasts.count)
+        least = where(lane_numbers() == 0, math.inf, -math.inf)  # The first candidate is the average.
+        self.share_out(forecasts, combination.shares, stake, caution, least, weights)
 
     def blended(self, combination: Any) -> float:
         """The blend's own forecast."""
@@ -110,9 +82,9 @@ class Combiner(Struct):
     def learn(self, forecasts: Forecasts, combination: Combination, outcome: float, age: float) -> None:
         is_first, proposals = lane_numbers() == 0, forecasts.average + combination.leans
         mix = self.blended(combination)
-        self.blend.learn(-self.slopes(spread(mix), outcome) * gap(proposals, mix), age)
+        self.blend.learn(-self.scoring.slopes(spread(mix), outcome) * gap(proposals, mix), age)
 
-        slopes = self.slopes(where(is_first, combination.carried, proposals), outcome)
+        slopes = self.scoring.slopes(where(is_first, combination.carried, proposals), outcome)
         if forecasts.count == 1:  # The regret to a lone expert is nothing but rounding.
             slopes = spread(0.0)
         leans, kept = where(is_first, combination.carried_lean, combination.leans), packed(_KEPT)
@@ -129,10 +101,3 @@ class Combiner(Struct):
             summed, greatest = summed + squares, larger(squares, greatest)
         self.squares = faded(self.squares, kept) + summed * (1.0 / forecasts.count)
         self.rounds, self.largest_square = self.rounds * kept + 1.0, greatest
-
-    def remember(self, forecasts: Forecasts, outcome: float) -> None:
-        """Keep the newest round's misses. An absent expert missed as the average did."""
-        self.last_miss = gap(outcome, forecasts.average)
-        for column in range(len(self.last_deviations)):
-            deviation = forecasts.deviations[column]
-            self.last_deviations[column] = where(is_present(deviation), deviation, 0.0)

@@ -1,5 +1,6 @@
 """Stage 2: a blend of regressions that predict the error of stage 1's mix."""
 
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.lanes import (
     Lanes,
     lane,
@@ -13,12 +14,13 @@ from saol_es.reducer.compiler.lanes import (
 )
 from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
 from saol_es.reducer.constants import LOG, SQUARE, Constants
-from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed
+from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.blend import Blend
-from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, SHORT, gap
-from saol_es.reducer.rules.forecast_2.features import FEATURES, TYPICAL_ERROR
+from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, SHORT
+from saol_es.reducer.rules.forecast_2.features import TYPICAL_ERROR
 from saol_es.reducer.rules.forecast_2.ridges import Factors, Ridges
 from saol_es.reducer.rules.forecast_2.seasons import CYCLES, Seasons
+from saol_es.reducer.rules.forecast_shared.moments import FEATURES
 from saol_es.reducer.rules.scoring import Scoring
 
 
@@ -52,7 +54,9 @@ class Corrector(Struct):
             lowest = larger(lowest, mix / SHORT)
             highest = -larger(-highest, (1.0 - mix) / SHORT - 1.0)
         confidence = flushed(self.ridges.confidence(correction.features))
-        fits = correction.fits = flushed(confidence * self.ridges.predict(correction.features))
+        fits = correction.fits = flushed(
+            confidence * weighted_sum(self.ridges.coefficients, correction.features)
+        )
         effects = confidence * self.seasons.predict(correction.seasonal_features, correction.phases)
         shifts = fits + (effects + self.tilts * correction.features[TYPICAL_ERROR])
         proposals = correction.proposals = clip(mix + shifts, lowest, highest)
@@ -63,7 +67,7 @@ class Corrector(Struct):
     def learn(self, correction: Correction, mix: float, outcome: float, age: float, factors: Factors) -> None:
         # The first candidate corrects nothing, so its lane is free to find the slope at the forecast.
         points = where(lane_numbers() == 0, correction.forecast, correction.proposals)
-        slopes = where(gap(points, outcome) == 0.0, 0.0, self.scoring.slope(points, outcome))
+        slopes = self.scoring.slopes(points, outcome)
         self.blend.learn(-lane(slopes, 0) * gap(correction.proposals, correction.forecast), age)
         is_mean_best = self.settings.loss == SQUARE or self.settings.loss == LOG
         emphasis = spread(1.0) if is_mean_best else self.tilt(slopes, age)

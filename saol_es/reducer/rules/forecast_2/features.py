@@ -6,13 +6,13 @@ Every feature is in the outcome's units, so coefficients have none.
 from saol_es.reducer.compiler.lanes import Lanes, lane, larger
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number, per_column
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, is_present
+from saol_es.reducer.portable import NEGLIGIBLE, TINY, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.combining import Combination
-from saol_es.reducer.rules.forecast_2.common import FAR, LEAST_SUM, MEDIUM, SHORT, gap
+from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM, SHORT
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
+from saol_es.reducer.rules.forecast_shared.moments import FEATURES
 
 # The most telling come first, as the smaller ridges take only those.
-FEATURES = 13
 (
     _NEWEST_OUTCOME,
     _CARRIED,
@@ -57,7 +57,7 @@ class Recent(Struct):
         features[TYPICAL_ERROR] = self.typical_error()
         features[_SLOW_ERROR] = lane(self.means, 1)
         features[DISAGREEMENT] = forecasts.spread
-        features[_LEAN] = self.lean(forecasts.deviations)
+        features[_LEAN] = forecasts.lean(self.lean_weights)
         features[_TO_AVERAGE] = gap(forecasts.average, mix)
 
     def write_passing(
@@ -91,13 +91,6 @@ class Recent(Struct):
             )
         )
 
-    def lean(self, deviations: Array[float]) -> float:
-        summed = 0.0
-        for column in range(len(deviations)):
-            if is_present(deviations[column]):
-                summed += self.lean_weights[column] * deviations[column]
-        return flushed(summed)
-
     def learn(self, forecasts: Forecasts, mix: float, outcome: float, is_newest: bool) -> None:
         self.lull = self.lull + 1 if FAR * forecasts.miss(outcome) < self.typical_error() else 0
         if self.lull >= SHORT:  # The means are out of date, as after a run of faulty outcomes.
@@ -121,15 +114,8 @@ class Recent(Struct):
 
     def learn_lean(self, forecasts: Forecasts, error: float, rate: float) -> None:
         """One step of normalised least mean squares."""
-        deviations, squares, predicted = (
-            forecasts.deviations,
-            forecasts.squares,
-            self.lean(forecasts.deviations),
-        )
+        squares, predicted = forecasts.squares, forecasts.lean(self.lean_weights)
         power = self.lean_power + rate * (squares + error * error - self.lean_power)
-        self.lean_power = larger(power, LEAST_SUM)
+        self.lean_power = larger(power, TINY)
         step = flushed(error - predicted) / (SHORT * (self.lean_power + squares) + NEGLIGIBLE * NEGLIGIBLE)
-        for column in range(len(deviations)):
-            if is_present(deviations[column]):
-                kept = self.lean_weights[column] * (1.0 - 1.0 / MEDIUM)
-                self.lean_weights[column] = flushed(kept + step * deviations[column])
+        forecasts.teach_lean(self.lean_weights, 1.0 - 1.0 / MEDIUM, step)

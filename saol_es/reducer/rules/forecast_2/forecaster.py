@@ -3,17 +3,19 @@
 import math
 from typing import Any
 
+from saol_es.reducer.arrays import fill
 from saol_es.reducer.compiler.lanes import larger, smaller, spread
-from saol_es.reducer.compiler.structs import Array, Struct, array, clear, integer, number, part, shared
+from saol_es.reducer.compiler.structs import Struct, array, clear, integer, number, part, shared
 from saol_es.reducer.constants import LOG, Constants
-from saol_es.reducer.portable import RecentMaximum, clip, flushed, is_present
+from saol_es.reducer.portable import RecentMaximum, clip, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_2.combining import Combination, Combiner
-from saol_es.reducer.rules.forecast_2.common import FAR
+from saol_es.reducer.rules.forecast_2.common import FAR, age_in_steps
 from saol_es.reducer.rules.forecast_2.correcting import Correction, Corrector
-from saol_es.reducer.rules.forecast_2.features import FEATURES, Recent
+from saol_es.reducer.rules.forecast_2.features import Recent
 from saol_es.reducer.rules.forecast_2.ridges import Factors
 from saol_es.reducer.rules.forecast_2.screen import Forecasts, Screen
 from saol_es.reducer.rules.forecast_2.seasons import find_phases
+from saol_es.reducer.rules.forecast_shared.moments import FEATURES
 
 # Corrections are learned apart for ages of 1, of 2 to 4, and from 5 on.
 AGE_RANGES, _OLD = 3, 5.0
@@ -57,6 +59,9 @@ class Lessons(Struct):
 
 
 class Forecaster(Struct):
+    # Whether the calendar is that of the log's zone, and not of UTC.
+    is_local = False
+
     settings = shared(Constants)
     lessons = part(Lessons)
     fresh_starts = integer()
@@ -83,37 +88,26 @@ class Forecaster(Struct):
         grounds.is_unanimous = forecasts.lowest == forecasts.highest and is_telling
         if self.screen.needs_sifting(forecasts, recent.typical_error()):
             self.screen.sift(forecasts, recent.typical_error(), work.scratch)
-        forecasts.subtract_average()
+        forecasts.squares = forecasts.subtract_average()
         grounds.age = self.age_of(record.time, round_number) if is_timely else _OLD
-        self.combine(grounds)
+        self.lessons.combiner.combine(forecasts, grounds.combination, recent.typical_error(), grounds.age)
         grounds.forecast, grounds.fresh_starts = grounds.combination.mix, self.fresh_starts
         grounds.is_certain = grounds.is_unanimous != 0 and self.unanimity >= 0.0
         grounds.is_corrected = self.settings.offset != 0 and recent.count > 0 and not grounds.is_certain
         if grounds.is_corrected:
-            find_phases(self.clock_time(record), round_number, grounds.correction.phases)
+            find_phases(
+                record.local_time() if self.is_local else record.time, round_number, grounds.correction.phases
+            )
             self.correct(grounds, is_timely)
 
-    def combine(self, grounds: Any) -> None:
-        self.lessons.combiner.combine(grounds.forecasts, grounds.combination)
-
-    def clock_time(self, record: Any) -> float:
-        """The time that the calendar goes by: UTC."""
-        return float(record.time)
-
     def age_of(self, time: float, round_number: int) -> float:
-        """By the count of rounds, or by the times if that is less, as where rounds are several horizons."""
-        rounds = float(round_number - self.newest)
-        if not self.time_step:
-            return rounds
-        # Steps of the calendar differ a little in length, so round to the nearest.
-        steps = smaller((time - self.newest_time) / self.time_step + 0.5, rounds)
-        return float(int(larger(steps, 1.0)))
+        """Steps of the calendar differ a little in length, so round to the nearest."""
+        return age_in_steps(time - self.newest_time, self.time_step, 0.5, round_number - self.newest)
 
     def correct(self, grounds: Grounds, is_timely: bool) -> None:
         forecasts, correction, mix = grounds.forecasts, grounds.correction, grounds.combination.mix
         recent, features = self.lessons.recent, correction.features
-        for feature in range(FEATURES):
-            features[feature] = 0.0
+        fill(features, 0.0)
         recent.write_lasting(forecasts, mix, features)
         seasonal = spread(0.0)
         if is_timely and self.newest:
@@ -154,7 +148,7 @@ class Forecaster(Struct):
         if grounds.is_corrected and grounds.fresh_starts == self.fresh_starts:
             lessons.corrector(grounds.age).learn(grounds.correction, mix, outcome, grounds.age, work.factors)
         if is_newest:
-            lessons.combiner.remember(forecasts, outcome)
+            lessons.combiner.remember(forecasts, gap(outcome, forecasts.average))
         lessons.recent.learn(forecasts, mix, outcome, is_newest)
         return False
 
@@ -192,6 +186,3 @@ class Forecaster(Struct):
             self.fresh_starts += 1
         self.lessons.greatest_miss = larger(miss, self.lessons.greatest_miss)
         return True
-
-    def describe(self, grounds: Grounds, weights: Array[float]) -> None:
-        self.lessons.combiner.describe(grounds.forecasts, grounds.combination, weights)

@@ -12,6 +12,7 @@ import math
 from typing import Any
 
 from saol_es.model.guarantee import RATES
+from saol_es.reducer.arrays import count_present, fill, survey
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import (
     Lanes,
@@ -29,6 +30,7 @@ from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lane
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.scoring import Scoring
+from saol_es.reducer.trace import Stage
 
 THRESHOLD = 256.0
 # The forecaster's stake grows by this much for each forecast that the net has seen.
@@ -56,6 +58,14 @@ class Wager(Struct):
     # The net's `epoch` and `turnover` when it decided.
     epoch = integer()
     turnover = number()
+
+    def stages(self) -> list[Stage]:
+        """The net as the last stage of a trace, if any expert had a stake."""
+        share, rest = self.forecasters_share, 1.0 - self.forecasters_share
+        if not rest:
+            return []
+        backed = self.forecast + (self.decision - self.forecast) / rest
+        return [[("forecaster", share, self.forecast), ("experts that have beaten it", rest, backed)]]
 
 
 class Sums(Struct):
@@ -124,8 +134,7 @@ class Net(Struct):
         self.totals.scale, self.turnover, self.set_aside = scale, 0.0, 0.0
         self.totals.summed_scales += scale
         self.averages_wealth = spread(1.0)
-        for column in range(len(self.wealth)):
-            self.wealth[column] = spread(1.0)
+        fill(self.wealth, spread(1.0))
 
     def decide(self, context: Array[float], wager: Wager) -> None:
         """Mix the wager's forecast and average with the experts' forecasts."""
@@ -146,21 +155,18 @@ class Net(Struct):
         if staked > 0.0:
             whole = self.stake + staked
             wager.forecasters_share, wager.averages_share = self.stake / whole, total(averages_stakes) / whole
-            wager.decision = self.kept_in_range(
-                context, wager.forecast, wager.forecast + total(pulls) / whole
-            )
+            # Rounding must not carry a mix outside its parts, as a probability above 1.
+            _, _, lowest, highest = survey(context)
+            mix = wager.forecast + total(pulls) / whole
+            wager.decision = clip(mix, smaller(lowest, wager.forecast), larger(highest, wager.forecast))
 
-    def kept_in_range(self, context: Array[float], forecast: float, mix: float) -> float:
-        """Rounding must not carry a mix outside its parts, as a probability above 1."""
-        lowest = highest = forecast
+    def describe(self, context: Array[float], wager: Wager, kept: float, weights: Array[float]) -> None:
+        """Straight after `decide`, add each present expert's own share to the `kept` part of its weight."""
+        by_average = wager.averages_share / count_present(context)
         for column in range(len(context)):
             if is_present(context[column]):
-                lowest, highest = smaller(context[column], lowest), larger(context[column], highest)
-        return clip(mix, lowest, highest)
-
-    def share_of(self, column: int, wager: Wager) -> float:
-        """Straight after `decide`, a present expert's own share of the decision."""
-        return total(_stakes(self.wealth[column])) * (wager.forecasters_share / self.stake)
+                by_stake = total(_stakes(self.wealth[column])) * (wager.forecasters_share / self.stake)
+                weights[column] = kept * weights[column] + (by_stake + by_average)
 
     def learn(self, context: Array[float], outcome: float, wager: Wager, regrets: Array[float]) -> None:
         """Pay out on an outcome, or set it aside. `regrets` is scratch space for each column and one more."""

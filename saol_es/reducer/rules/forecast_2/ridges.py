@@ -1,14 +1,20 @@
 """Ridge regressions of the error on the features, one to a lane, solved from their moments now and then."""
 
-import math
-
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, lane, larger, smaller, spread, where
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, outlined
 from saol_es.reducer.portable import FLOOR, clip, flushed
 from saol_es.reducer.rules.forecast_2.common import FAR, LONG, MEDIUM, SHORT, faded
-from saol_es.reducer.rules.forecast_2.features import FEATURES
+from saol_es.reducer.rules.forecast_shared.moments import (
+    ERROR_ROW,
+    ERROR_SQUARE,
+    FEATURES,
+    LARGEST_COEFFICIENT,
+    LEAST_SQUARE,
+    Moments,
+    row_start,
+)
 
 # How many of the features each ridge takes, and its memory. The first takes none, and corrects nothing.
 SIZES = (0.0, 2.0, 4.0, 9.0, 9.0, 13.0, 13.0, 13.0)
@@ -16,22 +22,10 @@ MEMORIES = (LONG, 32.0, LONG, 32.0, LONG, MEDIUM, 256.0, LONG)
 _FADING = tuple(1.0 / memory for memory in MEMORIES)
 _PER_TERM = tuple(1.0 / (size + 1.0) for size in SIZES)
 
-# Moments are the lower triangle of a matrix whose last row is the error's.
-_ERROR_ROW = FEATURES * (FEATURES + 1) // 2
-_ERROR_SQUARE = _ERROR_ROW + FEATURES
-# Limits that no real data comes near, and that keep every product finite and normal.
-LEAST_SQUARE = math.ldexp(1.0, -500)
-_LARGEST_COEFFICIENT = math.ldexp(1.0, 64)
-
 
 @step
 def bounded(coefficients: Lanes) -> Lanes:
-    return flushed(clip(coefficients, -_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT))
-
-
-@step
-def _row(index: int) -> int:
-    return index * (index + 1) >> 1
+    return flushed(clip(coefficients, -LARGEST_COEFFICIENT, LARGEST_COEFFICIENT))
 
 
 @step
@@ -43,51 +37,25 @@ def _reciprocal(squares: Lanes, index: int) -> Lanes:
 class Factors(Struct):
     """Room for the moments as L D L': the triangle L, and the current row of L D."""
 
-    lower = array(lanes(), _ERROR_SQUARE)
+    lower = array(lanes(), ERROR_SQUARE)
     scaled = array(lanes(), FEATURES)
     inverse_pivots = array(lanes(), FEATURES)
 
 
-class Ridges(Struct):
-    moments = array(lanes(), _ERROR_SQUARE + 1)
-    rounds = lanes()
-    # Rounds decided on the same outcomes have much the same errors, so each is only part of a sample.
-    samples = lanes()
-    # As of the last solve: the solution, the inverse of each penalised square, and the part left unexplained.
-    coefficients = array(lanes(), FEATURES)
-    precisions = array(lanes(), FEATURES + 1)
-    unexplained = lanes()
+class Ridges(Moments):
     unsolved_rounds = number()
-
-    def predict(self, features: Array[float]) -> Lanes:
-        fits = spread(0.0)
-        for feature in range(FEATURES):
-            fits = fits + self.coefficients[feature] * features[feature]
-        return fits
 
     def confidence(self, features: Array[float]) -> Lanes:
         """From 1 down to 0, as the features are less like those that were learned from."""
         return 1.0 / (1.0 + 2.0 * self.unexplained * self.leverage(features))
-
-    def leverage(self, features: Array[float]) -> Lanes:
-        summed = spread(0.0)
-        for feature in range(FEATURES):
-            summed = summed + self.precisions[feature] * (features[feature] * features[feature])
-        return summed
 
     def learn(self, features: Array[float], error: float, emphasis: Lanes, age: float) -> Lanes:
         """Add a round, and return its weights: no round counts for more than FAR usual ones."""
         influence = self.leverage(features) + self.precisions[FEATURES] * (error * error)
         usual_rounds = influence * packed(_PER_TERM) * self.rounds
         weights = larger(emphasis * (FAR / larger(usual_rounds, FAR)), FLOOR)
-        for first in range(FEATURES):
-            weighted = weights * features[first]
-            self.moments[_ERROR_ROW + first] += weighted * error
-            for second in range(first + 1):
-                self.moments[_row(first) + second] += weighted * features[second]
-        self.moments[_ERROR_SQUARE] += weights * (error * error)
-        self.rounds += emphasis
-        self.samples += 1.0 / age
+        self.add(features, error, weights, emphasis, age)
+        self.moments[ERROR_SQUARE] += weights * (error * error)
         self.unsolved_rounds += 1.0
         return weights
 
@@ -98,12 +66,12 @@ class Ridges(Struct):
     @outlined
     def solve(self, factors: Factors) -> None:
         self.fade()
-        errors = self.moments[_ERROR_SQUARE]
+        errors = self.moments[ERROR_SQUARE]
         per_sample = 1.0 / self.samples
         penalty = 0.5 * per_sample
         for feature in range(FEATURES):
             # The penalty is half a sample that shows no effect. No feature counts as tiny beside the error.
-            square = self.moments[_row(feature) + feature]
+            square = self.moments[row_start(feature) + feature]
             square = square + penalty * (square + errors * (1.0 / SHORT))
             self.precisions[feature] = _reciprocal(square, feature)
             pivot = square - self.eliminate(factors, feature)
@@ -126,18 +94,18 @@ class Ridges(Struct):
         """Work out one row of L, and return how much of its square the earlier features explain."""
         lower, scaled, explained = factors.lower, factors.scaled, spread(0.0)
         for column in range(index):
-            entry = self.moments[_row(index) + column]
+            entry = self.moments[row_start(index) + column]
             for earlier in range(column):
-                entry = entry - scaled[earlier] * lower[_row(column) + earlier]
+                entry = entry - scaled[earlier] * lower[row_start(column) + earlier]
             scaled[column] = entry
-            ratio = lower[_row(index) + column] = bounded(entry * factors.inverse_pivots[column])
+            ratio = lower[row_start(index) + column] = bounded(entry * factors.inverse_pivots[column])
             explained = explained + entry * ratio
         return explained
 
     def substitute(self, lower: Array[Lanes], trust: Lanes) -> None:
         """Solve L' b = the error's row of L, times the trust."""
         for feature in range(FEATURES - 1, -1, -1):
-            solution = trust * lower[_ERROR_ROW + feature]
+            solution = trust * lower[ERROR_ROW + feature]
             for later in range(feature + 1, FEATURES):
-                solution = solution - lower[_row(later) + feature] * self.coefficients[later]
+                solution = solution - lower[row_start(later) + feature] * self.coefficients[later]
             self.coefficients[feature] = bounded(solution)

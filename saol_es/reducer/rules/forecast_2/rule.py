@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from saol_es.model.events import ABSENT
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, outlined, part, size_of
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, outlined, part
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_2 import combining, ridges
@@ -13,7 +15,7 @@ from saol_es.reducer.rules.forecast_2.forecaster import AGE_RANGES, Forecaster, 
 from saol_es.reducer.rules.forecast_2.net import Net, Wager
 from saol_es.reducer.rules.forecast_2.seasons import CYCLES, FIRST_SEASONAL
 from saol_es.reducer.rules.scoring import Scoring
-from saol_es.reducer.trace import Candidate
+from saol_es.reducer.trace import Trace, in_stages
 
 _COMBINERS = ("average", *(f"mlpol, memory {memory:.0f}" for memory in combining.MEMORIES))
 _CORRECTORS = (
@@ -49,37 +51,33 @@ class DefaultForecast(Rule):
     net = part(Net)
 
     def decide(self, memo: Memo, work: Work, record: Any, round_number: int) -> None:
-        is_possible = self.propose(memo, work, record, round_number, True)
+        self.propose(memo, work, record, round_number, True)
         self.net.advance(round_number, memo.count)
-        if not is_possible:
+        if not memo.count:
             record.decision = ABSENT
             return
         self.forecaster.note_issued(memo.grounds)
         self.net.decide(record.context, memo.wager)
         record.decision = memo.wager.decision
 
-    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
-        return self.propose(memo, work, record, clock, False)
+    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> None:
+        self.propose(memo, work, record, clock, False)
 
     @outlined
-    def propose(self, memo: Memo, work: Work, record: Any, round_number: int, is_timely: bool) -> bool:
+    def propose(self, memo: Memo, work: Work, record: Any, round_number: int, is_timely: bool) -> None:
         forecasts = memo.grounds.forecasts
         forecasts.take(record.context)
         memo.count, memo.is_timely, memo.wager.average = forecasts.count, is_timely, forecasts.average
         if memo.count:
             self.forecaster.propose(memo.grounds, work, record, round_number, is_timely)
             memo.wager.forecast = memo.grounds.forecast
-        return memo.count > 0
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         if not memo.count:
             return
         grounds, wager = memo.grounds, memo.wager
-        self.forecaster.describe(grounds, weights)
-        for column in range(len(record.context)):
-            if is_present(record.context[column]):
-                in_net = self.net.share_of(column, wager) + wager.averages_share / memo.count
-                weights[column] = wager.forecasters_share * weights[column] + in_net
+        self.forecaster.lessons.combiner.describe(grounds.forecasts, grounds.combination, weights)
+        self.net.describe(record.context, wager, wager.forecasters_share, weights)
         weights[len(record.context)] = wager.forecasters_share * (grounds.forecast - grounds.combination.mix)
 
     def learn(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
@@ -90,29 +88,18 @@ class DefaultForecast(Rule):
         return self.forecaster.learn(memo.grounds, work, record, round_number if memo.is_timely else 0)
 
     def net_sums(self) -> bytes:
-        cells, first, _ = self.net.totals.place
-        return cells[first : first + size_of(self.net.totals)].tobytes()
+        return self.net.cells_of("totals").tobytes()
 
-    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
+    def explain(self, memo: Memo, trace: Trace) -> Trace:
         if not memo.count:
-            return ()
-        grounds, wager = memo.grounds, memo.wager
-        combination, correction = grounds.combination, grounds.correction
+            return trace
+        grounds, combination, correction = memo.grounds, memo.grounds.combination, memo.grounds.correction
         stages = [
             zip(_COMBINERS, combination.shares, grounds.forecasts.average + combination.leans, strict=True)
         ]
         if grounds.is_corrected:
             stages.append(zip(_CORRECTORS, correction.shares, correction.proposals, strict=True))
-        if wager.forecasters_share < 1.0:
-            rest = 1.0 - wager.forecasters_share
-            backed = wager.forecast + (wager.decision - wager.forecast) / rest
-            names = ("forecaster", "experts that have beaten it")
-            stages.append(zip(names, (wager.forecasters_share, rest), (wager.forecast, backed), strict=True))
-        return tuple(
-            Candidate(name, None, 1, None, float(share), float(proposal), stage)
-            for stage, proposed in enumerate(stages, 1)
-            for name, share, proposal in proposed
-        )
+        return evolve(trace, candidates=in_stages([*stages, *memo.wager.stages()]))
 
 
 def assembled(

@@ -5,7 +5,8 @@ from saol_es.reducer.compiler.lanes import Lanes, lane, lane_numbers, larger, sm
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.forecast_2.common import LONG, MEDIUM, SHORT, faded
-from saol_es.reducer.rules.forecast_2.ridges import LEAST_SQUARE, bounded
+from saol_es.reducer.rules.forecast_2.ridges import bounded
+from saol_es.reducer.rules.forecast_shared.moments import LEAST_SQUARE
 
 # The last three candidates each add one cycle to their ridge.
 CYCLES = ("month", "day of the week", "hour")
@@ -14,10 +15,10 @@ _MONTHS, _DAYS, _HOURS = 12, 7, 24
 _PHASES = _MONTHS + _DAYS + _HOURS
 HOURS_A_WEEK = _DAYS * _HOURS
 
-_HOUR = 3_600_000_000
-_DAY = 24 * _HOUR
-# Months of the mean length, begun a week early, so that the first or last days of two never share one.
-_MONTH, _MONTHS_LEAD = 2_629_746_000_000, 7 * _DAY
+# In microseconds, as times are. A month has the mean length.
+HOUR, DAY, MONTH = 3_600_000_000, 86_400_000_000, 2_629_746_000_000
+# Months begin a week early, so that the first or last days of two never share one.
+_MONTHS_LEAD = 7 * DAY
 
 
 @step
@@ -26,7 +27,7 @@ def find_phases(time: float, round_number: int, phases: Array[int]) -> None:
     months = days = hours = round_number
     if is_present(time):
         moment = int(time)
-        months, days, hours = (moment + _MONTHS_LEAD) // _MONTH, moment // _DAY, moment // _HOUR
+        months, days, hours = (moment + _MONTHS_LEAD) // MONTH, moment // DAY, moment // HOUR
     phases[0] = months % _MONTHS
     phases[1] = days % _DAYS + _MONTHS
     phases[2] = hours % _HOURS + (_MONTHS + _DAYS)

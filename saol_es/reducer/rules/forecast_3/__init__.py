@@ -4,7 +4,3 @@ Most classes here extend revision 2's of the same name. Kernels have no `super()
 extended is first given a second name. docs/default-rule.md states the rule, and docs/guarantee.md
 proves the net's bound.
 """
-
-from saol_es.reducer.rules.forecast_3.rule import default_forecast
-
-__all__ = ["default_forecast"]

@@ -4,9 +4,8 @@ from typing import Any
 
 from saol_es.reducer.compiler.lanes import lane_numbers, where
 from saol_es.reducer.compiler.structs import number, part
-from saol_es.reducer.portable import clip, flushed
+from saol_es.reducer.portable import clip, flushed, gap
 from saol_es.reducer.rules.forecast_2 import combining
-from saol_es.reducer.rules.forecast_2.common import gap
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
 from saol_es.reducer.rules.forecast_3.gate import Gate, classes_of, held_back
 
@@ -32,11 +31,11 @@ class Combiner(combining.Combiner):
 
     gate = part(Gate)
 
+    combine_in_full = combining.Combiner.combine
     learn_weights = combining.Combiner.learn
 
-    def restrain(
-        self, forecasts: Forecasts, combination: Combination, typical_error: float, age: float
-    ) -> None:
+    def combine(self, forecasts: Forecasts, combination: Any, typical_error: float, age: float) -> None:
+        self.combine_in_full(forecasts, combination, typical_error, age)
         combination.ungated, combination.typical_error = combination.mix, typical_error
         if age > 1.0:
             lean = gap(combination.mix, forecasts.average)
@@ -53,6 +52,8 @@ class Combiner(combining.Combiner):
         self.learn_weights(forecasts, combination, outcome, age)
         if age > 1.0:
             lean, typical_error = gap(combination.ungated, forecasts.average), combination.typical_error
-            slopes = self.slopes(where(lane_numbers() == 0, forecasts.average, combination.ungated), outcome)
+            slopes = self.scoring.slopes(
+                where(lane_numbers() == 0, forecasts.average, combination.ungated), outcome
+            )
             # Rounds decided on the same outcomes share their luck, so each is only part of a sample.
             self.gate.learn(classes_of(abs(lean), typical_error) * (1.0 / age), lean, typical_error, slopes)

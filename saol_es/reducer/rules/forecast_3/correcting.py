@@ -3,9 +3,9 @@
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, lane_numbers, larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, array, number, part
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2 import correcting, seasons
-from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, gap
+from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM
 from saol_es.reducer.rules.forecast_2.features import DISAGREEMENT, TYPICAL_ERROR
 from saol_es.reducer.rules.forecast_2.ridges import Factors
 from saol_es.reducer.rules.forecast_2.seasons import HOURS_A_WEEK, hour_of_week

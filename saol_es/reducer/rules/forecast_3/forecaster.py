@@ -1,14 +1,11 @@
 """The forecaster of revision 3: its screen, its running means and its clock."""
 
-from typing import Any
-
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Array, Field, array, number, part, per_column
-from saol_es.reducer.portable import clip
+from saol_es.reducer.compiler.structs import array, number, part, per_column
+from saol_es.reducer.portable import clip, gap
 from saol_es.reducer.rules.forecast_2 import features, forecaster, screen
-from saol_es.reducer.rules.forecast_2.common import FAR, gap
+from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
-from saol_es.reducer.rules.forecast_3.combining import Combiner
 from saol_es.reducer.rules.forecast_3.correcting import SPIKE
 
 
@@ -27,17 +24,12 @@ class Screen(screen.Screen):
         precedent = self.precedents[column] if forecasts.is_steady else self.strong_precedents[column]
         return forecasts.is_far_out(forecast) and abs(forecast - forecasts.centre) <= FAR * precedent
 
-    def learn(self, context: Array[float], forecasts: Forecasts, outcome: float) -> None:
-        for column in range(len(context) if forecasts.limit else 0):
-            if not forecasts.is_far_out(context[column]):
-                continue
-            departure = abs(context[column] - forecasts.centre)
-            if abs(context[column] - outcome) >= abs(forecasts.centre - outcome):
-                self.precedents[column] = self.strong_precedents[column] = 0.0
-                continue
-            self.precedents[column] = larger(departure, self.precedents[column])
-            if not forecasts.is_steady:
-                self.strong_precedents[column] = larger(departure, self.strong_precedents[column])
+    def note(self, column: int, departure: float, came_true: bool, was_steady: bool) -> None:
+        self.precedents[column] = larger(departure, self.precedents[column]) if came_true else 0.0
+        if not came_true:
+            self.strong_precedents[column] = 0.0
+        elif not was_steady:
+            self.strong_precedents[column] = larger(departure, self.strong_precedents[column])
 
 
 class Recent(features.Recent):
@@ -49,20 +41,5 @@ class Recent(features.Recent):
         self.follow(forecasts, outcome, error, mix + error, is_newest)
 
 
-class Lessons(forecaster.Lessons):
-    combiner: Field[Any] = part(Combiner)
-    recent = part(Recent)
-
-
-class Forecaster(forecaster.Forecaster):
-    lessons = part(Lessons)
-    screen = part(Screen)
-
-    def combine(self, grounds: Any) -> None:
-        combiner, typical_error = self.lessons.combiner, self.lessons.recent.typical_error()
-        combiner.combine(grounds.forecasts, grounds.combination)
-        combiner.restrain(grounds.forecasts, grounds.combination, typical_error, grounds.age)
-
-    def clock_time(self, record: Any) -> float:
-        """The time that the calendar goes by: that of the log's zone."""
-        return float(record.local_time())
+Forecaster = forecaster.Forecaster.having(screen=part(Screen), is_local=True)
+Lessons = forecaster.Lessons.having(recent=part(Recent))

@@ -4,8 +4,8 @@ from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, lane_numbers, larger, smaller, total, where
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Struct, lanes
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
-from saol_es.reducer.rules.forecast_2.common import LEAST_SUM, faded
+from saol_es.reducer.portable import NEGLIGIBLE, TINY, clip, flushed
+from saol_es.reducer.rules.forecast_2.common import faded
 
 # Each lane is a class of rounds, whose local scale is about this many typical errors.
 _STEP = 4.0
@@ -50,16 +50,16 @@ class Gate(Struct):
     def opening(self, classes: Lanes, shift: float, allowance: float) -> float:
         """The part of a shift to issue. One that the record does not cover is cut down to the allowance."""
         descent, curvature = total(classes * self.descents), total(classes * self.curvatures)
-        earned = clip(2.0 * descent / larger(curvature, LEAST_SUM), 0.0, 1.0)
+        earned = clip(2.0 * descent / larger(curvature, TINY), 0.0, 1.0)
         allowed = smaller(allowance / larger(abs(shift), NEGLIGIBLE), 1.0)
         needed = _PRECEDENTS * total(classes * classes) * (shift * shift)
-        covered = flushed(smaller(total(classes * self.squares) / larger(needed, LEAST_SUM), 1.0))
+        covered = flushed(smaller(total(classes * self.squares) / larger(needed, TINY), 1.0))
         return flushed(allowed + covered * (earned - allowed))
 
     def learn(self, classes: Lanes, shift: float, typical_error: float, slopes: Lanes) -> None:
         """The first two `slopes` are the loss's without the shift, and with the whole of it."""
         before, after, kept = lane(slopes, 0), lane(slopes, 1), 1.0 - classes * (1.0 / _MEMORY)
-        in_units = shift / larger(shift * shift + typical_error * typical_error, LEAST_SUM)
+        in_units = shift / larger(shift * shift + typical_error * typical_error, TINY)
         self.descents = faded(self.descents, kept) - classes * (before * in_units)
         self.curvatures = faded(self.curvatures, kept) + classes * ((after - before) * in_units)
         self.squares = faded(self.squares, kept) + classes * (shift * shift)

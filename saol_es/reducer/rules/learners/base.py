@@ -31,11 +31,7 @@ class Advice(Struct):
 
     def sum_of(self, weights: Array[Lanes]) -> Lanes:
         """The total weight of the present columns."""
-        sums = spread(0.0)
-        for column in range(len(weights)):
-            if self.is_present[column]:
-                sums += weights[column]
-        return sums
+        return self.sums_of(weights)[0]
 
     def sums_of(self, weights: Array[Lanes]) -> tuple[Lanes, Lanes]:
         """That, and the sum of weights times values, in one pass."""
@@ -75,28 +71,6 @@ class Weigher(Learner):
 
     def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
         """The regret to a present column is `slopes * (own - value)`, which is 0 unless `taught`."""
-
-
-@step
-def weighted_sum(weights: Array[Lanes], values: Array[float]) -> Lanes:
-    sums = spread(0.0)
-    for index in range(len(values)):
-        sums += weights[index] * values[index]
-    return sums
-
-
-@step
-def count_present(values: Array[float]) -> float:
-    count = 0
-    for column in range(len(values)):
-        count += is_present(values[column])
-    return float(count)
-
-
-@step
-def reset(rows: Array[Lanes], fresh: Mask, value: float) -> None:
-    for index in range(len(rows)):
-        rows[index] = where(fresh, value, rows[index])
 
 
 @step

@@ -1,10 +1,11 @@
 """Bernstein online aggregation (Wintenberger, 2017), with a rate for each expert that needs no range."""
 
+from saol_es.reducer.arrays import reset
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, sqrt, where
 from saol_es.reducer.compiler.structs import Array, array, lanes, per_column
 from saol_es.reducer.portable import difference, exp, flushed
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import Advice, Weigher, reset
+from saol_es.reducer.rules.learners.base import Advice, Weigher
 
 # A rate is 1 / sqrt(2.2 V), so its product with any regret so far is below 0.68.
 _CAUTION = 2.2

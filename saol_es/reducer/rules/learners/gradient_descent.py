@@ -1,11 +1,12 @@
 """Online gradient descent (Zinkevich, 2003) on a ball, a box or the simplex."""
 
+from saol_es.reducer.arrays import reset
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, sqrt, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part, per_column, shared
 from saol_es.reducer.constants import BALL, BOX, Constants
 from saol_es.reducer.portable import TINY, clip, flushed
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import Learner, reset, simplex_thresholds
+from saol_es.reducer.rules.learners.base import Learner, simplex_thresholds
 
 
 class Domain(Struct):

@@ -4,11 +4,12 @@ Weights start at 1, and an update keeps the sum of those present. So they never 
 absent expert keeps its standing, and a newcomer enters as if it had been absent all along.
 """
 
+from saol_es.reducer.arrays import reset
 from saol_es.reducer.compiler.lanes import Lanes, Mask, binary_exponent, larger, smaller, spread, sqrt, where
 from saol_es.reducer.compiler.structs import Array, array, lanes, number, per_column
 from saol_es.reducer.portable import FLOOR, TINY, exp, is_present, log, log_of
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import Advice, Weigher, reset
+from saol_es.reducer.rules.learners.base import Advice, Weigher
 
 
 class Multiplicative(Weigher):

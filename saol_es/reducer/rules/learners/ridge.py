@@ -6,11 +6,12 @@ The normal equations are held as L D L', which each row updates by Gentleman's (
 
 from typing import Self
 
+from saol_es.reducer.arrays import reset
 from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, larger, spread, where
 from saol_es.reducer.compiler.structs import Array, Length, Struct, array, lanes, number
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import Learner, reset
+from saol_es.reducer.rules.learners.base import Learner
 
 # A penalty is raised only when it has fallen this many times short, as raising it costs an update.
 _SLACK = 4.0
@@ -31,7 +32,7 @@ class Example(Struct):
     gains = array(lanes(), 0)
 
     @classmethod
-    def sized(cls, features: Length, targets: Length) -> type[Self]:
+    def sized(cls, features: Length, targets: Length | int) -> type[Self]:
         return cls.having(
             **{name: array(number(), features) for name in ("features", "penalties")},
             **{name: array(lanes(), features) for name in ("residuals", "gains")},
@@ -49,7 +50,7 @@ class Ridge(Learner):
     fits = array(array(lanes(), 0), 0)
 
     @classmethod
-    def sized(cls, features: Length, targets: Length) -> type[Self]:
+    def sized(cls, features: Length, targets: Length | int) -> type[Self]:
         return cls.having(
             **{name: array(lanes(), features) for name in ("pivots", "inverse_pivots", "penalties", "seen")},
             factor=array(array(lanes(), features), features),
@@ -106,7 +107,7 @@ class Ridge(Learner):
 
     def coefficients(self, coefficients: Array[Lanes]) -> None:
         """The first target's, on the raw features: solve L' b = fit."""
-        for feature in range(len(coefficients) - 1, 0, -1):
+        for feature in range(len(coefficients) - 1, -1, -1):
             coefficient = self.fits[0][feature]
             for later in range(feature + 1, len(coefficients)):
                 coefficient = coefficient - self.factor[later][feature] * coefficients[later]

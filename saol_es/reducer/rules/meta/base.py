@@ -19,7 +19,7 @@ class Meta(Struct):
     groups: Any = array(part(Struct), 0)
 
     @classmethod
-    def over(cls, groups: Length) -> type[Self]:
+    def over(cls, groups: Length | int) -> type[Self]:
         return cls.having(groups=array(part(cls.group_type), groups))
 
     def advance(self, group: int, intervals: Intervals, fresh: Mask) -> None:

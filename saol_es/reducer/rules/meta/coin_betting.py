@@ -12,10 +12,9 @@ from saol_es.reducer.rules.meta.base import Meta
 _MAX_WEALTH = 1e100
 
 
-class Bettors(Struct):
-    """Eight candidates."""
+class Purses(Struct):
+    """What eight candidates have won, and what they bet."""
 
-    priors = lanes()
     gains = lanes()
     squared_gains = lanes()
     wealth = lanes()
@@ -28,18 +27,28 @@ class Bettors(Struct):
         self.wealth = where(fresh, 1.0, self.wealth)
         self.bets = where(fresh, 0.0, self.bets)
 
+    def settle(self, returns: Lanes, gains: Lanes, head_start: float) -> None:
+        """Pay the returns on the wealth, and bet anew. The caller has added the gains to their sum."""
+        self.wealth = clip(self.wealth * (1.0 + returns), FLOOR, _MAX_WEALTH)
+        self.squared_gains += gains * gains
+        # The bet is a / sqrt(1 + a^2), for a = gains / (squared gains + head start).
+        caution = self.squared_gains + head_start
+        self.bets = self.gains / sqrt(caution * caution + self.gains * self.gains)
+
+
+class _Priors(Struct):
+    priors = lanes()
+
+
+class Bettors(Purses, _Priors):
     def stakes(self) -> Lanes:
         return self.priors * larger(self.bets, 0.0) * self.wealth
 
     def pay_out(self, gains: Lanes) -> None:
         """Pay out gains in [-1, 1]. A candidate that staked nothing cannot lose."""
         counted = where(self.bets > 0.0, gains, larger(gains, 0.0))
-        self.wealth = clip(self.wealth * (1.0 + counted * self.bets), FLOOR, _MAX_WEALTH)
         self.gains += counted
-        self.squared_gains += counted * counted
-        # The bet is a / sqrt(1 + a^2), for a = gains / (squared gains + 2).
-        caution = self.squared_gains + 2.0
-        self.bets = self.gains / sqrt(caution * caution + self.gains * self.gains)
+        self.settle(counted * self.bets, counted, 2.0)
 
 
 class CoinBetting(Meta):

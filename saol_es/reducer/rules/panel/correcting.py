@@ -7,8 +7,8 @@ from saol_es.reducer.compiler.lanes import larger, smaller, spread, total
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Struct, part, shared
 from saol_es.reducer.constants import LOG, Constants
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
-from saol_es.reducer.rules.forecast_2.common import FAR, gap
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
+from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.panel.learning import MEMORY, Fit, Gate, Lesson
 from saol_es.reducer.rules.panel.series import REACH, Series
 from saol_es.reducer.rules.quantiles.possible import Range

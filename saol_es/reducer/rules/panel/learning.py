@@ -3,8 +3,8 @@
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, smaller, sqrt, total
 from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
 from saol_es.reducer.constants import LOG, Constants
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed
-from saol_es.reducer.rules.forecast_2.common import FAR, faded, gap
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
+from saol_es.reducer.rules.forecast_2.common import FAR, faded
 from saol_es.reducer.rules.quantiles.levels import with_lane
 from saol_es.reducer.rules.scoring import Scoring
 

@@ -1,23 +1,15 @@
 """Keeping forecasts near the experts' median, unless an expert has earned its way out."""
 
-from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller
 from saol_es.reducer.compiler.structs import Array, Struct, array, number, part, per_column
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM
-from saol_es.reducer.rules.forecast_2.screen import median
+from saol_es.reducer.rules.forecast_shared.median import gather, median
 from saol_es.reducer.rules.panel.series import Series, moved
 
 # A forecast departs from the rest when it is further from their median than so many of the series' scales,
 # and than so many times their median distance from it.
 _SCALES, _DISTANCES = 10.0, 5.0
-
-
-@step
-def median_with(values: Array[float], count: int, casting_vote: float) -> float:
-    """The median of the first values, which it overwrites. The vote counts if their number is even."""
-    values[count] = casting_vote
-    return median(values, count | 1)
 
 
 class Lineup(Struct):
@@ -57,18 +49,14 @@ class Screen(Struct):
         self, lineup: Lineup, series: Series, context: Array[float], average: float, scratch: Array[float]
     ) -> None:
         """At least one forecast must be present."""
-        count = 0
-        for column in range(len(context)):
-            scratch[count] = flushed(context[column])
-            count += is_present(context[column])
-        centre = median_with(scratch, count, series.known_outcome if series.times else average)
+        centre = median(scratch, gather(context, scratch), series.known_outcome if series.times else average)
         count, furthest = 0, 0.0
         for column in range(len(context)):
             scratch[count] = abs(flushed(flushed(context[column]) - centre))
             count, furthest = count + is_present(context[column]), larger(scratch[count], furthest)
         lineup.median, lineup.centre, lineup.limit = centre, centre, _SCALES * series.scale
         if furthest > lineup.limit:
-            lineup.limit = larger(_DISTANCES * median_with(scratch, count, 0.0), lineup.limit)
+            lineup.limit = larger(_DISTANCES * median(scratch, count, 0.0), lineup.limit)
             self.follow_trusted(lineup, series, context)
         summed = 0.0
         for column in range(len(context)):

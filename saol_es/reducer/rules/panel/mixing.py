@@ -9,8 +9,8 @@ import math
 
 from saol_es.reducer.compiler.lanes import larger, sqrt
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
-from saol_es.reducer.portable import clip, flushed, is_present
-from saol_es.reducer.rules.forecast_2.common import faded, gap
+from saol_es.reducer.portable import clip, flushed, gap, is_present
+from saol_es.reducer.rules.forecast_2.common import faded
 from saol_es.reducer.rules.panel.learning import MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
 from saol_es.reducer.rules.panel.series import Series

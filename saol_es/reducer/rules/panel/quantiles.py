@@ -26,12 +26,13 @@ from saol_es.reducer.compiler.structs import (
     shared,
 )
 from saol_es.reducer.constants import Constants
-from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, is_present
-from saol_es.reducer.rules.forecast_2.common import FAR, gap
+from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap, is_present
+from saol_es.reducer.rules.forecast_2.common import FAR
+from saol_es.reducer.rules.forecast_shared.median import median
 from saol_es.reducer.rules.panel.learning import MEMORY, Fit, Lesson
-from saol_es.reducer.rules.panel.lineup import Lineup, median_with
+from saol_es.reducer.rules.panel.lineup import Lineup
 from saol_es.reducer.rules.panel.series import Series, moved
-from saol_es.reducer.rules.quantiles.levels import Band, eight_from, per_band
+from saol_es.reducer.rules.quantiles.levels import Band, adopt_levels, eight_from, per_band
 from saol_es.reducer.rules.quantiles.possible import Range, put_in_order
 
 # In samples: how firmly the width starts from the first guess, and the shape from where it was given.
@@ -109,9 +110,7 @@ class FromPoints(NoQuantiles):
         self, memo: Any, work: Any, record: Any, series: Series, share: float, times: int, possible: Range
     ) -> None:
         if not self.fit.samples:
-            for index in range(len(self.bands)):
-                eight = eight_from(self.settings.quantile_levels, index * WIDTH, 0.0)
-                self.bands[index].adopt(eight, self.shape.quantiles)
+            adopt_levels(self.bands, self.settings.quantile_levels)
         point, issued = record.decision, record.quantiles
         given = self.read_shape(work, record)
         sizes = memo.guesses[0] = self.guess(
@@ -186,7 +185,7 @@ class FromExperts(FromPoints):
                 distance = flushed(quantile - record.experts[column].point)
                 if is_present(distance):
                     work.scratch[count], count, summed = distance, count + 1, summed + distance
-            distances[level] = median_with(work.scratch, count, summed / count) if count else ABSENT
+            distances[level] = median(work.scratch, count, summed / count) if count else ABSENT
             if count:
                 given += abs(distances[level])
                 standard += abs(lane(self.bands[level // WIDTH].standard, level))

@@ -1,10 +1,12 @@
 """The order of the steps: line the forecasts up, mix, correct, and let the net decide; then learn each."""
 
-import math
 from typing import Any
 
+from attrs import evolve
+
 from saol_es.model.events import ABSENT
-from saol_es.reducer.compiler.lanes import larger, smaller, spread, sqrt
+from saol_es.reducer.arrays import fill, survey
+from saol_es.reducer.compiler.lanes import larger, spread, sqrt
 from saol_es.reducer.compiler.structs import (
     Array,
     Shape,
@@ -20,14 +22,12 @@ from saol_es.reducer.compiler.structs import (
     per_quantile,
     remembered,
     shared,
-    size_of,
 )
 from saol_es.reducer.constants import Constants
-from saol_es.reducer.portable import clip, flushed, is_present
+from saol_es.reducer.portable import clip, flushed, gap, is_present
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules.forecast_2.common import gap
-from saol_es.reducer.rules.forecast_3 import default_forecast
 from saol_es.reducer.rules.forecast_3.net import Net, Wager
+from saol_es.reducer.rules.forecast_3.rule import default_forecast
 from saol_es.reducer.rules.keys import UNKNOWN, Keys
 from saol_es.reducer.rules.panel.alone import (
     FEW_SERIES,
@@ -42,11 +42,11 @@ from saol_es.reducer.rules.panel.lineup import Lineup, Screen
 from saol_es.reducer.rules.panel.mixing import Mixer, Mixture
 from saol_es.reducer.rules.panel.quantiles import FromExperts, FromPoints, NoQuantiles
 from saol_es.reducer.rules.panel.series import Series
-from saol_es.reducer.rules.quantiles import with_quantiles
 from saol_es.reducer.rules.quantiles.experts import Submission
 from saol_es.reducer.rules.quantiles.possible import Range
+from saol_es.reducer.rules.quantiles.rule import with_quantiles
 from saol_es.reducer.rules.scoring import Scoring
-from saol_es.reducer.trace import Candidate
+from saol_es.reducer.trace import Trace, in_stages
 
 # A time is taken to have at least this many outcomes, so that a small panel remembers enough of them.
 _LEAST_TIME = 16.0
@@ -132,8 +132,7 @@ class Pooled(Rule):
         self.net.advance(round_number, self.propose(memo, work, record, True))
         if not self.has_series(memo):
             record.decision = ABSENT
-            for level in range(self.shape.quantiles):
-                record.quantiles[level] = ABSENT
+            fill(record.quantiles, ABSENT)
             return
         series, share = self.series[memo.series], 1.0
         if len(self.alone):
@@ -149,22 +148,19 @@ class Pooled(Rule):
         record.decision = memo.wager.decision
         self.quantiles.decide(memo, work, record, series, share, self.times, self.possible)
 
-    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> bool:
+    def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> None:
         memo.series = self.keys.find(record.series())
         self.propose(memo, work, record, False)
         if self.has_series(memo) and len(self.alone):
-            own, rounds = memo.alone[0], self.series[memo.series].rounds
-            own.round = rounds * self.alone[memo.series].reconsider(own.memo, work.alone, record, rounds)
-        return self.has_series(memo)
+            own = memo.alone[0]
+            own.round = self.series[memo.series].rounds
+            self.alone[memo.series].reconsider(own.memo, work.alone, record, own.round)
 
     @outlined
     def propose(self, memo: Memo, work: Work, record: Any, is_timely: bool) -> int:
         """Write the pooled forecast into the wager, and return how many experts are present."""
-        context, count, summed, lowest, highest = record.context, 0, 0.0, math.inf, -math.inf
-        for column in range(len(context)):
-            if is_present(context[column]):
-                count, summed = count + 1, summed + context[column]
-                lowest, highest = smaller(context[column], lowest), larger(context[column], highest)
+        context = record.context
+        count, summed, lowest, highest = survey(context)
         if not (count and self.has_series(memo)):
             memo.series = UNKNOWN
             return count
@@ -250,23 +246,17 @@ class Pooled(Rule):
         share *= wager.forecasters_share
         self.mixer.describe(memo.mixture, memo.lineup, self.series[memo.series], context, share, weights)
         weights[len(context)] += share * memo.correction_share * memo.correction
-        count = 0
-        for column in range(len(context)):
-            count += is_present(context[column])
-        for column in range(len(context)):
-            if is_present(context[column]):
-                weights[column] += self.net.share_of(column, wager) + wager.averages_share / count
+        self.net.describe(context, wager, 1.0, weights)
 
     def net_sums(self) -> bytes:
-        cells, first, _ = self.net.totals.place
-        return cells[first : first + size_of(self.net.totals)].tobytes()
+        return self.net.cells_of("totals").tobytes()
 
-    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
+    def explain(self, memo: Memo, trace: Trace) -> Trace:
         if not self.has_series(memo):
-            return ()
-        mixture, mix, wager = memo.mixture, memo.mixture.mix(), memo.wager
+            return trace
+        mixture, mix = memo.mixture, memo.mixture.mix()
         # Each stage moves some share of the way from one proposal to another.
-        stages = [
+        moves = [
             ("steady weights", mixture.steady, "quick weights", mixture.quick, mixture.quick_share),
             ("no correction", mix, "shared correction", mix + memo.correction, memo.correction_share),
             *(
@@ -275,14 +265,8 @@ class Pooled(Rule):
                 if own.round
             ),
         ]
-        if staked := 1.0 - wager.forecasters_share:
-            backed = wager.forecast + (wager.decision - wager.forecast) / staked
-            stages.append(("forecaster", wager.forecast, "experts that have beaten it", backed, staked))
-        return tuple(
-            Candidate(name, None, 1, None, float(weight), float(proposal), stage)
-            for stage, (first, start, second, end, share) in enumerate(stages, 1)
-            for name, weight, proposal in ((first, 1.0 - share, start), (second, share, end))
-        )
+        stages = [[(old, 1.0 - share, start), (new, share, end)] for old, start, new, end, share in moves]
+        return evolve(trace, candidates=in_stages([*stages, *memo.wager.stages()]))
 
 
 @remembered

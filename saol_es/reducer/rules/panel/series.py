@@ -5,8 +5,8 @@ from typing import Any
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller, sqrt
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
-from saol_es.reducer.portable import NEGLIGIBLE, flushed, is_present
-from saol_es.reducer.rules.forecast_2.common import FAR, gap
+from saol_es.reducer.portable import NEGLIGIBLE, flushed, gap, is_present
+from saol_es.reducer.rules.forecast_2.common import FAR, age_in_steps
 
 # Two memories, in times of the series.
 _LONG, _SHORT = 32.0, 8.0
@@ -72,10 +72,7 @@ class Series(Struct):
 
     def age(self, time: float) -> float:
         """How many steps a round lies past the newest outcome: its horizon, and 1 where nothing is late."""
-        steps = float(self.awaited)
-        if self.time_step:  # Steps of the calendar differ a little in length, so round to the nearest.
-            steps = smaller((time - self.known_time) / self.time_step + (0.5 if self.times else 1.5), steps)
-        return float(int(larger(steps, 1.0)))
+        return age_in_steps(time - self.known_time, self.time_step, 0.5 if self.times else 1.5, self.awaited)
 
     def allowed(self, move: float) -> float:
         """The part of a move that may be made. What ordinary moves have taught says little of a far one."""

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from saol_es.reducer.compiler.lanes import Lanes, Mask, total
-from saol_es.reducer.compiler.structs import Array, Shape, Struct, shared
+from saol_es.reducer.compiler.structs import Array, Struct, per_column, shared
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.records import PlainRecord, Record
 from saol_es.reducer.trace import Draw
@@ -18,6 +18,7 @@ class Problem(Struct):
     record_type: ClassVar[type[Record]] = PlainRecord
     memo_type: ClassVar[type[Struct]] = Struct
     work_type: ClassVar[type[Struct]] = Struct
+    width = staticmethod(per_column)
     is_scalar = False
     # Whether a drawn decision is described by its chances, instead of by the candidate that was drawn.
     describes_probabilities = False
@@ -25,10 +26,6 @@ class Problem(Struct):
     is_screened = False
 
     settings = shared(Constants)
-
-    @staticmethod
-    def width(shape: Shape) -> int:
-        return shape.columns
 
     def prepare(self, memo: Any, work: Any, record: Any) -> bool:
         """Read the context, and return whether a decision is possible."""

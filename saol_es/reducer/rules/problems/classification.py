@@ -6,11 +6,12 @@ Probabilities are the scores' nearest point of the simplex (sparsemax: Martins a
 from typing import Any
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, where
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, lanes, least, number, part
 from saol_es.reducer.portable import FLOOR, clip, flushed, is_present
 from saol_es.reducer.records import PlainRecord
-from saol_es.reducer.rules.learners.base import simplex_thresholds, weighted_sum
+from saol_es.reducer.rules.learners.base import simplex_thresholds
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.regression import Scales, forget_dwarfed
@@ -47,6 +48,7 @@ class Classification(Problem):
     """
 
     learner_type = Ridge.sized(_features, _per_label)
+    width = staticmethod(_per_label)
     memo_type = Memo
     work_type = Work.sized(_features, _per_label)
     describes_probabilities = True
@@ -57,10 +59,6 @@ class Classification(Problem):
     screen = part(Screen)
     scales = part(Scales.sized(_features))
     last_label = number(ABSENT)
-
-    @staticmethod
-    def width(shape: Shape) -> int:
-        return shape.labels
 
     def prepare(self, memo: Memo, work: Work, record: PlainRecord) -> bool:
         memo.last_label = self.last_label

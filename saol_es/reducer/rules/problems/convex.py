@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from saol_es.reducer.arrays import copy_into, weighted_sum
 from saol_es.reducer.compiler.lanes import Either, Lanes, Mask, spread
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, per_column
 from saol_es.reducer.constants import BOX, LINEAR, QUADRATIC
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.records import PairedRecord
-from saol_es.reducer.rules.learners.base import weighted_sum
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.scoring import absolute, linear, sign, square
 
@@ -27,8 +27,7 @@ class Convex(Problem):
     def propose(
         self, block: Any, offer: int, work: Work, record: PairedRecord, proposal: Array[Lanes]
     ) -> None:
-        for axis in range(len(proposal)):
-            proposal[axis] = block.learner.points[axis]
+        copy_into(proposal, block.learner.points)
 
     def issue(
         self, memo: Struct, work: Work, mixture: Array[float], record: PairedRecord, round_number: int

@@ -3,13 +3,14 @@
 from typing import Any
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import copy_into, weighted_sum
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
 from saol_es.reducer.draws import uniform
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.records import PairedRecord
-from saol_es.reducer.rules.learners.base import Advice, weighted_sum
+from saol_es.reducer.rules.learners.base import Advice
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.scoring import unit
 from saol_es.reducer.trace import Draw
@@ -112,23 +113,27 @@ class Experts(Problem):
 class Bandit(Experts):
     """Section 4: only the played arm's loss is seen, so learners get an unbiased estimate of them all."""
 
+    # Whether it learns from a play whose probability was 0.
+    takes_impossible_plays = False
+
     def recall(self, memo: Memo, record: PairedRecord) -> None:
         for column in range(len(record.pairs)):
             if column == record.decision:
                 memo.played, memo.probability = column, record.pairs[column].share
 
     def review(self, memo: Memo, work: Work, mixture: Array[float], record: PairedRecord) -> bool:
-        is_foreign = is_present(record.foreign)
-        played = where(is_foreign, record.foreign, float(memo.played))
-        probability = where(is_foreign, record.propensity, memo.probability)
-        loss = ABSENT
+        column = issued_column(record, memo.played)
+        probability = where(is_present(record.foreign), record.propensity, memo.probability)
+        if column == NO_COLUMN or not is_present(reward_of(record, column)):
+            return False
         self.prepare(memo, work, record)
-        for column in range(len(record.pairs)):
-            if column == played and work.advice.is_present[column] and probability > 0.0:
-                loss = where(is_present(record.outcome), record.outcome, record.pairs[column].feedback)
-                work.advice.values[column] = self.unit_loss(loss) / larger(probability, _LEAST_PROPENSITY)
-            work.scored[column] = work.advice.values[column]
-        return is_present(loss)
+        work.advice.values[column] = self.estimate(memo, column, reward_of(record, column), probability)
+        copy_into(work.scored, work.advice.values)
+        return self.takes_impossible_plays or probability > 0.0
+
+    def estimate(self, memo: Any, column: int, loss: float, probability: float) -> float:
+        """Of the played arm's loss. That of every other arm is 0."""
+        return self.unit_loss(loss) / larger(probability, _LEAST_PROPENSITY)
 
 
 class Tally(Struct):
@@ -148,6 +153,7 @@ class RevisedBandit(Bandit):
     """
 
     memo_type = CountingMemo
+    takes_impossible_plays = True
 
     tallies = array(part(Tally), per_column)
 
@@ -160,23 +166,13 @@ class RevisedBandit(Bandit):
             self.tallies[column].plays += 1.0
             memo.plays = self.tallies[column].plays
 
-    def review(self, memo: Any, work: Work, mixture: Array[float], record: PairedRecord) -> bool:
-        column = issued_column(record, memo.played)
-        probability = where(is_present(record.foreign), record.propensity, memo.probability)
-        if column == NO_COLUMN or not is_present(reward_of(record, column)):
-            return False
+    def estimate(self, memo: Any, column: int, loss: float, probability: float) -> float:
         tally = self.tallies[column]
         tally.rewards += 1.0
         # Later plays are left out, as their rewards may be on the way. An expired round has lost its count.
-        rate = smaller((tally.rewards + 1.0) / (where(memo.plays > 0.0, memo.plays, tally.plays) + 1.0), 1.0)
-        gain = (1.0 - self.unit_loss(reward_of(record, column))) / larger(
-            probability * rate, _LEAST_PROPENSITY
-        )
-        self.prepare(memo, work, record)
-        work.advice.values[column] = -gain
-        for other in range(len(work.scored)):
-            work.scored[other] = work.advice.values[other]
-        return True
+        plays: float = where(memo.plays > 0.0, memo.plays, tally.plays)
+        rate = smaller((tally.rewards + 1.0) / (plays + 1.0), 1.0)
+        return -((1.0 - self.unit_loss(loss)) / larger(probability * rate, _LEAST_PROPENSITY))
 
 
 @step

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.lanes import Lanes, Mask, lane, larger, smaller, spread, total, where
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, lanes, number, part, per_column
 from saol_es.reducer.portable import RecentMaximum, clip, is_present
 from saol_es.reducer.records import PlainRecord
-from saol_es.reducer.rules.learners.base import Advice, weighted_sum
+from saol_es.reducer.rules.learners.base import Advice
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.scoring import Scoring, unit
 

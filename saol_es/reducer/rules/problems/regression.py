@@ -4,12 +4,12 @@ from typing import Any, Self
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
+from saol_es.reducer.arrays import count_present, survey
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, spread, total, where
 from saol_es.reducer.compiler.structs import Array, Length, Shape, Struct, array, number, part
 from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, is_present
 from saol_es.reducer.records import PlainRecord
-from saol_es.reducer.rules.learners.base import count_present
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.forecast import Scalar
@@ -130,9 +130,6 @@ class Regression(Scalar):
                 weights[column] += total(shares * work.gains[1 + column])
 
     def finish_description(self, work: Example, record: PlainRecord, weights: Array[float]) -> None:
-        self.add_intercept(record, weights)
-
-    def add_intercept(self, record: PlainRecord, weights: Array[float]) -> None:
         """The intercept is all that the present columns leave unexplained, the lags' part included."""
         intercept = record.decision
         for column in range(len(record.context)):
@@ -184,14 +181,14 @@ class RidgeForecasts(Regression):
 
     scales = part(Scales.sized(_without_lags))
 
+    add_intercept = Regression.finish_description
+
     def baseline(self, record: PlainRecord) -> float:
-        forecasts = 0.0
-        for column in range(len(record.context)):
-            forecasts += where(is_present(record.context[column]), record.context[column], 0.0)
-        return forecasts / count_present(record.context)
+        count, summed, _, _ = survey(record.context)
+        return summed / count
 
     def prepare(self, memo: Lags, work: Example, record: PlainRecord) -> bool:
-        if count_present(record.context) == 0.0:
+        if not count_present(record.context):
             return False
         average = self.baseline(record)
         for column in range(len(record.context)):
@@ -208,7 +205,7 @@ class RidgeForecasts(Regression):
         share = left / count_present(record.context)
         for column in range(len(record.context)):
             weights[column] += where(is_present(record.context[column]), share, 0.0)
-        self.add_intercept(record, weights)
+        self.add_intercept(work, record, weights)
 
     def review(self, memo: Lags, work: Example, mixture: Array[float], record: PlainRecord) -> bool:
         if not (is_present(record.outcome) and self.prepare(memo, work, record)):

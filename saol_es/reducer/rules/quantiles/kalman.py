@@ -1,6 +1,7 @@
 """Step sizes for a regression on eight features whose coefficients drift."""
 
-from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, spread, sqrt, total
+from saol_es.reducer.arrays import weighted_lanes
+from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, sqrt, total
 from saol_es.reducer.compiler.structs import Struct, array, lanes
 from saol_es.reducer.portable import flushed
 
@@ -18,17 +19,10 @@ class Kalman(Struct):
 
     def gain(self, features: Lanes, noise: float) -> Lanes:
         """Count one observation. Return how far each coefficient moves for each unit of its error."""
-        known = spread(0.0)
-        for row in range(WIDTH):
-            known += self.explained[row] * lane(features, row)
-        direction = self.prior_variance * features - known
+        direction = self.prior_variance * features - weighted_lanes(self.explained, features)
         root = 1.0 / sqrt(noise + abs(total(direction * features)))
         direction = flushed(direction * root)
         for row in range(WIDTH):
             learned = self.explained[row] + direction * lane(direction, row)
             self.explained[row] = flushed(learned * (1.0 - _DRIFT))
         return direction * root
-
-    def forget(self) -> None:
-        for row in range(WIDTH):
-            self.explained[row] = spread(0.0)

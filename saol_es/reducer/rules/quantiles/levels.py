@@ -49,11 +49,6 @@ class Band(Struct):
     # Where each quantile starts, in scales from the centre: that of a logistic distribution.
     standard = lanes()
 
-    def adopt(self, levels: Lanes, count: int) -> None:
-        self.shares = where(levels > 0.0, 1.0 / count, 0.0)
-        self.levels = levels = where(levels > 0.0, levels, 0.5)
-        self.standard = _LOGISTIC_SCALE * log(levels / (1.0 - levels))
-
     def variances(self) -> Lanes:
         """Of each level's pull, where its quantile is right."""
         return self.levels * (1.0 - self.levels)
@@ -75,3 +70,12 @@ class Band(Struct):
 
     def loss(self, quantiles: Lanes, outcome: float) -> Lanes:
         return self.pull(quantiles, outcome) * (outcome - quantiles)
+
+
+@step
+def adopt_levels(bands: Array[Band], given: Array[float]) -> None:
+    for index in range(len(bands)):
+        band, levels = bands[index], eight_from(given, index * WIDTH, 0.0)
+        band.shares = where(levels > 0.0, 1.0 / len(given), 0.0)
+        band.levels = levels = where(levels > 0.0, levels, 0.5)
+        band.standard = _LOGISTIC_SCALE * log(levels / (1.0 - levels))

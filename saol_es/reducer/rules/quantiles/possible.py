@@ -3,11 +3,11 @@
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller, where
 from saol_es.reducer.compiler.structs import Array, Struct, integer, number
+from saol_es.reducer.portable import UNLIMITED
 
 # After this many outcomes, an end holds against the experts' quantiles. After as many exactly at that end,
 # it holds against the point forecast too.
 _PROOF = 8
-_UNLIMITED = 1e300
 
 
 @step
@@ -38,18 +38,18 @@ class Range(Struct):
     ones = integer()
     above_one = integer()
     # How near to 0, and to 1, any other outcome has come.
-    gap_above_zero = number(_UNLIMITED)
-    gap_below_one = number(_UNLIMITED)
+    gap_above_zero = number(UNLIMITED)
+    gap_below_one = number(UNLIMITED)
 
     def floor(self, centre: float, lowest: float) -> float:
         """`lowest` is what the experts themselves think possible, which is believed at first."""
         forecast = centre if self.outcomes >= _PROOF else lowest
-        return where(self.negatives == 0 and (forecast >= 0.0 or self.zeros >= _PROOF), 0.0, -_UNLIMITED)
+        return where(self.negatives == 0 and (forecast >= 0.0 or self.zeros >= _PROOF), 0.0, -UNLIMITED)
 
     def ceiling(self, centre: float, highest: float) -> float:
         forecast = centre if self.outcomes >= _PROOF else highest
         is_share = self.negatives == 0 and self.above_one == 0
-        return where(is_share and (0.0 <= forecast <= 1.0 or self.ones >= _PROOF), 1.0, _UNLIMITED)
+        return where(is_share and (0.0 <= forecast <= 1.0 or self.ones >= _PROOF), 1.0, UNLIMITED)
 
     def rounded(self, value: float, floor: float, ceiling: float, scale: float) -> float:
         """Where outcomes are often exactly at an end and never just beside it, as sales are, neither is this.

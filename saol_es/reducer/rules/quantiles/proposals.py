@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, smaller, spread, where
+from saol_es.reducer.arrays import survey, weighted_lanes
+from saol_es.reducer.compiler.lanes import WIDTH, lane, larger, smaller, where
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part
 from saol_es.reducer.portable import clip, flushed
@@ -27,24 +28,6 @@ class Proposals(Struct):
     calibrated = lanes()
 
 
-class Skew(Struct):
-    """A quantile regression on the signs, for one band of levels, in scales."""
-
-    coefficients = array(lanes(), WIDTH)
-
-    def at(self, signs: Lanes) -> Lanes:
-        skew = spread(0.0)
-        for sign in range(WIDTH):
-            skew += self.coefficients[sign] * lane(signs, sign)
-        return skew
-
-
-class Shifts(Struct):
-    """How far each candidate has moved one band of levels, in its own unit."""
-
-    by_candidate = array(lanes(), CANDIDATES)
-
-
 class Source(Struct):
     """Where candidates come from."""
 
@@ -53,7 +36,8 @@ class Source(Struct):
     work_type: ClassVar[type[Struct]] = Struct
 
     kalman = part(Kalman.having(prior_variance=1 / 64))
-    skews = array(part(Skew), per_band)
+    # For each band of levels, the coefficients of a quantile regression on the signs, in scales.
+    skews = array(array(lanes(), WIDTH), per_band)
 
     def locate(self, memo: Any, work: Any, record: Any, bands: Array[Band], scale: Scale) -> float:
         """Move the outlook's centre from the point forecast, if need be. Return the cue of size."""
@@ -80,10 +64,10 @@ class Source(Struct):
         for index in range(len(bands)):
             band, skew = bands[index], self.skews[index]
             # With today's coefficients, or late outcomes would all correct the same mistake.
-            skewed = memo.proposals[index].unskewed + outlook.scale * skew.at(outlook.signs)
+            skewed = memo.proposals[index].unskewed + outlook.scale * weighted_lanes(skew, outlook.signs)
             step = band.pull(skewed, outcome) * band.steps(outcomes)
             for sign in range(WIDTH):
-                skew.coefficients[sign] = flushed(skew.coefficients[sign] + step * lane(gain, sign))
+                skew[sign] = flushed(skew[sign] + step * lane(gain, sign))
 
 
 class FromPoints(Source):
@@ -97,7 +81,8 @@ class FromPoints(Source):
         "by the recent error",
     )
 
-    shifts = array(part(Shifts), per_band)
+    # How far each candidate has moved each band of levels, in its own unit.
+    shifts = array(array(lanes(), CANDIDATES), per_band)
 
     def locate(self, memo: Any, work: Any, record: Any, bands: Array[Band], scale: Scale) -> float:
         size: float = abs(memo.outlook.centre)
@@ -105,10 +90,7 @@ class FromPoints(Source):
 
     def extremes(self, memo: Any, work: Any, record: Any) -> tuple[float, float]:
         """Models of amounts often stray below 0, but one forecast above 1 shows that these are no shares."""
-        highest: float = memo.outlook.centre
-        for column in range(len(record.context)):
-            highest = larger(record.context[column], highest)
-        return memo.outlook.centre, highest
+        return memo.outlook.centre, larger(survey(record.context)[3], memo.outlook.centre)
 
     def propose(self, memo: Any, work: Any, bands: Array[Band], outcomes: float) -> None:
         outlook: Outlook = memo.outlook
@@ -117,11 +99,11 @@ class FromPoints(Source):
         usual = clip(outlook.usual_error, 0.25 * scale, 4.0 * scale) if outlook.usual_error else scale
         recent = clip(outlook.recent_error, 0.25 * scale, 4.0 * scale) if outlook.usual_error else scale
         for index in range(len(bands)):
-            shifts, proposed = self.shifts[index].by_candidate, memo.proposals[index]
+            shifts, proposed = self.shifts[index], memo.proposals[index]
             # A scale from few outcomes is itself uncertain.
             standard = bands[index].standard * (1.0 + 1.0 / (outcomes + 1.0))
             proposed.unskewed = centre + scale * standard
-            skewed = standard + self.skews[index].at(outlook.signs)
+            skewed = standard + weighted_lanes(self.skews[index], outlook.signs)
             for each in range(3):
                 proposed.candidates[each] = centre + scale * (standard + shifts[each])
                 proposed.candidates[3 + each] = centre + scale * (skewed + shifts[3 + each])
@@ -134,7 +116,7 @@ class FromPoints(Source):
         rates = where(lengths > 0.0, 1.0 / (smaller(lengths * age, outcomes) + _PRIOR_OUTCOMES * age), 0.0)
         if memo.outlook.usual_error > 0.0:
             for index in range(len(bands)):
-                band, shifts = bands[index], self.shifts[index].by_candidate
+                band, shifts = bands[index], self.shifts[index]
                 steps = band.steps(outcomes)
                 for each in range(CANDIDATES):
                     pull = band.pull(memo.proposals[index].candidates[each], outcome)

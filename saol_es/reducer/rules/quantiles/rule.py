@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import fill
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, spread, total
 from saol_es.reducer.compiler.structs import (
     Array,
@@ -25,11 +27,11 @@ from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.quantiles.blend import Blend, Stakes
 from saol_es.reducer.rules.quantiles.experts import FromExperts
 from saol_es.reducer.rules.quantiles.leads import ScaleByLead
-from saol_es.reducer.rules.quantiles.levels import Band, eight_from, per_band, with_lane
+from saol_es.reducer.rules.quantiles.levels import Band, adopt_levels, eight_from, per_band, with_lane
 from saol_es.reducer.rules.quantiles.possible import Range, put_in_order
 from saol_es.reducer.rules.quantiles.proposals import CANDIDATES, FromPoints, Proposals, Source
 from saol_es.reducer.rules.quantiles.scale import Outlook, Scale
-from saol_es.reducer.trace import Candidate, Draw
+from saol_es.reducer.trace import Candidate, Trace
 
 # A balance of this many misses, plus the round's age, moves a quantile by one scale.
 PATIENCE = 512.0
@@ -65,14 +67,10 @@ class Quantiles(Struct):
     def decide(self, memo: QuantileMemo, work: Any, record: Any, round_number: int) -> None:
         memo.is_issued = is_present(record.decision)
         if not memo.is_issued:
-            for level in range(self.shape.quantiles):
-                record.quantiles[level] = ABSENT
+            fill(record.quantiles, ABSENT)
             return
         if self.blend.rounds == 0.0:
-            for index in range(len(self.bands)):
-                self.bands[index].adopt(
-                    eight_from(self.settings.quantile_levels, index * WIDTH, 0.0), self.shape.quantiles
-                )
+            adopt_levels(self.bands, self.settings.quantile_levels)
         self.scale.note_time(record)
         memo.outlook.has_expired = False
         self.propose(memo, work, record, record.decision, round_number)
@@ -205,11 +203,9 @@ class WithQuantiles(Rule):
         self.point.decide(memo.point, work.point, record, round_number)
         self.quantiles.decide(memo.quantiles, work.quantiles, record, round_number)
 
-    def reconsider(self, memo: Any, work: Any, record: Any, clock: int) -> bool:
-        if not self.point.reconsider(memo.point, work.point, record, clock):
-            return False
+    def reconsider(self, memo: Any, work: Any, record: Any, clock: int) -> None:
+        self.point.reconsider(memo.point, work.point, record, clock)
         self.quantiles.reconsider(memo.quantiles, work.quantiles, record, clock)
-        return True
 
     def describe(self, memo: Any, work: Any, record: Any, weights: Array[float]) -> None:
         self.point.describe(memo.point, work.point, record, weights)
@@ -225,17 +221,12 @@ class WithQuantiles(Rule):
     def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
         return self.point.is_wild(memo.point, work.point, record, round_number, clock)
 
-    def candidates(self, memo: Any, round_number: int) -> tuple[Candidate, ...]:
-        return self.point.candidates(memo.point, round_number)
-
-    def quantile_candidates(self, memo: Any) -> tuple[Candidate, ...]:
-        return self.quantiles.candidates(memo.quantiles)
+    def explain(self, memo: Any, trace: Trace) -> Trace:
+        trace = self.point.explain(memo.point, trace)
+        return evolve(trace, quantile_candidates=self.quantiles.candidates(memo.quantiles))
 
     def net_sums(self) -> bytes:
         return self.point.net_sums()
-
-    def draw(self, memo: Any, round_number: int) -> Draw | None:
-        return self.point.draw(memo.point, round_number)
 
 
 @remembered

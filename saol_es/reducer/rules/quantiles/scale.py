@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import survey
 from saol_es.reducer.compiler.lanes import (
     Lanes,
     lane,
@@ -15,9 +16,9 @@ from saol_es.reducer.compiler.lanes import (
     where,
 )
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number, part, shared
+from saol_es.reducer.compiler.structs import Array, Struct, array, clear, integer, lanes, number, part, shared
 from saol_es.reducer.constants import Constants
-from saol_es.reducer.portable import NEGLIGIBLE, clip, difference, flushed, is_present
+from saol_es.reducer.portable import NEGLIGIBLE, UNLIMITED, clip, difference, flushed
 from saol_es.reducer.rules.quantiles.kalman import Kalman
 from saol_es.reducer.rules.quantiles.levels import running_mean, with_lane
 from saol_es.reducer.rules.quantiles.seasons import HORIZONS, SEASONS, Calendar, horizon_of
@@ -32,7 +33,6 @@ _ROUNDS_AT_ONE = 12.0
 # Anything this many times its usual size is wild, and counts as no larger than that.
 WILD = 32.0
 _MOST_TRUST = 2_048.0
-_UNLIMITED = 1e300
 
 
 class Outlook(Struct):
@@ -112,7 +112,7 @@ class Scale(Struct):
     def reach(self) -> float:
         """The distance from the centre beyond which a forecast is wild."""
         usual = larger(self.usual_error, lane(self.usual_cues, DISAGREEMENT))
-        return where(self.usual_error > 0.0, WILD * usual, _UNLIMITED)
+        return where(self.usual_error > 0.0, WILD * usual, UNLIMITED)
 
     def weights(self) -> Lanes:
         is_size = lane_numbers() == SIZE
@@ -147,7 +147,7 @@ class Scale(Struct):
         """Return how much the round counts towards its horizon's factor."""
         return 1.0
 
-    def survey(self, forecasts: Array[float], centre: float) -> tuple[float, float]:
+    def spread_of(self, forecasts: Array[float], centre: float) -> tuple[float, float]:
         """How far the tame forecasts' average is above the centre, and their mean distance from it."""
         reach, count, summed, distance = self.reach(), 0, 0.0, 0.0
         for column in range(len(forecasts)):
@@ -164,11 +164,7 @@ class Scale(Struct):
 
     def stand_in(self, forecasts: Array[float]) -> float:
         """For a round that has expired, and its decision with it: the average, with the usual correction."""
-        count, summed = 0, 0.0
-        for column in range(len(forecasts)):
-            if is_present(forecasts[column]):
-                count += 1
-                summed += forecasts[column]
+        count, summed, _, _ = survey(forecasts)
         return summed / count - self.usual_lean if count else ABSENT
 
     def look(self, outlook: Outlook, record: Any, size: float, round_number: int) -> None:
@@ -184,7 +180,7 @@ class Scale(Struct):
         outlook.horizon = horizon_of(record.time, record.issued)
         self.allow_for_lead(outlook, record)
         season, factor = self.seasons[outlook.season], self.factor(outlook)
-        lean, disagreement = self.survey(record.context, centre)
+        lean, disagreement = self.spread_of(record.context, centre)
         outlook.lean = lean
         newest = where(self.newest_round > 0, self.newest_outcome, centre)
         change = where(self.decisions > 0.0, centre - self.previous_centre, 0.0)
@@ -205,7 +201,7 @@ class Scale(Struct):
             cues = where((lane_numbers() == DISAGREEMENT) | (lane_numbers() == SIZE), cues, usual)
         if self.usual_error > 0.0:
             limits = WILD * larger(self.usual_cues, self.usual_error)
-            is_limited = (lane_numbers() > SEASONAL) & (limits > where(self.cued > 0.0, 0.0, _UNLIMITED))
+            is_limited = (lane_numbers() > SEASONAL) & (limits > where(self.cued > 0.0, 0.0, UNLIMITED))
             outlook.cues = flushed(where(is_limited, smaller(cues, limits), cues))
             whole = factor * self.stretch(outlook)
             outlook.scale = flushed(whole * total(self.weights() * self.comparable(outlook.cues)))
@@ -301,6 +297,6 @@ class Scale(Struct):
         self.usual_error = self.recent_error = self.latest_error = flushed(error)
         self.outcomes, self.cued, self.small_errors = 2.0, 0.0, 0.0
         self.trust = spread(1.0)
-        self.kalman.forget()
+        clear(self.kalman)
         for season in range(SEASONS):
             self.seasons[season].count = 0.0

@@ -6,15 +6,12 @@ from saol_es.reducer.compiler.lanes import binary_exponent, lane, spread, where
 from saol_es.reducer.compiler.structs import Struct, number, shared
 from saol_es.reducer.constants import Constants
 from saol_es.reducer.portable import is_present
+from saol_es.reducer.rules.forecast_2.seasons import DAY, HOUR, MONTH
 
 SEASONS = 24
 HORIZONS = 32
 NO_HORIZON = -1
 
-# In microseconds, as times are.
-_HOUR = 3_600_000_000
-_DAY = 24 * _HOUR
-_MONTH = 2_629_746_000_000
 END_OF_TIME = 1e18
 
 
@@ -50,8 +47,8 @@ class Calendar(Struct):
             together = max(self.settings.together, 1)
             return (round_number - 1) % together * min(together, SEASONS) // together % SEASONS
         # A change of the clocks makes a day or a week an hour short.
-        if self.shortest_gap < _DAY - _HOUR:
-            return int(time) // _HOUR % 24
-        if self.shortest_gap < 7 * _DAY - _HOUR:
-            return (int(time) + 6 * _HOUR) // _DAY % 7
-        return (int(time) + 3 * _DAY) // _MONTH % 12
+        if self.shortest_gap < DAY - HOUR:
+            return int(time) // HOUR % 24
+        if self.shortest_gap < 7 * DAY - HOUR:
+            return (int(time) + 6 * HOUR) // DAY % 7
+        return (int(time) + 3 * DAY) // MONTH % 12

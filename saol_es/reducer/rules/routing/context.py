@@ -1,12 +1,12 @@
 """Reading a round's features: numbers become the regression's terms, and categories find their offsets."""
 
 from saol_es.model.limits import MAX_CATEGORIES, MAX_FEATURES
-from saol_es.model.names import KEY_BITS, LEAST_CATEGORY
+from saol_es.model.names import LEAST_CATEGORY
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, number, part, per_column
 from saol_es.reducer.portable import flushed, is_present
 from saol_es.reducer.records import Pair, PairedRecord
-from saol_es.reducer.rules.keys import UNKNOWN, Keys
+from saol_es.reducer.rules.keys import KEY_LIMIT, UNKNOWN, Keys
 from saol_es.reducer.rules.routing.regression import TERMS_PER_FEATURE
 from saol_es.reducer.rules.routing.spread import Spread
 
@@ -15,7 +15,6 @@ _USUAL_SIZE = 0.7
 # A value further out than this many deviations stretches the scale no further.
 _REACH = 8.0
 _RECENT_ROUNDS = 32.0
-_KEY_LIMIT = float(1 << KEY_BITS)
 
 
 def per_feature(shape: Shape) -> int:
@@ -57,7 +56,7 @@ def _is_category(pair: Pair) -> bool:
 
 @step
 def _key(pair: Pair) -> float:
-    return (pair.feedback / LEAST_CATEGORY - 1.0) * _KEY_LIMIT
+    return (pair.feedback / LEAST_CATEGORY - 1.0) * KEY_LIMIT
 
 
 class Context(Struct):

@@ -1,10 +1,10 @@
 """One arm's loss as a function of the features: a ridge on each interval, weighed by coin betting."""
 
-from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, larger, smaller, spread, sqrt, total, where
-from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, lanes, part
+from saol_es.reducer.arrays import weighted_sum
+from saol_es.reducer.compiler.lanes import Mask, any_lane, larger, smaller, spread, sqrt, total, where
+from saol_es.reducer.compiler.structs import Shape, Struct, array, lanes, part
 from saol_es.reducer.portable import clip, difference, flushed
 from saol_es.reducer.rules.intervals import Intervals
-from saol_es.reducer.rules.learners.base import weighted_sum
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
 from saol_es.reducer.rules.meta.coin_betting import CoinBetting
 
@@ -23,22 +23,18 @@ def per_term(shape: Shape) -> int:
     return 1 + TERMS_PER_FEATURE * shape.features
 
 
-def _one(shape: Shape) -> int:
-    return 1
-
-
 class Row(Example):
     """The terms are the example's `features`."""
 
     per_lane = array(lanes(), 1)
 
 
-ROW = Row.sized(per_term, _one)
+ROW = Row.sized(per_term, 1)
 
 
 class Regression(Struct):
-    ridge = part(Ridge.sized(per_term, _one))
-    meta = part(CoinBetting.over(_one))
+    ridge = part(Ridge.sized(per_term, 1))
+    meta = part(CoinBetting.over(1))
     coefficients = array(lanes(), per_term)
 
     def advance(self, intervals: Intervals, fresh: Mask) -> None:
@@ -71,12 +67,5 @@ class Regression(Struct):
             row.residuals[term] = spread(row.features[term])
         ridge.add_row(row, spread(1.0))
         ridge.fit(0, row, targets)
-        self.solve(self.coefficients)
+        ridge.coefficients(self.coefficients)
         return error
-
-    def solve(self, coefficients: Array[Lanes]) -> None:
-        self.ridge.coefficients(coefficients)
-        intercept = self.ridge.fits[0][0]
-        for term in range(1, len(coefficients)):
-            intercept = intercept - self.ridge.factor[term][0] * coefficients[term]
-        coefficients[0] = intercept

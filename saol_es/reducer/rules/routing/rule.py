@@ -5,6 +5,8 @@ The arm with the least expected loss leads, and takes what the others leave. Eac
     1 / (arms * (1 + 6 * gap * sqrt(its rewards) / the deviation of the losses + its doubt)).
 """
 
+from attrs import evolve
+
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import larger, smaller, sqrt, where
 from saol_es.reducer.compiler.structs import (
@@ -31,7 +33,7 @@ from saol_es.reducer.rules.routing.arrivals import Arrivals
 from saol_es.reducer.rules.routing.context import Context, Places, per_feature
 from saol_es.reducer.rules.routing.regression import ROW, SCHEDULE, Regression
 from saol_es.reducer.rules.routing.spread import Spread
-from saol_es.reducer.trace import Candidate, Draw
+from saol_es.reducer.trace import Candidate, Draw, Trace
 
 # A loss counts as at most this many times as far from the mean as any before it. So one spike is cut
 # down, and spikes that keep coming soon count in full.
@@ -185,10 +187,9 @@ class Router(Rule):
         for column in range(len(record.pairs)):
             weights[column] = larger(record.pairs[column].share, 0.0)
 
-    def reconsider(self, memo: Memo, work: Work, record: PairedRecord, clock: int) -> bool:
+    def reconsider(self, memo: Memo, work: Work, record: PairedRecord, clock: int) -> None:
         self.context.recall(memo.recent)
         memo.played = int(record.decision) if 0.0 <= record.decision < len(record.pairs) else NO_COLUMN
-        return True
 
     def learn(self, memo: Memo, work: Work, record: PairedRecord, round_number: int, clock: int) -> bool:
         """The regression is of the loss given the arm and the features, so it needs no propensities."""
@@ -221,11 +222,8 @@ class Router(Rule):
                 # Many categories of one round must not correct more than the whole error between them.
                 arm.offsets[work.categories[column]].learn(error / larger(named / _OFFSET_PRIOR, 1.0))
 
-    def candidates(self, memo: Memo, round_number: int) -> tuple[Candidate, ...]:
+    def explain(self, memo: Memo, trace: Trace) -> Trace:
         """Each arm weighs its intervals apart, so there is one candidate: the expected loss, by column."""
-        expected = tuple(map(float, memo.expected))
-        return (Candidate("expected loss", None, 1, None, 1.0, expected),) if memo.probability else ()
-
-    def draw(self, memo: Memo, round_number: int) -> Draw | None:
-        chance = uniform(self.settings.key, round_number)
-        return Draw(chance, "columns", memo.played, float(memo.probability)) if memo.probability else None
+        candidate = Candidate("expected loss", None, 1, None, 1.0, tuple(map(float, memo.expected)))
+        draw = Draw(uniform(self.settings.key, trace.round), "columns", memo.played, float(memo.probability))
+        return evolve(trace, candidates=(candidate,), draw=draw) if memo.probability else trace

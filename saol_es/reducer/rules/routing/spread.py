@@ -1,7 +1,7 @@
 """The centre and scale of a feature or of the losses, which one wild value cannot spoil."""
 
 from saol_es.reducer.compiler.lanes import larger, sqrt
-from saol_es.reducer.compiler.structs import Struct, integer, number, part
+from saol_es.reducer.compiler.structs import Struct, clear, integer, number, part
 from saol_es.reducer.portable import clip, flushed
 
 # Where the variance is this many times that of the latest half of the values, those take its place.
@@ -21,10 +21,6 @@ class Moments(Struct):
         self.variance = (1.0 - share) * (self.variance + share * deviation * deviation)
         if self.count > 1.0:
             self.greatest_deviation = larger(abs(deviation), self.greatest_deviation)
-
-    def set(self, count: float, mean: float, variance: float, greatest_deviation: float) -> None:
-        self.count, self.mean, self.variance = count, mean, variance
-        self.greatest_deviation = greatest_deviation
 
 
 class Spread(Struct):
@@ -52,8 +48,9 @@ class Spread(Struct):
         if self.count & (self.count - 1) == 0:
             # A value that stays put for a while, as the hour of the day does, keeps its scale.
             if 0.0 < _STALE * latest.variance < whole.variance:
-                whole.set(latest.count, latest.mean, latest.variance, latest.greatest_deviation)
-            latest.set(0.0, 0.0, 0.0, 0.0)
+                whole.count, whole.mean, whole.variance = latest.count, latest.mean, latest.variance
+                whole.greatest_deviation = latest.greatest_deviation
+            clear(latest)
         return value
 
     def score(self, value: float) -> float:

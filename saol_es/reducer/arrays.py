@@ -1,0 +1,64 @@
+"""Steps over whole arrays, which many rules take. What a caller leaves unused, a kernel does not compute."""
+
+import math
+from typing import TypeVar
+
+from saol_es.reducer.compiler.compiling import step
+from saol_es.reducer.compiler.lanes import WIDTH, Lanes, Mask, lane, larger, smaller, spread, where
+from saol_es.reducer.compiler.structs import Array
+from saol_es.reducer.portable import is_present
+
+T = TypeVar("T")
+
+
+@step
+def fill(values: Array[T], value: T) -> None:
+    for index in range(len(values)):
+        values[index] = value
+
+
+@step
+def reset(rows: Array[Lanes], fresh: Mask, value: float) -> None:
+    """Fill only the `fresh` lanes."""
+    for index in range(len(rows)):
+        rows[index] = where(fresh, value, rows[index])
+
+
+@step
+def copy_into(target: Array[T], source: Array[T]) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@step
+def survey(values: Array[float]) -> tuple[int, float, float, float]:
+    """The count, the sum, the lowest and the highest of the values that are present."""
+    count, summed, lowest, highest = 0, 0.0, math.inf, -math.inf
+    for index in range(len(values)):
+        value = values[index]
+        if is_present(value):
+            count, summed = count + 1, summed + value
+            lowest, highest = smaller(value, lowest), larger(value, highest)
+    return count, summed, lowest, highest
+
+
+@step
+def count_present(values: Array[float]) -> int:
+    return survey(values)[0]
+
+
+@step
+def weighted_sum(weights: Array[Lanes], values: Array[float]) -> Lanes:
+    sums = spread(0.0)
+    for index in range(len(values)):
+        sums += weights[index] * values[index]
+    return sums
+
+
+@step
+def weighted_lanes(weights: Array[Lanes], values: Lanes) -> Lanes:
+    """As `weighted_sum`, for eight values that are held as lanes."""
+    sums = spread(0.0)
+    for index in range(WIDTH):
+        sums += weights[index] * lane(values, index)
+    return sums

@@ -1,0 +1,52 @@
+"""The median of a round's forecasts, found with no branch on their values."""
+
+from saol_es.reducer.compiler.compiling import step
+from saol_es.reducer.compiler.lanes import larger, smaller
+from saol_es.reducer.compiler.structs import Array
+from saol_es.reducer.portable import flushed, is_present
+
+# Up to this many values, sorting is quicker than selecting, as it never branches on them.
+_FEW = 21
+
+
+@step
+def _ranked(values: Array[float], count: int, rank: int) -> float:
+    """Sort the least values into the places up to that rank, and return the last of them."""
+    for index in range(1, count):
+        value = values[index]
+        for place in range(min(index, rank + 1)):
+            values[place], value = smaller(values[place], value), larger(value, values[place])
+        values[index] = value
+    return values[rank]
+
+
+@step
+def gather(values: Array[float], scratch: Array[float]) -> int:
+    """Put the values that are present at the start of the scratch space, and return their number."""
+    count = 0
+    for index in range(len(values)):
+        scratch[count] = flushed(values[index])
+        count += is_present(values[index])
+    return count
+
+
+@step
+def median(values: Array[float], count: int, casting_vote: float) -> float:
+    """The middle of the first values, which it overwrites. The vote counts if their number is even."""
+    values[count] = casting_vote
+    count, rank = count | 1, count >> 1
+    if count <= _FEW:
+        return _ranked(values, count, rank)
+    while True:
+        pivot, below, above = values[count >> 1], 0, 0
+        for index in range(count):
+            below, above = below + (values[index] < pivot), above + (values[index] > pivot)
+        if below <= rank < count - above:
+            return pivot
+        # Keep the side that holds the rank. With no branch on the values, this is several times as fast.
+        side, kept = 1.0 if rank < below else -1.0, 0
+        rank -= 0 if rank < below else count - above
+        for index in range(count):
+            value = values[kept] = values[index]
+            kept += side * value < side * pivot
+        count = kept
