@@ -122,7 +122,8 @@ class Header(NamedTuple):
 
     def capacity(self, width: int) -> int:
         """The most events that the block holds, given the width of its records in memory."""
-        return capacity(width - self.omitted.bit_count()) - self.skipped
+        record_bytes = 8 * (width - self.omitted.bit_count())
+        return max(1, min(BLOCK_EVENTS, _BLOCK_BYTES // record_bytes)) - self.skipped
 
     def last_time(self, records: Floats) -> float:
         """Given the block's first records, the latest time that it takes once it has enough events."""
@@ -239,10 +240,6 @@ def _span_starts(times: Floats, end: float) -> tuple[list[int], float]:
     moments = np.fmin(times[:, 0], times[:, -1])
     ends = np.fmax.accumulate(np.append(end, (np.floor(moments / _FORTNIGHT) + 1) * _FORTNIGHT))
     return np.flatnonzero(ends[1:] > ends[:-1]).tolist(), float(ends[-1])
-
-
-def capacity(stored_width: int) -> int:
-    return max(1, min(BLOCK_EVENTS, _BLOCK_BYTES // (8 * stored_width)))
 
 
 def positions(number: int) -> tuple[int, int]:

@@ -39,7 +39,8 @@ class SaolError(Exception):
         self.aftermath: str | None = None
         self.parts, self.code, self.place, self.choices = parts, code or self.code, place, choices
 
-    def _text(self, command: Sequence[str] = (), *, for_python: bool = False) -> str:
+    def after(self, command: Sequence[str] = (), *, for_python: bool = False) -> str:
+        """Its message, in which each choice is a whole command: the one that failed, with more options."""
         text = spelled(self.parts, for_python=for_python)
         lines = [f"{self.place}: {text}" if self.place else text, *filter(None, [self.aftermath])]
         if self.choices:
@@ -51,13 +52,9 @@ class SaolError(Exception):
             lines.append("  " + (", ".join(option.for_python for option in choice) if for_python else words))
         return "\n".join(lines)
 
-    def after(self, command: Sequence[str]) -> str:
-        """Its message, in which each choice is a whole command: the one that failed, with more options."""
-        return self._text(command)
-
     @property
     def message(self) -> str:
-        return self._text()
+        return self.after()
 
     @property
     def option(self) -> str | None:
@@ -65,7 +62,7 @@ class SaolError(Exception):
         return next((part.keyword for part in parts if isinstance(part, Option)), None)
 
     def __str__(self) -> str:
-        return self._text(for_python=True)
+        return self.after(for_python=True)
 
 
 class InputError(SaolError, ValueError):

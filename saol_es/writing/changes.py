@@ -109,8 +109,8 @@ def _require_fitting_events(log: History, new: Settings) -> None:
     for name, tip in log.read_tips().items():
         history = log.stream_at(name, tip)
         for block, start, stop in history.parts(history.pruned.events):
-            events = block.events.slice(start, stop)
-            checking = new.changed(**_layout_options(log.eras[block.header.era].settings))
+            events, then = block.events.slice(start, stop), log.eras[block.header.era].settings
+            checking = new.changed(quantiles=then.quantiles, expert_quantiles=then.expert_quantiles)
             cause, row = "", 0
             if len(events.columns) > new.max_columns:
                 cause = f"there are {len(events.columns):,} columns, and the rule takes {new.max_columns:,}."
@@ -119,10 +119,6 @@ def _require_fitting_events(log: History, new: Settings) -> None:
             if cause:
                 place = f"{stream_prefix(name)}round {events.records[row, ROUND]:.0f}"
                 raise ConflictError(f"{place} does not fit the new settings: {cause} The log is unchanged.")
-
-
-def _layout_options(settings: Settings) -> dict[str, Any]:
-    return {"quantiles": settings.quantiles, "expert_quantiles": settings.expert_quantiles}
 
 
 def needed_for(settings: Settings, rows: Rows, is_due_a_revision: bool) -> Settings:
