@@ -24,14 +24,8 @@ from saol_es.model.settings import Settings
 from saol_es.model.times import to_datetime, to_microseconds, to_text
 from saol_es.replay.outputs import opened
 from saol_es.storage import Location
-from saol_es.storage.codec import (
-    Envelope,
-    Hasher,
-    damaged,
-    open_envelope,
-    stream_prefix,
-    unpack_commits,
-)
+from saol_es.storage.block import Hasher, unpack_commits
+from saol_es.storage.codec import Envelope, damaged, open_envelope, stream_prefix
 from saol_es.storage.sealed import ARCHIVE
 
 _KEY, _VERSION = "saol_checkpoint", 1

@@ -17,7 +17,8 @@ from saol_es.model.errors import InputError
 from saol_es.model.events import concatenate
 from saol_es.replay.outputs import drafted
 from saol_es.storage import MEMORY, Location, is_server, open_store
-from saol_es.storage.codec import Block, pack_chunk, positions
+from saol_es.storage.block import Block, positions
+from saol_es.storage.codec import pack_chunk
 from saol_es.storage.sealed import BEGUN, ERAS, ERASED, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
 from saol_es.storage.sqlite import SQLiteStore
 from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store, Table

@@ -15,7 +15,8 @@ from saol_es.history.stream import is_among
 from saol_es.history.tally import advanced, tallied
 from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Events, Layout
 from saol_es.reducer import init
-from saol_es.storage.codec import BLOCK_EVENTS, Block, open_envelope, pack_envelope, positions
+from saol_es.storage.block import BLOCK_EVENTS, Block, positions
+from saol_es.storage.codec import open_envelope, pack_envelope
 from saol_es.storage.sealed import PARKED, names_kind, pack_pruned_row, unpack_pruned_row
 from saol_es.storage.store import Change, Row, Store
 from saol_es.writing.names import ROUNDS_OF_ABSENCE

@@ -15,7 +15,8 @@ from saol_es.model.times import to_datetime
 from saol_es.replay.copying.copier import Copier, exclusive_store
 from saol_es.replay.copying.cutting import blank, closed, forget_notes
 from saol_es.storage import Location
-from saol_es.storage.codec import pack_commit, pack_envelope
+from saol_es.storage.block import pack_commit
+from saol_es.storage.codec import pack_envelope
 from saol_es.storage.sealed import ERASED, PARKED, pack_note, pack_pruned_row
 
 

@@ -30,7 +30,7 @@ from saol_es.replay.copying.event_reading import EventFile, Streams
 from saol_es.replay.verify.due import check_due
 from saol_es.replay.verify.texts import UsedTexts
 from saol_es.storage import Location
-from saol_es.storage.codec import Block, unpack_commits
+from saol_es.storage.block import Block, unpack_commits
 from saol_es.storage.sealed import BEGUN, COUNTS, LEAST_SIZE, TIMEZONE, pack_note
 
 

@@ -36,7 +36,7 @@ from saol_es.model.events import (
     Layout,
 )
 from saol_es.replay.export.arrow_columns import MOMENT, ids, listed, moments, named, numbers, whole_numbers
-from saol_es.storage.codec import Block, unpack_commits
+from saol_es.storage.block import Block, unpack_commits
 from saol_es.storage.sealed import COUNTS, portable_notes, read_note, unpack_note
 
 KEY = "saol_events"

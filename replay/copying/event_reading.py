@@ -36,7 +36,8 @@ from saol_es.replay.copying.event_format import (
     numbers_of,
     summary_checksum,
 )
-from saol_es.storage.codec import BLOCK_EVENTS, Block, Hasher, open_envelope
+from saol_es.storage.block import BLOCK_EVENTS, Block, Hasher
+from saol_es.storage.codec import open_envelope
 from saol_es.storage.sealed import LOG, is_portable, unpack_pruned_row
 
 _BYTES_PER_READ = 4 << 20

@@ -27,7 +27,7 @@ from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures
 from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.reducer.engine import LARGEST_ASSUMED_GROUP
-from saol_es.storage.codec import Block
+from saol_es.storage.block import Block
 
 AVERAGE, MEDIAN, LAST_OUTCOME = "average", "median", "last outcome"
 # Each rival's name in a table, and in a sentence.

@@ -8,7 +8,7 @@ from saol_es.history.kept import read_kept
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ROUND
 from saol_es.replay.checkpoint import marks_at
-from saol_es.storage.codec import Block, Tip
+from saol_es.storage.block import Block, Tip
 
 # A stream's tip before a block, the block, and where the events of interest start and stop in it.
 Part = tuple[Tip, Block, int, int]

@@ -8,7 +8,8 @@ from saol_es.history.ids import hashes_through, stored_hashes_of
 from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import Node, completed_by
 from saol_es.model.scores import COUNT_FIELDS, TOTAL_FIELDS
-from saol_es.storage.codec import BLOCK_EVENTS, damaged
+from saol_es.storage.block import BLOCK_EVENTS
+from saol_es.storage.codec import damaged
 
 
 def check_block(blocks: Blocks, number: int) -> None:

@@ -24,7 +24,8 @@ from saol_es.model.settings import Settings
 from saol_es.model.times import DAY, SECOND
 from saol_es.model.timing import issue_moments, set_due
 from saol_es.model.zones import parse_zone
-from saol_es.storage.codec import Header, stream_prefix
+from saol_es.storage.block import Header
+from saol_es.storage.codec import stream_prefix
 
 _TIMES = 1 << TIME | 1 << ISSUED | 1 << KNOWN | 1 << DUE
 

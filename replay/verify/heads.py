@@ -12,7 +12,7 @@ import msgpack
 from saol_es.history import History
 from saol_es.model.errors import DamagedLogError, InputError, SaolError
 from saol_es.model.options import Option
-from saol_es.storage.codec import Block, Hasher
+from saol_es.storage.block import Block, Hasher
 
 
 class _Step(NamedTuple):

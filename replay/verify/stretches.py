@@ -26,7 +26,7 @@ from saol_es.replay.verify.block_checks import check_block, check_pruned
 from saol_es.replay.verify.due import check_due
 from saol_es.replay.verify.outcomes import NO_SUMMARIES, check_outcomes, summaries_of, unmatched
 from saol_es.replay.verify.texts import UsedTexts
-from saol_es.storage.codec import Header
+from saol_es.storage.block import Header
 from saol_es.storage.sealed import TIMEZONE, unpack_cache
 from saol_es.storage.store import Table
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from saol_es.history import History, StreamHistory, Tip
 from saol_es.history.blocks import Blocks
-from saol_es.storage.codec import Block
+from saol_es.storage.block import Block
 from saol_es.storage.store import Store
 
 

@@ -12,7 +12,8 @@ from saol_es.history.eras import Era
 from saol_es.history.log import History, Log, reading
 from saol_es.history.span import EVERYTHING, Span
 from saol_es.history.stream import StreamHistory
-from saol_es.storage.codec import Tip, stream_prefix
+from saol_es.storage.block import Tip
+from saol_es.storage.codec import stream_prefix
 
 __all__ = [
     "EVERYTHING",

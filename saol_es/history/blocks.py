@@ -17,7 +17,8 @@ from saol_es.model.errors import DamagedCacheWarning, DamagedLogError, InputErro
 from saol_es.model.events import DECIDED, KIND, WHOLE_ROUND, Events, Floats, relaid
 from saol_es.model.times import to_text
 from saol_es.storage import codec
-from saol_es.storage.codec import Block, Envelope, Tip, damaged, stream_prefix, unpack_commits
+from saol_es.storage.block import BLOCK_EVENTS, KIND_AND_ROUND, Block, Tip, positions, unpack_commits
+from saol_es.storage.codec import Envelope, damaged, stream_prefix
 from saol_es.storage.sealed import PRUNED, pack_cache, unpack_cache, unpack_pruned_row
 from saol_es.storage.store import Change, Row, Table
 
@@ -56,7 +57,7 @@ class Blocks:
     def _read(self, number: int) -> Block:
         if 0 <= number < self.first:
             raise self.pruned_error()
-        rows = self.store.read(Table.EVENTS, self.name, *codec.positions(number))
+        rows = self.store.read(Table.EVENTS, self.name, *positions(number))
         try:
             block = codec.unpack_block(self.name, number, rows, self.log.layouts)
         except DamagedLogError:
@@ -111,8 +112,8 @@ class Blocks:
         last = self.last if last is None else last
         # Whole blocks at a time, since a writer may merge a block's chunks between two reads.
         for number in range(first, last + 1, _BLOCKS_PER_READ):
-            _, end = codec.positions(min(number + _BLOCKS_PER_READ - 1, last))
-            for position, envelope in self.store.envelopes(self.name, codec.positions(number)[0], end):
+            _, end = positions(min(number + _BLOCKS_PER_READ - 1, last))
+            for position, envelope in self.store.envelopes(self.name, positions(number)[0], end):
                 yield codec.open_envelope(self.name, position, envelope)
 
     @property
@@ -122,7 +123,7 @@ class Blocks:
 
     def pruned_row(self, number: int) -> tuple[Row, Envelope, bytes]:
         """What is left of a pruned block: its checked row, its envelope and its packed id hashes."""
-        rows = self.store.read(Table.EVENTS, self.name, *codec.positions(number))
+        rows = self.store.read(Table.EVENTS, self.name, *positions(number))
         if len(rows) != 1 or (hashes := unpack_pruned_row(self.name, rows[0])) is None:
             raise damaged(self.name, number, "what was kept of it when it was pruned is missing or changed")
         return rows[0], codec.open_envelope(self.name, *rows[0][:2]), hashes
@@ -144,7 +145,7 @@ class Blocks:
         if 0 < event <= self.pruned.events:
             raise self.pruned_error()
         low, high, steps = self.first, self.last, 0
-        if_even = (event - 1) * (self.tip.position + 1) // max(1, self.tip.events) // codec.BLOCK_EVENTS
+        if_even = (event - 1) * (self.tip.position + 1) // max(1, self.tip.events) // BLOCK_EVENTS
         number = next(reversed(self._recent), if_even)
         while low < high:
             block = self[min(max(number, low), high)]
@@ -256,6 +257,6 @@ def commit_times(block: Block) -> Floats:
 def arrivals_of(block: Block) -> Floats | None:
     """When each event was committed, and how many rounds were open by then. Whole rounds need neither."""
     kinds = block.events.records[:, KIND]
-    if block.header.omitted & codec.KIND_AND_ROUND or (kinds == WHOLE_ROUND).all():
+    if block.header.omitted & KIND_AND_ROUND or (kinds == WHOLE_ROUND).all():
         return None
     return np.array([commit_times(block), block.header.rounds_before + np.cumsum(kinds <= DECIDED)])

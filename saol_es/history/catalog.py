@@ -12,7 +12,8 @@ from saol_es.history.eras import Era, chained
 from saol_es.model.errors import DamagedLogError, InputError, StaleWriteError
 from saol_es.model.events import Counts
 from saol_es.model.settings import Settings
-from saol_es.storage.codec import Tip, damaged, open_envelope
+from saol_es.storage.block import Tip
+from saol_es.storage.codec import damaged, open_envelope
 from saol_es.storage.sealed import (
     BEGUN,
     COUNTS,

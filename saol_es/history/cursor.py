@@ -17,7 +17,8 @@ from saol_es.history.warm_start import follow_columns, warm_state
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, ROUND, Events, Floats
 from saol_es.reducer import State, Trace, init
-from saol_es.storage.codec import Header, stream_prefix
+from saol_es.storage.block import Header
+from saol_es.storage.codec import stream_prefix
 
 # Over a gap of more events than this, a snapshot is likely to be nearer.
 _WORTH_A_SNAPSHOT = 1 << 13

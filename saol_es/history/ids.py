@@ -7,7 +7,7 @@ from saol_es.history.kept import read_kept
 from saol_es.history.stream import StreamHistory
 from saol_es.model.events import DECIDED, KIND, ROUND, Events, Ints, pack_ids
 from saol_es.reducer.compiler.compiling import compiled, step
-from saol_es.storage.codec import BLOCK_EVENTS, Block
+from saol_es.storage.block import BLOCK_EVENTS, Block
 from saol_es.storage.store import Table
 
 NO_ID = 0

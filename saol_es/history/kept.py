@@ -11,7 +11,8 @@ from saol_es.history.blocks import Blocks
 from saol_es.history.catalog import Catalog
 from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Events, relaid
-from saol_es.storage.codec import Tip, stream_prefix
+from saol_es.storage.block import Tip
+from saol_es.storage.codec import stream_prefix
 from saol_es.storage.sealed import KEPT, PRUNED, read_note
 from saol_es.storage.store import Row
 

@@ -14,7 +14,7 @@ from saol_es.history.stream import StreamHistory
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 from saol_es.storage import Location, open_store
-from saol_es.storage.codec import Tip
+from saol_es.storage.block import Tip
 from saol_es.storage.sealed import (
     PARKED,
     REJECTED,

@@ -11,7 +11,7 @@ from saol_es.history.blocks import Blocks, commit_times
 from saol_es.history.span import Span
 from saol_es.model.events import DECIDED, KIND, Events
 from saol_es.model.settings import Settings
-from saol_es.storage.codec import Block, Header
+from saol_es.storage.block import Block, Header
 
 
 class StreamEvents:

@@ -24,7 +24,7 @@ from saol_es.model.events import (
     Floats,
 )
 from saol_es.reducer.compiler.compiling import compiled
-from saol_es.storage.codec import KIND_AND_ROUND, Header, Tip, omitted_after
+from saol_es.storage.block import KIND_AND_ROUND, Header, Tip, omitted_after
 from saol_es.storage.store import NO_POSITION
 
 

@@ -11,7 +11,7 @@ from saol_es.model.settings import Settings
 from saol_es.model.timing import set_due
 from saol_es.model.zones import parse_zone
 from saol_es.replay.verify.due import check_due
-from saol_es.storage.codec import Header
+from saol_es.storage.block import Header
 from saol_es.writing import staging
 
 TIMINGS = [{}, {"together": "1d"}, {"together": "1w", "delay": "90min"}, {"delay": "2h"}]

@@ -16,6 +16,7 @@ from saol_es.history.snapshots import pack_snapshot
 from saol_es.history.tree import Place
 from saol_es.model.events import DECISION
 from saol_es.storage import codec
+from saol_es.storage.block import BLOCK_EVENTS, Hasher
 from saol_es.storage.sealed import pack_cache
 from saol_es.storage.store import Change, Table
 
@@ -46,10 +47,10 @@ def forge(log, row, field):
         block = blocks[blocks.last]
     events = block.events.take(np.arange(len(block.events)))
     events.records[row, field] += 1
-    tip = block.tip._replace(head=codec.Hasher(block.header).add(events))
+    tip = block.tip._replace(head=Hasher(block.header).add(events))
     position, envelope, payload = codec.pack_chunk(block.header, tip, events, block.packed_commits)
     base = key_of(log, "events", -1) - position
-    sql(log, "DELETE FROM events WHERE key >= ?", base + blocks.last * codec.BLOCK_EVENTS)
+    sql(log, "DELETE FROM events WHERE key >= ?", base + blocks.last * BLOCK_EVENTS)
     sql(log, "INSERT INTO events VALUES (?, ?, ?)", base + position, envelope, bytes(payload))
     sql(log, "DELETE FROM snapshots")
 

@@ -13,16 +13,8 @@ from saol_es.history.tally import advanced, next_block, tallied
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import InputError, StaleWriteError
 from saol_es.model.events import Counts, Events, Floats, concatenate
-from saol_es.storage.codec import (
-    LEAST_EVENTS_OF_A_YEAR,
-    Block,
-    Hasher,
-    Header,
-    Tip,
-    pack_chunk,
-    pack_commit,
-    positions,
-)
+from saol_es.storage.block import LEAST_EVENTS_OF_A_YEAR, Block, Hasher, Header, Tip, pack_commit, positions
+from saol_es.storage.codec import pack_chunk
 from saol_es.storage.sealed import BEGUN, COUNTS, ERAS, SETTINGS, pack_cache, pack_note
 from saol_es.storage.store import Change, Table
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
-from saol_es.storage.codec import BLOCK_EVENTS
+from saol_es.storage.block import BLOCK_EVENTS
 from saol_es.storage.sealed import LOG, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.commit.cache import EventBuffer
