@@ -38,11 +38,12 @@ class BadValue(NamedTuple):
     column: str | int
 
 
+@frozen(kw_only=True, eq=False)
 class ProblemType:
     # The built-in learners and losses, each with its default first; and the learner that the paper uses.
     learners: Names
     losses: Names
-    papers_learner = ""
+    papers_learner: str = ""
     # The figures that an audit gives of this problem, beside those that it gives of all.
     figures: Names = ()
 

@@ -32,7 +32,6 @@ _TOO_LARGE = f"{{}} is not a finite number within ±{MAX_MAGNITUDE:g}."
 
 
 class _Choice(ProblemType):
-    losses = ("linear",)
     is_paired = is_choice = True
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
@@ -56,9 +55,6 @@ class _Choice(ProblemType):
 
 
 class Experts(_Choice):
-    learners = ("default", "mw", "fixed-share", "mlpol", "boa", "average")
-    papers_learner = "mw"
-    figures = ("expected_regret", "skill", "expected_loss", "average_loss")
     has_experts, has_outcome_column = True, False
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
@@ -72,8 +68,6 @@ class Experts(_Choice):
 
 
 class Bandit(_Choice):
-    learners = ("default", "exp3s")
-    figures = ("standard_error",)
     has_propensities = True
 
     def needs_bounds(self, learner: str) -> bool:
@@ -100,9 +94,6 @@ class Bandit(_Choice):
 
 
 class Convex(ProblemType):
-    learners = ("default", "ogd")
-    losses = ("linear", "quadratic", "absolute")
-    papers_learner = "ogd"
     is_paired = is_point = True
     has_outcome_column = False
 

@@ -27,10 +27,6 @@ def _issued_errors(records: Floats) -> dict[str, Floats]:
 
 
 class Forecast(ProblemType):
-    learners = ("default", "mlpol", "boa", "fixed-share", "mw", "ridge", "average")
-    losses = ("square", "absolute", "pinball", "percentage", "log")
-    papers_learner = "mw"
-    figures = ("rmse", "mae", "bias", "skill", "average_loss", "average_rmse", "average_mae")
     is_numeric = has_experts = True
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
@@ -74,10 +70,6 @@ class Forecast(ProblemType):
 
 
 class Regression(ProblemType):
-    learners = ("default", "ridge")
-    losses = ("square", "absolute")
-    papers_learner = "ridge"
-    figures = ("rmse", "mae", "bias")
     is_numeric = has_features = True
 
     def score(self, settings: LossSettings, records: Floats) -> Scores:
@@ -94,10 +86,6 @@ class Regression(ProblemType):
 
 
 class Classification(ProblemType):
-    learners = ("default", "ridge")
-    losses = ("zero-one",)
-    papers_learner = "ridge"
-    figures = ("error_rate",)
     has_labels = has_features = True
 
     def terms(self, settings: LossSettings, record: Floats, weights: Floats) -> dict[str, Floats]:
