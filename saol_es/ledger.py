@@ -25,7 +25,7 @@ from saol_es.writing.commit import upkeep
 from saol_es.writing.commit.creation import close_store, establish
 from saol_es.writing.commit.writer import Writer
 from saol_es.writing.intake import Listener
-from saol_es.writing.live.arguments import stream_name
+from saol_es.writing.live.arguments import name_or_blank
 from saol_es.writing.live.calls import (
     Context,
     Decide,
@@ -156,7 +156,7 @@ class Ledger:
         ...     ledger.append(next(other.history().stream().events())).added
         1
         """
-        return sources.append(self._writer, stream_name("append", stream), events)
+        return sources.append(self._writer, name_or_blank("append", "a stream's name", stream), events)
 
     def decide(
         self,

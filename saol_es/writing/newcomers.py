@@ -35,7 +35,7 @@ class Newcomers:
 
     def _earlier(self, among: OpenStream | None) -> dict[str, str]:
         """The names that the log had before the source added any, by their plain spellings."""
-        if (key := among and among.name) not in self._spellings:
+        if (key := among.name if among else None) not in self._spellings:
             names = among.texts.values() if among else self._known_streams()
             self._spellings[key] = {plain_spelling(name): name for name in names}
         return self._spellings[key]
@@ -66,7 +66,7 @@ class Newcomers:
 
     def _begin(self, among: OpenStream | None, names: Names, receipt: Receipt) -> Names:
         """Remark on any two that differ only in case or spacing. Return them, if they join earlier ones."""
-        begun = self._begun[among and among.name]
+        begun = self._begun[among.name if among else None]
         for name in names:
             if (alike := begun.setdefault(folded(name), name)) != name:
                 receipt.remarks += (

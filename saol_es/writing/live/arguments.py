@@ -45,10 +45,6 @@ def name_or_blank(call: str, what: str, name: object) -> str:
     return "" if name is None or (type(name) is str and not name) else text(call, what, name)
 
 
-def stream_name(call: str, stream: object) -> str:
-    return name_or_blank(call, "a stream's name", stream)
-
-
 def moment(call: str, role: str, given: object, writer: Writer) -> float:
     """The "time", or when a round was "issued" or its outcome "known". With no zone, it is in the log's."""
     try:
@@ -60,13 +56,9 @@ def moment(call: str, role: str, given: object, writer: Writer) -> float:
         raise InputError(*error.parts, place=call) from None
 
 
-def is_bare_date(given: object) -> bool:
-    return not isinstance(given, datetime) and ":" not in str(given) and _is_bare_date(str(given))
-
-
 @lru_cache(64)
-def _is_bare_date(spelling: str) -> bool:
-    return bool(are_bare_dates([spelling])[0])
+def is_bare_date(spelling: str) -> bool:
+    return ":" not in spelling and bool(are_bare_dates([spelling])[0])
 
 
 def number(call: str, name: str, value: Any) -> float:
@@ -137,12 +129,6 @@ def feature(call: str, name: str, value: Any) -> float | str:
             f"{plain} is not a finite number within ±{MAX_MAGNITUDE:g}.", place=f'{call}, "{name}"'
         )
     return plain
-
-
-def features_by_name(call: str, given: dict[Any, Any]) -> dict[str, float | str]:
-    """Those that are absent are left out."""
-    named = {text(call, "a feature's name", key): value for key, value in given.items()}
-    return {name: x for name, value in named.items() if (x := feature(call, name, value)) is not ABSENT}
 
 
 @lru_cache(4_096, typed=True)

@@ -1,7 +1,7 @@
 """Live calls as they are made, and in the one plain form that the fast path and the general way take."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, datetime
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -21,7 +21,6 @@ from saol_es.writing.live.arguments import (
     name_or_blank,
     number,
     numbers_by_name,
-    stream_name,
     text,
 )
 from saol_es.writing.live.decision import Decision
@@ -75,7 +74,7 @@ class PlainDecide:
         method: The ledger's method that was called, for messages.
         context: Values by name, or 1 for each choice on offer. As there may be thousands, `numbers_by_name`
             is left to go through them only where they turn out not to be plain numbers.
-        features: Values by name, which are likewise left to `features_by_name`, or None.
+        features: Values by name, which are likewise left to `feature`, or None.
         has_numbered_choices: Whether any choice was given as a number.
         decision: A number, a label or a name, or None.
     """
@@ -113,7 +112,7 @@ class PlainDecide:
         )
         self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
         self.id = None if id is None else text(method, "an id", id)
-        self.stream = "" if stream == "" else stream_name(method, stream)
+        self.stream = "" if stream == "" else name_or_blank(method, "a stream's name", stream)
         self.time = ABSENT if time is None else moment(method, "time", time, writer)
         self.issued = ABSENT if issued is None else moment(method, "issued", issued, writer)
         self.propensity = ABSENT if propensity is None else number(method, "propensity", propensity)
@@ -163,10 +162,10 @@ class PlainObserve:
             self.key = text(method, "an id", key)
             if isinstance(key, int | Integral) and abs(int(key)) < EXACT_INTEGERS:
                 self.number = int(key)
-        self.stream = "" if stream == "" else stream_name(method, stream)
+        self.stream = "" if stream == "" else name_or_blank(method, "a stream's name", stream)
         self.series = "" if series == "" else name_or_blank(method, "a series' name", series)
         self.known = ABSENT if known is None else moment(method, "known", known, writer)
-        self.known_is_date = known is not None and is_bare_date(known)
+        self.known_is_date = not (known is None or isinstance(known, datetime)) and is_bare_date(str(known))
         if problem.has_labels:
             self.outcome: Any = None if outcome is None else text(method, "the outcome", outcome)
         elif problem.has_outcome_column:

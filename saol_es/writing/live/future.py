@@ -1,6 +1,7 @@
 """Deciding a data frame of forecasts, and handing it back with the decisions beside its rows."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,10 +42,8 @@ def combined(writer: Writer, future: Any, quantiles: Any, options: Mapping[str, 
     if not set(levels) <= set(held := writer.log.settings.quantiles):
         changes.change(writer, {"quantiles": sorted({*held, *levels})})
     decided = _decided(writer, reading, batches, len(future))
-    settings = writer.log.settings
-    by_level = dict(zip(settings.quantiles, decided[:, 1:].T, strict=True))
-    columns = {level_name(level): by_level[level] for level in (by_level if quantiles is None else levels)}
-    return _with_columns(future, {"combined": decided[:, 0]} | columns)
+    names = map(level_name, writer.log.settings.quantiles if quantiles is None else levels)
+    return _with_columns(future, {name: decided[name] for name in ("combined", *names)})
 
 
 def library_of(frame: Any) -> str:
@@ -94,26 +93,25 @@ def _compare_models(known: set[str], rows: Rows, names_models: bool) -> None:
         _LOGGER.warning("The future has no forecasts by %s, so the others were combined.", ", ".join(absent))
 
 
-def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: int) -> Floats:
-    """For each row of the frame, its decision and then its quantiles, as the log holds them."""
+def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: int) -> dict[str, Floats]:
+    """The frame's decisions and their quantiles, as the log holds them, by the names of their columns."""
     has_keys = all(batch.rows.times is not None or batch.rows.ids is not None for batch in batches)
     stager = Stager(writer, Policy(append=not has_keys, zones=reading.zones))
-    intake, asked = Intake(writer, stager), []
+    intake, decided = Intake(writer, stager), defaultdict[str, Floats](lambda: np.full(size, ABSENT))
     for batch in batches:
         intake.notes, stager.zone = reading.notes_for(batch), reading.zone
-        receipt, rows = intake.take(batch).receipt, batch.rows
-        lines = rows.lines if rows.origins is None else rows.origins
-        for stream in batch.streams:
+        receipt, layout = intake.take(batch).receipt, writer.log.settings.layout
+        lines = batch.rows.lines if batch.rows.origins is None else batch.rows.origins
+        for stream, part in batch.streams.items():
+            history = writer.current(stream).history()
             if receipt.pruned:
-                raise writer.current(stream).history().blocks.pruned_error()
-            asked.append((stream, lines[batch.streams[stream].rows] - 1, receipt.asked[stream]))
-    layout = writer.log.settings.layout
-    decided = np.full((size, 1 + len(layout.levels)), ABSENT)
-    for stream, places, rounds in asked:
-        records = writer.current(stream).history().events_where(ROUND, np.array(rounds, float)).records
-        numbers, firsts = np.unique(records[:, ROUND], return_index=True)
-        records = records[firsts[numbers.searchsorted(rounds)]]
-        decided[places] = np.column_stack([records[:, DECISION], layout.quantiles(records)])
+                raise history.blocks.pruned_error()
+            records = history.events_where(ROUND, np.array(receipt.asked[stream], float)).records
+            numbers, firsts = np.unique(records[:, ROUND], return_index=True)
+            records = records[firsts[numbers.searchsorted(receipt.asked[stream])]]
+            decided["combined"][lines[part.rows] - 1] = records[:, DECISION]
+            for level, column in zip(layout.levels, layout.quantiles(records).T, strict=True):
+                decided[level_name(level)][lines[part.rows] - 1] = column
     return decided
 
 

@@ -30,7 +30,9 @@ from saol_es.writing.staging import Staged, Stager
 
 def decide(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     name = calls[0].stream
-    staged = _take(writer, name, _rows_to_decide(writer, calls), evolve(DIRECT_CALL, now=_now()))
+    staged = _take(
+        writer, name, _rows_to_decide(writer, calls), evolve(DIRECT_CALL, now=time.time_ns() // 1000)
+    )
     rounds, made = staged.receipt.asked[name], staged.decisions or {}
     if retried := sorted(set(rounds).difference(made)):
         cursor = Cursor(writer.current(name).history())
@@ -48,7 +50,7 @@ def preview(writer: Writer, calls: Sequence[PlainDecide]) -> list[Decision]:
     raise_first(rows, batch.faults)
     (events, _, _), faults = fitted(stream, batch.streams[stream.name])
     raise_first(rows, faults)
-    events.records[np.isnan(events.records[:, TIME]), TIME] = _now()
+    events.records[np.isnan(events.records[:, TIME]), TIME] = time.time_ns() // 1000
     set_due(stream.settings, events.records, writer.zone)
     stream.extend(events, decisions, expects_more=True)
     return [
@@ -81,7 +83,3 @@ def _take(writer: Writer, name: str, rows: Rows, policy: Policy = DIRECT_CALL) -
     for notice in staged.receipt.notices:
         logging.getLogger("saol_es").warning(notice)
     return staged
-
-
-def _now() -> float:
-    return float(time.time_ns() // 1000)
