@@ -277,14 +277,14 @@ def test_an_archive_that_is_another_file_or_leaves_a_gap_is_refused(log, tmp_pat
     for archive, cause in (
         (tmp_path / "data.csv", "not a log"),
         (log, "another log"),
-        (other, "holds events that are not in"),
+        (other, "is not the start of"),
     ):
         before = archive.read_bytes() if archive.suffix else saol_es.status(archive)
         with pytest.raises(InputError, match=cause):
             saol_es.prune(log, at_row(9000), archive=archive)
         assert before == (archive.read_bytes() if archive.suffix else saol_es.status(archive))
     saol_es.prune(log, at_row(5000))
-    with pytest.raises(ConflictError, match="does not hold the 4,776 events that were pruned"):
+    with pytest.raises(ConflictError, match="lacks events that were pruned"):
         saol_es.prune(log, at_row(9000), archive=other)
 
 
