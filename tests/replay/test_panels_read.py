@@ -158,7 +158,7 @@ def test_a_round_is_explained_by_its_series_and_time():
         ledger.ingest(panel(horizons=1))
         why = explain(ledger, "2024-01-10", series="s3")
         assert (why.series, why.time.day, why.matches) == ("s3", 10, True)
-        with pytest.raises(InputError, match="Choose a series"):
+        with pytest.raises(InputError, match="choose a series"):
             explain(ledger, "2024-01-10")
         with pytest.raises(InputError, match="not of the series 's4'"):
             explain(ledger, why.round, series="s4")
