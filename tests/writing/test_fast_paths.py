@@ -214,6 +214,25 @@ def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp
     assert (fast[0], run(is_cold=True)) == (0, (58, *fast[1:]))
 
 
+def test_older_rounds_are_settled_and_corrected_in_any_order_as_the_general_way_would(tmp_path):
+    def run(is_cold):
+        with saol_es.open(tmp_path / f"{is_cold}.saol") as ledger:
+            for horizon in (1, 2):
+                times = [START + (issue + horizon) * STEP for issue in range(4)]
+                ledger.decide_many([AB] * 4, times=times, issued=[time - horizon * STEP for time in times])
+        with saol_es.open(tmp_path / f"{is_cold}.saol") as ledger:
+            ledger.preview(AB)
+            caller = Caller(ledger, is_cold)
+            for steps in (4, 2, 3):
+                caller.observe(START + steps * STEP, 2.0)
+            caller.correct(START + 2 * STEP, 2.5)
+            caller.observe(8, 1.0)
+            return caller.general_calls, hashes(ledger)
+
+    fast = run(is_cold=False)
+    assert (fast[0], run(is_cold=True)) == (0, (5, fast[1]))
+
+
 moments = st.integers(0, 5).map(lambda steps: START + steps * STEP)
 keys = moments | st.sampled_from(["p", "q", 1, 2, 3])
 names = st.shared(st.sampled_from([[""], ["", "m", "n", "n"]])).flatmap(st.sampled_from)

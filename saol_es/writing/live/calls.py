@@ -184,7 +184,14 @@ def decisions_of(
     method: str, writer: Writer, contexts: Any, stream: object, *given: Any
 ) -> list[PlainDecide]:
     """`given` has the arguments that _OF_EACH_ROUND names."""
-    contexts, named = _contexts_of(method, writer, contexts), zip(_OF_EACH_ROUND, given, strict=True)
+    rows, problem = _rows_of(contexts), writer.problem
+    is_table_of_forecasts = rows is not contexts and rows and problem.has_experts and problem.is_numeric
+    if is_table_of_forecasts and (roles := _ROLE_NAMES.intersection(rows[0])):
+        raise InputError(
+            f'every column is taken as an expert, so leave out "{min(roles)}". Or use `combine`.',
+            place=method,
+        )
+    contexts, named = list(rows), zip(_OF_EACH_ROUND, given, strict=True)
     columns = [_one_each(method, name, _rows_of(values), len(contexts)) for name, values in named]
     return [
         PlainDecide(method, writer, context, round_id, time, stream, issue, None, None, series, features)
@@ -218,18 +225,6 @@ def _one_each(method: str, name: str, given: Any, count: int) -> list[Any]:
             place=method,
         )
     return values
-
-
-def _contexts_of(method: str, writer: Writer, given: Any) -> list[Any]:
-    """Each context in a list, or each row of a data frame."""
-    contexts, problem = _rows_of(given), writer.problem
-    is_table_of_forecasts = contexts is not given and contexts and problem.has_experts and problem.is_numeric
-    if is_table_of_forecasts and (roles := _ROLE_NAMES.intersection(contexts[0])):
-        raise InputError(
-            f'every column is taken as an expert, so leave out "{min(roles)}". Or use `combine`.',
-            place=method,
-        )
-    return list(contexts)
 
 
 def _rows_of(given: Any) -> Any:

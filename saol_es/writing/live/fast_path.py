@@ -44,6 +44,8 @@ from saol_es.writing.matching.keys import is_past_every_round
 
 _DECIDED, _OBSERVED, _CORRECTED = float(DECIDED), float(OBSERVED), float(CORRECTED)
 _ABSENT_BYTES = pack("<d", ABSENT)
+# Rounds that were decided another way are taken up to this many, as only a commit of its own trims them.
+_MOST_FOLLOWED = 256
 # All the series' rounds of a time are worth reading only once their outcomes come one after another.
 _MISSES_BEFORE_RECALL = 32
 
@@ -100,10 +102,11 @@ class FastPath(EventBuffer):
         self._recent.trim(self.record_bytes, budget_bytes)
 
     def follow(self, events: Events) -> None:
+        is_few = len(events) + len(self._recent.pending) <= _MOST_FOLLOWED
         if self._columns != self.stream.columns[: len(self._columns)]:
             self._recent = RecentRounds()
-        elif self._recent.pending or self._recent.settled:
-            self._recent.forget(events)
+        if is_few or self._recent.pending or self._recent.settled:
+            self._recent.follow(events, is_few and events.columns == self.stream.columns)
         if self._rounds != self._state.rounds:
             self._rounds, self._last_times, self._recent.by_time = self._state.rounds, None, {}
         super().follow(events)
@@ -228,19 +231,19 @@ class FastPath(EventBuffer):
 
     def _give(self, key: RoundKey, call: PlainObserve) -> int | None:
         """Settle a pending round, correct a settled one, or find that it has this outcome already."""
-        recent, given, known, corrects = self._recent, call.outcome, call.known, call.is_correction
+        given, known, corrects = call.outcome, call.known, call.is_correction
         is_plain = (
             self._takes_any_number and type(given) is float and -MAX_MAGNITUDE <= given <= MAX_MAGNITUDE
         )
         if not is_plain and (given := self._fields.of_outcome(given)) is None:
             return None
-        if corrects or not (opening := recent.pending.get(key)):
-            opening, held = recent.settled.get(key, (None, None))
+        if corrects or not (opening := self._recent.pending.get(key)):
+            opening, held = self._recent.settled.get(key, (None, None))
             self._keeps_settled |= opening is not None
             if not (corrects and opening and given != held and known != known):
                 return 0 if given == held and not corrects else None
-        row, cells, size, record = len(self.packed_ids), self._cells, self.record_bytes, opening[0]
-        at = row * self._width
+        row, cells, size = len(self.packed_ids), self._cells, self.record_bytes
+        at, record = row * self._width, opening[0]
         # Columns may have joined since the round was opened.
         self._bytes[8 * at : 8 * at + size] = (
             record if len(record) == size else record + _ABSENT_BYTES * ((size - len(record)) // 8)
@@ -265,9 +268,9 @@ class FastPath(EventBuffer):
         self.packed_ids.append(opening[1])
         self._unreduced += 1
         if self._keeps_settled:
-            recent.settled[key] = opening, given
+            self._recent.settled[key] = opening, given
         if not corrects:
-            del recent.pending[key]
+            del self._recent.pending[key]
         return 1
 
     def _write_outcome(self, row: int, given: float | tuple[float, ...]) -> bool:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from saol_es.history import Span
 from saol_es.history.alignment import under
-from saol_es.model.events import ABSENT, DECIDED, DUE, KIND, KNOWN, OUTCOME, ROUND, Events
+from saol_es.model.events import ABSENT, DECIDED, DUE, KIND, KNOWN, OUTCOME, ROUND, Events, Floats
 from saol_es.model.timing import set_due
 from saol_es.writing.commit.stream import OpenStream
 
@@ -51,10 +51,13 @@ class RecentRounds:
         self.by_time.setdefault(time, {}).setdefault(series, []).append(key)
         self._timed += 1
 
-    def forget(self, events: Events) -> None:
-        for key in _keys(events):
+    def follow(self, events: Events, takes_new: bool) -> None:
+        """Forget the rounds of events that came by another way, or take those that they leave pending."""
+        for key, record in zip(_keys(events), events.records, strict=True):
             self.pending.pop(key, None)
             self.settled.pop(key, None)
+            if takes_new and record[KIND] == DECIDED:
+                self.pending[key] = _opening(key, record)
 
     def recall_round(self, stream: OpenStream, zone: tzinfo, number: int, record_bytes: int) -> None:
         """Where outcomes come for older rounds near one another, read those around this one too."""
@@ -84,12 +87,15 @@ class RecentRounds:
                 standings = records[:, [KIND, OUTCOME]].tolist()
                 records[:, [KNOWN, DUE, OUTCOME]] = ABSENT
                 for key, record, (kind, outcome) in zip(keys, records, standings, strict=True):
-                    opening = bytearray(record), (key.encode() if isinstance(key, str) else b"") + b"\0", None
                     if kind == DECIDED:
-                        self.pending.setdefault(key, opening)
+                        self.pending.setdefault(key, _opening(key, record))
                     elif not layout.is_paired:
-                        self.settled.setdefault(key, (opening, outcome))
+                        self.settled.setdefault(key, (_opening(key, record), outcome))
         return found
+
+
+def _opening(key: RoundKey, record: Floats) -> Opening:
+    return bytearray(record.data), (key.encode() if isinstance(key, str) else b"") + b"\0", None
 
 
 def _keys(events: Events) -> list[RoundKey]:
