@@ -69,7 +69,7 @@ def test_a_code_for_a_missing_outcome_is_counted_as_wild_or_left_unscored(ingest
 def test_times_with_the_names_of_their_zone_are_hours_apart(ingest):
     times = ["01:00 CEST", "02:00 CEST", "02:00 CET", "03:00 CET"]
     table = weather(4).assign(time=[f"2023-10-29 {time}" for time in times])
-    with pytest.raises(InputError, match=r"time zone as CEST.*timezone"):
+    with pytest.raises(InputError, match=r"CEST.*abbreviation.*timezone"):
         ingest(table)
     log, _ = ingest(table, timezone="Europe/Paris")
     assert rounds_of(log).time.diff()[1:].tolist() == [pd.Timedelta(hours=1)] * 3

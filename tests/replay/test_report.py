@@ -580,7 +580,7 @@ def test_a_report_never_replaces_the_log_and_a_refusal_leaves_no_file(tmp_path, 
     (tmp_path / "link.html").symlink_to(log)
     before, files = log.read_bytes(), set(tmp_path.glob("*.html*"))
     for out in log, tmp_path / "link.html":
-        with pytest.raises(InputError, match="cannot be written over"):
+        with pytest.raises(InputError, match="was left alone"):
             report(log, out)
     with pytest.raises(InputError, match="nothing to draw"):
         report(log, tmp_path / "out.html")
