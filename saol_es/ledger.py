@@ -400,8 +400,7 @@ class Ledger:
         ...     ledger.history().settings.problem
         'forecast'
         """
-        with self._writer.in_step() as writer:
-            return History(writer.store)
+        return self._writer.history()
 
     @contextmanager
     def exclusive(self) -> Iterator[Store]:

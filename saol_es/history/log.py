@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from copy import copy
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -49,6 +49,9 @@ class RejectNote(NamedTuple):
 
 class History(Catalog):
     """A log and its streams."""
+
+    # Set by a writer: the hash of a stream's state at a tip if that is in memory, or else nothing.
+    digest_at_hand: Callable[[str, Tip], bytes] | None = None
 
     def as_issued(self) -> "History":
         """A view for scoring and showing, whose records have the quantile levels of every era."""
@@ -100,13 +103,16 @@ class History(Catalog):
 
     def state(self) -> str:
         """The hash of every stream's reducer state."""
-        digests = {name: tip.state or self._replayed_digest(name) for name, tip in self.tips().items()}
-        return self.era.combined(digests)
+        return self.era.combined(
+            {name: tip.state or self._digest(name, tip) for name, tip in self.tips().items()}
+        )
 
-    def _replayed_digest(self, name: str) -> bytes:
+    def _digest(self, name: str, tip: Tip) -> bytes:
+        if self.digest_at_hand and (digest := self.digest_at_hand(name, tip)):
+            return digest
         from saol_es.history.cursor import Cursor  # Loads numba, which most reads never need.
 
-        return Cursor(self.stream(name)).seek(self.tips()[name].events).digest()
+        return Cursor(self.stream(name)).seek(tip.events).digest()
 
     def parked_count(self) -> int:
         return sum(len(unpack_note(name, packed)) for name, packed in self.store.notes(PARKED).items())

@@ -128,3 +128,18 @@ def test_a_large_state_is_hashed_by_the_reader_while_a_writer_is_live(tmp_path):
         assert ledger.history().tips()[""].state == b""
         live = hashes(tmp_path / "log")
     assert hashes(tmp_path / "log") == live
+
+
+def test_a_ledger_gives_the_hash_of_a_large_state_as_of_the_moment_that_was_asked_for(tmp_path):
+    context = {f"e{number}": float(number) for number in range(2000)}
+    with saol_es.open(tmp_path / "log") as ledger:
+        ledger.decide(context)
+        ledger.decide(context)
+        history, replayed = ledger.history(), hashes(tmp_path / "log")[1]
+        assert history.tips()[""].state == b"" and history.digest_at_hand("", history.tips()[""])
+        assert history.state() == replayed
+        ledger.decide(context)
+        assert history.state() == replayed != hashes(ledger)[1]
+        ledger.change(loss="absolute")
+        ledger.preview(context)
+        assert hashes(ledger) == hashes(tmp_path / "log")

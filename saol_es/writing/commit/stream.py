@@ -138,6 +138,10 @@ class OpenStream:
             self._unsnapped_bytes = _MANY_BYTES
         return self.state
 
+    def stands_at(self, tip: Tip) -> bool:
+        """Whether its state is the one after that tip's last event."""
+        return self.journal.tip.head == tip.head and self._era.number == tip.era
+
     def history(self) -> StreamHistory:
         """What is committed, once any commit in flight has ended."""
         self._finish_commit()

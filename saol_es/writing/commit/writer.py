@@ -15,7 +15,7 @@ from typing import Self, TypeVar
 
 from attrs import define, field
 
-from saol_es.history import History
+from saol_es.history import History, Tip
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
 from saol_es.model.zones import parse_zone
 from saol_es.storage import MEMORY, forking
@@ -182,6 +182,18 @@ class Writer:
             if self.store.shared and not self.log.is_current():
                 self.reload()
             return self.retrying(attempt, [name])
+
+    def history(self) -> History:
+        """The log as it is now. Its `state` need not replay the large streams that are in memory."""
+        with self.in_step():
+            history = History(self.store)
+        history.digest_at_hand = self._digest_at
+        return history
+
+    def _digest_at(self, name: str, tip: Tip) -> bytes:
+        with self.in_step():
+            stream = self.cache.streams.get(name)
+            return stream.state.digest() if stream and stream.stands_at(tip) else b""
 
     def flush(self) -> None:
         """Commit the events that wait in buffers."""
