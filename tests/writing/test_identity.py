@@ -158,6 +158,14 @@ def test_more_rounds_of_a_stored_time_are_refused_until_they_are_known_to_be_new
     assert column(ledger, "outcome") == [1, 0, 1, 0, 1]
 
 
+@pytest.mark.parametrize("stop", [2, 3])
+def test_appended_rows_that_may_overlap_their_times_rounds_are_refused(ledger, ingest, stop):
+    ingest("time,y,a", *TIED[:2])
+    with pytest.raises(ConflictError):
+        ingest("time,y,a", *TIED[1:stop], append=True)
+    assert len(column(ledger, "outcome")) == 2
+
+
 def test_a_log_from_before_format_3_knows_a_file_that_begins_within_a_tie():
     rows = [{"time": "2024-01-01", "y": number % 2, "a": 0.1 * number} for number in range(4)]
     with saol_es.open(":memory:", format=2, revision=2) as ledger:

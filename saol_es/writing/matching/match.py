@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from saol_es.model.events import TIME, Ints
+from saol_es.model.events import OUTCOME, ROUND, TIME, Ints
 from saol_es.model.options import spelled
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
@@ -84,7 +84,11 @@ def _as_later_rounds(pairing: Pairing, part: Part, progress: Progress) -> Progre
     if not (policy.append and is_refused and table.goes_by_time[row] and not policy.corrections):
         return None
     own_from = progress.runs[0][0] if progress.runs else stream.state.rounds + 1
-    return progress._replace(claimed=RoundSet().with_run(1, own_from))
+    # A file that begins with a copy of one of those rounds may overlap them, and would be added twice.
+    fields, stored = [TIME, OUTCOME, *table.forecast_fields], table.records[: table.first]
+    earlier, own = stored[stored[:, ROUND] < own_from][:, fields], table.records[row, fields]
+    is_copy = ((earlier == own) | (np.isnan(earlier) & np.isnan(own))).all(axis=1).any()
+    return None if is_copy else progress._replace(claimed=RoundSet().with_run(1, own_from))
 
 
 def _result(pairing: Pairing, progress: Progress) -> Matched:
