@@ -187,5 +187,6 @@ def _timing(history: History, tips: Collection[Tip]) -> str:
         has_issued=bool(used >> ISSUED & 1),
         has_known=bool(used >> KNOWN & 1),
         zone=history.zone or "UTC",
+        is_live=is_live and settings.problem != "forecast",
         assumed=history.assumed,
     )

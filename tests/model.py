@@ -266,12 +266,13 @@ class Twins:
         )
 
     def prune(self, hours, fault="none"):
-        before, old_format = hashes(self.ledger), self.ledger.settings.format
+        before, old = hashes(self.ledger), self.ledger.settings
         self._call(
             lambda: saol_es.prune(self.ledger, moment(hours), archive=self.folder / "archive"), None, fault
         )
-        # An old log's move to format 3 is recorded first, and the hashes cover that.
-        has_moved = self.ledger.settings.format > old_format
+        # An old log's move to the newest rule is recorded first, and the hashes cover that.
+        has_moved = self.ledger.settings != old
+        assert self.ledger.settings in (old, old.upgraded())
         assert (hashes(self.ledger) != before) == has_moved
         for name, plain in self.plain.items():
             plain.pruned_events = self._pruned(name).events

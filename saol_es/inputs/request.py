@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from saol_es.inputs.columns.layouts import IN_FORECASTS, USUAL, Bound, bounds_among
 from saol_es.inputs.dialect import Dialect
+from saol_es.inputs.faults import quoted
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import SUBJECT_ROLES, Roles
 from saol_es.model.errors import InputError
@@ -89,6 +90,10 @@ class Request:
         for role in applies:
             if getattr(self.roles, role) and not applies[role]:
                 raise InputError(Option(role), f" does not apply to the problem {self.problem}.")
+        for name in self.roles.ignore:
+            if folded(name) in _named_by(evolve(self.roles, columns=None)):
+                cause = f" leaves out {quoted(name)}, to which another option gives a role. Give only one."
+                raise InputError(Option("ignore"), cause)
         if self.is_feed and (self.roles.model or self.roles.value or self.roles.level or self.roles.fold):
             raise InputError(
                 "a feed's record must hold all of a round, so it can have no column of models, levels or "

@@ -281,3 +281,18 @@ def test_streams_are_named_by_several_columns(load, attempt):
 def test_a_refusal_names_the_option_that_is_right_and_none_that_leaks(attempt, text, options, advice):
     error = attempt(text, **options).error
     assert (advice in error, "--ignore" in error) == (True, False)
+
+
+def test_the_column_of_models_is_never_left_out_for_the_sake_of_a_file_of_outcomes(tmp_path):
+    files = tmp_path / "forecasts.csv", tmp_path / "outcomes.csv"
+    files[0].write_text("date,team,guess\n2024-03-31,a,10\n2024-03-31,b,13\n")
+    files[1].write_text("date,team,y\n2024-03-31,office,11\n")
+    with saol_es.open(":memory:") as ledger:
+        with pytest.raises(saol_es.InputError, match="Remove that from this file") as refusal:
+            ledger.ingest(*files, model="team", value="guess")
+        assert not refusal.value.choices
+        with pytest.raises(saol_es.InputError, match="another option gives a role"):
+            ledger.ingest(*files, model="team", value="guess", ignore="team")
+        files[1].write_text("date,y\n2024-03-31,11\n")
+        ledger.ingest(*files, model="team", value="guess")
+        assert saol_es.export_table(ledger)["decision"].to_pylist() == [11.5]

@@ -47,3 +47,9 @@ def test_reading_leaves_a_copy_and_its_folder_as_they_were(saol, tmp_path):
     saved = saol("replay", log, "--ignore", "b", "--save", tmp_path / "new.saol", "--json")
     assert saved["saved_head"] == saol_es.status(tmp_path / "new.saol").head
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_the_status_of_a_live_router_assumes_no_timing():
+    with saol_es.open(":memory:", problem="bandit") as ledger:
+        ledger.observe(ledger.decide(["small", "large"]), 0.1)
+        assert saol_es.status(ledger).timing.startswith("live")

@@ -101,6 +101,13 @@ def _refuse_covariates(known: Mapping[Source, Cells]) -> None:
             and own
             and (forecasters | request.experts).isdisjoint(map(folded, own))
         ):
+            # An option holds for every file, so it cannot leave out a column that the forecasts need.
+            needed = {name for other in pending for name, _ in other.parts(*other.columns)}
+            if shared := sorted(needed.intersection(own)):
+                raise InputError(
+                    f"{request.source} holds the outcomes, and also {listed(shared)}, which only the "
+                    "forecasts can have. Remove that from this file."
+                )
             raise InputError(
                 f"{request.source} holds the outcomes, and also {listed(own)}, which may be no forecasts. If "
                 "they are, name all the experts in ",
