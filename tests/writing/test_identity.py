@@ -166,6 +166,13 @@ def test_appended_rows_that_may_overlap_their_times_rounds_are_refused(ledger, i
     assert len(column(ledger, "outcome")) == 2
 
 
+def test_another_forecast_from_the_same_issue_is_not_advised_to_be_appended(ingest):
+    ingest("time,issued,y,a", "2024-01-02,2024-01-01,,1")
+    with pytest.raises(ConflictError, match="cannot change") as refusal:
+        ingest("time,issued,y,a", "2024-01-02,2024-01-01,,2")
+    assert "append" not in str(refusal.value)
+
+
 def test_a_log_from_before_format_3_knows_a_file_that_begins_within_a_tie():
     rows = [{"time": "2024-01-01", "y": number % 2, "a": 0.1 * number} for number in range(4)]
     with saol_es.open(":memory:", format=2, revision=2) as ledger:

@@ -140,12 +140,13 @@ def _conflict(pairing: Pairing, row: int) -> Fault:
         return Fault(row, f"{cause} Give each round an id that no other series uses.", is_conflict=True)
     is_by_time = not is_named and record[TIME] == table.records[opener, TIME]
     is_by_position, is_outcome = not (is_named or is_by_time), joined.verdicts[row] == OTHER_OUTCOME
+    may_be_tied = is_by_time and not table.is_outcome_alone[row]
     applies = {
         "correct": is_outcome,
         "fixed": not is_outcome,
         "rounded": not (is_outcome or is_live),
         "issue": not is_outcome and is_by_time and np.isnan(record[ISSUED]),
-        "id" if is_live else "tie": is_by_time and not table.is_outcome_alone[row],
+        "id" if is_live else "tie": may_be_tied and (is_live or np.isnan(record[ISSUED])),
         "position": is_by_position,
     }
     advice = chain.from_iterable(_ADVICE[name] for name in applies if applies[name])
