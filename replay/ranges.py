@@ -119,7 +119,8 @@ def _span_of(given: object, zone: tzinfo) -> Span:
         case Integral() as number if not isinstance(given, bool) and 1 <= int(number) < 1 << 53:
             return Span(int(number), int(number))
         case datetime() as moment if moment == moment:  # pandas' NaT passes for a time.
-            return Span(earliest=_exact_moment(moment, zone), latest=_exact_moment(moment, zone))
+            exact = _exact_moment(moment, zone)
+            return Span(earliest=exact, latest=exact)
         case date() as day if day == day:
             return Span(earliest=first_moment(day, zone), latest=last_moment(day, zone))
         case Period(_, first, last):

@@ -37,16 +37,15 @@ def names_kind(stream: str) -> str:
     return f"names/{stream}"
 
 
+def begin_seal(place: tuple[str | int, ...]) -> Any:
+    """A hash that has yet to take in the payload. It covers the place, so a misplaced value is found."""
+    return hashlib.sha256(msgpack.packb(place))
+
+
 def _seal(place: tuple[str | int, ...], payload: bytes) -> bytes:
-    """The hash covers the place too, so a good value in the wrong place is found."""
-    seal = hashlib.sha256(msgpack.packb(place))
+    seal = begin_seal(place)
     seal.update(payload)
-    return seal.digest()
-
-
-def cache_seal(table: Table, stream: str, position: int) -> Any:
-    """The seal of a cache's row, as a hash that has yet to take in the payload."""
-    return hashlib.sha256(msgpack.packb((table.value, stream, position)))
+    return bytes(seal.digest())
 
 
 def pack_cache(

@@ -7,8 +7,9 @@ from operator import itemgetter
 import numpy as np
 
 from saol_es.model.events import ROUND, Floats
+from saol_es.model.sum_tables import numbering
 from saol_es.replay.audit import scans
-from saol_es.replay.audit.selection import Selection, among, numbering
+from saol_es.replay.audit.selection import Selection, among
 
 # Tasks are cut by the rounds alone, so sums do not depend on the number of workers.
 CELLS_PER_TASK = 1 << 23

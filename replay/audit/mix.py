@@ -9,10 +9,10 @@ from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.losses import scalar_loss
 from saol_es.model.problems import issued_decisions
 from saol_es.model.settings import Settings
-from saol_es.model.sum_tables import SumTable, Tables
+from saol_es.model.sum_tables import SumTable, Tables, numbering
 from saol_es.replay.audit.figures import furthest_ahead
 from saol_es.replay.audit.findings import Mix
-from saol_es.replay.audit.selection import Selection, among, numbering, sample_of
+from saol_es.replay.audit.selection import Selection, among, sample_of
 from saol_es.replay.audit.solvers import column_norms, linear_program, triangular_factor, typical_size
 
 _NEGLIGIBLE_WEIGHT = 1e-12

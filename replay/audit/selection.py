@@ -123,10 +123,6 @@ def sample_of(batches: Iterable[Floats], rounds: int, columns: int) -> tuple[Flo
     )
 
 
-def numbering(names: Iterable[str]) -> dict[str, int]:
-    return {name: number for number, name in enumerate(dict.fromkeys(names))}
-
-
 def among(columns: tuple[str, ...], numbers: Mapping[str, int]) -> Ints:
     """Two rows: where the numbered names are among a batch's columns, and their numbers."""
     pairs = [(at, numbers[name]) for at, name in enumerate(columns) if name in numbers]

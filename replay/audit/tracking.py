@@ -7,11 +7,11 @@ import numpy as np
 
 from saol_es.display.table import Table
 from saol_es.model.events import ROUND, Floats, Ints
-from saol_es.model.sum_tables import Tables
+from saol_es.model.sum_tables import Tables, numbering
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.replay.audit.bounds import Guarantee
 from saol_es.replay.audit.findings import Tracking
-from saol_es.replay.audit.selection import Selection, among, numbering
+from saol_es.replay.audit.selection import Selection, among
 
 # A round, a number of switches, and the last expert of the best such sequence before that round, with the
 # round at which it switched to that expert.

@@ -65,7 +65,8 @@ def _monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> 
         timed = np.vstack([layout.series(records), records[:, TIME], records[:, ISSUED]])
         timed = timed.compress(~np.isnan(timed.sum(axis=0)), axis=1)
         is_edge = _is_edge(timed[1], zone)
-        monthly, others = [*monthly, timed[:, is_edge]], [*others, np.unique(timed[0, ~is_edge])]
+        monthly.append(timed[:, is_edge])
+        others.append(np.unique(timed[0, ~is_edge]))
         if not (layout.is_extended or is_edge.all()):  # The one series is not monthly, so read no further.
             break
     keys, times, issues = np.hstack(monthly)

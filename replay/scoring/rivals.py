@@ -71,7 +71,8 @@ def newest_known_outcomes(stream: StreamHistory, first: int = 0, last: int = 0) 
         # Each batch begins with the outcomes that still wait, so it must be large beside those.
         if not part or sum(map(len, parts)) > 2 * len(parts[0]) + _LEAST_BATCH:
             known, waiting = _follow(np.concatenate(parts), bool(stream.settings.cuts_days), issue, newest)
-            found, parts = [*found, known], [waiting]
+            found.append(known)
+            parts = [waiting]
     return np.concatenate(found)
 
 

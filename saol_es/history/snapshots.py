@@ -8,7 +8,7 @@ from saol_es.history.blocks import Blocks
 from saol_es.history.stream import StreamHistory
 from saol_es.model.errors import DamagedLogError
 from saol_es.reducer import State
-from saol_es.storage.sealed import cache_seal, unpack_cache
+from saol_es.storage.sealed import begin_seal, unpack_cache
 from saol_es.storage.store import LAST_POSITION, Put, Row, Table, rows_between
 
 _WORTH_REPLAYING = 16 << 20
@@ -42,7 +42,7 @@ def pack_snapshot(stream: str, events: int, head: bytes, state: Iterable[Any]) -
 
     A snapshot names the head that it follows, so it cannot pass for one of another history.
     """
-    seal = cache_seal(Table.SNAPSHOTS, stream, events)
+    seal = begin_seal((Table.SNAPSHOTS.value, stream, events))
     parts = _parts(chain([head], state), most=events)
     seal.update(first := next(parts))
     count = 0

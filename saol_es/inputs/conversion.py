@@ -197,7 +197,7 @@ def _named(cells: Cells, rows: Rows, request: Request) -> Bools | None:
     """Only in a record with no values does it matter which names are there as nulls."""
     if cells.names_of is None:
         return None
-    is_choice = np.array([not is_feature(name) for name in rows.names], bool)
+    is_choice = rows.are_choices
     named: Bools = ~np.isnan(rows.values) & is_choice
     is_empty = ~named.any(axis=1) & bool(rows.names)
     if request.is_feed and rows.outcomes is not None and request.problem != "bandit":
@@ -215,7 +215,7 @@ def _is_new_arm(name: str, cells: Cells, request: Request) -> bool:
 
 def _are_real_plays(cells: Cells, rows: Rows, request: Request) -> Bools:
     """Only a simulation knows every arm's loss. No feed is one, nor a row with a reward or an offer."""
-    is_arm = np.array([not is_feature(name) for name in rows.names])
+    is_arm = rows.are_choices
     arms, lacks_loss = np.array(rows.names, object)[is_arm], np.isnan(rows.values[:, is_arm])
     is_real = request.is_feed | (
         np.zeros(len(rows), bool) if rows.outcomes is None else is_there(rows.outcomes)

@@ -11,7 +11,7 @@ from attrs.converters import optional
 from saol_es.inputs.values.arrays import from_numpy, is_present
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Bools, Floats, Ints
-from saol_es.model.names import FEATURE_MARK
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.options import Option, Phrase, as_phrase
 
 # The field of Rows that holds the column of each role.
@@ -227,6 +227,16 @@ class Rows:
     def line(self, row: int) -> int:
         """The row's line in its own source."""
         return int(self.lines[row] if self.origins is None else self.origins[row] % (1 << LINE_BITS))
+
+    @property
+    def are_choices(self) -> Bools:
+        """For each name, whether it is an expert or an arm, and not a feature."""
+        return np.array([not is_feature(name) for name in self.names], bool)
+
+    @property
+    def lines_as_read(self) -> Ints:
+        """Where the rows stood before sorting numbered them anew, with the source if there are several."""
+        return self.lines if self.origins is None else self.origins
 
     @property
     def moments(self) -> Floats:

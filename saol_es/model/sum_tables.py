@@ -68,7 +68,7 @@ class SumTable:
         """Add up one or more tables, matching their groups and their names."""
         parts = list(parts)
         namings = dict.fromkeys(part.names for part in parts)
-        numbers = {name: place for place, name in enumerate(dict.fromkeys(chain.from_iterable(namings)))}
+        numbers = numbering(chain.from_iterable(namings))
         moves = {names: np.array([numbers[name] for name in names], np.int64) for names in namings}
         places = np.concatenate([moves[part.names][part.places] for part in parts])
         keys, slots = np.unique(np.concatenate([part.groups for part in parts]), return_inverse=True)
@@ -133,6 +133,10 @@ def in_group(tables: Tables, key: float) -> Tables:
 def pooled(tables: Tables) -> Tables:
     """With all groups added up as group 0."""
     return {name: SumTable.joining([table]) for name, table in in_group(tables, 0).items()}
+
+
+def numbering(names: Iterable[Any]) -> dict[Any, int]:
+    return {name: number for number, name in enumerate(dict.fromkeys(names))}
 
 
 def ratio(above: Any, below: Any) -> Any:

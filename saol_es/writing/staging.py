@@ -185,7 +185,7 @@ class Stager:
         )
         _count(receipt, **matched.counts)
         receipt.respelled |= matched.respelled
-        origins = rows.lines if rows.origins is None else rows.origins
+        origins = rows.lines_as_read
         self._found += [origins[matched.found]] if rows.only_settles else []
         receipt.asked |= {name: matched.asked.tolist()} if len(matched.asked) else {}
         receipt.opened[name] = origins[matched.opened]

@@ -166,7 +166,7 @@ class FastPath(EventBuffer):
         """Whether a round with no id is past all others, or past its series' in the latest issue."""
         stream = self.stream
         if (issued if issued == issued else time) != stream.latest_issue or time > stream.latest_time:
-            return is_past_every_round(time, issued, stream.latest_time, stream.latest_issue)
+            return bool(is_past_every_round(time, issued, stream.latest_time, stream.latest_issue))
         if self._last_times is None and not self.packed_ids:
             self._last_times = stream.last_times()
         return self._last_times is not None and time > self._last_times.get(series, -np.inf)

@@ -101,7 +101,7 @@ def _decided(writer: Writer, reading: Reading, batches: Sequence[Batch], size: i
     for batch in batches:
         intake.notes, stager.zone = reading.notes_for(batch), reading.zone
         receipt, layout = intake.take(batch).receipt, writer.log.settings.layout
-        lines = batch.rows.lines if batch.rows.origins is None else batch.rows.origins
+        lines = batch.rows.lines_as_read
         for stream, part in batch.streams.items():
             history = writer.current(stream).history()
             if receipt.pruned:

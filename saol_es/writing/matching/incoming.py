@@ -39,7 +39,7 @@ from saol_es.model.events import (
     Ints,
 )
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import is_feature, series_key
+from saol_es.model.names import series_key
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.writing.matching.faults import Fault, value_faults
@@ -239,17 +239,13 @@ def _kinds(rows: Rows, is_paired: bool, has_outcome: Bools, has_decision: Bools)
     return np.where(is_alone, OBSERVED, np.where(has_outcome, WHOLE_ROUND, DECIDED))
 
 
-def _are_choices(rows: Rows) -> Bools:
-    return np.array([not is_feature(name) for name in rows.names], bool)
-
-
 def _losses(rows: Rows) -> Bools:
-    return np.asarray(~np.isnan(rows.values) & _are_choices(rows))
+    return np.asarray(~np.isnan(rows.values) & rows.are_choices)
 
 
 def _offered(rows: Rows) -> Bools:
     """Who is present: those with a loss, or in a row with no losses yet, all that it names."""
-    losses, named = _losses(rows), _are_choices(rows) & (True if rows.named is None else rows.named)
+    losses, named = _losses(rows), rows.are_choices & (True if rows.named is None else rows.named)
     return np.where(losses.any(axis=1, keepdims=True), losses, named)
 
 

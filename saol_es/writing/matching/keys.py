@@ -4,7 +4,7 @@ The key is the round number that a caller gave; else the id; else the series, ti
 position. A round that was stored with no id is found by the row's next key.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,9 @@ class Keys(NamedTuple):
 
 
 @step
-def is_past_every_round(time: float, issued: float, latest_time: float, latest_issue: float) -> bool:
-    """Whether a time and issue are later than a stream's, so that they name none of its rounds."""
-    return time > latest_time or issued > latest_issue
+def is_past_every_round(time: Any, issued: Any, latest_time: float, latest_issue: float) -> Any:
+    """Of numbers or arrays: whether a time or issue is later than a stream's, so names none of its rounds."""
+    return (time > latest_time) | (issued > latest_issue)
 
 
 def ids_suffice(stream: OpenStream, policy: Policy) -> bool:
@@ -117,6 +117,8 @@ def are_held(stream: OpenStream, hashes: Ints, last_round: int) -> Bools:
 def were_pruned(stream: OpenStream, part: Part, keys: Keys) -> Bools:
     """Whether each row's key lies among the pruned rounds, of which only the hashes of the ids are left."""
     pruned, records = stream.pruned, part.events.records
-    is_later = (records[:, TIME] > pruned.latest_time) | (records[:, ISSUED] > pruned.latest_issue)
+    is_later = is_past_every_round(
+        records[:, TIME], records[:, ISSUED], pruned.latest_time, pruned.latest_issue
+    )
     by_id = bool(part.events.packed_ids) and are_held(stream, part.id_hashes, pruned.rounds)
     return np.asarray((keys.numbers <= pruned.rounds) | (keys.goes_by_time & ~is_later) | by_id)
