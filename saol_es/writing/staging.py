@@ -230,8 +230,6 @@ class Stager:
         before = stream.state_for_new_events().counts
         added, staged.transaction.entries[name] = stream.extend(events, staged.decisions, expects_more)
         self._newcomers.announce(name, added.newcomers if had_rounds else (), receipt)
-        if self._policy.live:
-            stream.latest_events = stream.latest_events.followed_by(stream.journal.tip, added.events)
         if buffer := self._writer.cache.buffers.get(name):
             buffer.follow(added.events)
         if added.tally.settled and stream.settings.problem_type.is_numeric and not self._policy.direct:

@@ -9,18 +9,15 @@ from numpy.typing import NDArray
 from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.inputs.values.zones import candidates
 from saol_es.model.events import ABSENT, Bools, Floats, Ints
-from saol_es.model.times import DAY, MINUTE, SECOND, SECONDS_PER_UNIT, to_datetime
+from saol_es.model.times import DAY, MINUTE, SECOND, SECONDS_PER_UNIT
+from saol_es.model.timing import offsets_at
 
 Dates = NDArray[Any]
 _MONTH = 30.44 * DAY
 
 
 def _on_the_clock(times: Floats, zone: tzinfo) -> Floats:
-    if zone.utcoffset(None) == timedelta(0):
-        return times
-    distinct, places = np.unique(np.nan_to_num(times), return_inverse=True)
-    offsets = [to_datetime(time).astimezone(zone).utcoffset() or timedelta() for time in distinct.tolist()]
-    return np.asarray(times + np.array([offset.total_seconds() * SECOND for offset in offsets])[places])
+    return times + offsets_at(times, zone)
 
 
 def _from_the_clock(clock: Floats, zone: tzinfo) -> Floats:

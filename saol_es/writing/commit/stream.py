@@ -22,7 +22,6 @@ from saol_es.storage.sealed import PARKED
 from saol_es.storage.store import Change
 from saol_es.writing.commit.id_index import IdIndex
 from saol_es.writing.commit.journal import Entry, Journal, Piece
-from saol_es.writing.latest_events import LatestEvents
 from saol_es.writing.live.decision import Decision, decide_each
 from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, Names, lined_up, offer_everyone
 from saol_es.writing.series_index import SeriesIndex
@@ -60,7 +59,7 @@ class OpenStream:
         *("_counts", "_era", "_finish_commit", "_first_round", "_ids", "_last_present", "_log"),
         *("_new_texts", "_pending", "_texts", "_unsnapped_bytes", "cached_bytes", "columns"),
         *("has_new_events", "journal", "labels", "latest_issue", "latest_time", "name", "parked_note"),
-        *("latest_events", "series_index", "settings", "state"),
+        *("series_index", "settings", "state"),
     )
 
     def __init__(
@@ -75,7 +74,7 @@ class OpenStream:
         self.cached_bytes = self._unsnapped_bytes = self._pending = 0
         self.has_new_events, self._counts = False, Counts()
         self._ids: IdIndex | None = None
-        self.series_index, self.latest_events = SeriesIndex(), LatestEvents()
+        self.series_index = SeriesIndex()
         self._first_round: FirstRound | None = None
         self._texts: dict[float, str] | None = None if tip else {}
         self._last_present: dict[str, float] | None = None
@@ -191,11 +190,7 @@ class OpenStream:
     def nbytes(self) -> int:
         overhead = _PYTHON_OVERHEAD_BYTES + _TEXT_BYTES * len(self._texts or ())
         return (
-            self.state.nbytes
-            + (self._ids.nbytes if self._ids else 0)
-            + self.series_index.nbytes
-            + self.latest_events.events.records.nbytes
-            + overhead
+            self.state.nbytes + (self._ids.nbytes if self._ids else 0) + self.series_index.nbytes + overhead
         )
 
     def last_times(self) -> dict[float, float] | None:

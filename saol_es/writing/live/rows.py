@@ -1,8 +1,6 @@
 """Live calls of one stream as rows, which the general way takes as it does a feed's."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -109,13 +107,6 @@ def _coded(call: PlainDecide, categories: dict[float, str]) -> dict[str, float]:
 
 def _by_name(call: str, dicts: Sequence[dict[Any, Any]], takes_levels: bool = False) -> dict[str, Any]:
     """The names, values and any quantiles of rows."""
-    with suppress(KeyError, TypeError, ValueError):
-        # Many rows with the same names and only plain numbers need no look at each.
-        if len(dicts) > 1 and len(dicts[0]) > 1 and len(set(map(len, dicts))) == 1:
-            matrix = np.array(list(map(itemgetter(*dicts[0]), dicts)))
-            names = tuple(text(call, "a name", name) for name in dicts[0])
-            if matrix.dtype.kind in "fi" and matrix.ndim == 2 and len(set(names)) == len(names):
-                return {"names": names, "values": matrix.astype(np.float64)}
     dicts = [numbers_by_name(call, each, takes_levels) for each in dicts]
     names = tuple({name: None for each in dicts for name in each})
     cells = [each.get(name, ABSENT) for each in dicts for name in names]

@@ -1,4 +1,4 @@
-"""Two proofs that rows need no join: their keys are past every round, or they copy consecutive rounds.
+"""The proof that rows need no join: their keys are past every round of the stream.
 
 New rows need no reading of the log, so the last batch's commit can go on meanwhile. Where any row is in
 doubt, all are left to the join.
@@ -6,12 +6,9 @@ doubt, all are left to the join.
 
 import numpy as np
 
-from saol_es.history import Span
-from saol_es.history.alignment import under
 from saol_es.history.ids import NO_ID
 from saol_es.model.events import (
     DECIDED,
-    FOREIGN,
     ISSUED,
     KIND,
     KNOWN,
@@ -33,14 +30,9 @@ from saol_es.writing.matching.keys import (
     is_past_every_round,
     shares_only_positions,
 )
-from saol_es.writing.matching.pairing import fields_of
 from saol_es.writing.matching.policy import Lead, Matched, Policy, Progress
 from saol_es.writing.matching.refusals import are_plays
-from saol_es.writing.matching.verdicts import EQUAL, likeness
 from saol_es.writing.series_index import joint_hash, joint_hashes
-
-# Fewer rows are joined as quickly.
-_FEWEST_COPIES = 256
 
 
 @compiled
@@ -139,7 +131,13 @@ def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) 
     ):
         return None
     if not policy.live:
-        progress = ahead.past(first, len(rows), asked, has_added=True, is_in_step=False)
+        progress = ahead._replace(
+            rows=progress.rows + len(rows),
+            claimed=progress.claimed.with_run(first, first + len(rows)),
+            awaited=progress.awaited.toggled(asked),
+            has_added=True,
+            is_in_step=False,
+        )
     return Matched(progress, events, True, rows, asked)
 
 
@@ -156,44 +154,3 @@ def _may_settle_other_horizons(stream: OpenStream, part: Part, has_pending: bool
     stored = events_of_times(stream, records, settles & stream.may_have_pending, np.zeros(0)).records
     # Each round that is no longer pending has had one decision and one outcome, or neither.
     return bool((stored[:, KIND] == DECIDED).sum() > (stored[:, KIND] == OBSERVED).sum())
-
-
-@compiled
-def _compare(new: Floats, old: Floats, key: Ints, context: Ints, outcome: Ints) -> tuple[bool, bool]:
-    """Whether the rows are copies of those rounds, with or without their outcomes; and whether any tie."""
-    has_ties = False
-    for row in range(len(new)):
-        is_alike = new[row, KIND] == DECIDED or likeness(new[row], old[row], outcome, False, False) == EQUAL
-        if (
-            new[row, KIND] > DECIDED
-            or not is_alike
-            or likeness(new[row], old[row], context, False, False) != EQUAL
-        ):
-            return False, False
-        if row and not (has_ties or np.isnan(new[row, TIME])):
-            has_ties = likeness(new[row], new[row - 1], key, False, False) == EQUAL
-    return True, has_ties
-
-
-def all_repeats(stream: OpenStream, part: Part, progress: Progress, policy: Policy) -> Matched | None:
-    """The match, if the rows are exactly the rounds after those that the source has had, as in a rerun."""
-    events, layout, first = part.events, stream.settings.layout, int(progress.claimed.edges.max(initial=1))
-    is_stored = stream.pruned.rounds < first <= stream.state.rounds + 1 - len(events)
-    if len(events) < _FEWEST_COPIES or policy.live or policy.append or not is_stored:
-        return None
-    forecasts, quantiles, outcome = fields_of(layout, events.columns)
-    key = np.array([TIME, ISSUED, *[SERIES] * stream.settings.series])
-    context, start, history = np.concatenate([key, [FOREIGN], forecasts, quantiles]), 0, stream.history()
-    # The first round alone shows most other sources for what they are.
-    for span in (Span(first, first), Span(first + 1, first + len(events) - 1)):
-        for rounds in history.rounds(span):
-            own, start = events.slice(start, start + len(rounds)), start + len(rounds)
-            if own.id_bytes() != rounds.id_bytes() or not set(rounds.columns) <= set(own.columns):
-                return None
-            stored = np.require(under(layout, rounds, own.columns).records, requirements="W")
-            are_copies, has_ties = _compare(own.records, stored, key, context, outcome)
-            if not are_copies:
-                return None
-            progress = progress._replace(has_ties=progress.has_ties or has_ties)
-    asked = first + np.flatnonzero(events.records[:, KIND] == DECIDED)
-    return Matched(progress.past(first, len(events), asked), asked=asked, counts={"repeats": len(events)})

@@ -86,8 +86,6 @@ def events_of_times(stream: OpenStream, records: Floats, is_chosen: Bools, numbe
     if not (len(times) or len(numbers)):
         return Events(records[:0], ())
     history = stream.history()
-    if (found := stream.latest_events.where(history.size, numbers, times)) is not None:
-        return found
     # Rows that cover most series of their times, as a day's outcomes do, have no use for the index.
     if stream.settings.series and 2 * len(times) < len(np.unique(times)) * len(stream.texts):
         numbers = np.append(

@@ -9,7 +9,7 @@ from saol_es.model.options import spelled
 from saol_es.model.times import to_text
 from saol_es.model.timing import issue_moments
 from saol_es.writing.commit.stream import OpenStream
-from saol_es.writing.matching.bulk import all_new, all_repeats, surveyed
+from saol_es.writing.matching.bulk import all_new, surveyed
 from saol_es.writing.matching.faults import Fault
 from saol_es.writing.matching.fitting import fitted
 from saol_es.writing.matching.incoming import Batch, Part
@@ -52,9 +52,7 @@ def match(
     matched = None if batch.rows.only_settles else all_new(stream, own, progress, policy)
     if not matched and refresh(stream):
         return match(stream, batch, part, progress, policy, lambda _: False)
-    matched = (
-        matched or all_repeats(stream, own, progress, policy) or _joined(stream, batch, own, progress, policy)
-    )
+    matched = matched or _joined(stream, batch, own, progress, policy)
     matched.faults, matched.respelled = matched.faults + faults, respelled
     return matched
 

@@ -1,7 +1,7 @@
 """How a source is to be taken, how far it has come in a stream, and what its next rows amount to."""
 
 from datetime import tzinfo
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from attrs import define, field, frozen
@@ -107,11 +107,6 @@ class Progress(NamedTuple):
         starts = np.cumsum(counts) - counts
         run = starts.searchsorted(positions, "right") - 1
         return np.asarray(firsts[run] + (positions - starts[run]))
-
-    def past(self, first: int, count: int, asked: Ints, **changes: Any) -> "Progress":
-        """After rows that stood for consecutive rounds, later than any that the source has had."""
-        claimed, awaited = self.claimed.with_run(first, first + count), self.awaited.toggled(asked)
-        return self._replace(rows=self.rows + count, claimed=claimed, awaited=awaited, **changes)
 
     def with_rounds(self, first: int, count: int) -> "Progress":
         if self.runs and sum(self.runs[-1]) == first:

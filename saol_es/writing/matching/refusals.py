@@ -75,8 +75,8 @@ _LATE_ROW = (
 )
 _AS_THEY_CAME = (" If they really came in this order, ingest with ", _AS_SENT, ".")
 _TWINS = (
-    *(", where each other time has one round. Remove one of the two. To keep both, pass ", _APPEND),
-    *(", or give each row an id and name that column with ", Option("id")),
+    ", where each other time has one round. Remove one of the two. To keep both, give each row an id, ",
+    *("and name that column with ", Option("id")),
     *(". If the clocks went back then, make the log again with ", Option("timezone"), "."),
 )
 _ONE_LOSS = (
