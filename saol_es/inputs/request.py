@@ -94,6 +94,12 @@ class Request:
             if folded(name) in _named_by(evolve(self.roles, columns=None)):
                 cause = f" leaves out {quoted(name)}, to which another option gives a role. Give only one."
                 raise InputError(Option("ignore"), cause)
+        forecasts = [self.roles.value or "", *(self.roles.columns or ())]
+        if self.roles.outcome and folded(self.roles.outcome) in map(folded, forecasts):
+            cause = f" both name {quoted(self.roles.outcome)}. Give the outcomes a name of their own."
+            raise InputError(
+                Option("value" if self.roles.value else "columns"), " and ", Option("outcome"), cause
+            )
         if self.is_feed and (self.roles.model or self.roles.value or self.roles.level or self.roles.fold):
             raise InputError(
                 "a feed's record must hold all of a round, so it can have no column of models, levels or "

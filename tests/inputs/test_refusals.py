@@ -65,6 +65,41 @@ def test_the_complement_of_a_binary_outcome_is_doubted():
     assert choices(frame.assign(lost=1 - frame.y)) == [{"ignore": ["lost"]}]
 
 
+def test_a_column_that_leaves_zero_to_one_is_no_forecast_of_an_event():
+    dice = np.random.default_rng(3)
+    frame = table(y=1.0 * (dice.uniform(size=60) < 0.7), gam=dice.uniform(size=60))
+    assert choices(frame.assign(bedrooms=dice.uniform(0.97, 1.2, 60))) == [{"ignore": ["bedrooms"]}]
+
+
+def test_a_column_with_values_only_in_the_future_is_doubted_in_a_new_log_but_joins_an_old_one():
+    is_past = np.arange(60) < 50
+    frame = table(y=np.where(is_past, WALK, np.nan), spread=np.where(is_past, np.nan, DICE.uniform(size=60)))
+    assert choices(frame) == [{"ignore": ["spread"]}]
+    assert saol_es.backtest(frame.rename(columns={"spread": "stderr"})).receipt.columns == ("gam",)
+    with saol_es.open(":memory:") as ledger:
+        ledger.ingest(frame.drop(columns="spread")[:10])
+        assert ledger.ingest(frame).new_columns == ("spread",)
+
+
+def test_a_few_rounds_do_not_make_an_expert_poor():
+    assert choices(table(note="text", noisy=WALK + 4 * (-1) ** np.arange(60))[:5]) == [{"ignore": ["note"]}]
+
+
+def test_an_unnamed_index_of_falling_years_is_not_taken_for_row_numbers():
+    frame = table().drop(columns="date")[:5].set_axis([2008, 2004, 2000, 1996, 1992])
+    assert choices(frame) == [{"time": "(index)"}]
+
+
+def test_each_column_of_times_is_offered_as_the_time():
+    frame = table(born=DAYS - pd.Timedelta(days=900)).rename(columns={"date": "returned"})
+    assert {choice["time"] for choice in choices(frame)} == {"born", "returned"}
+
+
+def test_the_outcome_cannot_also_be_named_as_an_expert():
+    with pytest.raises(saol_es.InputError, match="both name"):
+        saol_es.backtest(table(), outcome="y", columns="y")
+
+
 def test_a_covariate_is_doubted_though_it_lies_within_the_panels_range():
     parts = [
         table(unique_id=str(size), y=WALK * size, gam=lambda f, size=size: f.gam * size)

@@ -94,9 +94,6 @@ def _assign_long_roles(header: Header) -> None:
         found = header.find(named or getattr(stored, role) or "")
         return found if found or named else header.recognise(layout.roles.get(role) or IN_LONG_TABLES[role])
 
-    if given.value and folded(given.value) == folded(given.outcome or ""):
-        cause = f" both name {quoted(given.value)}. Give the column of outcomes a name of its own."
-        raise RecordError(Option("value"), " and ", Option("outcome"), cause)
     is_hub, is_unnamed = "kind" in layout.roles, given.value and not given.model
     if column("value") and not column("model") and (is_hub or is_unnamed):
         if not (request.file_model and (is_hub or request.is_one_of_several)):
@@ -166,7 +163,9 @@ def _role_of_level(header: Header, at: int, levels: Collection[int]) -> str:
     is_time = holds_times(cells)
     is_outer = len(levels) > 1 and at in levels and not (is_index(name) and at == max(levels))
     if is_index(name) and not (is_time or is_outer) and re.fullmatch(r"[-\d.]*", "".join(cells)):
-        return "dropped"
+        # Years that run backwards may be all that shows the rows to be out of order.
+        are_years = cells and cells[0] > cells[-1] and all(re.fullmatch(r"(19|20)\d\d", x) for x in cells)
+        return "spare" if are_years and "time" not in header.assigned else "dropped"
     keys = map(header.sample, header.in_roles(*TIME_ROLES, *SUBJECT_ROLES, "id", "model"))
     if any(cells == key or (is_time and are_same_times(cells, key)) for key in keys):
         return "dropped"

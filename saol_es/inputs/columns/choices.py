@@ -68,10 +68,13 @@ class Choices:
         dated = [name for name in self._timing if self._doubts[name] == TIMES]
         issues = [name for name in dated if _ISSUE_WORDS.search(as_word(name))]
         others = [name for name in dated if name not in issues]
-        answer = {"time": others.pop(0)} if others and not self._roles.time else {}
-        answer |= {"issued": issues[0]} if issues and not self._roles.issued else {}
-        unfilled = [role for role in TIME_ROLES if others and not self._has(role, answer)]
-        return [answer | {role: others[0]} for role in unfilled] or [answer]
+        issued = {"issued": issues[0]} if issues and not self._roles.issued else {}
+        answers = []
+        for time in others if others and not self._roles.time else [None]:
+            answer, rest = {"time": time} | issued if time else issued, [x for x in others if x != time]
+            unfilled = [role for role in TIME_ROLES if rest and not self._has(role, answer)]
+            answers += [answer | {role: rest[0]} for role in unfilled] or [answer]
+        return answers
 
     def _leads(self, choice: Choice) -> list[Choice]:
         """A lead's units, each with the table's times as the forecasts' own, and as their issues."""

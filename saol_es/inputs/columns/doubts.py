@@ -21,7 +21,7 @@ TIMES, LEAD = "holds times", "says how far ahead a forecast looks"
 POOR = "may be no forecast, as it misses by far more than the best column or is named as made in hindsight"
 
 OUTCOME_WORDS = re.compile(
-    r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured|result|flag)"
+    r"(?i)(?<![a-z])(actual|obs(?![a-z])|observ|real|true|truth|outcome|outturn|measured|result|target|flag)"
 )
 SERIES_NAMES = re.compile(r"store|shop|item|sku|site|station|region|zone|location|country|series|.+_id")
 _BOOKKEEPING = re.compile(
@@ -92,7 +92,7 @@ def _tests_of_numbers(name: str, survey: Survey) -> dict[str, object]:
         return {"is named like a quantile. If it is one, name it like gam-q0.9": True}
     if (values[:_FEWEST] % 1 > 0).any() or not len(given := values[np.isfinite(values)]) or (given % 1).any():
         return {}
-    are_years = re.search("year|(^|_)fy($|_)", word) and 1000 <= given.min() <= given.max() < 3000
+    are_years = re.search(r"year|(^|_)fy($|_)|\(index", word) and 1000 <= given.min() <= given.max() < 3000
     are_dates = is_forecast and len(given) >= _FEWEST and 19e6 < given.min() < 21e6
     rounds = survey.rounds.max() + 1
     return {
@@ -124,6 +124,11 @@ def doubts_beside(outcome: str | None, survey: Survey, doubted: Collection[str])
     }
     names = [name for name in names if name not in found]
     scored = np.flatnonzero(np.isfinite(survey.columns[outcome]))
+    # Among records, or in a log that has experts, such a column is how a newcomer begins.
+    for name in () if len(scored) < _FEWEST or survey.request.experts or survey.cells.names_of else names:
+        is_given = np.isfinite(survey.columns[name])
+        if is_given.any() and not is_given[scored].any():
+            found[name] = "has no value beside any outcome, so nothing shows that it is a forecast"
     tests = _tests_of_values(names, outcome, survey, scored) if names and len(scored) else {}
     found |= {names[at]: doubt for doubt in reversed(tests) for at in np.flatnonzero(tests[doubt])}
     return {name: found[name] for name in survey.judged if name in found}
@@ -151,11 +156,15 @@ def _tests_of_values(names: list[str], outcome: str, survey: Survey, rows: Ints)
     limits = np.fmax(np.fmax(ranges, 5 * np.fmin.reduce(means(errors), axis=1)[:, None]), abs(outcomes) / 4)
     # Few rows show little of the range. A noisy forecast is far in many rows too, but on either side.
     is_far = (np.minimum(errors, abs(means(values - outcomes))) > limits * (1 + 10 / counts)) & (ranges > 0)
+    # A forecast of whether something happens is a probability.
+    is_far |= np.isin(outcomes, (0, 1)).all() & (counts >= _FEWEST) & (ranges > 0) & (abs(values - 0.5) > 0.5)
     issues = first_rows(*joint_ranks([series, np.where(np.isnan(moments), rows, moments)], len(rows)))
     steps = np.diff(values[issues], axis=0)[(np.diff(series[issues]) == 0) & (ranges[issues[1:], 0] > 0)]
     varies, misses = (abs(steps) > 0).any(axis=0), _medians(errors)
     is_derived = _is_function_of(outcomes, values) | _is_error_of_another(outcomes, values)
-    best = np.fmin.reduce(misses[~is_derived], initial=np.inf)
+    lies_far = (2 * is_far.sum(axis=0) > counts) & (counts > 2)
+    best = np.fmin.reduce(misses[~(is_derived | lies_far)], initial=np.inf)
+    spread = abs(outcomes - means(outcomes)).mean()
     # Benchmarks are meant to be crude.
     is_model = np.array([not re.search("(?i)average|mean|naive|zero|const|clim|baseline", n) for n in names])
     return {
@@ -164,8 +173,8 @@ def _tests_of_values(names: list[str], outcome: str, survey: Survey, rows: Ints)
         "never changes within a series": is_model
         & ((steps == 0).sum(axis=0) >= _FEWEST)
         & (varies.any() & ~varies),
-        "lies far from the outcomes": is_model & (2 * is_far.sum(axis=0) > counts) & (counts > 2),
-        POOR: (is_model & (misses > max(3 * best, abs(outcomes - means(outcomes)).mean() / 2)))
+        "lies far from the outcomes": is_model & lies_far,
+        POOR: (is_model & (counts >= _FEWEST) & (misses > max(3 * best, spread / 2)))
         | [bool(re.search("(?i)adjusted|revised|error|resid", name)) for name in names],
     }
 

@@ -122,7 +122,7 @@ _BOUNDS = [
         (r"(?P<point>mean|point[_. ]forecast)", r"q?0\.\d+|(?:lo|hi)[-_. ][\d.]+"),
         # Prophet's yhat_lower, and its like.
         (rf"{_STEM}(?:lower|upper|lwr|upr)(?:[-_. ]?(?:bound|limit|ci|\d\d))?|.+[-_.](?:lo|hi)", None),
-        (r"(?:.+[-_. ])?(?:interval|ci|pi)[-_. ]width", None),
+        (r"(?:.+[-_. ])?(?:(?:interval|ci|pi)[-_. ]width|std[-_. ]?(?:err|error|dev))|mean_se", None),
         # The parameters of neuralforecast's distributions, and of darts'.
         (r"(?P<expert>.+)-(?:loc|scale|df|logits|log_mu|total_count)", None),
         (r"(?P<expert>.+)-(?:lambda|weight|mu|std|total_count|probs)-\d+", "{}"),

@@ -100,7 +100,7 @@ class Lines:
 def undecodable(request: Request) -> Phrase:
     return (
         f"it is not {request.dialect.encoding or 'UTF-8'} text. Name its encoding with ",
-        *(Option("encoding"), ", such as cp1252 or utf-16."),
+        *(Option("encoding"), ", such as cp1252 or utf-16. If it is compressed, and not by gzip, unpack it."),
     )
 
 
