@@ -23,7 +23,6 @@ _TIPS = f"""
         SELECT max(key) FROM events
         WHERE key BETWEEN number << {_POSITION_BITS} AND (number << {_POSITION_BITS}) + {LAST_POSITION})
 """
-_PUT_EVENTS = "INSERT OR REPLACE INTO events VALUES (?, ?, ?)"
 
 
 class SQLiteStore:
@@ -34,7 +33,6 @@ class SQLiteStore:
         self._file = SQLiteFile(path, _SCHEMA, write=write, wait_seconds=wait_seconds, is_draft=is_draft)
         self._query = self._file.query
         self._bases: dict[str, int] = {}
-        self._known_tips: dict[str, int] = {}
         self._least_format = 1
 
     def format(self) -> int:
@@ -102,13 +100,11 @@ class SQLiteStore:
             database = self._file.database()
             self._file.require_in_place()
             try:
-                if not self._put_alone(database, change):
-                    database.execute("BEGIN IMMEDIATE")
-                    self._check_expectations(change)
-                    self._known_tips.clear()
-                    self._write(database, change)
-                    database.execute("COMMIT")
-                    self._least_format = max(self._least_format, change.format)
+                database.execute("BEGIN IMMEDIATE")
+                self._check_expectations(change)
+                self._write(database, change)
+                database.execute("COMMIT")
+                self._least_format = max(self._least_format, change.format)
             except BaseException as error:
                 self._bases.clear()  # Numbers given out in this transaction are void.
                 with suppress(sqlite3.Error):
@@ -118,32 +114,9 @@ class SQLiteStore:
                 raise
             self._file.require_in_place()
 
-    def _put_alone(self, database: sqlite3.Connection, change: Change) -> bool:
-        """Write a change of just one chunk, as a live call makes, with no BEGIN and COMMIT around it.
-
-        That is safe because a file has one writer. Return False for any other change.
-        """
-        if len(change.puts) != 1 or change.notes or change.removals or change.expected_notes:
-            return False
-        table, stream, position, envelope, payload = change.puts[0]
-        if table is not Table.EVENTS or stream not in self._bases or change.format > self._least_format:
-            return False
-        self._check_expectations(change)
-        tip = self._known_tips.pop(stream, LAST_POSITION)
-        database.execute(_PUT_EVENTS, (self._bases[stream] + position, envelope, payload))
-        if position > tip:
-            self._known_tips[stream] = position
-        return True
-
     def _tip(self, stream: str) -> int:
-        if stream not in self._known_tips:
-            base = self._base(stream)
-            if base is None:
-                return NO_POSITION
-            sql = "SELECT max(key) FROM events WHERE key BETWEEN ? AND ?"
-            [(key,)] = self._query(sql, base, base + LAST_POSITION)
-            self._known_tips[stream] = NO_POSITION if key is None else key - base
-        return self._known_tips[stream]
+        newest = self._range("1 FROM events", stream, 0, LAST_POSITION, "DESC LIMIT 1")
+        return int(newest[0][0]) if newest else NO_POSITION
 
     def _check_expectations(self, change: Change) -> None:
         for stream, expected in change.expected_tips.items():
