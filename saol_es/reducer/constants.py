@@ -1,27 +1,24 @@
 """The settings as kernels see them: numbers at the start of every state, outside its snapshot."""
 
+import numpy as np
+
 from saol_es.model.events import ABSENT
 from saol_es.model.setting_values import DOMAINS
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.structs import Struct, array, integer, number, per_quantile
+from saol_es.reducer.compiler.structs import Shape, Struct, array, integer, number, per_quantile
 
 _LOSSES = ("square", "absolute", "pinball", "percentage", "log", "linear", "quadratic")
 SQUARE, ABSOLUTE, PINBALL, PERCENTAGE, LOG, LINEAR, QUADRATIC = range(len(_LOSSES))
 BALL, BOX, SIMPLEX = range(len(DOMAINS))
+_TAKEN_AS_THEY_ARE = (
+    *("format", "cuts_days", "together", "delay", "delay_microseconds", "max_pending"),
+    *("quantile", "offset", "draw", "radius", "switches"),
+)
 
 
 class Constants(Struct):
     # The shape comes first, where `attach` finds it.
-    columns = integer()
-    labels = integer()
-    levels = integer()
-    capacity = integer()
-    quantiles = integer()
-    extras = integer()
-    keys = integer()
-    arms = integer()
-    features = integer()
-    own_rules = integer()
+    sizes = array(integer(), len(Shape._fields))
     key = integer()
 
     format = integer()
@@ -49,12 +46,9 @@ class Constants(Struct):
     quantile_levels = array(number(), per_quantile)
 
     def adopt(self, settings: Settings) -> None:
-        for name, size in self.shape._asdict().items():
-            setattr(self, name, size)
-        self.format, self.cuts_days = settings.format, settings.cuts_days
-        for index, level in enumerate(settings.quantiles):
-            self.quantile_levels[index] = level
-        for name in ("together", "delay", "delay_microseconds", "max_pending", "quantile", "offset", "draw"):
+        self.cells_of("sizes").view(np.int64)[:] = self.shape
+        self.cells_of("quantile_levels")[:] = settings.quantiles
+        for name in _TAKEN_AS_THEY_ARE:
             setattr(self, name, getattr(settings, name))
         has_old_span = settings.format == 1 and settings.delay_microseconds > 0
         self.defers = settings.together > 1 or settings.delay > 0 or has_old_span
@@ -64,8 +58,7 @@ class Constants(Struct):
                 settings.bounds[0],
                 1 / (settings.bounds[1] - settings.bounds[0]),
             )
-        self.domain, self.radius = DOMAINS.index(settings.domain), settings.radius
+        self.domain = DOMAINS.index(settings.domain)
         self.box_low, self.box_high = settings.box
-        self.switches = settings.switches
         self.share = ABSENT if settings.share is None else settings.share
         self.rate = ABSENT if settings.rate is None else settings.rate

@@ -74,7 +74,8 @@ class Counters(Struct):
 
 
 class Engine(Struct):
-    settings = part(Constants)
+    # Every struct reads these as `settings`.
+    constants = part(Constants)
     # The state proper is the clock, the rule, the issue, the counts and the pending slots in use.
     rounds = integer()
     issue = part(Issue)

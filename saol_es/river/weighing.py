@@ -26,7 +26,7 @@ _ASSEMBLING = Lock()
 
 
 class Weighing(Struct):
-    settings = part(Constants)
+    constants = part(Constants)
     round = integer()
     meta = part(Meta)
     intervals = array(part(_SCHEDULE), _SCHEDULE.blocks)

@@ -16,7 +16,7 @@ a value from a state or a record without comparing it first.
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from inspect import isroutine
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from saol_es.reducer.compiler.shapes import FORMULAS
 from saol_es.reducer.compiler.shapes import Length as Length
 from saol_es.reducer.compiler.shapes import Shape as Shape
 from saol_es.reducer.compiler.shapes import least as least
+
+if TYPE_CHECKING:
+    from saol_es.reducer.constants import Constants
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Struct")
@@ -114,19 +117,6 @@ class Part(Field[S]):
 
     def read(self, place: Place) -> S:
         return self.struct(place)
-
-
-class Shared(Field[S]):
-    """The struct at the very start of the state, seen from anywhere inside it."""
-
-    def __init__(self, struct: type[S]) -> None:
-        self.struct = struct
-
-    def size(self, shape: Shape) -> int:
-        return 0
-
-    def read(self, place: Place) -> S:
-        return self.struct(Place(place.cells, 0, place.shape))
 
 
 class Repeated(Field["Array[T]"], Generic[T]):
@@ -218,6 +208,13 @@ class Struct:
     def shape(self) -> Shape:
         return self.place.shape
 
+    @property
+    def settings(self) -> "Constants":
+        """The struct at the very start of the state, seen from anywhere inside it."""
+        from saol_es.reducer.constants import Constants  # which is itself a struct
+
+        return Constants(Place(self.place.cells, 0, self.place.shape))
+
     def place_of(self, name: str) -> Place:
         cells, at, shape = self.place
         return Place(cells, at + self._offsets[name], shape)
@@ -258,10 +255,6 @@ def integer() -> Field[int]:
 
 def part(struct: type[S]) -> Field[S]:
     return Part(struct)
-
-
-def shared(struct: type[S]) -> Field[S]:
-    return Shared(struct)
 
 
 def array(element: Field[T], length: Length | int) -> Field[Array[T]]:

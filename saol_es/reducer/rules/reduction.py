@@ -8,8 +8,7 @@ from attrs import evolve
 
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, any_lane, lane, lane_numbers, spread, total, where
-from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, lanes, number, part, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, lanes, number, part
 from saol_es.reducer.draws import uniform
 from saol_es.reducer.portable import difference, is_present
 from saol_es.reducer.rule import Rule
@@ -49,7 +48,6 @@ class Reduction(Rule):
     learner_name: ClassVar[str] = ""
     offers = 1
 
-    settings = shared(Constants)
     problem = part(Problem)
     meta = part(Meta)
     blocks = array(part(Block), 0)

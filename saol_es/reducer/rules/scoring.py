@@ -3,8 +3,8 @@
 from saol_es.model import losses
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Either, Lanes, larger, spread, where
-from saol_es.reducer.compiler.structs import Struct, shared
-from saol_es.reducer.constants import ABSOLUTE, PERCENTAGE, PINBALL, SQUARE, Constants
+from saol_es.reducer.compiler.structs import Struct
+from saol_es.reducer.constants import ABSOLUTE, PERCENTAGE, PINBALL, SQUARE
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap, log
 
 square, absolute, pinball, linear = (
@@ -31,8 +31,6 @@ def unit(loss: float, least: float, scale: float) -> float:
 
 class Scoring(Struct):
     """The loss that the settings name. It has no state."""
-
-    settings = shared(Constants)
 
     def value(self, decisions: Lanes, outcome: float) -> Lanes:
         loss, outcomes = self.settings.loss, spread(outcome)

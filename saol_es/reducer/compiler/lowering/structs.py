@@ -24,7 +24,8 @@ from saol_es.reducer.compiler import structs
 from saol_es.reducer.compiler.compiling import STEP_OPTIONS
 from saol_es.reducer.compiler.lowering.lanes import LANES, VECTOR, primitive
 from saol_es.reducer.compiler.shapes import FORMULAS, Formula
-from saol_es.reducer.compiler.structs import Cells, Field, Integer, Part, Repeated, Shape, Shared, Struct
+from saol_es.reducer.compiler.structs import Cells, Field, Integer, Part, Repeated, Shape, Struct
+from saol_es.reducer.constants import Constants
 
 _INT = ir.IntType(64)
 _POINTER = ir.DoubleType().as_pointer()
@@ -72,7 +73,7 @@ def _register_method(type_class: type, name: str, method: Any) -> None:
 
 
 def _type_of(field: Field[Any]) -> Any:
-    if isinstance(field, Part | Shared):
+    if isinstance(field, Part):
         return _struct_type(field.struct)
     if isinstance(field, Repeated):
         _type_of(field.element)
@@ -107,9 +108,7 @@ def _pointer(builder: Any, field: Field[Any], cell: Any) -> Any:
 def _read(builder: Any, field: Field[Any], owner: Any, cell: Any) -> Any:
     if isinstance(field, Cells | Integer):
         return builder.load(_pointer(builder, field, cell), align=8)
-    view = builder.insert_value(
-        owner, builder.extract_value(owner, 1) if isinstance(field, Shared) else cell, 0
-    )
+    view = builder.insert_value(owner, cell, 0)
     if isinstance(field, Repeated):
         view = builder.insert_value(view, _size(builder, owner, sum(field.segments(FORMULAS))), 2)
     return view
@@ -138,6 +137,8 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
     def generic_resolve(self, owner: Any, name: str) -> Any:
         if name == "shape":
             return _SHAPE
+        if name == "settings":
+            return _struct_type(Constants)
         member = getattr(owner.struct, name, None)
         if isinstance(member, Field):
             return _type_of(member)
@@ -147,6 +148,8 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 def _get_attribute(context: Any, builder: Any, owner: Any, view: Any, name: str) -> Any:
     if name == "shape":
         return context.make_tuple(builder, _SHAPE, [_size(builder, view, size) for size in FORMULAS])
+    if name == "settings":
+        return builder.insert_value(view, builder.extract_value(view, 1), 0)
     member = getattr(owner.struct, name)
     if isinstance(member, Field):
         return _read(builder, member, view, _field_cell(builder, owner.struct, view, name))

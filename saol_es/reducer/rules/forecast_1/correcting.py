@@ -16,8 +16,8 @@ from saol_es.reducer.compiler.lanes import (
     total,
     where,
 )
-from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
-from saol_es.reducer.constants import LOG, SQUARE, Constants
+from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part
+from saol_es.reducer.constants import LOG, SQUARE
 from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, gap
 from saol_es.reducer.rules.forecast_1.betting import panel_of
 from saol_es.reducer.rules.forecast_1.combining import Combination
@@ -52,7 +52,6 @@ class Correction(Struct):
 
 
 class Corrector(Struct):
-    settings = shared(Constants)
     panel = part(panel_of(CORRECTORS))
     ridges = part(Ridges)
     recent = part(Recent)

@@ -6,8 +6,7 @@ from attrs import evolve
 
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Array, Struct, integer, number, part, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Struct, integer, number, part
 from saol_es.reducer.portable import gap, is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_1.combining import Combination, Combiner
@@ -38,7 +37,6 @@ class DefaultForecast(Rule):
     memo_type = Memo
     work_type = Factors
 
-    settings = shared(Constants)
     combiner = part(Combiner)
     corrector = part(Corrector)
     guard = part(Guard)

@@ -12,8 +12,8 @@ from saol_es.reducer.compiler.lanes import (
     total,
     where,
 )
-from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
-from saol_es.reducer.constants import LOG, SQUARE, Constants
+from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part
+from saol_es.reducer.constants import LOG, SQUARE
 from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.blend import Blend
 from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, SHORT
@@ -39,7 +39,6 @@ class Correction(Struct):
 class Corrector(Struct):
     """All that is learned for one range of ages of the newest known outcome."""
 
-    settings = shared(Constants)
     blend = part(Blend)
     ridges = part(Ridges)
     seasons = part(Seasons)

@@ -5,8 +5,8 @@ from typing import Any
 
 from saol_es.reducer.arrays import fill
 from saol_es.reducer.compiler.lanes import larger, smaller, spread
-from saol_es.reducer.compiler.structs import Struct, array, clear, integer, number, part, shared
-from saol_es.reducer.constants import LOG, Constants
+from saol_es.reducer.compiler.structs import Struct, array, clear, integer, number, part
+from saol_es.reducer.constants import LOG
 from saol_es.reducer.portable import RecentMaximum, clip, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_2.combining import Combination, Combiner
 from saol_es.reducer.rules.forecast_2.common import FAR, age_in_steps
@@ -62,7 +62,6 @@ class Forecaster(Struct):
     # Whether the calendar is that of the log's zone, and not of UTC.
     is_local = False
 
-    settings = shared(Constants)
     lessons = part(Lessons)
     fresh_starts = integer()
     screen = part(Screen)

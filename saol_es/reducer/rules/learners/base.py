@@ -4,8 +4,7 @@ from typing import ClassVar
 
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, larger, spread, where
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, per_column, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, per_column
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.intervals import Intervals
 
@@ -52,8 +51,6 @@ class Advice(Struct):
 class Learner(Struct):
     # What to add to the learner's name for each candidate that an instance offers.
     offer_names: ClassVar[tuple[str, ...]] = ("",)
-
-    settings = shared(Constants)
 
     def restart(self, intervals: Intervals, fresh: Mask) -> None:
         """Start a new instance in each `fresh` lane."""

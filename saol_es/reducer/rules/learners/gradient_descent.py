@@ -2,8 +2,8 @@
 
 from saol_es.reducer.arrays import reset
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, sqrt, where
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part, per_column, shared
-from saol_es.reducer.constants import BALL, BOX, Constants
+from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part, per_column
+from saol_es.reducer.constants import BALL, BOX
 from saol_es.reducer.portable import TINY, clip, flushed
 from saol_es.reducer.rules.intervals import Intervals
 from saol_es.reducer.rules.learners.base import Learner, simplex_thresholds
@@ -11,8 +11,6 @@ from saol_es.reducer.rules.learners.base import Learner, simplex_thresholds
 
 class Domain(Struct):
     """The convex set that the settings name. It has no state."""
-
-    settings = shared(Constants)
 
     def centre(self) -> float:
         """Every coordinate of the centre."""

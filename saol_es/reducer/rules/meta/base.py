@@ -3,8 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from saol_es.reducer.compiler.lanes import Lanes, Mask, lane_numbers
-from saol_es.reducer.compiler.structs import Array, Length, Struct, array, part, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Length, Struct, array, part
 from saol_es.reducer.rules.intervals import Intervals
 
 
@@ -15,7 +14,6 @@ class Meta(Struct):
     # Whether gains come from the tangent of the loss at the mixture, instead of the loss itself.
     is_linearised = False
 
-    settings = shared(Constants)
     groups: Any = array(part(Struct), 0)
 
     @classmethod

@@ -5,8 +5,8 @@ from typing import Any
 
 from saol_es.reducer.compiler.lanes import larger, smaller, spread, total
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Struct, part, shared
-from saol_es.reducer.constants import LOG, Constants
+from saol_es.reducer.compiler.structs import Struct, part
+from saol_es.reducer.constants import LOG
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.panel.learning import MEMORY, Fit, Gate, Lesson
@@ -20,7 +20,6 @@ _TIMES_TO_HALF = 8.0
 
 
 class Corrector(Struct):
-    settings = shared(Constants)
     fit = part(Fit)
     gate = part(Gate)
 

@@ -1,8 +1,8 @@
 """An outcome in its series' own scale, and two small learners that the parts of the rule share."""
 
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, smaller, sqrt, total
-from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part, shared
-from saol_es.reducer.constants import LOG, Constants
+from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part
+from saol_es.reducer.constants import LOG
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.common import FAR, faded
 from saol_es.reducer.rules.quantiles.levels import with_lane
@@ -17,7 +17,6 @@ LARGEST_ERROR = 4.0
 class Lesson(Struct):
     """One outcome. It is scratch space, and no part of the state."""
 
-    settings = shared(Constants)
     scoring = part(Scoring)
     outcome = number()
     age = number()

@@ -23,9 +23,7 @@ from saol_es.reducer.compiler.structs import (
     number,
     part,
     per_key,
-    shared,
 )
-from saol_es.reducer.constants import Constants
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.forecast_shared.median import median
@@ -68,7 +66,6 @@ class NoQuantiles(Struct):
 
 
 class FromPoints(NoQuantiles):
-    settings = shared(Constants)
     bands = array(part(Band), per_band)
     fit = part(Fit)
     # What calibration adds to each level's distance, and the evidence for that.

@@ -21,9 +21,7 @@ from saol_es.reducer.compiler.structs import (
     per_key,
     per_quantile,
     remembered,
-    shared,
 )
-from saol_es.reducer.constants import Constants
 from saol_es.reducer.portable import clip, flushed, gap, is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_3.net import Net, Wager
@@ -91,7 +89,6 @@ class Pooled(Rule):
 
     grown_sizes = ("own_rules",)
 
-    settings = shared(Constants)
     screen = part(Screen)
     mixer = part(Mixer)
     corrector = part(Corrector)

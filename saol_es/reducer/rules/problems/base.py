@@ -3,8 +3,7 @@
 from typing import Any, ClassVar
 
 from saol_es.reducer.compiler.lanes import Lanes, Mask, total
-from saol_es.reducer.compiler.structs import Array, Struct, per_column, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Struct, per_column
 from saol_es.reducer.records import PlainRecord, Record
 from saol_es.reducer.trace import Draw
 
@@ -24,8 +23,6 @@ class Problem(Struct):
     describes_probabilities = False
     # Whether `review` refuses rounds that have a wild value.
     is_screened = False
-
-    settings = shared(Constants)
 
     def prepare(self, memo: Any, work: Any, record: Any) -> bool:
         """Read the context, and return whether a decision is possible."""

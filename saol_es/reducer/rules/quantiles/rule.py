@@ -18,9 +18,7 @@ from saol_es.reducer.compiler.structs import (
     outlined,
     part,
     remembered,
-    shared,
 )
-from saol_es.reducer.constants import Constants
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.records import ExpertQuantilesRecord
 from saol_es.reducer.rule import Rule
@@ -55,7 +53,6 @@ class Quantiles(Struct):
     # Whether the widest interval is made to hold the point forecast, as it is from revision 2 on.
     holds_point = False
 
-    settings = shared(Constants)
     bands = array(part(Band), per_band)
     scale = part(Scale)
     source = part(Source)

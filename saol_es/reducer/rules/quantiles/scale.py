@@ -16,8 +16,7 @@ from saol_es.reducer.compiler.lanes import (
     where,
 )
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Array, Struct, array, clear, integer, lanes, number, part, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Array, Struct, array, clear, integer, lanes, number, part
 from saol_es.reducer.portable import NEGLIGIBLE, UNLIMITED, clip, difference, flushed
 from saol_es.reducer.rules.quantiles.kalman import Kalman
 from saol_es.reducer.rules.quantiles.levels import running_mean, with_lane
@@ -82,7 +81,6 @@ class Scale(Struct):
     has_width = False
     outlook_type: ClassVar[type[Outlook]] = Outlook
 
-    settings = shared(Constants)
     kalman = part(Kalman)
     # How many times its first weight each cue has.
     trust = lanes(1.0)

@@ -3,8 +3,7 @@
 from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import binary_exponent, lane, spread, where
-from saol_es.reducer.compiler.structs import Struct, number, shared
-from saol_es.reducer.constants import Constants
+from saol_es.reducer.compiler.structs import Struct, number
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.forecast_2.seasons import DAY, HOUR, MONTH
 
@@ -25,7 +24,6 @@ def horizon_of(time: float, issued: float) -> int:
 
 
 class Calendar(Struct):
-    settings = shared(Constants)
     previous_time = number(ABSENT)
     shortest_gap = number(END_OF_TIME)
 

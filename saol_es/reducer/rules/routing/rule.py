@@ -19,9 +19,7 @@ from saol_es.reducer.compiler.structs import (
     part,
     per_column,
     per_key,
-    shared,
 )
-from saol_es.reducer.constants import Constants
 from saol_es.reducer.draws import uniform
 from saol_es.reducer.portable import flushed, is_present
 from saol_es.reducer.records import PairedRecord
@@ -93,7 +91,6 @@ class Router(Rule):
     work_type = Work
     grown_sizes = ("arms", "features")
 
-    settings = shared(Constants)
     context = part(Context)
     losses = part(Spread)
     arrivals = part(Arrivals)
