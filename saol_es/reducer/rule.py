@@ -56,10 +56,6 @@ class Rule(Struct):
         """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""
         return False
 
-    def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
-        """What `learn` would return. This runs only in Python, on a copy of the state."""
-        return self.learn(memo, work, record, round_number, clock)
-
     def explain(self, memo: Any, trace: Trace) -> Trace:
         """Add who took part in a decision, and what was drawn for it. This runs only in Python."""
         raise NotImplementedError

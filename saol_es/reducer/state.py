@@ -203,7 +203,7 @@ class State:
         rule, record = engine.rule, overlay(engine.like, records, 0)
         trace = rule.explain(slot.memo, trace)
         with np.errstate(all="ignore"):
-            is_wild = has_outcome and rule.is_wild(slot.memo, engine.work, record, number, engine.rounds)
+            is_wild = has_outcome and rule.learn(slot.memo, engine.work, record, number, engine.rounds)
         return evolve(trace, wild=bool(is_wild))
 
     def _engine(self) -> Engine:

@@ -146,9 +146,6 @@ class Reduction(Rule):
             gains[group] = where(scored, difference(expected, gains[group]), 0.0)
         self.meta.learn(gains)
 
-    def is_wild(self, memo: Memo, work: Work, record: Any, round_number: int, clock: int) -> bool:
-        return self.problem.is_screened and self.learn(memo, work, record, round_number, clock)
-
     def explain(self, memo: Memo, trace: Trace) -> Trace:
         if not memo.is_decided:
             return trace

@@ -215,9 +215,6 @@ class WithQuantiles(Rule):
         self.point.expire(memo.point)
         self.quantiles.expire(memo.quantiles)
 
-    def is_wild(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:
-        return self.point.is_wild(memo.point, work.point, record, round_number, clock)
-
     def explain(self, memo: Any, trace: Trace) -> Trace:
         trace = self.point.explain(memo.point, trace)
         return evolve(trace, quantile_candidates=self.quantiles.candidates(memo.quantiles))
