@@ -56,8 +56,9 @@ def clip(values: Either, low: Either | float, high: Either | float) -> Either:
 
 
 @step
-def flushed(values: Either) -> Either:
-    return where(abs(values) < NEGLIGIBLE, 0.0, values)
+def flushed(values: Either, least: float = NEGLIGIBLE) -> Either:
+    """0 in place of what is smaller than `least`, so that no sum or product becomes subnormal."""
+    return where(abs(values) < least, 0.0, values)
 
 
 @step

@@ -88,13 +88,12 @@ class CellMap:
 
 def program_for(settings: Settings, in_python: bool = False) -> Program:
     """Plugins are looked up each time, as one may have been registered again."""
-    if not (settings.learner_revision or settings.loss_revision):
-        return _program(settings, in_python, ())
     named = (
         ("learner", settings.learner, settings.learner_revision),
         ("loss", settings.loss, settings.loss_revision),
     )
-    return _program(settings, True, tuple(id(plugins.find(*name)) for name in named if name[2]))
+    identities = tuple(id(plugins.find(*name)) for name in named if name[2])
+    return _program(settings, in_python or bool(identities), identities)
 
 
 @lru_cache(maxsize=256)

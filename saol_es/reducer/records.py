@@ -67,19 +67,14 @@ class Kept(Extended):
     extras = array(number(), _extras)
 
 
-class Body(Struct):
-    """What follows the fields that all records have."""
+class PlainBody(Struct):
+    """A body is what follows the fields that all records have."""
 
-    def keep(self, source: Any) -> None:
-        """Copy what learning may read, and nothing that tells a whole round from its two halves."""
-        raise NotImplementedError
-
-
-class PlainBody(Body):
     quantiles = array(number(ABSENT), per_quantile)
     context = array(number(ABSENT), per_column)
 
     def keep(self, source: Any) -> None:
+        """Copy what learning may read, and nothing that tells a whole round from its two halves."""
         copy_into(self.context, source.context)
 
 
@@ -88,7 +83,7 @@ class ExpertForecast(Struct):
     quantiles = array(number(ABSENT), per_quantile)
 
 
-class ExpertQuantilesBody(Body):
+class ExpertQuantilesBody(Struct):
     quantiles = array(number(ABSENT), per_quantile)
     context = every_first(part(ExpertForecast).size, per_column)
     experts = array(part(ExpertForecast), per_column)
@@ -105,7 +100,7 @@ class Pair(Struct):
     feedback = number(ABSENT)
 
 
-class PairedBody(Body):
+class PairedBody(Struct):
     propensity = number()
     pairs = array(part(Pair), per_column)
 

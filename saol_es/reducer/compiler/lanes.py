@@ -5,6 +5,7 @@ compiles the same operations to vector instructions with the same bits. Lanes al
 + - * / abs and comparisons, mixed freely with numbers; masks take & | ~, and `1.0 * mask`.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -56,19 +57,19 @@ def sqrt(numbers: Either) -> Either:
     return roots
 
 
+def _by_halves(combine: Callable[[Lanes, Lanes], Lanes], lanes: Lanes) -> Any:
+    for half in (4, 2, 1):
+        lanes = combine(lanes[:half], lanes[half:])
+    return lanes[0]
+
+
 def total(lanes: Lanes) -> float:
     """The sum of the lanes, by halves."""
-    four = lanes[:4] + lanes[4:]
-    two = four[:2] + four[2:]
-    number: float = two[0] + two[1]
-    return number
+    return np.float64(_by_halves(np.add, lanes))
 
 
 def largest(lanes: Lanes) -> float:
-    four = larger(lanes[:4], lanes[4:])
-    two = larger(four[:2], four[2:])
-    number: float = larger(two[0], two[1])
-    return number
+    return np.float64(_by_halves(larger, lanes))
 
 
 def any_lane(mask: Mask) -> bool:

@@ -1,6 +1,7 @@
 """The loss of a number, and its slope, inside kernels."""
 
 from saol_es.model import losses
+from saol_es.model.losses import LEAST_PROBABILITY
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Either, Lanes, larger, spread, where
 from saol_es.reducer.compiler.structs import Struct
@@ -13,7 +14,6 @@ square, absolute, pinball, linear = (
     step(losses.pinball),
     step(losses.linear),
 )
-_LEAST_PROBABILITY = losses.LEAST_PROBABILITY
 # One certain and wrong forecast must not give a slope that drowns all later ones.
 _LEAST_VARIANCE = 1e-6
 
@@ -42,8 +42,8 @@ class Scoring(Struct):
             return pinball(decisions, outcomes, self.settings.quantile)
         if loss == PERCENTAGE:
             return absolute(decisions, outcomes) / larger(abs(outcome), NEGLIGIBLE)
-        if_true = log(clip(decisions, _LEAST_PROBABILITY, 1.0))
-        if_false = log(clip(1.0 - decisions, _LEAST_PROBABILITY, 1.0))
+        if_true = log(clip(decisions, LEAST_PROBABILITY, 1.0))
+        if_false = log(clip(1.0 - decisions, LEAST_PROBABILITY, 1.0))
         return 0.0 - outcome * if_true - (1.0 - outcome) * if_false
 
     def slopes(self, points: Lanes, outcome: float) -> Lanes:

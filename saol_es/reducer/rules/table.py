@@ -23,8 +23,9 @@ from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.classification import Classification
 from saol_es.reducer.rules.problems.convex import Convex
 from saol_es.reducer.rules.problems.experts import Bandit, Experts, RevisedBandit
+from saol_es.reducer.rules.problems.features import revised
 from saol_es.reducer.rules.problems.forecast import BoundedForecasts, Forecasts
-from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts, revised
+from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts
 from saol_es.reducer.rules.quantiles.rule import with_quantiles
 from saol_es.reducer.rules.reduction import Reduction, reduction
 from saol_es.reducer.rules.routing.rule import Router

@@ -2,7 +2,6 @@
 
 import math
 
-from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import (
     Lanes,
     Mask,
@@ -15,7 +14,7 @@ from saol_es.reducer.compiler.lanes import (
     where,
 )
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column
-from saol_es.reducer.portable import TINY, clip, gap, is_present
+from saol_es.reducer.portable import TINY, clip, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_1.betting import panel_of
 from saol_es.reducer.rules.forecast_1.guard import Forecasts
 from saol_es.reducer.rules.forecast_1.lineup import AVERAGE, CARRIED, COMBINERS, INHERITED
@@ -27,12 +26,6 @@ _LEAST_REGRET = math.sqrt(TINY)
 # Misses that have shrunk this many times are in other units, not just in a calm season.
 _COLLAPSE = 64.0
 _LEAST_RATIO = math.ldexp(1.0, -100)
-
-
-@step
-def _faded(values: Lanes, least: float) -> Lanes:
-    """An absent expert's sums shrink for ever, and must reach 0 before they are subnormal."""
-    return where(abs(values) < least, 0.0, values)
 
 
 class Combination(Struct):
@@ -71,11 +64,12 @@ class Combiner(Mlpols, _Betting):
         self.widest_reach = larger(reach, self.widest_reach)
 
     def discount(self, of_regrets: Lanes, of_squares: Lanes) -> None:
-        self.largest_square = _faded(self.largest_square * of_squares, TINY)
+        """An absent expert's sums shrink for ever, and must reach 0 before they are subnormal."""
+        self.largest_square = flushed(self.largest_square * of_squares, TINY)
         for column in range(len(self.accounts)):
             account = self.accounts[column]
-            account.regrets = _faded(account.regrets * of_regrets, _LEAST_REGRET)
-            account.squares = _faded(account.squares * of_squares, TINY)
+            account.regrets = flushed(account.regrets * of_regrets, _LEAST_REGRET)
+            account.squares = flushed(account.squares * of_squares, TINY)
 
     def floor(self) -> Lanes:
         return larger(_CAUTION * self.largest_square, TINY)

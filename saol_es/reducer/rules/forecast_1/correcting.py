@@ -16,7 +16,7 @@ from saol_es.reducer.compiler.lanes import (
     total,
     where,
 )
-from saol_es.reducer.compiler.structs import Struct, array, integer, lanes, number, part
+from saol_es.reducer.compiler.structs import Struct, integer, lanes, number, part
 from saol_es.reducer.constants import LOG, SQUARE
 from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, gap
 from saol_es.reducer.rules.forecast_1.betting import panel_of
@@ -25,9 +25,9 @@ from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard
 from saol_es.reducer.rules.forecast_1.leaning import Leaning
 from saol_es.reducer.rules.forecast_1.lineup import CORRECTORS, EVERLASTING, INHERITED, UNCORRECTED
 from saol_es.reducer.rules.forecast_1.recent import TYPICAL_ERROR, Recent
-from saol_es.reducer.rules.forecast_1.ridges import LEAST_WEIGHT, Factors, Ridges
+from saol_es.reducer.rules.forecast_1.ridges import LEAST_WEIGHT, Ridges
 from saol_es.reducer.rules.forecast_1.seasons import Seasons
-from saol_es.reducer.rules.forecast_shared.moments import FEATURES
+from saol_es.reducer.rules.forecast_shared.moments import Factors, Fits
 from saol_es.reducer.rules.scoring import Scoring
 
 # Under the log loss, a correction leaves either outcome at least this part of its probability.
@@ -40,14 +40,7 @@ _SETTLING = 16
 _NEW_UNIT = 8.0
 
 
-class Correction(Struct):
-    """What stage 2 proposed, and on what grounds."""
-
-    fits = lanes()
-    proposals = lanes()
-    shares = lanes()
-    seasonal_features = lanes()
-    features = array(number(), FEATURES)
+class Correction(Fits):
     decision = number()
 
 

@@ -6,8 +6,8 @@ from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, lane, larger, spread, sqrt, where
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number
-from saol_es.reducer.portable import clip
+from saol_es.reducer.compiler.structs import Array, number
+from saol_es.reducer.portable import clip, flushed
 from saol_es.reducer.rules.forecast_1.lineup import CORRECTORS, HOURS_OF_WEEK
 from saol_es.reducer.rules.forecast_shared.moments import (
     ERROR_ROW,
@@ -15,6 +15,7 @@ from saol_es.reducer.rules.forecast_shared.moments import (
     FEATURES,
     LARGEST_COEFFICIENT,
     LEAST_SQUARE,
+    Factors,
     Moments,
     row_start,
 )
@@ -37,20 +38,12 @@ _LARGEST_SQUARE = math.ldexp(1.0, 500)
 
 @step
 def rescaled(squares: Lanes, factor: Lanes | float) -> Lanes:
-    scaled = clip(squares * factor, -_LARGEST_SQUARE, _LARGEST_SQUARE)
-    return where(abs(scaled) < LEAST_SQUARE, 0.0, scaled)
+    return flushed(clip(squares * factor, -_LARGEST_SQUARE, _LARGEST_SQUARE), LEAST_SQUARE)
 
 
 @step
 def bounded(coefficients: Lanes) -> Lanes:
     return clip(coefficients, -LARGEST_COEFFICIENT, LARGEST_COEFFICIENT)
-
-
-class Factors(Struct):
-    """Room for L D L', with D on the diagonal of L."""
-
-    lower = array(lanes(), ERROR_SQUARE + 1)
-    row_times_pivots = array(lanes(), FEATURES + 1)
 
 
 class Ridges(Moments):
@@ -109,8 +102,11 @@ class Ridges(Moments):
         self.shrink(larger(diagonal - pivot, 0.0))
 
     def eliminate(self, factors: Factors, column: int, diagonal: Lanes, is_used: Mask) -> Lanes:
-        """Work out one column of L, which is 0 for a feature that is left out, and return its pivot."""
-        lower, scaled, pivot = factors.lower, factors.row_times_pivots, diagonal
+        """Work out one column of L, which is 0 for a feature that is left out, and return its pivot.
+
+        The pivots, which make up D, are kept on the diagonal of L.
+        """
+        lower, scaled, pivot = factors.lower, factors.scaled, diagonal
         for earlier in range(column):
             scaled[earlier] = lower[row_start(column) + earlier] * lower[row_start(earlier) + earlier]
             pivot = pivot - scaled[earlier] * lower[row_start(column) + earlier]

@@ -13,7 +13,7 @@ from saol_es.reducer.rules.forecast_1.combining import Combination, Combiner
 from saol_es.reducer.rules.forecast_1.correcting import Correction, Corrector
 from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard
 from saol_es.reducer.rules.forecast_1.lineup import CARRIED, COMBINERS, CORRECTORS
-from saol_es.reducer.rules.forecast_1.ridges import Factors
+from saol_es.reducer.rules.forecast_shared.moments import Factors
 from saol_es.reducer.rules.intervals import interval_of
 from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Candidate, Trace

@@ -1,8 +1,8 @@
 """The constants that the parts of the forecaster share, and what keeps their arithmetic clean."""
 
 from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import Either, larger, smaller, where
-from saol_es.reducer.portable import TINY
+from saol_es.reducer.compiler.lanes import Either, larger, smaller
+from saol_es.reducer.portable import TINY, flushed
 
 # A value is far from others when it is this many times their usual size or distance.
 FAR = 32.0
@@ -15,8 +15,7 @@ HEAD_START = 4.0
 @step
 def faded(sums: Either, kept: Either | float) -> Either:
     """Sums that fade must reach 0 before they are subnormal."""
-    shrunk = sums * kept
-    return where(abs(shrunk) < TINY, 0.0, shrunk)
+    return flushed(sums * kept, TINY)
 
 
 @step

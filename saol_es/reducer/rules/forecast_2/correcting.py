@@ -18,20 +18,13 @@ from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, flushed, g
 from saol_es.reducer.rules.forecast_2.blend import Blend
 from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM, SHORT
 from saol_es.reducer.rules.forecast_2.features import TYPICAL_ERROR
-from saol_es.reducer.rules.forecast_2.ridges import Factors, Ridges
+from saol_es.reducer.rules.forecast_2.ridges import Ridges
 from saol_es.reducer.rules.forecast_2.seasons import CYCLES, Seasons
-from saol_es.reducer.rules.forecast_shared.moments import FEATURES
+from saol_es.reducer.rules.forecast_shared.moments import Factors, Fits
 from saol_es.reducer.rules.scoring import Scoring
 
 
-class Correction(Struct):
-    """What stage 2 proposed, and on what grounds."""
-
-    fits = lanes()
-    proposals = lanes()
-    shares = lanes()
-    seasonal_features = lanes()
-    features = array(number(), FEATURES)
+class Correction(Fits):
     phases = array(integer(), len(CYCLES))
     forecast = number()
 

@@ -12,10 +12,9 @@ from saol_es.reducer.rules.forecast_2.combining import Combination, Combiner
 from saol_es.reducer.rules.forecast_2.common import FAR, age_in_steps
 from saol_es.reducer.rules.forecast_2.correcting import Correction, Corrector
 from saol_es.reducer.rules.forecast_2.features import Recent
-from saol_es.reducer.rules.forecast_2.ridges import Factors
 from saol_es.reducer.rules.forecast_2.screen import Forecasts, Screen
 from saol_es.reducer.rules.forecast_2.seasons import find_phases
-from saol_es.reducer.rules.forecast_shared.moments import FEATURES
+from saol_es.reducer.rules.forecast_shared.moments import FEATURES, Factors
 
 # Corrections are learned apart for ages of 1, of 2 to 4, and from 5 on.
 AGE_RANGES, _OLD = 3, 5.0

@@ -3,7 +3,7 @@
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, lane, larger, smaller, spread, where
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, outlined
+from saol_es.reducer.compiler.structs import Array, number, outlined
 from saol_es.reducer.portable import FLOOR, clip, flushed
 from saol_es.reducer.rules.forecast_2.common import FAR, LONG, MEDIUM, SHORT, faded
 from saol_es.reducer.rules.forecast_shared.moments import (
@@ -12,6 +12,7 @@ from saol_es.reducer.rules.forecast_shared.moments import (
     FEATURES,
     LARGEST_COEFFICIENT,
     LEAST_SQUARE,
+    Factors,
     Moments,
     row_start,
 )
@@ -32,14 +33,6 @@ def bounded(coefficients: Lanes) -> Lanes:
 def _reciprocal(squares: Lanes, index: int) -> Lanes:
     """0 in the lanes that leave this feature out, or have never seen it move."""
     return where((packed(SIZES) > index) & (squares > LEAST_SQUARE), 1.0 / squares, 0.0)
-
-
-class Factors(Struct):
-    """Room for the moments as L D L': the triangle L, and the current row of L D."""
-
-    lower = array(lanes(), ERROR_SQUARE)
-    scaled = array(lanes(), FEATURES)
-    inverse_pivots = array(lanes(), FEATURES)
 
 
 class Ridges(Moments):

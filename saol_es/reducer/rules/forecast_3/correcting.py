@@ -7,9 +7,9 @@ from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, gap
 from saol_es.reducer.rules.forecast_2 import correcting, seasons
 from saol_es.reducer.rules.forecast_2.common import HEAD_START, MEDIUM
 from saol_es.reducer.rules.forecast_2.features import DISAGREEMENT, TYPICAL_ERROR
-from saol_es.reducer.rules.forecast_2.ridges import Factors
 from saol_es.reducer.rules.forecast_2.seasons import HOURS_A_WEEK, hour_of_week
 from saol_es.reducer.rules.forecast_3.gate import Gate, classes_of, held_back
+from saol_es.reducer.rules.forecast_shared.moments import Factors
 
 # No error counts as more than this many typical errors in a running mean.
 SPIKE = 4.0

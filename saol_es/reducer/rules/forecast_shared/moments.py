@@ -7,7 +7,7 @@ import math
 
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, spread
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes
+from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number
 
 FEATURES = 13
 # Moments are the lower triangle of a matrix whose last row is the error's.
@@ -21,6 +21,24 @@ LARGEST_COEFFICIENT = math.ldexp(1.0, 64)
 @step
 def row_start(row: int) -> int:
     return row * (row + 1) >> 1
+
+
+class Factors(Struct):
+    """Room for the moments as L D L': the triangle L, the current row of L D, and the inverse of D."""
+
+    lower = array(lanes(), ERROR_SQUARE + 1)
+    scaled = array(lanes(), FEATURES + 1)
+    inverse_pivots = array(lanes(), FEATURES)
+
+
+class Fits(Struct):
+    """What stage 2 proposed, and on what grounds."""
+
+    fits = lanes()
+    proposals = lanes()
+    shares = lanes()
+    seasonal_features = lanes()
+    features = array(number(), FEATURES)
 
 
 class Moments(Struct):

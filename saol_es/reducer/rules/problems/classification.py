@@ -9,13 +9,11 @@ from saol_es.model.events import ABSENT
 from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, where
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, lanes, least, number, part
-from saol_es.reducer.portable import FLOOR, clip, flushed, is_present
+from saol_es.reducer.portable import FLOOR, clip, is_present
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.base import simplex_thresholds
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
-from saol_es.reducer.rules.problems.base import Problem
-from saol_es.reducer.rules.problems.regression import Scales, forget_dwarfed
-from saol_es.reducer.rules.problems.screen import Screen
+from saol_es.reducer.rules.problems.features import FromFeatures, Scales
 
 # The last label is a feature, by an indicator for each of this many labels but the first.
 _LAGGED_LABELS = 16
@@ -41,7 +39,7 @@ class Work(Example):
     scores = array(lanes(), _per_label)
 
 
-class Classification(Problem):
+class Classification(FromFeatures):
     """A proposal is a probability for each label. An instance that knows nothing repeats the last label.
 
     A label that was never learned keeps a score of 0, and so gets no probability.
@@ -52,11 +50,7 @@ class Classification(Problem):
     memo_type = Memo
     work_type = Work.sized(_features, _per_label)
     describes_probabilities = True
-    strength = 0.05
-    is_screened = True
-    forgets_dwarfed = False
 
-    screen = part(Screen)
     scales = part(Scales.sized(_features))
     last_label = number(ABSENT)
 
@@ -66,9 +60,7 @@ class Classification(Problem):
         return is_present(self.last_label)
 
     def read_features(self, memo: Memo, work: Work, record: PlainRecord) -> None:
-        columns = len(record.context)
-        for column in range(columns):
-            work.features[1 + column] = flushed(record.context[column])
+        columns = self.read_columns(work, record)
         for label in range(1, len(work.features) - columns):
             indicator = where(memo.last_label == label, 1.0, 0.0)
             work.features[columns + label] = where(is_present(memo.last_label), indicator, ABSENT)
@@ -139,9 +131,7 @@ class Classification(Problem):
         """
         learner, scores = block.learner, work.scores
         pushes = where(learner.is_empty(), 1.0, _PUSH)
-        if self.forgets_dwarfed:
-            forget_dwarfed(learner, work)
-        learner.take_in(work, taught)
+        self.take_in(learner, work, taught)
         for label in range(len(scores)):
             scores[label] = learner.fitted(label, work)
         cuts = simplex_thresholds(scores, 0.0)

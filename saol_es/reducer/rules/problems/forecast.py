@@ -1,8 +1,9 @@
 """Combining forecasts: each instance weighs the experts, and proposes their weighted mean."""
 
+import math
 from typing import Any
 
-from saol_es.reducer.arrays import weighted_sum
+from saol_es.reducer.arrays import survey, weighted_sum
 from saol_es.reducer.compiler.lanes import Lanes, Mask, lane, larger, smaller, spread, total, where
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, lanes, number, part, per_column
 from saol_es.reducer.portable import RecentMaximum, clip, is_present
@@ -10,8 +11,6 @@ from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.base import Advice
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.scoring import Scoring, unit
-
-_INFINITY = float("inf")
 
 
 class Scalar(Problem):
@@ -47,13 +46,9 @@ class Forecasts(Scalar):
     work_type = Work
 
     def prepare(self, memo: Struct, work: Work, record: PlainRecord) -> bool:
-        lowest, highest = _INFINITY, -_INFINITY
-        for column in range(len(record.context)):
-            forecast = record.context[column]
-            lowest, highest = smaller(forecast, lowest), larger(forecast, highest)
-        work.lowest, work.highest = lowest, highest
+        count, _, work.lowest, work.highest = survey(record.context)
         work.forecasts.read(record.context)
-        return lowest <= highest
+        return count > 0
 
     def propose(
         self, block: Any, offer: int, work: Work, record: PlainRecord, proposal: Array[Lanes]
@@ -100,7 +95,7 @@ class BoundedForecasts(Forecasts):
     excess = part(RecentMaximum)
 
     def score_experts(self, work: Work, outcome: float) -> None:
-        forecasts, losses, best, worst = work.forecasts, work.unit_losses, _INFINITY, -_INFINITY
+        forecasts, losses, best, worst = work.forecasts, work.unit_losses, math.inf, -math.inf
         for column in range(len(losses.values)):
             loss = lane(self.scoring.value(spread(forecasts.values[column]), outcome), 0)
             if losses.put(column, forecasts.is_present[column] != 0, loss):

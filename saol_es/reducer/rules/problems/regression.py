@@ -1,61 +1,17 @@
 """Predicting a number from raw features, or from forecasts taken as features, by ridge regression."""
 
-from typing import Any, Self
+from typing import Any
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.reducer.arrays import count_present, survey
-from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, spread, total, where
-from saol_es.reducer.compiler.structs import Array, Length, Shape, Struct, array, number, part
-from saol_es.reducer.portable import RecentMaximum, clip, difference, flushed, is_present
+from saol_es.reducer.compiler.lanes import Lanes, Mask, spread, total, where
+from saol_es.reducer.compiler.structs import Array, Shape, Struct, number, part
+from saol_es.reducer.portable import clip, difference, flushed, is_present
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
-from saol_es.reducer.rules.problems.base import Problem
+from saol_es.reducer.rules.problems.features import FromFeatures, Scales
 from saol_es.reducer.rules.problems.forecast import Scalar
-from saol_es.reducer.rules.problems.screen import RevisedScreen, Screen
-
-# A penalty that grows this many times at once leaves only rounding of what was fitted under the old one.
-_DWARFING = float(1 << 64)
-
-
-class Scale(Struct):
-    last_value = number(ABSENT)
-    steps = part(RecentMaximum)
-
-
-class Scales(Struct):
-    """Each feature's largest recent step. Penalties follow it, so units and origins do not matter."""
-
-    features = array(part(Scale), 0)
-
-    @classmethod
-    def sized(cls, features: Length) -> type[Self]:
-        return cls.having(features=array(part(Scale), features))
-
-    def set_penalties(self, example: Example, strength: float) -> None:
-        for feature in range(1, len(self.features)):
-            scale, value = self.features[feature], example.features[feature]
-            if is_present(value):
-                scale.steps.include(where(is_present(scale.last_value), abs(value - scale.last_value), 0.0))
-                scale.last_value = value
-            largest = scale.steps.value()
-            example.penalties[feature] = strength * (largest * largest)
-
-
-@step
-def forget_dwarfed(ridge: Ridge, example: Example) -> None:
-    """Drop what was fitted to a feature while it was tiny. Those coefficients are too large to cancel."""
-    for feature in range(1, len(ridge.factor)):
-        wanted, held = example.penalties[feature], ridge.penalties[feature]
-        is_dwarfed = (held > 0.0) & (_DWARFING * held < wanted)
-        if any_lane(is_dwarfed):
-            ridge.penalties[feature] = where(is_dwarfed, wanted, held)
-            ridge.pivots[feature] = where(is_dwarfed, wanted, ridge.pivots[feature])
-            for later in range(feature + 1, len(ridge.factor)):
-                ridge.factor[later][feature] = where(is_dwarfed, 0.0, ridge.factor[later][feature])
-            for target in range(len(ridge.fits)):
-                ridge.fits[target][feature] = where(is_dwarfed, 0.0, ridge.fits[target][feature])
 
 
 def _with_lags(shape: Shape) -> tuple[int, int]:
@@ -73,18 +29,13 @@ class Lags(Struct):
     step = number(ABSENT)
 
 
-class Regression(Scalar):
+class Regression(Scalar, FromFeatures):
     """The features are the columns and the lags. An instance out of its depth repeats the last outcome."""
 
     learner_type = Ridge.sized(_with_lags, Scalar.width)
     memo_type = Lags
     work_type = Example.sized(_with_lags, Scalar.width)
-    # Independent normal values step by up to 4.5 deviations, so this weighs about as much as one row.
-    strength = 0.05
-    is_screened = True
-    forgets_dwarfed = False
 
-    screen = part(Screen)
     scales = part(Scales.sized(_with_lags))
     lags = part(Lags)
 
@@ -94,9 +45,7 @@ class Regression(Scalar):
         return True
 
     def read_features(self, memo: Lags, work: Example, record: PlainRecord) -> None:
-        columns = len(record.context)
-        for column in range(columns):
-            work.features[1 + column] = flushed(record.context[column])
+        columns = self.read_columns(work, record)
         work.features[1 + columns], work.features[2 + columns] = memo.outcome, memo.step
 
     def propose(
@@ -165,9 +114,7 @@ class Regression(Scalar):
     def teach(
         self, block: Any, work: Example, record: PlainRecord, proposal: Array[Lanes], taught: Mask
     ) -> None:
-        if self.forgets_dwarfed:
-            forget_dwarfed(block.learner, work)
-        block.learner.take_in(work, taught)
+        self.take_in(block.learner, work, taught)
         block.learner.fit(0, work, spread(work.targets[0]))
 
 
@@ -217,8 +164,3 @@ class RidgeForecasts(Regression):
         work.slope = self.scoring.slope(mixture[0], record.outcome)
         self.scales.set_penalties(work, self.strength)
         return True
-
-
-def revised(problem: type[Problem]) -> type[Problem]:
-    """Revision 2 of a problem that ridge regression learns."""
-    return problem.having(screen=part(RevisedScreen), forgets_dwarfed=True)

@@ -33,6 +33,7 @@ from saol_es.reducer.compiler.structs import (
 )
 from saol_es.reducer.portable import NEGLIGIBLE, clip, flushed, is_present
 from saol_es.reducer.records import ExpertForecast
+from saol_es.reducer.rules.forecast_shared.mlpol import Account
 from saol_es.reducer.rules.quantiles.levels import Band, eight_from, per_band, with_lane
 from saol_es.reducer.rules.quantiles.proposals import Source
 from saol_es.reducer.rules.quantiles.ranking import Ranking
@@ -108,17 +109,11 @@ class Workspace(Struct):
     values = array(number(), per_quantile)
 
 
-class Regrets(Struct):
-    """MLpol's sums (Gaillard, Stoltz and van Erven, 2014) for one expert in one band."""
-
-    summed = lanes()
-    squared = lanes()
-
-
 class Standing(Struct):
     """One expert's record."""
 
-    regrets = array(part(Regrets), per_band)
+    # MLpol's sums (Gaillard, Stoltz and van Erven, 2014) in each band.
+    accounts = array(part(Account), per_band)
     # Sums over its recent rounds: of (its loss - the trimmed mean's) / (their sum), and of 1.
     excess = number()
     rounds = number()
@@ -198,10 +193,9 @@ class FromExperts(Source):
     def centre(self, memo: Any, work: Any, bands: Array[Band], scale: Scale) -> float:
         """The quantile at 1/2, or the point forecast where all the levels given lie on one side of that."""
         lower = upper = 0
-        for index in range(len(bands)):
-            is_level = bands[index].shares > 0.0
-            lower += int(total(where(is_level & (bands[index].levels < 0.5), 1.0, 0.0)))
-            upper += int(total(where(is_level & (bands[index].levels <= 0.5), 1.0, 0.0)))
+        for index in range(self.shape.quantiles):
+            lower += self.settings.quantile_levels[index] < 0.5
+            upper += self.settings.quantile_levels[index] <= 0.5
         low, high = self.given_near(work, upper - 1, -1), self.given_near(work, lower, 1)
         point: float = memo.outlook.point
         if low < 0 and high < 0:
@@ -273,8 +267,8 @@ class FromExperts(Source):
         for column in range(len(self.standings)):
             if submissions.experts[column].has_any:
                 values, standing = submissions.experts[column].bands[index], self.standings[column]
-                regrets, offsets = standing.regrets[index], clip(values - consensus.median, -radius, radius)
-                weights = where(values == values, larger(regrets.summed, 0.0) / (regrets.squared + 1.0), 0.0)
+                account, offsets = standing.accounts[index], clip(values - consensus.median, -radius, radius)
+                weights = where(values == values, account.score(spread(0.0), spread(1.0)), 0.0)
                 weight, summed = weight + weights, summed + weights * offsets
                 weights = where(values == values, standing.pooled_weight, 0.0)
                 pooled_weight, pooled_sum = pooled_weight + weights, pooled_sum + weights * offsets
@@ -312,12 +306,12 @@ class FromExperts(Source):
             for column in range(len(standings)):
                 if not experts[column].has_any:
                     continue
-                values, regrets = experts[column].bands[index], standings[column].regrets[index]
+                values, account = experts[column].bands[index], standings[column].accounts[index]
                 is_given, tame, errors = values == values, clip(values, lowest, highest), outcome - values
                 theirs = larger(levels * errors, (levels - 1.0) * errors)
                 regret = where(is_given, flushed(level_pulls * (tame - by_level)), 0.0)
-                regrets.summed += regret
-                regrets.squared += regret * regret
+                account.regrets += regret
+                account.squares += regret * regret
                 marks = work.marks[column]
                 if index == 0:
                     marks.excess = marks.both = marks.regret = spread(0.0)
