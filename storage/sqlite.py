@@ -1,7 +1,6 @@
 """A store in one SQLite file: one writer, and any number of readers."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -56,10 +55,7 @@ class SQLiteStore:
         if streams is None:
             rows = self._query(_TIPS)
         else:
-            rows = []
-            for start in range(0, len(streams), 500):
-                some = streams[start : start + 500]
-                rows += self._query(f"{_TIPS} WHERE name IN ({','.join('?' * len(some))})", *some)
+            rows = [row for stream in streams for row in self._query(f"{_TIPS} WHERE name = ?", stream)]
         return {str(name): (position, envelope) for name, position, envelope in rows}
 
     def read(
@@ -134,11 +130,9 @@ class SQLiteStore:
                 database.execute(
                     f"DELETE FROM {table} WHERE key BETWEEN ? AND ?", (base + first, base + last)
                 )
-        rows = defaultdict(list)
         for table, stream, position, envelope, payload in change.puts:
-            rows[table].append(((self._base(stream, create=True) or 0) + position, envelope, payload))
-        for table, puts in rows.items():
-            database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", puts)
+            place = (self._base(stream, create=True) or 0) + position
+            database.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", (place, envelope, payload))
         for (kind, key), value in change.notes.items():
             if value is None:
                 database.execute("DELETE FROM notes WHERE kind = ? AND key = ?", (kind, key))
