@@ -5,10 +5,11 @@ from typing import Any
 from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_PENDING, MAX_WAITING
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_slot
+from saol_es.reducer.compiler.structs import Struct, array, fetch_ahead, integer, number, part, per_slot
 from saol_es.reducer.records import Kept
 
 NOWHERE = -1
+_FEW_HOLES = 1 << 16
 # What has become of a round's outcome. One that is held waits for a moment: one worked out from the
 # round's time, or the one given as when it became known.
 AWAITED, ARRIVED, HELD_BY_TIME, HELD_TILL_KNOWN = range(4)
@@ -80,7 +81,8 @@ class Pending(Struct):
 
     def add(self, round_number: int, time: float) -> int:
         """Enter the spare slot, once it is filled, and return its index."""
-        if self.tail == len(self.entries):
+        # Holes are closed before the room runs out, since memory that is never written costs nothing.
+        if self.tail == len(self.entries) or self.tail > self.count + (self.count >> 2) + _FEW_HOLES:
             self.close_holes()
         entry = self.entries[self.tail]
         entry.round, entry.slot = round_number, self.spare()
@@ -134,6 +136,7 @@ class Pending(Struct):
         self.held -= 1
         at, last = 0, self.queue[self.held]
         while 2 * at + 1 < self.held:  # A lone child is compared with the last turn, which lies beside it.
+            fetch_ahead(self.queue[min(8 * at + 9, self.held)])
             left, child = self.queue[2 * at + 1], 2 * at + 1
             if self.queue[child + 1].is_before(left.due, left.round):
                 child += 1

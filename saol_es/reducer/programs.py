@@ -79,7 +79,7 @@ class CellMap:
             some = slice(start, start + SLOTS_AT_ONCE)
             growth.fill(slot, targets[some], self.shape)
             growth.move(slot, sources[some], old.shape, targets[some], self.shape, kept)
-            growth.give_back(old_cells, pending.place_of("slots").at + sources[:start].size)
+            growth.give_back(sources[some])
         cells.view(np.int64)[: len(self.shape)] = self.shape
 
     def view(self, cells: Floats) -> Engine:

@@ -1,5 +1,8 @@
 """The rule for a stream of many series, on generated panels."""
 
+import mmap
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +27,7 @@ from saol_es.model.events import (
 )
 from saol_es.model.guarantee import NetSums
 from saol_es.model.names import series_key
+from saol_es.reducer.compiler import growth, structs
 from saol_es.reducer.rules.panel.alone import FEW_SERIES
 
 DAY = 86_400e6
@@ -404,3 +408,34 @@ def test_one_outcome_that_is_ten_times_too_large_moves_its_series_next_forecast_
     right = last_forecasts()
     outcomes[:3, -2] *= 10
     assert last_forecasts() == pytest.approx(right, rel=0.15)
+
+
+def test_a_state_that_is_read_in_any_pieces_decides_on_without_growing():
+    settings = settings_with()
+    records = records_of(generated(series=100, cutoffs=3, horizons=1), settings)
+    state = reduced(records[:200], settings)[0]
+    data = state.to_bytes()
+    pieces = [data[start : start + 1_001] for start in range(0, len(data), 1_001)]
+    resumed = State.from_pieces(settings, "", pieces)
+    grown = reduced(records[200:], settings, resumed)[0]
+    assert (grown.digest(), grown.nbytes) == (reduced(records, settings)[0].digest(), resumed.nbytes)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use from /proc")
+def test_growing_takes_no_memory_for_room_that_was_never_used():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    old, new, shape = growth.aligned_zeros(1 << 24), growth.aligned_zeros(1 << 24), structs.Shape(1, 1, 1, 1)
+    old[: 1 << 23] = -0.0
+    before = resident_bytes()
+    growth.move(structs.array(structs.number(), len(old)), old, shape, new, shape._replace(capacity=2))
+    assert resident_bytes() - before < old.nbytes // 8
+    assert np.count_nonzero(np.signbit(new)) == 1 << 23
+
+
+def test_the_index_of_many_pending_rounds_has_few_holes():
+    settings = settings_with()
+    state = reduced(records_of(generated(series=35_000, cutoffs=3, horizons=2), settings), settings)[0]
+    pending = state._engine().pending
+    assert pending.tail < 2 * pending.count

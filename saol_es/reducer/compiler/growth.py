@@ -26,6 +26,7 @@ _LARGEST_FILLED = 1 << 13
 _LARGEST_MOVED = 1 << 16
 _SHORTEST_RUNS = 16
 _LARGEST_COPIED = 1 << 22
+_CELLS_AT_ONCE = 1 << 19
 
 
 def aligned_zeros(size: int) -> Floats:
@@ -40,10 +41,26 @@ def aligned_zeros(size: int) -> Floats:
     return padded[start : start + size]
 
 
-def give_back(cells: Floats, count: int) -> None:
-    """Free the memory of a large state's first cells once they have moved, so that it is never held twice."""
-    if isinstance(cells.base, mmap.mmap):
-        cells.base.madvise(mmap.MADV_DONTNEED, 0, 8 * count // mmap.PAGESIZE * mmap.PAGESIZE)
+def give_back(cells: Floats) -> None:
+    """Free the memory of some cells of a large state once they have moved, so that it is never held twice."""
+    whole: Any = cells.base
+    if isinstance(getattr(whole, "base", None), mmap.mmap) and cells.flags.c_contiguous:
+        start = cells.ctypes.data - whole.ctypes.data
+        skipped = -start % mmap.PAGESIZE
+        if (pages := (cells.nbytes - skipped) // mmap.PAGESIZE) > 0:
+            whole.base.madvise(mmap.MADV_DONTNEED, start + skipped, pages * mmap.PAGESIZE)
+
+
+def _copy(old: Floats, new: Floats) -> None:
+    """Many cells go a part at a time, and room that was never used stays unwritten."""
+    if old.size <= _CELLS_AT_ONCE:
+        new[...] = old
+        return
+    count = old.size // _CELLS_AT_ONCE
+    for source, target in zip(np.array_split(old, count), np.array_split(new, count), strict=True):
+        if source.view(np.int64).any() or target.view(np.int64).any():
+            target[...] = source
+        give_back(source)
 
 
 def fill(field: Field[Any], cells: Floats, shape: Shape, remembers: bool = True) -> None:
@@ -76,7 +93,7 @@ def move(
         return
     if old.shape[-1] == new.shape[-1] and old_shape._replace(capacity=new_shape.capacity) == new_shape:
         # Padding can hide a change in any other dimension, but never one of capacity alone.
-        new[...] = old
+        _copy(old, new)
     elif isinstance(field, Part) and kept is None and new.shape[-1] <= _LARGEST_MOVED:
         for target, source in _moves(field, old_shape, new_shape):
             new[..., target] = old[..., source]

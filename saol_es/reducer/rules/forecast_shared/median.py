@@ -1,7 +1,10 @@
 """The median of a round's forecasts, found with no branch on their values."""
 
+import math
+
 from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import larger, smaller
+from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, larger, smaller, spread
+from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array
 from saol_es.reducer.portable import flushed, is_present
 
@@ -21,6 +24,22 @@ def _ranked(values: Array[float], count: int, rank: int) -> float:
 
 
 @step
+def _moved_up(lanes: Lanes) -> Lanes:
+    """Each value one lane higher, and -inf in the first."""
+    low = -math.inf, lane(lanes, 0), lane(lanes, 1), lane(lanes, 2)
+    return packed((*low, lane(lanes, 3), lane(lanes, 4), lane(lanes, 5), lane(lanes, 6)))
+
+
+@step
+def _ranked_in_lanes(values: Array[float], count: int, rank: int) -> float:
+    """As `_ranked`, for a rank below WIDTH. The least values stay in a register, which is far quicker."""
+    least = spread(math.inf)
+    for index in range(count):
+        least = smaller(least, larger(spread(values[index]), _moved_up(least)))
+    return lane(least, rank)
+
+
+@step
 def gather(values: Array[float], scratch: Array[float]) -> int:
     """Put the values that are present at the start of the scratch space, and return their number."""
     count = 0
@@ -36,7 +55,7 @@ def median(values: Array[float], count: int, casting_vote: float) -> float:
     values[count] = casting_vote
     count, rank = count | 1, count >> 1
     if count <= _FEW:
-        return _ranked(values, count, rank)
+        return _ranked_in_lanes(values, count, rank) if rank < WIDTH else _ranked(values, count, rank)
     while True:
         pivot, below, above = values[count >> 1], 0, 0
         for index in range(count):
