@@ -37,6 +37,11 @@ def names_kind(stream: str) -> str:
     return f"names/{stream}"
 
 
+def kept_parts_kind(stream: str) -> str:
+    """The kind of the notes into which the stream's note of the kind KEPT is cut, if that is large."""
+    return f"{KEPT}/{stream}"
+
+
 def begin_seal(place: tuple[str | int, ...]) -> Any:
     """A hash that has yet to take in the payload. It covers the place, so a misplaced value is found."""
     return hashlib.sha256(msgpack.packb(place))

@@ -7,7 +7,7 @@ from saol_es.history import History, Log, reading
 from saol_es.replay.copying.copier import Copier, new_store
 from saol_es.replay.status import Status, status
 from saol_es.storage import Location
-from saol_es.storage.sealed import PRUNED, SETTINGS, checked_notes, unpack_cache
+from saol_es.storage.sealed import PRUNED, SETTINGS, checked_notes, kept_parts_kind, unpack_cache
 from saol_es.storage.store import LAST_POSITION, Change, Table, rows_between
 
 
@@ -45,6 +45,8 @@ def backup(log: Log, out: Location, *, on_progress: Callable[[float], None] | No
                             copier.put((table, name, *row))
         copier.commit()
         history.require_current(PRUNED)
+        # What a pruned stream keeps came with its blocks, and may be too large for one commit.
+        rest = {name: packed for name, packed in notes.items() if not name[0].startswith(kept_parts_kind(""))}
         # The settings come last, so that half a copy never opens as a log.
-        target.commit(Change(expected_notes={SETTINGS: None}, notes=dict(notes), format=format))
+        target.commit(Change(expected_notes={SETTINGS: None}, notes=dict(rest), format=format))
         return status(History(target))

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from saol_es.history import Era, History, StreamHistory, Tip, record_creation
 from saol_es.history.blocks import Blocks
-from saol_es.history.kept import PrunedStart, format_of, pruned_start
+from saol_es.history.kept import PrunedStart, format_of, in_parts, pruned_start
 from saol_es.history.snapshots import pack_snapshot, snapshot_rows
 from saol_es.history.tree import positions_touching
 from saol_es.model.errors import InputError
@@ -19,7 +19,17 @@ from saol_es.replay.outputs import drafted
 from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.block import Block, positions
 from saol_es.storage.codec import pack_chunk
-from saol_es.storage.sealed import BEGUN, ERAS, ERASED, KEPT, PRUNED, SETTINGS, pack_note, unpack_cache
+from saol_es.storage.sealed import (
+    BEGUN,
+    ERAS,
+    ERASED,
+    KEPT,
+    PRUNED,
+    SETTINGS,
+    kept_parts_kind,
+    pack_note,
+    unpack_cache,
+)
 from saol_es.storage.sqlite import SQLiteStore
 from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store, Table
 
@@ -77,14 +87,19 @@ class Copier:
     def lay_pruned_start(self, stream: str, start: PrunedStart) -> None:
         """Begin a stream with what is left of its pruned events, or put that in place of those events.
 
-        It commits nothing, since the rest of a block that was cut must go in the same commit.
+        The rest of a block that was cut must go in the same commit. So this commits only the parts of a large
+        note, which mean nothing until then.
         """
         change = self.change
         if stream not in self.tips:
             change.expected_tips[stream], self.tips[stream] = NO_POSITION, start.tip
         self._cuts[stream] = start.tip
-        change.format = max(change.format, format_of(start.kept))
-        change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), start.kept)
+        kind, (body, parts) = kept_parts_kind(stream), in_parts(start.kept)
+        change.notes |= {name: None for name in self.store.notes(kind) if name[1] not in parts}
+        for key, part in parts.items():
+            self.store.commit(Change({}, self._notes, notes={(kind, key): pack_note((kind, key), part)}))
+        change.format = max(change.format, format_of(body))
+        change.notes[KEPT, stream] = packed = pack_note((KEPT, stream), body)
         if start.erased:
             change.notes[ERASED, stream] = pack_note((ERASED, stream), start.erased)
         change.puts += ((Table.EVENTS, stream, *row) for row in start.rows)

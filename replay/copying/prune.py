@@ -42,6 +42,8 @@ from saol_es.writing.commit.creation import is_due_a_revision
 _MONTH = 28 * DAY
 # Other writers may add to a stream while it is being cut. Small commits seldom lose to them.
 _STREAMS_PER_SHARED_COMMIT, _ATTEMPTS = 64, 10
+# But each rewrites the note of all the cuts, so until one has lost there are only so many.
+_SHARED_COMMITS = 16
 
 
 @frozen(kw_only=True)
@@ -142,11 +144,12 @@ def _prune_streams(
     """Return how many older events stay."""
     history, older_kept = History(store), 0
     pruner, names = Copier(store, history, archiver), sorted(history.tips().keys() - history.erased.keys())
+    step = max(_STREAMS_PER_SHARED_COMMIT, len(names) // _SHARED_COMMITS if attempts == _ATTEMPTS else 0)
     try:
         for passed, name in enumerate(names, 1):
             stream = history.stream_at(name, history.read_tips([name])[name])
             older_kept += _prune_stream(stream, moment, pruner)
-            if passed == len(names) or (store.shared and not passed % _STREAMS_PER_SHARED_COMMIT):
+            if passed == len(names) or (store.shared and not passed % step):
                 pruner.commit()
             if on_progress:
                 on_progress(passed / len(names))

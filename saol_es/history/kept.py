@@ -1,9 +1,11 @@
 """What a stream keeps of its pruned events, so that it can go on as if it still had them."""
 
+import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
 from attrs import field, frozen
 
@@ -13,10 +15,13 @@ from saol_es.model.errors import DamagedLogError
 from saol_es.model.events import Events, relaid
 from saol_es.storage.block import Tip
 from saol_es.storage.codec import stream_prefix
-from saol_es.storage.sealed import KEPT, PRUNED, read_note
+from saol_es.storage.sealed import KEPT, PRUNED, kept_parts_kind, read_note
 from saol_es.storage.store import Row
 
 _FORMAT_2_FIELDS = 5
+# No store takes a note of a gigabyte. So a large one is cut, and holds only its events and its parts' keys.
+_PART_BYTES = 64 << 20
+_FIELDS_IF_CUT = 2
 
 
 @frozen(eq=False)
@@ -57,6 +62,14 @@ def kept_note(log: Catalog, events: int, kept: Kept) -> tuple[Any, ...]:
     return events, states, kept.columns, kept.labels, decisions, *later
 
 
+def in_parts(kept_note: Sequence[Any]) -> tuple[Sequence[Any], dict[str, memoryview]]:
+    """The body to store, and any parts by key. Their content names them, so they can be stored first."""
+    packed = memoryview(msgpack.packb(kept_note))
+    parts = [packed[start : start + _PART_BYTES] for start in range(0, len(packed), _PART_BYTES)]
+    keys = [hashlib.sha256(part).hexdigest()[:32] for part in parts if parts[1:]]
+    return ((kept_note[0], keys), dict(zip(keys, parts, strict=True))) if keys else (kept_note, {})
+
+
 def format_of(kept_note: Sequence[Any]) -> int:
     return 2 if len(kept_note) == _FORMAT_2_FIELDS else 3
 
@@ -72,6 +85,9 @@ def pruned_start(blocks: Blocks) -> PrunedStart:
 
 def _stored_note(blocks: Blocks) -> Any:
     stored = read_note(blocks.store, (KEPT, blocks.name))
+    if stored and len(stored) == _FIELDS_IF_CUT:
+        parts = [read_note(blocks.store, (kept_parts_kind(blocks.name), key)) for key in stored[1]]
+        stored = None if None in parts else msgpack.unpackb(b"".join(parts), use_list=False)
     if stored is None or stored[0] != blocks.pruned.events:
         blocks.log.require_current(PRUNED)
         raise DamagedLogError(

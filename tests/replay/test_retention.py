@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -376,3 +378,45 @@ def test_gaps_and_overdue_outcomes_are_found_in_each_series():
 def test_status_does_not_call_erased_rounds_pruned():
     saol_es.erase(make_log("log", rows("north", range(9))), stream="north")
     assert "pruned or erased rounds  9" in str(saol_es.status("log"))
+
+
+def test_a_state_that_is_larger_than_any_one_value_of_the_store_is_pruned_copied_and_erased(monkeypatch):
+    def with_a_low_limit(*arguments, connect=sqlite3.connect, **options):
+        database = connect(*arguments, **options)
+        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 30_000)
+        return database
+
+    def parts():
+        return {key for (key,) in sql("log", "SELECT key FROM notes WHERE kind = 'kept/s'")}
+
+    experts = np.random.default_rng(0).normal(size=(90, 20))
+    wide = [
+        row | {f"e{n}": x for n, x in enumerate(experts[day])} for day, row in enumerate(rows("s", range(90)))
+    ]
+    shutil.copy(make_log("log", wide[:80], delay=60), "twin")
+    sql("log", "DELETE FROM snapshots")
+    monkeypatch.setattr("saol_es.history.kept._PART_BYTES", 5_000, raising=False)
+    with monkeypatch.context() as limited:
+        limited.setattr(sqlite3, "connect", with_a_low_limit)
+        assert saol_es.prune("log", day(40)).events
+        earlier = parts()
+        assert saol_es.prune("log", day(70)).events
+    assert len(parts()) > 6 and not parts() >= earlier
+    for log in (*copies_of("log"), "log"):
+        assert hashes(make_log(log, wide)) == hashes(make_log("twin", wide))
+        assert saol_es.verify(log).warnings == ()
+    sql("backup", "DELETE FROM notes WHERE key = (SELECT min(key) FROM notes WHERE kind = 'kept/s')")
+    with pytest.raises(DamagedLogError, match="the state at the end of the pruned events is missing"):
+        saol_es.verify("backup")
+    monkeypatch.setattr("saol_es.history.kept._PART_BYTES", 1 << 20)
+    saol_es.erase("log", stream="s")
+    assert not parts()
+
+
+def test_a_shared_log_is_pruned_in_few_commits_however_many_streams_it_has(monkeypatch):
+    make_log("log", [row for number in range(200) for row in rows(f"s{number}", [0])])
+    monkeypatch.setattr("saol_es.replay.copying.prune._STREAMS_PER_SHARED_COMMIT", 2)
+    monkeypatch.setattr(SQLiteStore, "shared", True)
+    with patch.object(SQLiteStore, "commit", autospec=True, side_effect=SQLiteStore.commit) as commit:
+        assert saol_es.prune("log", day(5)).streams == 200
+    assert commit.call_count < 20
