@@ -5,8 +5,7 @@ from typing import TypeVar
 
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, Mask, lane, larger, smaller, spread, where
-from saol_es.reducer.compiler.structs import Array
-from saol_es.reducer.portable import is_present
+from saol_es.reducer.compiler.structs import Array, present
 
 T = TypeVar("T")
 
@@ -34,11 +33,9 @@ def copy_into(target: Array[T], source: Array[T]) -> None:
 def survey(values: Array[float]) -> tuple[int, float, float, float]:
     """The count, the sum, the lowest and the highest of the values that are present."""
     count, summed, lowest, highest = 0, 0.0, math.inf, -math.inf
-    for index in range(len(values)):
-        value = values[index]
-        if is_present(value):
-            count, summed = count + 1, summed + value
-            lowest, highest = smaller(value, lowest), larger(value, highest)
+    for _, value in present(values):
+        count, summed = count + 1, summed + value
+        lowest, highest = smaller(value, lowest), larger(value, highest)
     return count, summed, lowest, highest
 
 

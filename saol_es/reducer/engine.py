@@ -145,8 +145,6 @@ class Engine(Struct):
             must_wait = not (has_following and self.is_learned_next(record, following))
         if must_wait:
             clear(slot)  # What an earlier round left here must not reach the digest.
-        elif not describes and self.rule.play(slot.memo, self.work, record, self.rounds):
-            return
         self.rule.decide(slot.memo, self.work, record, self.rounds)
         if describes:
             fill(self.weights, 0.0)

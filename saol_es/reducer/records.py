@@ -89,8 +89,7 @@ class ExpertQuantilesBody(Struct):
     experts = array(part(ExpertForecast), per_column)
 
     def keep(self, source: Any) -> None:
-        for column in range(len(self.experts)):
-            kept, given = self.experts[column], source.experts[column]
+        for kept, given in zip(self.experts, source.experts):
             kept.point = given.point
             copy_into(kept.quantiles, given.quantiles)
 
@@ -107,8 +106,7 @@ class PairedBody(Struct):
     def keep(self, source: Any) -> None:
         kept: Any = self
         kept.foreign, kept.propensity = source.foreign, source.propensity
-        for column in range(len(self.pairs)):
-            pair, given = self.pairs[column], source.pairs[column]
+        for pair, given in zip(self.pairs, source.pairs):
             pair.share, pair.feedback = where(is_present(given.share), 1.0, ABSENT), given.feedback
 
 

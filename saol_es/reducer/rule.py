@@ -52,10 +52,6 @@ class Rule(Struct):
         """The shape to try next, once `needs_room` has said so. Only Python calls this."""
         raise NotImplementedError
 
-    def play(self, memo: Any, work: Any, record: Any, round_number: int) -> bool:
-        """Do `decide` and `learn` at once, with the same bits, or return False to leave the round to them."""
-        return False
-
     def explain(self, memo: Any, trace: Trace) -> Trace:
         """Add who took part in a decision, and what was drawn for it. This runs only in Python."""
         raise NotImplementedError

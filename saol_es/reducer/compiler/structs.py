@@ -153,7 +153,7 @@ class Alias(Repeated[T]):
 
 
 class Array(Generic[T]):
-    """A view of repeated fields. Kernels may index it and take its length; only Python may iterate."""
+    """A view of repeated fields. Kernels may index it, take its length and loop over it."""
 
     def __init__(self, element: Field[T], place: Place, length: int) -> None:
         self._element, self._place, self._length = element, place, length
@@ -287,6 +287,11 @@ def per_quantile(shape: Shape) -> int:
 def overlay(like: S, records: Floats, row: int) -> S:
     """One row of a matrix, seen as the same struct as `like`."""
     return type(like)(Place(records[row], 0, like.shape))
+
+
+def present(values: Array[float]) -> Iterator[tuple[int, float]]:
+    """The place and the value of each that is not absent."""
+    return ((place, value) for place, value in enumerate(values) if value == value)
 
 
 def size_of(struct: Struct) -> int:

@@ -78,8 +78,7 @@ class Reduction(Rule):
         return True
 
     def advance(self, round_number: int) -> None:
-        for index in range(len(self.blocks)):
-            block = self.blocks[index]
+        for index, block in enumerate(self.blocks):
             fresh = block.intervals.advance(index, round_number)
             if index > 0 and not any_lane(fresh):
                 return  # A level starts afresh only when all below it do.
@@ -100,15 +99,11 @@ class Reduction(Rule):
             followed[group] = 1.0 * (lane_numbers() == memo.drawn - group * WIDTH)
 
     def mix(self, memo: Memo, weights: Array[Lanes], sums: Array[Lanes]) -> None:
-        for group in range(len(weights)):
-            shares, proposal = weights[group], memo.proposals[group]
+        for group, (shares, proposal) in enumerate(zip(weights, memo.proposals)):
             for index in range(len(sums)):
                 sums[index] = sums[index] + shares * proposal[index] if group else shares * proposal[index]
-        self.sum_lanes(sums, memo.mixture)
-
-    def sum_lanes(self, sums: Array[Lanes], mixture: Array[float]) -> None:
         for index in range(len(sums)):
-            mixture[index] = total(sums[index]) + 0.0  # never -0.0
+            memo.mixture[index] = total(sums[index]) + 0.0  # never -0.0
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         if not memo.is_decided:
@@ -125,8 +120,7 @@ class Reduction(Rule):
             return self.problem.is_screened and is_present(record.outcome)
         if memo.is_decided:
             self.score(memo, work, record, round_number, clock)
-        for index in range(len(self.blocks)):
-            block = self.blocks[index]
+        for index, block in enumerate(self.blocks):
             taught = block.intervals.still_in(round_number, clock)
             if any_lane(taught):
                 self.problem.teach(block, work.problem, record, memo.proposals[index * self.offers], taught)
@@ -172,7 +166,6 @@ def reduction(
     learner: type[Learner],
     intervals: type[Intervals],
     name: str,
-    base: type[Reduction] = Reduction,
 ) -> type[Rule]:
     """Put a rule together."""
     offers = len(learner.offer_names) if meta.is_linearised else 1
@@ -187,7 +180,7 @@ def reduction(
         proposals=array(array(lanes(), problem.width), groups),
     )
     block = Block.having(intervals=part(intervals), learner=part(learner))
-    return base.having(
+    return Reduction.having(
         learner_name=name,
         offers=offers,
         record_type=problem.record_type,

@@ -18,7 +18,6 @@ from saol_es.reducer.rules.meta.base import Alone, Meta
 from saol_es.reducer.rules.meta.coin_betting import CoinBetting
 from saol_es.reducer.rules.meta.saol import Saol
 from saol_es.reducer.rules.panel.rule import panel_rule
-from saol_es.reducer.rules.papers_rule import PapersRule
 from saol_es.reducer.rules.problems.base import Problem
 from saol_es.reducer.rules.problems.classification import Classification
 from saol_es.reducer.rules.problems.convex import Convex
@@ -27,7 +26,7 @@ from saol_es.reducer.rules.problems.features import revised
 from saol_es.reducer.rules.problems.forecast import BoundedForecasts, Forecasts
 from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts
 from saol_es.reducer.rules.quantiles.rule import with_quantiles
-from saol_es.reducer.rules.reduction import Reduction, reduction
+from saol_es.reducer.rules.reduction import reduction
 from saol_es.reducer.rules.routing.rule import Router
 from saol_es.reducer.rules.scoring import Scoring
 
@@ -77,8 +76,7 @@ def _point_rule(settings: Settings) -> type[Rule]:
         problem = revised(problem)
     if settings.loss_revision:
         problem = problem.having(scoring=part(_scoring(settings)))
-    base = PapersRule if (problem, meta, learner) == (Experts, Saol, MultiplicativeWeights) else Reduction
-    return reduction(problem, meta, learner, intervals, settings.learner, base)
+    return reduction(problem, meta, learner, intervals, settings.learner)
 
 
 def _scoring(settings: Settings) -> type[Scoring]:

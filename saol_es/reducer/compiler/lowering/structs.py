@@ -10,9 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
+    lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
@@ -39,10 +41,23 @@ class _StructType(types.Type):  # type: ignore[misc]
     struct: type[Struct]
 
 
-class _ArrayType(types.Type):  # type: ignore[misc]
+class _ArrayType(types.IterableType):  # type: ignore[misc]
     def __init__(self, element: Field[Any]) -> None:
         self.element = element
         super().__init__(f"Array_{_fingerprint(repr(element))}")
+
+    @property
+    def iterator_type(self) -> "_Walk":
+        return _Walk(self, skips_absent=False)
+
+
+class _Walk(types.SimpleIteratorType):  # type: ignore[misc]
+    """It gives an array's elements; or the place and the value of each number that is present."""
+
+    def __init__(self, array: _ArrayType, skips_absent: bool) -> None:
+        self.array, self.skips_absent = array, skips_absent
+        given = types.Tuple([types.int64, types.float64]) if skips_absent else _type_of(array.element)
+        super().__init__(f"Walk_{array}_{skips_absent}", given)
 
 
 register_model(_ArrayType)(_VIEW_MODEL)
@@ -125,10 +140,12 @@ def _field_cell(builder: Any, struct: type[Struct], view: Any, name: str) -> Any
     return _cell(builder, view, _size(builder, view, structs.lay_out(struct, FORMULAS)[0][name]))
 
 
-def _element_cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    index = context.cast(builder, values[1], signature.args[1], types.int64)
-    stride = _size(builder, values[0], signature.args[0].element.size(FORMULAS))
-    return _cell(builder, values[0], builder.mul(index, stride))
+def _element_cell(builder: Any, element: Field[Any], array: Any, index: Any) -> Any:
+    return _cell(builder, array, builder.mul(index, _size(builder, array, element.size(FORMULAS))))
+
+
+def _element_at(builder: Any, element: Field[Any], array: Any, index: Any) -> Any:
+    return _read(builder, element, array, _element_cell(builder, element, array, index))
 
 
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
@@ -163,13 +180,40 @@ def _set_attribute(context: Any, builder: Any, signature: Any, values: Any, name
 
 
 def _get_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    cell = _element_cell(context, builder, signature, values)
-    return _read(builder, signature.args[0].element, values[0], cell)
+    return _element_at(builder, signature.args[0].element, *values)
 
 
 def _set_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    cell = _element_cell(context, builder, signature, values)
+    cell = _element_cell(builder, signature.args[0].element, *values[:2])
     return _write(context, builder, signature.args[0].element, cell, values[2], signature.args[2])
+
+
+@register_model(_Walk)
+class _WalkModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, walk: _Walk) -> None:
+        super().__init__(manager, walk, [("array", walk.array), ("next", types.EphemeralPointer(types.intp))])
+
+
+def _begin_walk(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    counter = cgutils.alloca_once_value(builder, cgutils.intp_t(0))
+    return cgutils.make_anonymous_struct(builder, [values[0], counter])
+
+
+@lower_builtin("iternext", _Walk)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _walk_on(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    walk, (array, counter) = signature.args[0], cgutils.unpack_tuple(builder, values[0])
+    result.set_exhausted()
+    with cgutils.for_range(builder, builder.extract_value(array, 2), builder.load(counter)) as loop:
+        found, is_wanted = _element_at(builder, walk.array.element, array, loop.index), cgutils.true_bit
+        if walk.skips_absent:
+            is_wanted = builder.fcmp_ordered("==", found, found)
+            found = context.make_tuple(builder, walk.yield_type, [loop.index, found])
+        with builder.if_then(is_wanted, likely=True):
+            builder.store(cgutils.increment_index(builder, loop.index), counter)
+            result.set_valid()
+            result.yield_(found)
+            loop.do_break()
 
 
 def _size_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -226,13 +270,13 @@ primitive(
     operator.getitem,
     lambda owner, index: _if_array(lambda array: _type_of(array.element), owner),
     _get_item,
-    *(_ArrayType, types.Integer),
+    *(_ArrayType, types.int64),
 )
 primitive(
     operator.setitem,
     lambda owner, index, value: _if_array(lambda array: types.none, owner),
     _set_item,
-    *(_ArrayType, types.Integer, types.Any),
+    *(_ArrayType, types.int64, types.Any),
 )
 primitive(
     len,
@@ -240,6 +284,8 @@ primitive(
     lambda context, builder, signature, values: builder.extract_value(values[0], 2),
     _ArrayType,
 )
+lower_builtin("getiter", _ArrayType)(_begin_walk)
+primitive(structs.present, lambda array: _Walk(array, skips_absent=True), _begin_walk)
 primitive(structs.overlay, _type_overlay, _overlay)
 primitive(structs.size_of, lambda struct: types.int64, _size_of)
 primitive(structs.fetch_ahead, lambda struct: types.none, _fetch_ahead)

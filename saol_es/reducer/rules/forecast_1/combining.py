@@ -13,8 +13,8 @@ from saol_es.reducer.compiler.lanes import (
     total,
     where,
 )
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column
-from saol_es.reducer.portable import TINY, clip, flushed, gap, is_present
+from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column, present
+from saol_es.reducer.portable import TINY, clip, flushed, gap
 from saol_es.reducer.rules.forecast_1.betting import panel_of
 from saol_es.reducer.rules.forecast_1.guard import Forecasts
 from saol_es.reducer.rules.forecast_1.lineup import AVERAGE, CARRIED, COMBINERS, INHERITED
@@ -66,8 +66,7 @@ class Combiner(Mlpols, _Betting):
     def discount(self, of_regrets: Lanes, of_squares: Lanes) -> None:
         """An absent expert's sums shrink for ever, and must reach 0 before they are subnormal."""
         self.largest_square = flushed(self.largest_square * of_squares, TINY)
-        for column in range(len(self.accounts)):
-            account = self.accounts[column]
+        for account in self.accounts:
             account.regrets = flushed(account.regrets * of_regrets, _LEAST_REGRET)
             account.squares = flushed(account.squares * of_squares, TINY)
 
@@ -105,13 +104,11 @@ class Combiner(Mlpols, _Betting):
             combination.leans,
             self.largest_square,
         )
-        for column in range(len(self.accounts)):
-            deviation = forecasts.deviations[column]
-            if is_present(deviation):
-                account = self.accounts[column]
-                values = where(is_carried, deviation - combination.last_deviations[column], deviation)
-                regrets = slopes * (leans - values)
-                account.regrets += regrets
-                account.squares += regrets * regrets
-                largest_square = larger(regrets * regrets, largest_square)
+        for column, deviation in present(forecasts.deviations):
+            account = self.accounts[column]
+            values = where(is_carried, deviation - combination.last_deviations[column], deviation)
+            regrets = slopes * (leans - values)
+            account.regrets += regrets
+            account.squares += regrets * regrets
+            largest_square = larger(regrets * regrets, largest_square)
         self.largest_square = largest_square

@@ -5,7 +5,7 @@ import math
 from saol_es.model.events import ABSENT
 from saol_es.reducer.arrays import copy_into, survey
 from saol_es.reducer.compiler.lanes import smaller
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column, present
 from saol_es.reducer.portable import NEGLIGIBLE, RecentMaximum, clip, gap, is_present
 from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
 
@@ -68,15 +68,13 @@ class Guard(Struct):
     def trusts_high(self, forecasts: Forecasts, limit: float) -> bool:
         """Choose a half of the range: by precedent, or by the newest outcome, or else by head count."""
         lead, proven_lead, is_low_near, is_high_near = 0, 0, False, False
-        for column in range(len(self.precedents)):
-            forecast = forecasts.deviations[column]
-            if is_present(forecast):
-                vote, departure = 1 if forecasts.is_high(forecast) else -1, forecast - forecasts.origin
-                lead += vote
-                if self.has_precedent(column, departure):
-                    proven_lead += vote
-                if abs(departure) <= limit:
-                    is_low_near, is_high_near = is_low_near or vote < 0, is_high_near or vote > 0
+        for column, forecast in present(forecasts.deviations):
+            vote, departure = 1 if forecasts.is_high(forecast) else -1, forecast - forecasts.origin
+            lead += vote
+            if self.has_precedent(column, departure):
+                proven_lead += vote
+            if abs(departure) <= limit:
+                is_low_near, is_high_near = is_low_near or vote < 0, is_high_near or vote > 0
         if proven_lead:
             return proven_lead > 0
         if is_low_near != is_high_near:
@@ -91,14 +89,12 @@ class Guard(Struct):
         """After a wild outcome, note who was wrongly screened out, and who was wrongly trusted."""
         origin, average = forecasts.origin, forecasts.average
         was_missed = abs(average - origin) < abs(average - outcome)
-        for column in range(len(context)):
-            forecast = context[column]
-            if is_present(forecast):
-                if 2.0 * abs(forecast - outcome) < abs(outcome - origin):
-                    if was_missed and not is_present(forecasts.deviations[column]):
-                        self.precedents[column] = gap(forecast, origin)
-                elif self.has_precedent(column, forecast - origin):
-                    self.precedents[column] = 0.0
+        for column, forecast in present(context):
+            if 2.0 * abs(forecast - outcome) < abs(outcome - origin):
+                if was_missed and not is_present(forecasts.deviations[column]):
+                    self.precedents[column] = gap(forecast, origin)
+            elif self.has_precedent(column, forecast - origin):
+                self.precedents[column] = 0.0
 
     def is_wild(self, forecasts: Forecasts, outcome: float) -> bool:
         """Judge a round's outcome, and widen the reach by its miss."""

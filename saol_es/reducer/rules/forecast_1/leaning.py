@@ -4,8 +4,7 @@ Convex weights cannot lean away from an expert, or follow one further than it go
 """
 
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Struct, array, number, per_column
-from saol_es.reducer.portable import is_present
+from saol_es.reducer.compiler.structs import Struct, array, number, per_column, present
 from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
 from saol_es.reducer.rules.forecast_shared.moments import LEAST_SQUARE
 
@@ -21,11 +20,10 @@ class Leaning(Struct):
 
     def learn(self, forecasts: Deviations, error: float, rounds: int) -> None:
         """One step of leaky normalised LMS, as the last of so many `rounds`."""
-        deviations, squares, lean = forecasts.deviations, 0.0, 0.0
-        for column in range(len(deviations)):
-            if is_present(deviations[column]):
-                squares += deviations[column] * deviations[column]
-                lean += self.weights[column] * deviations[column]
+        squares, lean = 0.0, 0.0
+        for column, deviation in present(forecasts.deviations):
+            squares += deviation * deviation
+            lean += self.weights[column] * deviation
         rate = larger(1.0 / rounds, _POWER_RATE)
         self.power = larger(self.power + rate * (squares + error * error - self.power), LEAST_SQUARE)
         forecasts.teach_lean(self.weights, _KEPT, _STEP * (error - lean) / (self.power + squares))

@@ -89,11 +89,10 @@ class Combiner(Mlpols, _Blending):
             slopes = spread(0.0)
         leans, kept = where(is_first, combination.carried_lean, combination.leans), packed(_KEPT)
         summed, greatest = spread(0.0), faded(self.largest_square, kept)
-        for column in range(len(self.accounts)):
-            account, deviation = self.accounts[column], forecasts.deviations[column]
+        for account, deviation, last in zip(self.accounts, forecasts.deviations, combination.last_deviations):
             regrets = spread(0.0)
             if is_present(deviation):
-                values = where(is_first, deviation - combination.last_deviations[column], deviation)
+                values = where(is_first, deviation - last, deviation)
                 regrets = slopes * (leans - values)
             squares = regrets * regrets
             account.regrets = faded(account.regrets, kept) + regrets

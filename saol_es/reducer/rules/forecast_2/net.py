@@ -26,8 +26,18 @@ from saol_es.reducer.compiler.lanes import (
     where,
 )
 from saol_es.reducer.compiler.packing import packed
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, lanes, number, part, per_column
-from saol_es.reducer.portable import clip, flushed, is_present
+from saol_es.reducer.compiler.structs import (
+    Array,
+    Struct,
+    array,
+    integer,
+    lanes,
+    number,
+    part,
+    per_column,
+    present,
+)
+from saol_es.reducer.portable import clip, flushed
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Stage
@@ -146,11 +156,10 @@ class Net(Struct):
     def mix(self, context: Array[float], wager: Wager) -> None:
         averages_stakes = _stakes(self.averages_wealth)
         stakes, pulls = averages_stakes, averages_stakes * (wager.average - wager.forecast)
-        for column in range(len(context)):
-            if is_present(context[column]):
-                experts_stakes = _stakes(self.wealth[column])
-                stakes = stakes + experts_stakes
-                pulls = pulls + experts_stakes * flushed(context[column] - wager.forecast)
+        for column, forecast in present(context):
+            experts_stakes = _stakes(self.wealth[column])
+            stakes = stakes + experts_stakes
+            pulls = pulls + experts_stakes * flushed(forecast - wager.forecast)
         staked = total(stakes)
         if staked > 0.0:
             whole = self.stake + staked
@@ -163,10 +172,9 @@ class Net(Struct):
     def describe(self, context: Array[float], wager: Wager, kept: float, weights: Array[float]) -> None:
         """Straight after `decide`, add each present expert's own share to the `kept` part of its weight."""
         by_average = wager.averages_share / count_present(context)
-        for column in range(len(context)):
-            if is_present(context[column]):
-                by_stake = total(_stakes(self.wealth[column])) * (wager.forecasters_share / self.stake)
-                weights[column] = kept * weights[column] + (by_stake + by_average)
+        for column, _ in present(context):
+            by_stake = total(_stakes(self.wealth[column])) * (wager.forecasters_share / self.stake)
+            weights[column] = kept * weights[column] + (by_stake + by_average)
 
     def learn(self, context: Array[float], outcome: float, wager: Wager, regrets: Array[float]) -> None:
         """Pay out on an outcome, or set it aside. `regrets` is scratch space for each column and one more."""
@@ -174,10 +182,9 @@ class Net(Struct):
         points = where(lane_numbers() == 0, wager.decision, points)
         losses = self.scoring.value(points, outcome)
         own = lane(losses, 0)
-        for column in range(len(context)):
-            regrets[column] = 0.0
-            if is_present(context[column]):
-                regrets[column] = own - lane(self.scoring.value(spread(context[column]), outcome), 0)
+        fill(regrets, 0.0)
+        for column, forecast in present(context):
+            regrets[column] = own - lane(self.scoring.value(spread(forecast), outcome), 0)
         regrets[len(context)] = own - lane(losses, 1)
         size = self.size_of(regrets, len(context), own - lane(losses, 2), wager)
         if size < _LEAST_SIZE:
@@ -214,12 +221,11 @@ class Net(Struct):
         richest = self.averages_wealth = _paid(
             self.averages_wealth, totals.average, regrets[len(context)] * unit, drift, scale, rounds
         )
-        for column in range(len(context)):
-            if is_present(context[column]):
-                wealth = self.wealth[column] = _paid(
-                    self.wealth[column], totals.experts[column], regrets[column] * unit, drift, scale, rounds
-                )
-                richest = larger(wealth, richest)
+        for column, _ in present(context):
+            wealth = self.wealth[column] = _paid(
+                self.wealth[column], totals.experts[column], regrets[column] * unit, drift, scale, rounds
+            )
+            richest = larger(wealth, richest)
         self.has_bets |= largest(richest) > THRESHOLD
         # Only rounding, or a loss that is not convex, can do this. The audit's bound holds all the same.
         if largest(richest) > totals.ceiling:

@@ -1,8 +1,8 @@
 """One round's forecasts, seen as their average and each one's deviation from it."""
 
 from saol_es.reducer.compiler.lanes import larger
-from saol_es.reducer.compiler.structs import Array, Field, Struct, integer, number
-from saol_es.reducer.portable import flushed, gap, is_present
+from saol_es.reducer.compiler.structs import Array, Field, Struct, integer, number, present
+from saol_es.reducer.portable import flushed, gap
 
 
 class Deviations(Struct):
@@ -19,10 +19,9 @@ class Deviations(Struct):
     def subtract_average(self) -> float:
         """Return the sum of the squared deviations."""
         average, summed, squares = self.average, 0.0, 0.0
-        for column in range(len(self.deviations)):
-            if is_present(self.deviations[column]):
-                deviation = self.deviations[column] = gap(self.deviations[column], average)
-                summed, squares = summed + abs(deviation), squares + deviation * deviation
+        for column, forecast in present(self.deviations):
+            deviation = self.deviations[column] = gap(forecast, average)
+            summed, squares = summed + abs(deviation), squares + deviation * deviation
         self.spread = summed / self.count
         return squares
 
@@ -33,13 +32,11 @@ class Deviations(Struct):
     def lean(self, weights: Array[float]) -> float:
         """What a regression on the deviations predicts."""
         summed = 0.0
-        for column in range(len(self.deviations)):
-            if is_present(self.deviations[column]):
-                summed += weights[column] * self.deviations[column]
+        for column, deviation in present(self.deviations):
+            summed += weights[column] * deviation
         return flushed(summed)
 
     def teach_lean(self, weights: Array[float], kept: float, step: float) -> None:
         """Shrink that regression's weights, and move them along the deviations."""
-        for column in range(len(self.deviations)):
-            if is_present(self.deviations[column]):
-                weights[column] = flushed(kept * weights[column] + step * self.deviations[column])
+        for column, deviation in present(self.deviations):
+            weights[column] = flushed(kept * weights[column] + step * deviation)

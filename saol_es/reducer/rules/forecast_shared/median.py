@@ -8,20 +8,6 @@ from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array
 from saol_es.reducer.portable import flushed, is_present
 
-# Up to this many values, sorting is quicker than selecting, as it never branches on them.
-_FEW = 21
-
-
-@step
-def _ranked(values: Array[float], count: int, rank: int) -> float:
-    """Sort the least values into the places up to that rank, and return the last of them."""
-    for index in range(1, count):
-        value = values[index]
-        for place in range(min(index, rank + 1)):
-            values[place], value = smaller(values[place], value), larger(value, values[place])
-        values[index] = value
-    return values[rank]
-
 
 @step
 def _moved_up(lanes: Lanes) -> Lanes:
@@ -31,8 +17,8 @@ def _moved_up(lanes: Lanes) -> Lanes:
 
 
 @step
-def _ranked_in_lanes(values: Array[float], count: int, rank: int) -> float:
-    """As `_ranked`, for a rank below WIDTH. The least values stay in a register, which is far quicker."""
+def _ranked(values: Array[float], count: int, rank: int) -> float:
+    """The value of a rank below WIDTH. The least values stay in a register."""
     least = spread(math.inf)
     for index in range(count):
         least = smaller(least, larger(spread(values[index]), _moved_up(least)))
@@ -54,9 +40,7 @@ def median(values: Array[float], count: int, casting_vote: float) -> float:
     """The middle of the first values, which it overwrites. The vote counts if their number is even."""
     values[count] = casting_vote
     count, rank = count | 1, count >> 1
-    if count <= _FEW:
-        return _ranked_in_lanes(values, count, rank) if rank < WIDTH else _ranked(values, count, rank)
-    while True:
+    while rank >= WIDTH:
         pivot, below, above = values[count >> 1], 0, 0
         for index in range(count):
             below, above = below + (values[index] < pivot), above + (values[index] > pivot)
@@ -69,3 +53,4 @@ def median(values: Array[float], count: int, casting_vote: float) -> float:
             value = values[kept] = values[index]
             kept += side * value < side * pivot
         count = kept
+    return _ranked(values, count, rank)

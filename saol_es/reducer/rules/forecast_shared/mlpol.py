@@ -6,7 +6,7 @@ One lane runs over carried forecasts: each expert's, plus its miss in the newest
 from typing import Any
 
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, total, where
-from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number, part, per_column, present
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
 from saol_es.reducer.rules.scoring import Scoring
@@ -39,8 +39,7 @@ class Mlpols(Struct):
         The combination keeps the last deviations for learning.
         """
         scores, weighted, summed_last = spread(0.0), spread(0.0), 0.0
-        for column in range(len(self.accounts)):
-            deviation = forecasts.deviations[column]
+        for column, deviation in enumerate(forecasts.deviations):
             last = combination.last_deviations[column] = self.last_deviations[column]
             if is_present(deviation):
                 score = self.accounts[column].score(stake, caution)
@@ -60,17 +59,14 @@ class Mlpols(Struct):
     ) -> None:
         """Write each expert's weight in a mix of the lanes. Scores that sum to `least` or less are equal."""
         scores = spread(0.0)
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                scores = scores + self.accounts[column].score(stake, caution)
-        for column in range(len(self.accounts)):
-            if is_present(forecasts.deviations[column]):
-                in_lanes = self.accounts[column].score(stake, caution) / scores
-                weights[column] = total(shares * where(scores > least, in_lanes, 1.0 / forecasts.count))
+        for column, _ in present(forecasts.deviations):
+            scores = scores + self.accounts[column].score(stake, caution)
+        for column, _ in present(forecasts.deviations):
+            in_lanes = self.accounts[column].score(stake, caution) / scores
+            weights[column] = total(shares * where(scores > least, in_lanes, 1.0 / forecasts.count))
 
     def remember(self, forecasts: Deviations, miss: float) -> None:
         """Keep the newest round's misses. An absent expert missed as the average did."""
         self.last_miss = miss
-        for column in range(len(self.last_deviations)):
-            deviation = forecasts.deviations[column]
+        for column, deviation in enumerate(forecasts.deviations):
             self.last_deviations[column] = where(is_present(deviation), deviation, 0.0)

@@ -44,9 +44,6 @@ class MultiplicativeWeights(Multiplicative):
         inverse, mean_losses = 1.0 / advice.sum_of(self.weights), spread(0.0)
         for column in range(len(self.weights)):
             mean_losses += self.weights[column] * inverse * advice.values[column]
-        self.multiply(intervals, advice, mean_losses, slopes)
-
-    def multiply(self, intervals: Intervals, advice: Advice, mean_losses: Lanes, slopes: Lanes) -> None:
         if advice.count != self.experts:
             self.experts, self.root_log_experts = advice.count, sqrt(log_of(advice.count))
         rates = slopes * smaller(self.root_log_experts * intervals.inverse_roots, 0.5)

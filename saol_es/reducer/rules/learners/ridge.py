@@ -62,12 +62,11 @@ class Ridge(Learner):
             return
         reset(self.pivots, fresh, 0.0)
         reset(self.seen, fresh, 0.0)
-        for feature in range(len(self.factor)):
-            row = self.factor[feature]
+        for feature, row in enumerate(self.factor):
             for earlier in range(feature):
                 row[earlier] = where(fresh, 0.0, row[earlier])
-        for target in range(len(self.fits)):
-            reset(self.fits[target], fresh, 0.0)
+        for fit in self.fits:
+            reset(fit, fresh, 0.0)
 
     def is_empty(self) -> Mask:
         return self.pivots[0] <= 0.0

@@ -69,8 +69,7 @@ class CoinBetting(Meta):
             priors = priors + self.groups[group].priors
         staked = total(stakes)
         scale = 1.0 / (staked if staked > 0.0 else total(priors))
-        for group in range(len(weights)):
-            bettors = self.groups[group]
+        for group, bettors in enumerate(self.groups):
             weights[group] = (bettors.stakes() if staked > 0.0 else bettors.priors) * scale
 
     def learn(self, gains: Array[Lanes]) -> None:

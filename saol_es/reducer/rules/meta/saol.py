@@ -34,9 +34,8 @@ class Saol(Meta):
 
         Regrets lie in [-1, 1] and rates are at most 1/2, so weights stay positive.
         """
-        for group in range(len(gains)):
-            held = self.groups[group]
-            regrets = clip(gains[group] * self.settings.loss_scale, -1.0, 1.0)
+        for held, gain in zip(self.groups, gains):
+            regrets = clip(gain * self.settings.loss_scale, -1.0, 1.0)
             weights = held.weights * (1.0 + held.rates * regrets)
             # Lemma 1 keeps weights far below the ceiling, unless outcomes come late.
             held.weights = where(held.rates > 0.0, clip(weights, TINY, 1e30), 0.0)

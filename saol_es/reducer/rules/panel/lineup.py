@@ -1,7 +1,7 @@
 """Keeping forecasts near the experts' median, unless an expert has earned its way out."""
 
 from saol_es.reducer.compiler.lanes import larger, smaller
-from saol_es.reducer.compiler.structs import Array, Struct, array, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Struct, array, number, part, per_column, present
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR, MEDIUM
 from saol_es.reducer.rules.forecast_shared.median import gather, median
@@ -59,27 +59,24 @@ class Screen(Struct):
             lineup.limit = larger(_DISTANCES * median(scratch, count, 0.0), lineup.limit)
             self.follow_trusted(lineup, series, context)
         summed = 0.0
-        for column in range(len(context)):
-            if is_present(context[column]):
-                summed += abs(lineup.deviation(context[column]))
+        for _, forecast in present(context):
+            summed += abs(lineup.deviation(forecast))
         lineup.spread = flushed(summed / count)
 
     def follow_trusted(self, lineup: Lineup, series: Series, context: Array[float]) -> None:
         """Follow experts whose departures mostly come true, unless these are far larger than those were."""
         count = 0.0
-        for column in range(len(context)):
-            trust = self.trusts[column]
-            is_trusted = trust.share_true + series.standings[column].credit > 0.5
-            if is_trusted and 0.0 < lineup.departure(context[column]) <= FAR * trust.largest_true:
+        for forecast, trust, standing in zip(context, self.trusts, series.standings):
+            is_trusted = trust.share_true + standing.credit > 0.5
+            if is_trusted and 0.0 < lineup.departure(forecast) <= FAR * trust.largest_true:
                 count += 1.0
-                lineup.centre = moved(lineup.centre if count > 1.0 else 0.0, context[column], count)
+                lineup.centre = moved(lineup.centre if count > 1.0 else 0.0, forecast, count)
 
     def learn(self, lineup: Lineup, series: Series, context: Array[float], outcome: float) -> None:
-        for column in range(len(context)):
-            departure = lineup.departure(context[column])
+        for forecast, trust, standing in zip(context, self.trusts, series.standings):
+            departure = lineup.departure(forecast)
             if departure > 1.0:
-                trust, standing = self.trusts[column], series.standings[column]
-                came_true = 1.0 * (abs(outcome - context[column]) < 0.25 * abs(outcome - lineup.median))
+                came_true = 1.0 * (abs(outcome - forecast) < 0.25 * abs(outcome - lineup.median))
                 # One that only just passed the limit may be chance, and says little.
                 weight = smaller(departure - 1.0, 1.0)
                 trust.departures = smaller(trust.departures + weight, MEDIUM)

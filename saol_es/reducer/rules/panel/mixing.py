@@ -8,8 +8,8 @@ to the quick one while that does better, as after a change.
 import math
 
 from saol_es.reducer.compiler.lanes import larger, sqrt
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
-from saol_es.reducer.portable import clip, flushed, gap, is_present
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column, present
+from saol_es.reducer.portable import clip, flushed, gap
 from saol_es.reducer.rules.forecast_2.common import faded
 from saol_es.reducer.rules.panel.learning import MEMORY, Gate, Lesson
 from saol_es.reducer.rules.panel.lineup import Lineup
@@ -68,12 +68,11 @@ class Mixer(Struct):
     ) -> tuple[float, float, float, float]:
         """How far the steady and the quick mix lie from the centre, and the sums of their weights."""
         steady = quick = steady_sum = quick_sum = 0.0
-        for column in range(len(context)):
-            if is_present(context[column]):
-                account, deviation = self.accounts[column], lineup.deviation(context[column])
-                tilted = account.steady * series.tilt(column, times)
-                steady, steady_sum = steady + tilted * deviation, steady_sum + tilted
-                quick, quick_sum = quick + account.quick * deviation, quick_sum + account.quick
+        for column, forecast in present(context):
+            account, deviation = self.accounts[column], lineup.deviation(forecast)
+            tilted = account.steady * series.tilt(column, times)
+            steady, steady_sum = steady + tilted * deviation, steady_sum + tilted
+            quick, quick_sum = quick + account.quick * deviation, quick_sum + account.quick
         return flushed(steady / steady_sum), flushed(quick / quick_sum), steady_sum, quick_sum
 
     def mix(
@@ -107,31 +106,26 @@ class Mixer(Struct):
         quick_pull = lesson.pull(lineup.centre + quick) / lesson.unit
         steady_kept, quick_kept = lesson.kept(MEMORY), lesson.kept(_QUICK_MEMORY)
         steady_before = steady_after = quick_after = 0.0
-        for column in range(len(context)):
-            if is_present(context[column]):
-                account, deviation = self.accounts[column], lineup.deviation(context[column])
-                steady_before += account.steady
-                steady_regret = flushed(steady_pull * (deviation - steady))
-                account.learn(
-                    steady_regret, flushed(quick_pull * (deviation - quick)), steady_kept, quick_kept
-                )
-                steady_after, quick_after = steady_after + account.steady, quick_after + account.quick
+        for column, forecast in present(context):
+            account, deviation = self.accounts[column], lineup.deviation(forecast)
+            steady_before += account.steady
+            steady_regret = flushed(steady_pull * (deviation - steady))
+            account.learn(steady_regret, flushed(quick_pull * (deviation - quick)), steady_kept, quick_kept)
+            steady_after, quick_after = steady_after + account.steady, quick_after + account.quick
         self.rescale(context, steady_before / steady_after, quick_before / quick_after)
         return lineup.centre + mixture.blend(steady, quick)
 
     def close_time(self, next_time: int) -> None:
         self.time = next_time
-        for column in range(len(self.accounts)):
-            account = self.accounts[column]
+        for account in self.accounts:
             account.steady_squares += account.newest * account.newest
             account.newest = 0.0
 
     def rescale(self, context: Array[float], steady: float, quick: float) -> None:
         """Those that were present keep their summed weight, so an absent expert neither gains nor loses."""
-        for column in range(len(context)):
-            if is_present(context[column]):
-                self.accounts[column].steady *= steady
-                self.accounts[column].quick *= quick
+        for column, _ in present(context):
+            self.accounts[column].steady *= steady
+            self.accounts[column].quick *= quick
 
     def describe(
         self,
@@ -145,18 +139,17 @@ class Mixer(Struct):
         """Add this share of the mix. What clipping takes from an expert goes to those beside the centre."""
         _, _, steady_sum, quick_sum = self.mixes(lineup, series, context, series.times)
         taken, below, above, to_below, to_above = 0.0, 0, 0, math.inf, math.inf
-        for column in range(len(context)):
-            if is_present(context[column]):
-                account, distance = self.accounts[column], gap(context[column], lineup.centre)
-                tilted = account.steady * series.tilt(column, series.times)
-                weight = share * mixture.blend(tilted / steady_sum, account.quick / quick_sum)
-                left = lineup.deviation(context[column]) / distance if distance else 1.0
-                weights[column] += weight * left
-                taken += weight * (1.0 - left)
-                if 0.0 <= -distance < to_below:
-                    below, to_below = column, -distance
-                if 0.0 <= distance < to_above:
-                    above, to_above = column, distance
+        for column, forecast in present(context):
+            account, distance = self.accounts[column], gap(forecast, lineup.centre)
+            tilted = account.steady * series.tilt(column, series.times)
+            weight = share * mixture.blend(tilted / steady_sum, account.quick / quick_sum)
+            left = lineup.deviation(forecast) / distance if distance else 1.0
+            weights[column] += weight * left
+            taken += weight * (1.0 - left)
+            if 0.0 <= -distance < to_below:
+                below, to_below = column, -distance
+            if 0.0 <= distance < to_above:
+                above, to_above = column, distance
         upper = to_below / (to_below + to_above) if to_below else 0.0
         weights[below] += taken * (1.0 - upper)
         weights[above] += taken * upper

@@ -160,8 +160,7 @@ class FromPoints(NoQuantiles):
         """Half a step of Newton's method on each level's pinball loss, under today's width."""
         self.evidence = self.evidence * lesson.kept(_SHAPE_MEMORY) + 1.0 / lesson.age
         rate = 0.5 / (lesson.age * (self.evidence + _SHAPE_PRIOR))
-        for index in range(len(self.bands)):
-            band, shifts = self.bands[index], self.shifts[index]
+        for index, (band, shifts) in enumerate(zip(self.bands, self.shifts)):
             quantiles = larger(point + width * (eight_from(distances, index * WIDTH, 0.0) + shifts), floor)
             self.shifts[index] = shifts + rate * band.steps(self.evidence) * band.pull(
                 quantiles, lesson.outcome

@@ -4,7 +4,7 @@ from typing import Any
 
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller, sqrt
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column
+from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, part, per_column, present
 from saol_es.reducer.portable import NEGLIGIBLE, flushed, gap, is_present
 from saol_es.reducer.rules.forecast_2.common import FAR, age_in_steps
 
@@ -105,11 +105,10 @@ class Series(Struct):
         self.long_bias = moved(self.long_bias, mix_error, self.long_count)
         self.short_bias = moved(self.short_bias, mix_error, self.short_count)
         miss, per_scale, rate = gap(outcome, lineup.centre), 1.0 / self.scale, 1.0 / self.long_count
-        for column in range(len(context)):
-            if is_present(context[column]):
-                standing = self.standings[column]
-                error = smaller(abs(miss - lineup.deviation(context[column])) * per_scale, FAR)
-                standing.excess = flushed(standing.excess + (error * error - 1.0 - standing.excess) * rate)
+        for column, forecast in present(context):
+            standing = self.standings[column]
+            error = smaller(abs(miss - lineup.deviation(forecast)) * per_scale, FAR)
+            standing.excess = flushed(standing.excess + (error * error - 1.0 - standing.excess) * rate)
 
     def tilt(self, column: int, times: float) -> float:
         """What an expert's weight is multiplied by: a likelihood of its errors here, with heavy tails."""

@@ -60,14 +60,13 @@ class Convex(Problem):
         if is_linearised:
             return weighted_sum(proposal, work.gradient_at_mixture)
         sums = spread(0.0)
-        for axis in range(len(proposal)):
-            coordinates, parameters = proposal[axis], spread(record.pairs[axis].feedback)
+        for coordinates, pair in zip(proposal, record.pairs):
             if self.settings.loss == LINEAR:
-                sums += linear(coordinates, parameters)
+                sums += linear(coordinates, spread(pair.feedback))
             elif self.settings.loss == QUADRATIC:
-                sums += square(coordinates, parameters)
+                sums += square(coordinates, spread(pair.feedback))
             else:
-                sums += absolute(coordinates, parameters)
+                sums += absolute(coordinates, spread(pair.feedback))
         return sums
 
     def teach(

@@ -76,8 +76,7 @@ class Experts(Problem):
 
     def review(self, memo: Memo, work: Work, mixture: Array[float], record: PairedRecord) -> bool:
         advice, present, reported = work.advice, 0, 0
-        for column in range(len(record.pairs)):
-            pair = record.pairs[column]
+        for column, pair in enumerate(record.pairs):
             present += is_present(pair.share)
             is_reported = is_present(pair.share) & is_present(pair.feedback)
             reported += advice.put(column, is_reported, self.unit_loss(pair.feedback))

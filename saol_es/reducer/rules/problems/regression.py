@@ -6,7 +6,7 @@ from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.reducer.arrays import count_present, survey
 from saol_es.reducer.compiler.lanes import Lanes, Mask, spread, total, where
-from saol_es.reducer.compiler.structs import Array, Shape, Struct, number, part
+from saol_es.reducer.compiler.structs import Array, Shape, Struct, number, part, present
 from saol_es.reducer.portable import clip, difference, flushed, is_present
 from saol_es.reducer.records import PlainRecord
 from saol_es.reducer.rules.learners.ridge import Example, Ridge
@@ -81,9 +81,8 @@ class Regression(Scalar, FromFeatures):
     def finish_description(self, work: Example, record: PlainRecord, weights: Array[float]) -> None:
         """The intercept is all that the present columns leave unexplained, the lags' part included."""
         intercept = record.decision
-        for column in range(len(record.context)):
-            if is_present(record.context[column]):
-                intercept -= weights[column] * record.context[column]
+        for column, value in present(record.context):
+            intercept -= weights[column] * value
         weights[len(record.context)] = intercept
 
     def review(self, memo: Lags, work: Example, mixture: Array[float], record: PlainRecord) -> bool:

@@ -158,12 +158,11 @@ class FromExperts(Source):
         """The centre is that of the median quantiles, and the size is the scale that they imply."""
         for column in range(len(self.standings)):
             memo.source.experts[column].read(record.experts[column], work.values)
-        for index in range(len(bands)):
-            ranking = work.rankings[index]
+        for index, ranking in enumerate(work.rankings):
             ranking.empty()
-            for column in range(len(self.standings)):
-                if memo.source.experts[column].has_any:
-                    ranking.add(memo.source.experts[column].bands[index], self.standings[column].weight)
+            for expert, standing in zip(memo.source.experts, self.standings):
+                if expert.has_any:
+                    ranking.add(expert.bands[index], standing.weight)
             ranking.sort()
             memo.source.consensus[index].median = ranking.median(memo.outlook.point, scale.reach())
         memo.outlook.centre = centre = self.centre(memo, work, bands, scale)
@@ -240,8 +239,7 @@ class FromExperts(Source):
         # And until then, nothing speaks against the experts' consensus.
         reshaping = radius if outlook.usual_error > 0.0 else 0.0
         moved = clip(outlook.point - outlook.centre, -reshaping, reshaping)
-        for index in range(len(bands)):
-            consensus, proposed = memo.source.consensus[index], memo.proposals[index]
+        for index, (consensus, proposed) in enumerate(zip(memo.source.consensus, memo.proposals)):
             consensus.trimmed, skilled = work.rankings[index].middle_halves(consensus.median, radius)
             self.mix_by_regret(memo.source, index, radius)
             wider = self.widening * (consensus.trimmed - outlook.centre)
@@ -264,10 +262,10 @@ class FromExperts(Source):
         """MLpol's mix, at each level and over all. It is the trimmed mean while no expert is ahead of it."""
         consensus = submissions.consensus[index]
         weight = summed = pooled_weight = pooled_sum = spread(0.0)
-        for column in range(len(self.standings)):
-            if submissions.experts[column].has_any:
-                values, standing = submissions.experts[column].bands[index], self.standings[column]
-                account, offsets = standing.accounts[index], clip(values - consensus.median, -radius, radius)
+        for expert, standing in zip(submissions.experts, self.standings):
+            if expert.has_any:
+                values, account = expert.bands[index], standing.accounts[index]
+                offsets = clip(values - consensus.median, -radius, radius)
                 weights = where(values == values, account.score(spread(0.0), spread(1.0)), 0.0)
                 weight, summed = weight + weights, summed + weights * offsets
                 weights = where(values == values, standing.pooled_weight, 0.0)
@@ -280,10 +278,12 @@ class FromExperts(Source):
         self.review_experts(memo, work, bands, outcome)
         outlook: Outlook = memo.outlook
         slope = width = curvature = standard = spread(0.0)
-        for index in range(len(bands)):
-            band, trimmed = bands[index], memo.source.consensus[index].trimmed
-            offsets = trimmed - outlook.centre
-            slope = slope + band.shares * band.pull(trimmed + self.widening * offsets, outcome) * offsets
+        for band, consensus in zip(bands, memo.source.consensus):
+            offsets = consensus.trimmed - outlook.centre
+            slope = (
+                slope
+                + band.shares * band.pull(consensus.trimmed + self.widening * offsets, outcome) * offsets
+            )
             width = width + band.shares * abs(offsets)
             curvature = curvature + band.densities() * band.standard * band.standard
             standard = standard + abs(band.standard)
@@ -295,32 +295,29 @@ class FromExperts(Source):
 
     def review_experts(self, memo: Any, work: Any, bands: Array[Band], outcome: float) -> None:
         scale, experts, standings = memo.outlook.scale, memo.source.experts, self.standings
-        for index in range(len(bands)):
-            band, consensus = bands[index], memo.source.consensus[index]
+        for index, (band, consensus) in enumerate(zip(bands, memo.source.consensus)):
             levels, ours = band.levels, band.loss(consensus.trimmed, outcome)
             # The last term keeps a round in which both were nearly exact from counting in full.
             ours_and_more = ours + scale * band.variances()
             lowest, highest = consensus.median - _RADIUS * scale, consensus.median + _RADIUS * scale
             by_level, level_pulls = consensus.by_level, band.pull(consensus.by_level, outcome) * (1.0 / scale)
             pooled, pooled_pulls = consensus.pooled, band.shares * band.pull(consensus.pooled, outcome)
-            for column in range(len(standings)):
-                if not experts[column].has_any:
+            for expert, standing, marks in zip(experts, standings, work.marks):
+                if not expert.has_any:
                     continue
-                values, account = experts[column].bands[index], standings[column].accounts[index]
+                values, account = expert.bands[index], standing.accounts[index]
                 is_given, tame, errors = values == values, clip(values, lowest, highest), outcome - values
                 theirs = larger(levels * errors, (levels - 1.0) * errors)
                 regret = where(is_given, flushed(level_pulls * (tame - by_level)), 0.0)
                 account.regrets += regret
                 account.squares += regret * regret
-                marks = work.marks[column]
                 if index == 0:
                     marks.excess = marks.both = marks.regret = spread(0.0)
                 marks.excess += where(is_given, theirs - ours, 0.0)
                 marks.both += where(is_given, theirs + ours_and_more, 0.0)
                 marks.regret += where(is_given, pooled_pulls * (tame - pooled), 0.0)
         per_scale, emphasis = 1.0 / scale, 1.0 / memo.outlook.age
-        for column in range(len(standings)):
-            if experts[column].has_any:
-                marks = work.marks[column]
+        for expert, standing, marks in zip(experts, standings, work.marks):
+            if expert.has_any:
                 excess, regret = total(marks.excess) / total(marks.both), total(marks.regret) * per_scale
-                standings[column].add(excess, regret, emphasis)
+                standing.add(excess, regret, emphasis)

@@ -61,10 +61,9 @@ class Source(Struct):
         # The loss is in the user's units, so a round with a large scale counts for more.
         calm = clip(outlook.usual_error / outlook.scale, 1 / WILD, WILD)
         gain = self.kalman.gain(outlook.signs, outlook.age * calm)
-        for index in range(len(bands)):
-            band, skew = bands[index], self.skews[index]
+        for band, skew, proposed in zip(bands, self.skews, memo.proposals):
             # With today's coefficients, or late outcomes would all correct the same mistake.
-            skewed = memo.proposals[index].unskewed + outlook.scale * weighted_lanes(skew, outlook.signs)
+            skewed = proposed.unskewed + outlook.scale * weighted_lanes(skew, outlook.signs)
             step = band.pull(skewed, outcome) * band.steps(outcomes)
             for sign in range(WIDTH):
                 skew[sign] = flushed(skew[sign] + step * lane(gain, sign))
@@ -98,12 +97,11 @@ class FromPoints(Source):
         # These two hedge against cues that mislead. They stay near the scale, to do no harm themselves.
         usual = clip(outlook.usual_error, 0.25 * scale, 4.0 * scale) if outlook.usual_error else scale
         recent = clip(outlook.recent_error, 0.25 * scale, 4.0 * scale) if outlook.usual_error else scale
-        for index in range(len(bands)):
-            shifts, proposed = self.shifts[index], memo.proposals[index]
+        for band, skew, shifts, proposed in zip(bands, self.skews, self.shifts, memo.proposals):
             # A scale from few outcomes is itself uncertain.
-            standard = bands[index].standard * (1.0 + 1.0 / (outcomes + 1.0))
+            standard = band.standard * (1.0 + 1.0 / (outcomes + 1.0))
             proposed.unskewed = centre + scale * standard
-            skewed = standard + weighted_lanes(self.skews[index], outlook.signs)
+            skewed = standard + weighted_lanes(skew, outlook.signs)
             for each in range(3):
                 proposed.candidates[each] = centre + scale * (standard + shifts[each])
                 proposed.candidates[3 + each] = centre + scale * (skewed + shifts[3 + each])
@@ -115,9 +113,8 @@ class FromPoints(Source):
         age, lengths = memo.outlook.age, packed(_LENGTHS)
         rates = where(lengths > 0.0, 1.0 / (smaller(lengths * age, outcomes) + _PRIOR_OUTCOMES * age), 0.0)
         if memo.outlook.usual_error > 0.0:
-            for index in range(len(bands)):
-                band, shifts = bands[index], self.shifts[index]
+            for band, shifts, proposed in zip(bands, self.shifts, memo.proposals):
                 steps = band.steps(outcomes)
                 for each in range(CANDIDATES):
-                    pull = band.pull(memo.proposals[index].candidates[each], outcome)
+                    pull = band.pull(proposed.candidates[each], outcome)
                     shifts[each] += pull * steps * lane(rates, each)

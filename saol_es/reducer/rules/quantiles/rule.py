@@ -92,22 +92,20 @@ class Quantiles(Struct):
         lowest, highest = self.source.extremes(memo, work, record)
         memo.floor = self.possible.floor(outlook.centre, lowest)
         memo.ceiling = self.possible.ceiling(outlook.centre, highest)
-        for index in range(len(self.bands)):
-            candidates = memo.proposals[index].candidates
+        for proposed in memo.proposals:
             for each in range(CANDIDATES):
-                candidates[each] = clip(candidates[each], memo.floor, memo.ceiling)
+                proposed.candidates[each] = clip(proposed.candidates[each], memo.floor, memo.ceiling)
 
     def mix(self, memo: QuantileMemo, shares: Lanes) -> None:
         distance = 0.0
-        for index in range(len(self.bands)):
-            proposed, offsets, furthest = memo.proposals[index], spread(0.0), spread(0.0)
+        for band, proposed in zip(self.bands, memo.proposals):
+            offsets, furthest = spread(0.0), spread(0.0)
             # Taken from the first candidate, so that where all agree the blend is exactly their value.
             for each in range(1, CANDIDATES):
                 offsets += lane(shares, each) * (proposed.candidates[each] - proposed.candidates[0])
             proposed.blended = proposed.candidates[0] + offsets
             for each in range(CANDIDATES):
                 furthest = larger(furthest, abs(proposed.candidates[each] - proposed.blended))
-            band = self.bands[index]
             distance += total(band.shares * larger(band.levels, 1.0 - band.levels) * furthest)
         memo.unit = larger(0.25 * memo.outlook.scale, distance)
 
@@ -155,8 +153,7 @@ class Quantiles(Struct):
         if memo.outlook.scale > 0.0:
             for each in range(CANDIDATES):
                 gains = spread(0.0)
-                for index in range(len(self.bands)):
-                    band, proposed = self.bands[index], memo.proposals[index]
+                for band, proposed in zip(self.bands, memo.proposals):
                     pulls = band.shares * band.pull(proposed.blended, outcome)
                     gains += pulls * (proposed.candidates[each] - proposed.blended)
                 regrets = with_lane(regrets, each, total(gains))

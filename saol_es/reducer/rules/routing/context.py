@@ -81,8 +81,7 @@ class Context(Struct):
         return self.categories.find(_key(pair)) if _is_category(pair) else UNKNOWN
 
     def take_in(self, record: PairedRecord) -> None:
-        for column in range(len(record.pairs)):
-            pair = record.pairs[column]
+        for column, pair in enumerate(record.pairs):
             if _is_category(pair):
                 self.categories.add(_key(pair))
             elif _is_number(pair) and self.places.add(column, len(self.features)) != UNKNOWN:
