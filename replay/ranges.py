@@ -2,7 +2,7 @@
 
 import re
 from calendar import monthrange
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from math import inf
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from saol_es.model.names import series_key
 from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.times import to_local, to_microseconds
+from saol_es.model.timing import first_moment
 from saol_es.model.zones import Zone, parse_zone
 
 End = int | str | date | datetime | timedelta | None
@@ -49,10 +50,6 @@ def period_of(day: date, kind: str) -> Period:
 def zone_of(history: History, zone: Zone = None) -> tzinfo:
     """The zone that the user gave, or else the log's, or else UTC."""
     return parse_zone(zone or history.zone)
-
-
-def first_moment(day: date, zone: tzinfo) -> float:
-    return to_microseconds(datetime.combine(day, time(), zone))
 
 
 def last_moment(day: date, zone: tzinfo) -> float:

@@ -14,6 +14,7 @@ from saol_es.history import Span
 from saol_es.history.span import NOTHING
 from saol_es.model.events import Floats
 from saol_es.model.sum_tables import Tables, in_group, joining
+from saol_es.model.timing import first_moment
 from saol_es.replay.audit import bandit, linear, points
 from saol_es.replay.audit.bounds import Guarantee, guarantee
 from saol_es.replay.audit.circumstances import eras_of
@@ -23,7 +24,7 @@ from saol_es.replay.audit.panel import panel_rounds
 from saol_es.replay.audit.quantiles import sum_quantiles
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.selection import Selection
-from saol_es.replay.ranges import PERIODS, first_moment, last_moment, period_of, times_of
+from saol_es.replay.ranges import PERIODS, last_moment, period_of, times_of
 from saol_es.replay.scoring import require_scorable
 from saol_es.replay.scoring.groups import grouping
 

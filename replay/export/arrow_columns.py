@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from saol_es.inputs.values.arrays import only_where
-from saol_es.model.events import Events, Floats, id_starts
+from saol_es.model.events import Events, Floats
 from saol_es.model.problems.base import shown
 
 MOMENT = pa.timestamp("us", "UTC")
@@ -39,10 +38,7 @@ def spelled_out(keys: Floats, texts: Mapping[float, str]) -> pa.Array:
 def ids(events: Events) -> pa.Array:
     if not events.packed_ids:
         return pa.nulls(len(events), pa.string())
-    offsets = (id_starts(events.packed_ids) - np.arange(len(events) + 1)).astype(np.int32)
-    letters = events.packed_ids.replace(b"\0", b"")
-    texts = pa.StringArray.from_buffers(len(events), pa.py_buffer(offsets), pa.py_buffer(letters))
-    return only_where(texts, np.diff(offsets) > 0)
+    return pa.array([text or None for text in events.ids()], pa.string())
 
 
 def by_name(values: Floats, names: Sequence[str]) -> pa.Array:

@@ -117,9 +117,10 @@ class RoundTable:
 
     def _table(self, stream: StreamHistory | None, rounds: Events, replayed: Floats | None) -> pa.RecordBatch:
         settings, layout, records = self.settings, self.settings.layout, rounds.records
-        problem, scores = settings.problem_type, score(settings, records)
+        # Unless each column holds a loss, the loss of a decision takes none of them.
+        scores = score(settings, records if layout.is_paired else records[:, : layout.header])
         texts = stream.texts if stream and (settings.series or self.categorical) else {}
-        is_choice, is_foreign = problem.is_choice, ~np.isnan(records[:, FOREIGN])
+        problem, is_foreign = settings.problem_type, ~np.isnan(records[:, FOREIGN])
         weights = layout.context(records) if layout.is_paired or replayed is None else replayed[:, :-1]
         names = problem.weight_names(rounds.columns, rounds.labels)
         spell: Callable[[Floats], pa.Array] = numbers if problem.is_numeric else partial(named, names=names)
@@ -141,12 +142,12 @@ class RoundTable:
             table |= zip(
                 map(level_name, layout.levels), map(numbers, layout.quantiles(records).T), strict=True
             )
-            table["outcome"] = numbers(scores.issued) if is_choice else spell(records[:, OUTCOME])
+            table["outcome"] = numbers(scores.issued) if problem.is_choice else spell(records[:, OUTCOME])
         table["loss"] = numbers(scores.issued)
-        if is_choice and problem.has_experts:
+        if problem.is_choice and problem.has_experts:
             table["expected_loss"] = numbers(scores.expected)
-        if is_choice or (self._shows_label_probability and replayed is not None):
-            logged = records[:, PROPENSITY] if is_choice else ABSENT
+        if problem.is_choice or (self._shows_label_probability and replayed is not None):
+            logged = records[:, PROPENSITY] if problem.is_choice else ABSENT
             table["probability"] = numbers(
                 np.where(is_foreign, logged, at_places(weights, records[:, DECISION]))
             )

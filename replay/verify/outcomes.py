@@ -33,7 +33,6 @@ from saol_es.model.events import (
     Layout,
 )
 from saol_es.model.names import is_feature
-from saol_es.reducer.compiler.compiling import compiled
 
 # A summary is a row of these. Quantiles are compared only between events of one layout, since a change of
 # settings may have dropped some in between.
@@ -43,17 +42,14 @@ _ANY_LAYOUT = -1
 _CORRECTED_PER_READ = 1 << 16
 
 
-@compiled
-def _fingerprint(records: Floats, fields: Ints, keys: NDArray[np.uint64], prints: NDArray[np.uint64]) -> None:
+@np.errstate(over="ignore")
+def _fingerprints(records: Floats, fields: Ints, keys: NDArray[np.uint64]) -> Ints:
     """Add up a scrambling (SplitMix64's) of each value under its field's key. Absent ones add nothing."""
-    bits = records.view(np.uint64)
-    for row in range(len(records)):
-        for at in range(len(fields)):
-            if not np.isnan(records[row, fields[at]]):
-                mixed = bits[row, fields[at]] ^ keys[at]
-                mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-                mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-                prints[row] += mixed ^ mixed >> np.uint64(31)
+    values = records.take(fields, axis=1)
+    mixed = values.view(np.uint64) ^ keys
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(multiplier)
+    return np.asarray(np.einsum("rf,rf->r", mixed.view(np.int64), ~np.isnan(values)))
 
 
 @lru_cache(maxsize=16)
@@ -81,12 +77,9 @@ def _keyed_fields(
 
 
 def _summaries(secret: bytes, events: Events, layout: Layout, layout_number: int) -> Ints:
-    prints = np.zeros((2, len(events)), np.uint64)
-    for (fields, keys), row in zip(_keyed_fields(secret, layout, events.columns), prints, strict=True):
-        if len(fields):
-            with np.errstate(over="ignore"):  # For when kernels run as Python.
-                _fingerprint(events.records, fields, keys, row)
-    core, quantiles = prints.view(np.int64)
+    core, quantiles = (
+        _fingerprints(events.records, *keyed) for keyed in _keyed_fields(secret, layout, events.columns)
+    )
     # A round with no series has the key 0 in one layout and no field in another, and adds nothing in either.
     core ^= layout.series(events.records).astype(np.int64) * (int.from_bytes(secret[:7]) | 1)
     numbers, kinds = events.records[:, [ROUND, KIND]].astype(np.int64).T

@@ -14,7 +14,6 @@ from saol_es.backtesting import frames
 from saol_es.backtesting.contest import Contest
 from saol_es.backtesting.other_problems import without_forecasts
 from saol_es.backtesting.plot import figure_of
-from saol_es.backtesting.remembering import RememberedHistory
 from saol_es.backtesting.scores import require_split, scores_of
 from saol_es.backtesting.verdicts import verdicts_on
 from saol_es.backtesting.view import backtest_view
@@ -199,7 +198,7 @@ def _ingested(sources: Sequence[Any], **options: Any) -> Iterator[tuple[History,
         except InputError as error:
             error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
             raise
-        yield RememberedHistory(ledger.history().store), receipt
+        yield ledger.history().as_issued(), receipt
 
 
 def _audited(history: History, by: str | None) -> Audit:

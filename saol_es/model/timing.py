@@ -98,11 +98,11 @@ def period_ends(times: Floats, calendar: str, zone: tzinfo) -> Floats:
     near = np.unique(np.clip(np.unique(days[~np.isnan(days)])[:, None] + np.arange(3), *_DAYS))
     if calendar == "1w":
         near = np.unique(np.ceil((near - 4) / 7) * 7 + 4)
-    starts = np.array([*(_start_of(_FIRST_DAY + timedelta(day), zone) for day in near.tolist()), ABSENT])
+    starts = np.array([*(first_moment(_FIRST_DAY + timedelta(day), zone) for day in near.tolist()), ABSENT])
     return np.asarray(starts[starts[:-1].searchsorted(times, "right")])
 
 
-def _start_of(day: date, zone: tzinfo) -> float:
+def first_moment(day: date, zone: tzinfo) -> float:
     return to_microseconds(datetime.combine(day, time(), zone))
 
 

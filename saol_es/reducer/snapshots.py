@@ -3,9 +3,7 @@
 Everything is little-endian, in eight-byte cells. Nothing depends on the size of any buffer.
 """
 
-import hashlib
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,13 +34,6 @@ def pieces(cell_map: CellMap, cells: Floats) -> Iterator[Any]:
             yield slots.take(in_use[start : start + SLOTS_AT_ONCE], axis=0)
 
 
-def digest_of(pieces: Iterable[Any]) -> bytes:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.digest()
-
-
 def pending_entries(pending: Pending) -> Ints:
     """The round and the slot of every pending round, oldest first."""
     entries = pending.rows("entries").view(np.int64)[pending.head : pending.tail]
@@ -50,13 +41,11 @@ def pending_entries(pending: Pending) -> Ints:
     return in_use
 
 
-def restore(program: Program, key: int, pieces: Sequence[bytes | memoryview]) -> tuple[CellMap, Floats]:
+def restore(program: Program, key: int, data: bytes | memoryview) -> tuple[CellMap, Floats]:
     """Rebuild a state, trusting no size or index in the bytes."""
-    settings, counts = program.settings, np.empty(_COUNTS + len(program.rule.grown_sizes), "<i8")
-    unread, length = deque(memoryview(piece) for piece in pieces), sum(map(len, pieces))
-    _require(length >= counts.nbytes, "it is cut short")
-    _read_into(counts, unread)
-    columns, labels, count, rounds, *sizes = counts.tolist()
+    settings, start, length = program.settings, 8 * (_COUNTS + len(program.rule.grown_sizes)), len(data)
+    _require(length >= start, "it is cut short")
+    columns, labels, count, rounds, *sizes = np.frombuffer(data, "<i8", start // 8).tolist()
     has_labels = settings.problem_type.has_labels
     _require(
         0 <= columns <= settings.max_columns and 0 <= labels <= (MAX_LABELS if has_labels else length),
@@ -72,39 +61,25 @@ def restore(program: Program, key: int, pieces: Sequence[bytes | memoryview]) ->
     shape = shape._replace(**dict(zip(program.rule.grown_sizes, sizes, strict=True)))
     _require(all(0 <= size <= length for size in sizes) and shape.arms <= columns, "its width is impossible")
     rule_size, slot_size = (program.engine.fields[name].size(shape) for name in ("rule", "scratch"))
-    _require(
-        length == counts.nbytes + 8 * (rule_size + issue_size(settings) + count * slot_size),
-        "its length is wrong",
-    )
+    core_size = rule_size + issue_size(settings)
+    _require(length == start + 8 * (core_size + count * slot_size), "its length is wrong")
 
-    cell_map = cell_map_for(program, shape)
+    cell_map, stored = cell_map_for(program, shape), np.frombuffer(data, np.float64, offset=start)
     cells = cell_map.blank(key, rounds)
-    _read_into(cells[cell_map.rule], unread)
-    _read_into(cells[cell_map.issue], unread)
+    cells[cell_map.rule], cells[cell_map.issue] = stored[:rule_size], stored[rule_size:core_size]
     if count:
-        pending = cell_map.view(cells).pending
-        _read_into(pending.cells_of("slots")[: count * slot_size], unread)
-        _index_pending(pending, pending.rows("slots")[:count], rounds)
+        _restore_pending(cell_map.view(cells).pending, stored[core_size:].reshape(count, slot_size), rounds)
     return cell_map, cells
 
 
-def _read_into(cells: Floats | Ints, unread: deque[memoryview]) -> None:
-    room = cells.data.cast("B")
-    while len(room):
-        piece = unread.popleft()
-        size = min(len(piece), len(room))
-        room[:size], room = piece[:size], room[size:]
-        if size < len(piece):
-            unread.appendleft(piece[size:])
-
-
-def _index_pending(pending: Pending, slots: Floats, clock: int) -> None:
+def _restore_pending(pending: Pending, slots: Floats, clock: int) -> None:
     rounds, arrivals, is_due = slots.view(np.int64)[:, :3].copy().T
     in_order = rounds.min() >= 1 and rounds.max() <= clock and (np.diff(rounds) > 0).all()
     are_known = ((arrivals >= 0) & (arrivals <= HELD_TILL_KNOWN) & (is_due >= 0) & (is_due <= 1)).all()
     _require(bool(in_order and are_known), "its pending rounds are impossible")
     count = pending.count = pending.tail = len(slots)
     pending.in_order_from, pending.awaited = clock + 1, int(np.count_nonzero(arrivals == AWAITED))
+    pending.rows("slots")[:count] = slots
     pending.rows("entries").view(np.int64)[:count] = np.column_stack([rounds, np.arange(count)])
     held = np.flatnonzero((arrivals != AWAITED) & (is_due == 1))
     due_cell = pending.slots[0].record.place_of("due").at - pending.place_of("slots").at

@@ -1,5 +1,6 @@
 """One stream's state, and the fold of events into it."""
 
+import hashlib
 import io
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -58,15 +59,8 @@ class State:
     def from_bytes(
         cls, settings: Settings, stream: str, data: bytes | memoryview, *, in_python: bool = False
     ) -> Self:
-        return cls.from_pieces(settings, stream, [data], in_python=in_python)
-
-    @classmethod
-    def from_pieces(
-        cls, settings: Settings, stream: str, pieces: Sequence[bytes | memoryview], *, in_python: bool = False
-    ) -> Self:
-        """As `from_bytes`, for bytes that are cut anywhere."""
         key = stream_key(settings.seed, stream)
-        cell_map, cells = snapshots.restore(program_for(settings, in_python), key, pieces)
+        cell_map, cells = snapshots.restore(program_for(settings, in_python), key, data)
         return cls(cell_map, key, cells)
 
     @property
@@ -116,7 +110,10 @@ class State:
 
     def digest(self) -> bytes:
         """The SHA-256 of `to_bytes`, which depends on the settings and the events alone."""
-        return snapshots.digest_of(self.pieces())
+        digest = hashlib.sha256()
+        for piece in self.pieces():
+            digest.update(piece)
+        return digest.digest()
 
     def net_sums(self) -> bytes:
         """The running sums behind the default forecast rule's bound. Other rules have none."""

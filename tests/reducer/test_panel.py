@@ -410,13 +410,11 @@ def test_one_outcome_that_is_ten_times_too_large_moves_its_series_next_forecast_
     assert last_forecasts() == pytest.approx(right, rel=0.15)
 
 
-def test_a_state_that_is_read_in_any_pieces_decides_on_without_growing():
+def test_a_state_that_is_restored_decides_on_without_growing():
     settings = settings_with()
     records = records_of(generated(series=100, cutoffs=3, horizons=1), settings)
     state = reduced(records[:200], settings)[0]
-    data = state.to_bytes()
-    pieces = [data[start : start + 1_001] for start in range(0, len(data), 1_001)]
-    resumed = State.from_pieces(settings, "", pieces)
+    resumed = State.from_bytes(settings, "", state.to_bytes())
     grown = reduced(records[200:], settings, resumed)[0]
     assert (grown.digest(), grown.nbytes) == (reduced(records, settings)[0].digest(), resumed.nbytes)
 
