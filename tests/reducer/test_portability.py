@@ -1,6 +1,7 @@
 """The same bits on any processor, whatever has happened to the cache of compiled kernels."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,9 @@ import numpy as np
 import pytest
 from reducer_streams import delivered_late, generated, run, settings_for
 
+import saol_es
 from saol_es.reducer import portable
-from saol_es.reducer.compiler.sources import fingerprint
 from saol_es.reducer.draws import uniform
-from saol_es.reducer.programs import program_for
 
 # Between them they use every operation on lanes: exp, log, square roots, divisions, sums and draws.
 PINNED = [("bandit", "none", "exp3s"), ("experts", "saol", "mw")]
@@ -30,6 +30,13 @@ def scaled(number):
 
 on_compile(print)
 print(scaled(21))
+"""
+KEYS = """
+from saol_es.history.tally import tallied
+from saol_es.reducer.compiler.sources import fingerprint
+from saol_es.reducer.draws import uniform
+
+print(fingerprint(uniform), fingerprint(tallied))
 """
 
 
@@ -92,12 +99,17 @@ def test_a_kernel_is_cached_and_survives_an_edit_a_damaged_cache_and_having_none
     assert python("-c", SMALL_KERNEL.format(factor=4)) == ["scaled", "84"]
 
 
-def test_a_kernels_key_follows_constants_that_it_reads_from_other_files(monkeypatch):
-    engine = program_for(settings_for(("forecast", "coin-betting", "boa")), in_python=True).engine
-    before = fingerprint(engine)
-    assert fingerprint(engine) == before
-    monkeypatch.setattr("saol_es.reducer.engine.OBSERVED", 7)
-    assert fingerprint(engine) != before
+def test_a_kernels_key_follows_every_file_that_it_may_import(tmp_path):
+    shutil.copytree(Path(saol_es.__file__).parent, tmp_path / "saol_es", ignore=lambda *_: ["__pycache__"])
+
+    def keys_after_editing(name):
+        with (tmp_path / "saol_es" / name).open("a") as file:
+            file.write("# An edit.\n")
+        return python("-P", "-c", KEYS, PYTHONPATH=str(tmp_path))
+
+    names = "ledger.py", "storage/block.py", "model/limits.py"
+    rules, others = zip(*map(keys_after_editing, names), strict=True)
+    assert len(set(others)) == 3 and rules[0] == rules[1] != rules[2]
 
 
 def test_exp_and_log_are_right_to_a_few_units_in_the_last_place():

@@ -11,6 +11,7 @@ from numba.extending import register_jitable
 
 from saol_es.reducer.compiler.cache import KernelCache
 from saol_es.reducer.compiler.sources import fingerprint
+from saol_es.reducer.compiler.structs import Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,7 +57,7 @@ def compiled(function: F) -> F:
     return compile_kernel(function, function.__qualname__)
 
 
-def compile_kernel(function: F, subject: str, *structs: type, **options: Any) -> F:
+def compile_kernel(function: F, subject: str, *structs: type[Struct], **options: Any) -> F:
     """Compile and cache a function that runs these structs' methods. `subject` names it to a waiting user."""
     if is_disabled():
         return function
@@ -65,7 +66,7 @@ def compile_kernel(function: F, subject: str, *structs: type, **options: Any) ->
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     renamed.__qualname__ = (
-        f"{function.__name__}_{fingerprint(function, function.__qualname__, *structs)[:24]}"
+        f"{function.__name__}_{fingerprint(function, *(one.title for one in structs))[:24]}"
     )
     kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(renamed)
     kernel._cache = KernelCache(renamed, subject)
