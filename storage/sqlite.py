@@ -32,7 +32,6 @@ class SQLiteStore:
         self._file = SQLiteFile(path, _SCHEMA, write=write, wait_seconds=wait_seconds, is_draft=is_draft)
         self._query = self._file.query
         self._bases: dict[str, int] = {}
-        self._least_format = 1
 
     def format(self) -> int:
         return int(self._query("PRAGMA user_version")[0][0])
@@ -100,7 +99,6 @@ class SQLiteStore:
                 self._check_expectations(change)
                 self._write(database, change)
                 database.execute("COMMIT")
-                self._least_format = max(self._least_format, change.format)
             except BaseException as error:
                 self._bases.clear()  # Numbers given out in this transaction are void.
                 with suppress(sqlite3.Error):
@@ -123,7 +121,7 @@ class SQLiteStore:
                 raise StaleWriteError(f"{self.name}: the {kind} note {key!r} changed under this writer.")
 
     def _write(self, database: sqlite3.Connection, change: Change) -> None:
-        if change.format > self._least_format and change.format > self.format():
+        if change.format > 1 and change.format > self.format():
             database.execute(f"PRAGMA user_version = {int(change.format)}")
         for table, stream, first, last in change.removals:
             if (base := self._base(stream)) is not None:
