@@ -1,6 +1,6 @@
 """Giving cells their types, and noting the rows in which one has none."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from saol_es.inputs.columns.survey import Survey
 from saol_es.inputs.faults import Fault, Faults, faults_where, listed, quoted
 from saol_es.inputs.names import as_word, folded
 from saol_es.inputs.request import NO_LOG, Request
-from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, TIME_ROLES, Rows, is_there
+from saol_es.inputs.rows import READ_FIELDS, ROLE_FIELDS, SUBJECT_ROLES, TIME_ROLES, Rows, is_there
 from saol_es.inputs.table.quantile_columns import with_quantiles
 from saol_es.inputs.time_columns import TimeColumns
 from saol_es.inputs.values import keys
@@ -27,7 +27,6 @@ from saol_es.model.options import Option
 
 Parser = Callable[[Column], tuple[Any, Faults]]
 
-_FIELDS = ROLE_FIELDS | {"model": "models", "level": "row_levels", "fold": "folds"}
 _NAMELESS = Fault(
     ("is in a column with no name. Name it, or choose the others with ", Option("columns"), ".")
 )
@@ -47,11 +46,11 @@ _NO_ARM = (
 )
 
 
-def text_readers(problem: str) -> dict[str, Parser]:
+def text_readers(problem: str, missing: Collection[str] = ()) -> dict[str, Parser]:
     """The roles that hold text in a problem, and how each is read."""
     readers: dict[str, Parser] = dict.fromkeys(("id", *SUBJECT_ROLES), read_texts)
     if problem == "classification":
-        readers |= {"outcome": read_labels, "decision": read_labels}
+        readers |= {"outcome": partial(read_labels, missing=missing), "decision": read_labels}
     elif problem in ("experts", "bandit"):
         readers["decision"] = read_names
     return readers
@@ -65,7 +64,10 @@ class Converter:
     """Converts the batches of one source. Unless it is a feed, some rows show how to read the others."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self.numbers = request, NumberReader(request.dialect.decimal, request.missing)
+        self._request, self.numbers = (
+            request,
+            NumberReader(request.dialect.decimal, request.selection.missing),
+        )
         self._is_judged = request.log is NO_LOG or request.keys_only
         self._times: TimeColumns | None = None
         self._parsers: dict[str, Parser] = {
@@ -73,15 +75,13 @@ class Converter:
             **dict.fromkeys(("decision", "propensity"), self.numbers.read),
             **{
                 role: read
-                for role, read in text_readers(request.problem).items()
+                for role, read in text_readers(request.problem, request.selection.missing).items()
                 if role not in SUBJECT_ROLES
             },
             **dict.fromkeys(("model", "fold"), keys.read_models),
             "level": keys.read_levels,
             "correction": read_flags,
         }
-        if request.problem == "classification":
-            self._parsers["outcome"] = partial(read_labels, missing=request.missing)
 
     def convert(self, all_cells: Cells) -> Rows:
         """The rows that are neither faulty nor blank, and a reject for the first fault of each other."""
@@ -111,12 +111,12 @@ class Converter:
         fields: dict[str, Any] = {"zone": request.dialect.timezone, "categories": {}}
         for role, parse in self._parsers.items():
             for named in cells.parts(role):
-                fields[_FIELDS[role]] = cells.parsed(named, parse)
+                fields[READ_FIELDS[role]] = cells.parsed(named, parse)
         for role in filter(cells.parts, SUBJECT_ROLES):
             parts = cells.parts(role)
             readers = {"horizon": keys.read_horizons} if len(parts) > 1 else {}
             names = [cells.parsed(named, readers.get(named[0], keys.read_keys)) for named in parts]
-            fields[_FIELDS[role]] = keys.joined_keys(names)
+            fields[READ_FIELDS[role]] = keys.joined_keys(names)
         if times := cells.parts(*TIME_ROLES):
             self._times = self._times or TimeColumns(request, self.numbers, *times[0])
             fields |= self._times.read(cells, fields)
@@ -167,12 +167,12 @@ def _wanted(cells: Cells, request: Request) -> Cells:
     for _, column in cells.parts("kind"):
         is_used = _are_among(column, kinds, or_missing=False)
     for _, column in cells.parts("model"):
-        if request.chosen:
+        if request.selection.columns:
             is_used = is_used & _are_among(
-                column, [*request.chosen, cells.roles.decision or ""], or_missing=True
+                column, [*request.selection.columns, cells.roles.decision or ""], or_missing=True
             )
-        if request.ignored():
-            is_used = is_used & ~_are_among(column, request.ignored(), or_missing=False)
+        if request.selection.ignore:
+            is_used = is_used & ~_are_among(column, request.selection.ignore, or_missing=False)
     return cells if is_used.all() else cells.take(np.flatnonzero(is_used))
 
 
@@ -182,13 +182,16 @@ def _are_among(column: Column, names: Iterable[str], *, or_missing: bool) -> Any
 
 
 def _notices(cells: Cells, request: Request) -> Iterator[str]:
-    for name in request.ignored() if not cells.roles.issued else ():
+    for name in request.selection.ignore if not cells.roles.issued else ():
         if as_word(name) in request.usual_names("issued") and name in cells.header:
             yield (
                 f"{quoted(name)} is left out, so forecasts may learn from outcomes that came after their "
                 "issue, and then score better than they could have."
             )
-    bounds, used = request.bounds(cells.header), dict(cells.parts(*cells.columns)).keys() | request.ignored()
+    bounds, used = (
+        request.bounds(cells.header),
+        dict(cells.parts(*cells.columns)).keys() | request.selection.ignore,
+    )
     if unused := [name for name, bound in bounds.items() if bound.level is None and name not in used]:
         yield f"Left out, as parameters or as bounds that do not give their level: {listed(unused)}."
 
@@ -209,7 +212,7 @@ def _named(cells: Cells, rows: Rows, request: Request) -> Bools | None:
 
 
 def _is_new_arm(name: str, cells: Cells, request: Request) -> bool:
-    is_open = request.problem == "bandit" and request.chosen is None and not cells.parts("value")
+    is_open = request.problem == "bandit" and request.selection.columns is None and not cells.parts("value")
     return is_open and not is_feature(name) and folded(name) not in request.experts
 
 

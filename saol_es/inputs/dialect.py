@@ -3,7 +3,6 @@
 import re
 from datetime import tzinfo
 from numbers import Integral
-from typing import Any
 
 from attrs import asdict, field, frozen
 
@@ -11,16 +10,17 @@ from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 from saol_es.model.zones import parse_zone
 
-# By option: a pattern for its values, and what they must be.
-_RULES = {
-    "format": ("csv|jsonl|parquet|arrow|xlsx", "csv, jsonl, parquet, arrow or xlsx"),
-    "delimiter": (r"[\t !#-~]", 'one ASCII character, like ";", or tab'),
-    "decimal": ("[.,]", '"." or ","'),
-    "skip_rows": (r"\d+", "a whole number, 0 or more"),
-    "date_order": ("dmy|mdy|ymd", "dmy, mdy or ymd"),
-    "time_unit": ("d|s|ms|us|ns|excel", "d, s, ms, us, ns or excel"),
-    "repeated_hour": ("first|second", "first or second"),
-    "first_hour": ("0|1", "the number 0 or 1"),
+# By option: the type of its values, a pattern for them, and what they must be.
+_RULES: dict[str, tuple[type, str, str]] = {
+    "format": (str, "csv|jsonl|parquet|arrow|xlsx", "csv, jsonl, parquet, arrow or xlsx"),
+    "delimiter": (str, r"[\t !#-~]", 'one ASCII character, like ";", or tab'),
+    "decimal": (str, "[.,]", '"." or ","'),
+    "skip_rows": (Integral, r"\d+", "a whole number, 0 or more"),
+    "date_order": (str, "dmy|mdy|ymd", "dmy, mdy or ymd"),
+    "time_unit": (str, "d|s|ms|us|ns|excel", "d, s, ms, us, ns or excel"),
+    "repeated_hour": (str, "first|second", "first or second"),
+    "first_hour": (Integral, "0|1", "the number 0 or 1"),
+    "sheet": (object, "(?s).*", "a sheet's name"),
 }
 # The directives of a date's format that give its year, a part of that, its day, and a time of day.
 _DIRECTIVES = ("YyGFDcxs", "mbBhqUWVjFDcxs", "dejaAuwFDcxs", "HITRXcs")
@@ -56,9 +56,22 @@ class Dialect:
 
     def __attrs_post_init__(self) -> None:
         for name, value in asdict(self, recurse=False).items():
-            if value is not None and (rule := _broken_rule(name, value)):
+            kind, pattern, rule = _RULES.get(name, (str, "(?s).*", "text"))
+            if value is not None and not (isinstance(value, kind) and re.fullmatch(pattern, str(value))):
                 shown = value if isinstance(value, str | int) else None
-                raise InputError(Option(name, shown), f" must {rule}.")
+                raise InputError(Option(name, shown), f" must be {rule}.")
+        given = [bool(re.search(f"%[{letters}]", self.date_format or "")) for letters in _DIRECTIVES]
+        if self.date_format is not None and not (given[0] and given == sorted(given, reverse=True)):
+            raise InputError(
+                Option("date_format", self.date_format),
+                " must give the year, and skip nothing between that and the finest part that it gives.",
+            )
+        try:
+            "a".encode(self.codec)
+        except (LookupError, ValueError):
+            raise InputError(
+                Option("encoding", self.encoding), " must name an encoding, like cp1252 or utf-16."
+            ) from None
         parse_zone(self.timezone)
 
     @property
@@ -69,20 +82,3 @@ class Dialect:
     @property
     def zone(self) -> tzinfo:
         return parse_zone(self.timezone)
-
-
-def _broken_rule(name: str, value: Any) -> str | None:
-    """What an option's value must do, if it does not."""
-    pattern, kind = _RULES.get(name, ("(?s).*", "text"))
-    is_typed = name == "sheet" or isinstance(value, Integral if name in ("skip_rows", "first_hour") else str)
-    if not (is_typed and re.fullmatch(pattern, str(value))):
-        return f"be {kind}"
-    if name == "date_format":
-        given = [bool(re.search(f"%[{directives}]", value)) for directives in _DIRECTIVES]
-        if not given[0] or given != sorted(given, reverse=True):
-            return "give the year, and skip nothing between that and the finest part that it gives"
-    try:
-        "a".encode(value if name == "encoding" else "utf-8")
-    except (LookupError, ValueError):
-        return "name an encoding, like cp1252 or utf-16"
-    return None

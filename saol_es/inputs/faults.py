@@ -1,13 +1,14 @@
 """What is wrong with a record or a cell, and how messages quote it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from attrs import field, frozen
 from numpy.typing import ArrayLike, NDArray
 
+from saol_es.inputs.values.arrays import Column, codes_of
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import FEATURE_MARK
@@ -36,10 +37,14 @@ def faults_where(is_faulty: ArrayLike, fault: Fault) -> Faults:
     return dict.fromkeys(np.flatnonzero(is_faulty).tolist(), fault)
 
 
-def values_and_faults(found: Sequence[Any], absent: object = ABSENT) -> tuple[Floats, Faults]:
-    """Part what a parser of single cells gave, each a value or a Fault."""
+def read_distinct(
+    texts: Column, read: Callable[[list[str]], Sequence[Any]], absent: object = ABSENT
+) -> tuple[Floats, Faults]:
+    """Read each text of a column once. For each, `read` gives a value or a Fault."""
+    codes, distinct = codes_of(texts)
+    found = [*read(distinct.to_pylist()), absent]
     values = np.array([absent if isinstance(one, Fault) else one for one in found], np.float64)
-    return values, {at: one for at, one in enumerate(found) if isinstance(one, Fault)}
+    return values[codes], spread({at: one for at, one in enumerate(found) if isinstance(one, Fault)}, codes)
 
 
 def spread(faults: Faults, codes: NDArray[Any]) -> Faults:

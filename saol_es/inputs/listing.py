@@ -53,12 +53,10 @@ def _is_path(item: object) -> bool:
 
 def _at_path(name: str, request: Request) -> list[tuple[str, Request]]:
     path = Path(name)
-    if name == STANDARD_INPUT or not path.is_dir():
-        return [
-            (name, evolve(request, source="standard input"))
-            if name == STANDARD_INPUT
-            else _file(name, request)
-        ]
+    if name == STANDARD_INPUT:
+        return [(name, evolve(request, source="standard input", is_pipe=True))]
+    if not path.is_dir():
+        return [_file(name, evolve(request, is_pipe=path.exists() and not path.is_file()))]
     if (forecasts := _forecasts_of_hub(path)).is_dir():
         files = [*_tables_in(forecasts), *_target_files(path / HUB_TARGETS)]
     else:

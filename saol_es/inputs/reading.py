@@ -26,11 +26,7 @@ def read(source: object, request: Request) -> Iterator[Rows]:
     Each row that comes out is a round or an outcome. A record that does not parse becomes a reject, and a
     fault of a whole source raises InputError.
     """
-    said: set[object] = set()
-    for rows in with_known_times(read_together(list_sources(source, request)), request):
-        notices = tuple(notice for notice in dict.fromkeys(rows.notices) if notice not in said)
-        said.update(notices)
-        yield evolve(_finished(rows), notices=notices)
+    yield from map(_finished, with_known_times(read_together(list_sources(source, request)), request))
 
 
 def parse_messages(payloads: Sequence[bytes], numbers: Ints, request: Request) -> Rows:

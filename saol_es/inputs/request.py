@@ -1,6 +1,7 @@
 """All that is known of a source before it is read."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -49,7 +50,7 @@ class LogFacts:
 NO_LOG = LogFacts()
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class Request:
     source: str = ""
     unit: str = "line"
@@ -114,27 +115,27 @@ class Request:
     def is_forecast(self) -> bool:
         return self.problem == "forecast"
 
-    @property
-    def chosen(self) -> tuple[str, ...] | None:
-        return self.stored.columns if self.roles.columns is None else self.roles.columns
-
-    @property
-    def named_features(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.stored.features, *self.roles.features]))
+    @cached_property
+    def selection(self) -> Roles:
+        """What is chosen, left out, a feature or missing. What the user asks now overrides the stored."""
+        given, stored = self.roles, self.stored
+        left_out = [name for name in stored.ignore if folded(name) not in _named_by(given)]
+        return Roles(
+            columns=stored.columns if given.columns is None else given.columns,
+            features=dict.fromkeys([*stored.features, *given.features]),
+            ignore=dict.fromkeys([*left_out, *given.ignore]),
+            missing=given.missing or stored.missing,
+        )
 
     @property
     def panel_role(self) -> str:
         """The role of a column by which another tool tells a panel's series apart."""
         return "series" if self.pools and self.is_forecast else "stream"
 
-    @property
-    def missing(self) -> tuple[str, ...]:
-        return self.roles.missing or self.stored.missing
-
     def bounds(self, names: Collection[str]) -> dict[str, Bound]:
         """The columns that belong to an expert. One that the log or the user calls an expert stays one."""
         found = bounds_among(tuple(names), self.levels) if self.is_forecast else {}
-        own = self.experts.union(map(folded, self.chosen or ())) if found else ()
+        own = self.experts.union(map(folded, self.selection.columns or ())) if found else ()
         return {name: bound for name, bound in found.items() if folded(name) not in own}
 
     def place(self, line: int) -> str:
@@ -157,11 +158,6 @@ class Request:
         """Folded names that mark a row as the header."""
         usual = (name for role in ASSIGNABLE for name in self.usual_names(role))
         return _named_by(self.roles) | _named_by(self.stored) | set(usual)
-
-    def ignored(self) -> tuple[str, ...]:
-        """The columns to leave out. What the user asks for now overrides what was stored."""
-        kept = [name for name in self.stored.ignore if folded(name) not in _named_by(self.roles)]
-        return tuple(dict.fromkeys([*kept, *self.roles.ignore]))
 
 
 def _named_by(roles: Roles) -> set[str]:

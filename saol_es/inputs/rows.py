@@ -31,7 +31,8 @@ LEAD_UNITS = ("mo", "w", "d", "h", "min")
 TIME_ROLES = ("time", "issued", "known")
 # The roles that say what a row is about, each of which may have several columns.
 SUBJECT_ROLES = ("stream", "series")
-_WHILE_READING = ("models", "row_levels", "folds", "second_times")
+# With the roles whose columns are gone once the table is read.
+READ_FIELDS = ROLE_FIELDS | {"model": "models", "level": "row_levels", "fold": "folds"}
 PER_ROW = (
     "lines",
     "origins",
@@ -40,8 +41,8 @@ PER_ROW = (
     "values",
     "quantiles",
     "named",
-    *ROLE_FIELDS.values(),
-    *_WHILE_READING,
+    *READ_FIELDS.values(),
+    "second_times",
 )
 # An origin is the number of a source, shifted by this many bits, plus a line of that source.
 LINE_BITS = 40

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Self
 
 from attrs import evolve, frozen
@@ -12,7 +11,7 @@ from saol_es.inputs.columns.mistyped import NamesSeen
 from saol_es.inputs.conversion import Converter
 from saol_es.inputs.faults import quoted
 from saol_es.inputs.formats.frames import can_be_read_again
-from saol_es.inputs.formats.sources import STANDARD_INPUT, read_cells
+from saol_es.inputs.formats.sources import read_cells
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import ROLE_FIELDS, SUBJECT_ROLES, Rows
 from saol_es.inputs.table.clocks import with_hours_placed
@@ -31,15 +30,8 @@ class Source:
 
     @property
     def can_be_read_again(self) -> bool:
-        if isinstance(self.content, str):
-            return self.content != STANDARD_INPUT and (
-                Path(self.content).is_file() or not Path(self.content).exists()
-            )
-        return isinstance(self.content, list | tuple) or can_be_read_again(self.content)
-
-    @property
-    def is_pipe(self) -> bool:
-        return isinstance(self.content, str) and not self.can_be_read_again
+        is_at_hand = isinstance(self.content, str | list | tuple) or can_be_read_again(self.content)
+        return is_at_hand and not self.request.is_pipe
 
     def asking(self, **changes: Any) -> Self:
         return evolve(self, request=evolve(self.request, **changes))
@@ -54,7 +46,7 @@ class Source:
 
     def rows(self) -> Generator[Rows]:
         """A record that does not parse is a reject. A fault of the whole source is raised in its turn."""
-        request = evolve(self.request, is_pipe=self.is_pipe)
+        request = self.request
         converter = Converter(request)
 
         def converted(cells: Cells) -> Rows:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from saol_es.inputs.columns.header import Header, Sample, is_index
 from saol_es.inputs.columns.layouts import HUB, HUB_LEVEL, HUB_MODEL, IN_LONG_TABLES, PLAIN, TARGET_DATA
 from saol_es.inputs.columns.times import (
@@ -174,7 +176,7 @@ def _role_of_level(header: Header, at: int, levels: Collection[int]) -> str:
     if is_outer:
         # New series in a log that has rounds would count those a second time.
         return request.panel_role if not request.roles.subject and request.stored == Roles() else "spare"
-    says_nothing = len(set(cells)) == len(cells) if is_index(name) else request.chosen is not None
+    says_nothing = len(set(cells)) == len(cells) if is_index(name) else request.selection.columns is not None
     return "dropped" if says_nothing else "spare"
 
 
@@ -191,7 +193,7 @@ def _assign_the_rest(header: Header) -> None:
         elif is_long and names[at] not in bounds:
             header.assign("spare", [at])
     header.take_as_features(request.features, (at for at in header.rest if not header.is_expert(at)))
-    takes_all = is_long or request.chosen is None
+    takes_all = is_long or request.selection.columns is None
     for at in header.rest:
         is_chosen = takes_all or is_feature(names[at]) or header.is_among(at, header.chosen)
         if is_chosen and (header.is_expert(at) or not is_index(names[at])):
@@ -239,10 +241,4 @@ def _roles(header: Header) -> Roles:
     if header.layout.later_outcome and "expert" in header.assigned and "issued" not in found:
         # Such a table has no outcomes yet, so none of its columns is one in disguise.
         found.setdefault("outcome", stored.outcome or header.layout.later_outcome)
-    return Roles(
-        columns=request.chosen,
-        ignore=request.ignored(),
-        missing=request.missing,
-        features=request.named_features,
-        **found,
-    )
+    return evolve(request.selection, **found)

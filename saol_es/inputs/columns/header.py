@@ -31,14 +31,14 @@ class Header:
         # Besides those of Roles, a role can be "expert", "correction", a hub's "kind" of output, "nameless"
         # if it must stay empty, or "spare" if it can be no expert and is read only to be refused.
         self.assigned: dict[str, list[int]] = {}
-        self.bounds, self.left_out = request.bounds(self.names), set(map(folded, request.ignored()))
-        self.chosen, outer = set(map(folded, request.chosen or ())), len(names) - nested
+        self.bounds, self.left_out = request.bounds(self.names), set(map(folded, request.selection.ignore))
+        self.chosen, outer = set(map(folded, request.selection.columns or ())), len(names) - nested
         # The columns that have no role yet, and those of them that may get one.
         self.rest = [at for at in range(len(names)) if not self.is_among(at, self.left_out)]
         self.free = [at for at in self.rest if at < outer and self.names[at]]
         for at in range(outer, len(names)) if request.problem == "bandit" else ():
             self.names[at] = feature_column(self.names[at]) if is_feature(names[at]) else self.names[at]
-        self.take_as_features(request.named_features, self.free)
+        self.take_as_features(request.selection.features, self.free)
         self.words = set(map(as_word, self.names[:outer]))
         for name, text in request.partitions.items():
             if as_word(name) not in self.words:

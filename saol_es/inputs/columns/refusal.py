@@ -79,7 +79,7 @@ def _lacks_time(survey: Survey) -> bool:
 def _lacks_issue(survey: Survey) -> bool:
     """Whether the forecasts cannot all have been issued at their times, as the default timing assumes."""
     rows, request = survey.rows, survey.request
-    is_waived = any(as_word(name) in request.usual_names("issued") for name in request.ignored())
+    is_waived = any(as_word(name) in request.usual_names("issued") for name in request.selection.ignore)
     is_said = is_waived or any(each is not None for each in (rows.issued, rows.known, rows.folds))
     if is_said or rows.times is None or not (rows.names and request.log.settings.assumes_timing):
         return False

@@ -34,7 +34,7 @@ class Survey:
         if self.new and request.experts and rows.streams is not None:
             own = set(map(folded, request.log.columns_of(rows.streams[0].as_py() or "")))
             self.new = [name for name in self.new if folded(name) not in own]
-        self.judged = self.new if request.chosen is None and rows.models is None else []
+        self.judged = self.new if request.selection.columns is None and rows.models is None else []
 
     def _columns(self, reader: NumberReader) -> dict[str, Any]:
         """A few words in a column that ought to hold numbers are only typos."""

@@ -61,7 +61,9 @@ def _read_parquet(file: pa.NativeFile, request: Request) -> Iterator[Cells]:
     )
     parquet = opened()
     schema, metadata = parquet.schema_arrow, parquet.metadata
-    structs = {field.name for field in schema if pa.types.is_struct(field.type)} - set(request.ignored())
+    structs = {field.name for field in schema if pa.types.is_struct(field.type)} - set(
+        request.selection.ignore
+    )
 
     def batches(wanted: Collection[str]) -> Iterator[pa.RecordBatch]:
         if wanted:

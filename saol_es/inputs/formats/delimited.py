@@ -99,7 +99,7 @@ class _Parser:
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
-                null_values=[*_NULLS, *self._request.missing],
+                null_values=[*_NULLS, *self._request.selection.missing],
                 decimal_point=mark or ".",
             ),
         )

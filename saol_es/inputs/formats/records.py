@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import chain
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,7 @@ from saol_es.inputs.values.texts import EXACT_INTEGERS
 from saol_es.model.limits import MAX_LINE_BYTES
 
 _SAMPLED_RECORDS = 16
-_SCALARS = frozenset({float, int, str, bool, NoneType})
 _BLANK = re.compile(rb"\s*$|```")
-
-Record = Mapping[Any, Any]
 
 
 class RecordParser:
@@ -43,11 +39,9 @@ class RecordParser:
     def __init__(self, request: Request, *, splits_batches: bool = True) -> None:
         self._request = request
         self._most_rows: Callable[[int], int] = batch_rows if splits_batches else lambda width: sys.maxsize
-        self._header = lru_cache(1024)(
-            lambda names, nested: assign_columns([*map(str, names)], request, nested)
-        )
-        # One record with every key of the last batch that Arrow could not parse.
-        self._known: Record = {}
+        self._header = lru_cache(1024)(lambda names, nested: assign_columns(names, request, nested))
+        # The keys of the last batch that Arrow could not parse, some of which a sample may miss.
+        self._known = pa.schema([])
 
     def parse(self, lines: Lines) -> Iterator[tuple[Cells, int]]:
         """Batches of cells, each with the number of lines that are done after it. No lines give one too."""
@@ -59,7 +53,7 @@ class RecordParser:
 
     def parse_some(self, lines: Lines) -> tuple[Cells, int]:
         """One batch of cells, and how many lines it took."""
-        lines, records = lines.slice(0, self._most_rows(0)), list[Record]()
+        lines, records = lines.slice(0, self._most_rows(0)), list[object]()
         if len(lines) > _SAMPLED_RECORDS:
             with suppress(ValueError, pa.ArrowException):
                 return self._parse_in_bulk(lines)
@@ -72,8 +66,9 @@ class RecordParser:
         is_file, numbered = self._request.unit == "line", enumerate(lines.numbers.tolist())
         rows = ((number, row) for row, number in numbered if not (is_file and _BLANK.match(lines[row])))
         cells = self._gather(rows, load, lines.text)
-        if len(lines) > _SAMPLED_RECORDS:
-            self._known = {} if cells.rejects else _merged(records)
+        if len(records) > _SAMPLED_RECORDS:
+            with suppress(ValueError, TypeError):  # Some may be no records, or disagree on a key's type.
+                self._known = pa.schema(pa.infer_type(records))
         return cells, next((row for _, row in rows), len(lines))
 
     def from_dicts(self, source: Iterable[object]) -> Iterator[Cells]:
@@ -83,17 +78,13 @@ class RecordParser:
 
     def _flattened(self, record: object) -> tuple[Header, list[Any]]:
         """The header and the values of a record, with those of its nested objects last."""
-        if not isinstance(record, dict) and not isinstance(record, Mapping):
+        if not isinstance(record, Mapping):
             raise RecordError(f"it is {quoted(record)}, not a record of names and values.")
-        names, values, nested = tuple(record), list(record.values()), 0
-        kinds = set(map(type, values)) - _SCALARS
-        if "features" in record or (kinds and any(issubclass(kind, dict | pa.StructArray) for kind in kinds)):
-            members, nested = flattened(record.items(), self._is_container, self._request.problem)
-            names, values = tuple(name for name, _ in members), [value for _, value in members]
-        header = self._header(names, nested)
+        members, nested = flattened(record.items(), self._is_container, self._request.problem)
+        header = self._header(tuple(name for name, _ in members), nested)
         if "nameless" in header.assigned:
             raise RecordError("a key is empty.")
-        return header, values
+        return header, [value for _, value in members]
 
     def _is_container(self, name: str) -> bool:
         """An object in a role is a fault of that role."""
@@ -111,7 +102,9 @@ class RecordParser:
         if not (is_braced and is_utf8 and lines.longest() <= MAX_LINE_BYTES):
             raise ValueError("a record may span lines, which Arrow allows")
         rows = np.linspace(0, len(lines) - 1, _SAMPLED_RECORDS).astype(int)
-        example = _merged([*(load_record(lines[row], self._request) for row in rows), self._known])
+        sampled = pa.schema(pa.infer_type([load_record(lines[row], self._request) for row in rows]))
+        fields = pa.unify_schemas([sampled, self._known], promote_options="permissive")
+        example = {field.name: pa.nulls(0, field.type) for field in fields}
         header, _ = self._flattened(example)
         taken = {header.names[at] for at in header.in_roles(*header.assigned.keys() - {"expert"})}
         others = tuple(name for name in example if name.strip() not in taken)
@@ -121,11 +114,8 @@ class RecordParser:
         text_roles = text_readers(self._request.problem)
         texts = {header.names[at] for at in header.in_roles(*text_roles)}
         schema = pa.schema(
-            (
-                name,
-                pa.int64() if type(value) is int and name.strip() in texts else _arrow_type(value),
-            )
-            for name, value in example.items()
+            (name, cells.type if cells.type == pa.int64() and name.strip() in texts else _widened(cells.type))
+            for name, cells in example.items()
         )
         table = pyarrow.json.read_json(
             lines.for_arrow(),
@@ -198,20 +188,10 @@ def _in_columns(shapes: Mapping[Header, list[list[Any]]], size: int) -> dict[str
     return {role: [(name, plain(cells)) for name, cells in parts.values()] for role, parts in merged.items()}
 
 
-def _merged(records: Iterable[Record]) -> dict[str, Any]:
-    """One record with every key of many, each with its first value that is not null."""
-    merged: dict[str, Any] = {}
-    for key, value in (member for record in records for member in record.items()):
-        if (known := merged.get(key)) is None:
-            merged[key] = value
-        elif isinstance(known, dict) and isinstance(value, dict):
-            merged[key] = _merged([known, value])
-    return merged
-
-
-def _arrow_type(value: Any) -> pa.DataType:
-    if isinstance(value, dict):
-        return pa.struct([(key, _arrow_type(member)) for key, member in value.items()])
-    if isinstance(value, list):
-        return pa.list_(_arrow_type(value[0] if value else None))
-    return {bool: pa.bool_(), str: pa.string()}.get(type(value), pa.float64())
+def _widened(kind: pa.DataType) -> pa.DataType:
+    """The type for all the values of a key, of which a sample may show only integers or nulls."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _widened(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_widened(kind.value_type))
+    return kind if kind in (pa.bool_(), pa.string()) else pa.float64()

@@ -4,6 +4,7 @@ calamine sets aside memory for every cell up to the farthest, and aborts its pro
 has a process of its own, with a limit, which for a quick start imports nothing of this package.
 """
 
+import csv
 import io
 import json
 import re
@@ -32,14 +33,8 @@ def main(most_bytes: str, decimal_mark: str, wanted: str | None = None) -> None:
     sheets = _candidates(book, wanted)
     if len(sheets) == 1:
         with io.TextIOWrapper(sys.stdout.buffer, "utf-8", errors="replace", newline="") as out:
-            # Most cells are fractions, which need no quotes. The csv module is much slower.
-            plain = float if decimal_mark == "." else None
-            for row in _rows(*sheets[0]):
-                cells = [
-                    repr(cell) if type(cell) is plain and cell % 1 else _text(cell, decimal_mark)
-                    for cell in row
-                ]
-                out.write(",".join(cells) + "\n")
+            rows = ([_text(cell, decimal_mark) for cell in row] for row in _rows(*sheets[0]))
+            csv.writer(out, lineterminator="\n").writerows(rows)
     print(json.dumps([book.sheet_names, [sheet.name for sheet, _ in sheets]]), file=sys.stderr)
 
 
@@ -90,15 +85,13 @@ def _rows(sheet: Any, merged: list[Any]) -> Iterator[list[Any]]:
 
 
 def _text(cell: Any, decimal_mark: str) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal_mark)
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0").replace(".", decimal_mark)
-    else:
-        # An error, such as #DIV/0!, has its text as its value.
-        text = str(getattr(cell, "value", cell)).replace("\r", "").replace("\n", " ")
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
+    # An error, such as #DIV/0!, has its text as its value.
+    return str(getattr(cell, "value", cell)).replace("\r", "").replace("\n", " ")
 
 
 if __name__ == "__main__":

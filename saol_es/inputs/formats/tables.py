@@ -40,7 +40,7 @@ def read_table(
 
     def read(wanted: Collection[str]) -> Iterator[tuple[list[Named], int]]:
         for part in parts(wanted) if callable(parts) else chain([first], parts):
-            yield flattened(part, lambda name: name not in request.ignored(), request.problem)
+            yield flattened(part, lambda name: name not in request.selection.ignore, request.problem)
 
     @cache
     def sample(at: int) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from attrs import evolve
 
-from saol_es.inputs.cells import batch_rows
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.inputs.table.codes import concatenated, split_like
@@ -15,16 +14,13 @@ from saol_es.model.options import Option
 from saol_es.model.times import to_local
 from saol_es.model.zones import parse_zone
 
-_MOST_BATCHES_HELD = 4
-
 
 def with_hours_placed(batches: Iterable[Rows], request: Request) -> Iterator[Rows]:
     """Hold back a batch that ends within a repeated hour, until the rest of that hour is seen."""
     held: list[Rows] = []
     for rows in batches:
         held.append(rows)
-        is_full = sum(map(len, held)) > _MOST_BATCHES_HELD * batch_rows(len(rows.names))
-        if is_full or rows.second_times is None or np.isnan(rows.second_times[-1:]).all():
+        if rows.second_times is None or np.isnan(rows.second_times[-1:]).all():
             yield from _placed(held, request)
             held = []
     yield from _placed(held, request)

@@ -13,6 +13,7 @@ from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.inputs.table.codes import SAME_ROUND, Codes
 from saol_es.inputs.values.arrays import codes_of, from_numpy
+from saol_es.inputs.values.ranks import first_rows
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.limits import MAX_COLUMNS
@@ -82,14 +83,11 @@ class Forecasts:
     ) -> Rows:
         """Two forecasts that clash are both left out, and one is rejected."""
         names, all_levels = list(self._spellings.values()), list(self._levels)
-        is_shown = np.full(len(names), len(names) <= _FEW_EXPERTS)
-        is_shown[experts if len(values) else slice(1)] = True
-        shown = sorted(np.flatnonzero(is_shown).tolist(), key=names.__getitem__)
-        columns = np.zeros(len(names), np.int64)
-        columns[shown] = np.arange(len(shown))
-        places = at * len(shown) + columns[experts]
-        if len(all_levels) > 1:
-            places = places * len(all_levels) + np.argsort(np.argsort(all_levels))[levels]
+        present = range(len(names)) if len(names) <= _FEW_EXPERTS else np.flatnonzero(np.bincount(experts))
+        shown = sorted(present, key=names.__getitem__) or [0]
+        columns = first_rows(np.array(shown), len(names))
+        layers = np.argsort(np.argsort(all_levels))
+        places = (at * len(shown) + columns[experts]) * len(all_levels) + layers[levels]
         cube = np.full((len(rows), len(shown), len(all_levels)), ABSENT)
         cells, rejects = cube.reshape(-1), []
         cells[places] = values

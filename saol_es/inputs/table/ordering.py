@@ -50,19 +50,17 @@ class _Latest:
 
 def in_order(sources: Sequence[Source], *, are_alike: bool = True) -> Iterator[Rows]:
     """The rounds of sources which, unless they `are_alike`, may each hold some experts of the same rounds."""
-    batches, log = rows_of(sources), sources[0].request.log
+    batches, request = rows_of(sources), sources[0].request
     for first in batches:
         has_times = first.times is not None
         # Rounds have an order of their own, under any timing, if rows must be gathered or have issue times.
         is_split = not are_alike and (has_times or first.ids is not None)
         must_gather = is_split or first.models is not None or first.issued is not None
-        goes_by_time = has_times and (log.by_time or first.known is not None)
+        goes_by_time = has_times and (request.log.by_time or first.known is not None)
         # A pipe of records, or of rows with only times, may be a feed that never ends.
-        may_not_end = (
-            sources[0].is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
-        )
+        may_not_end = request.is_pipe and first.progress != 1 and (first.named is not None or not must_gather)
         # A panel's rows are sorted by series too, and so are its outcomes, which teach in their order.
-        is_panel = first.series is not None and has_times and not log.keeps_order
+        is_panel = first.series is not None and has_times and not request.log.keeps_order
         if not len(first):
             yield from [first] if first.models is None else first.remarks()
         elif (is_panel or (first.names and (must_gather or goes_by_time))) and not may_not_end:

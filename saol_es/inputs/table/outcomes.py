@@ -156,8 +156,6 @@ class _Outcomes:
 
     def filled(self, rows: Rows) -> Rows:
         """Forecasts with their outcomes."""
-        if not len(rows):
-            return rows
         table, (codes, subjects) = self.table, _subjects(rows)
         wanted = self._keys_of(rows, self.groups_of(subjects)[codes])
         found = np.minimum(self._keys.searchsorted(wanted), len(table) - 1)

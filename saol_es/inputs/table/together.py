@@ -39,7 +39,7 @@ def read_together(sources: list[Source]) -> Iterator[Rows]:
     if all(found.values()):
         sources[0].seen.require_named(request, is_whole=False)
     _refuse_unlike(known)
-    if request.is_forecast and request.chosen is None and not outcomes:
+    if request.is_forecast and request.selection.columns is None and not outcomes:
         _refuse_covariates(known)
     if not forecasts:
         return (rows for source in outcomes for rows in _read_alone(source))

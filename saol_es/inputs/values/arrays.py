@@ -54,9 +54,7 @@ def to_floats(array: pa.Array) -> Floats:
 
 def only_where(texts: pa.StringArray, keep: Bools) -> pa.StringArray:
     """The same strings, with null in the other rows."""
-    validity = np.packbits(np.concatenate([np.zeros(texts.offset, np.bool_), keep]), bitorder="little")
-    buffers = [pa.py_buffer(validity), *texts.buffers()[1:]]
-    return pa.Array.from_buffers(pa.string(), len(texts), buffers, offset=texts.offset)
+    return texts.take(from_numpy(np.arange(len(texts)), keep))
 
 
 def is_number(column: Column) -> bool:

@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from saol_es.inputs.dialect import Dialect
-from saol_es.inputs.faults import Fault, Faults, faults_where, spread, values_and_faults
+from saol_es.inputs.faults import Fault, Faults, faults_where, read_distinct
 from saol_es.inputs.values.arrays import (
     Column,
-    codes_of,
     is_number,
     is_present,
     joined,
@@ -133,9 +132,7 @@ class TimeReader:
         return clocks, faults
 
     def _from_distinct(self, texts: pa.StringArray) -> tuple[Floats, Faults]:
-        codes, distinct = codes_of(texts)
-        clocks, faults = values_and_faults(self.read_each([*distinct.to_pylist(), ""]), (ABSENT, False))
-        return clocks[codes], spread(faults, codes)
+        return read_distinct(texts, self.read_each, (ABSENT, False))
 
     def read_each(self, texts: Sequence[str]) -> list[Clock | Fault]:
         spelt = [split_zone_name(start_of_range(text.strip())) for text in texts]

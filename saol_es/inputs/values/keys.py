@@ -3,12 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saol_es.inputs.faults import Fault, Faults, spread, values_and_faults
-from saol_es.inputs.values.arrays import Column, coded, codes_of, from_numpy, is_present, joined, to_floats
+from saol_es.inputs.faults import Fault, Faults, read_distinct, spread
+from saol_es.inputs.values.arrays import (
+    Column,
+    from_numpy,
+    is_present,
+    joined,
+    only_where,
+    to_floats,
+)
 from saol_es.inputs.values.ranks import first_rows, joint_ranks
 from saol_es.inputs.values.texts import MISSING, read_texts
 from saol_es.model.events import ABSENT, Floats
@@ -50,9 +56,8 @@ def joined_keys(columns: Sequence[pa.DictionaryArray]) -> pa.DictionaryArray:
     firsts = from_numpy(first_rows(joint, count))
     parts = [column.take(firsts).dictionary_decode() for column in columns]
     escaped = [pc.replace_substring_regex(part, r"[\\/]", r"\\\0") for part in parts]
-    is_named = is_present(pc.coalesce(*parts))
-    names = joined(escaped, "/", null_handling="replace").take(from_numpy(np.flatnonzero(is_named)))
-    return coded(np.where(is_named, np.cumsum(is_named) - 1, -1)[joint], names)
+    names = only_where(joined(escaped, "/", null_handling="replace"), is_present(pc.coalesce(*parts)))
+    return names.dictionary_encode().take(from_numpy(joint))
 
 
 def stream_parts(name: str) -> list[str]:
@@ -62,12 +67,9 @@ def stream_parts(name: str) -> list[str]:
 
 def read_levels(column: Column) -> tuple[Floats, Faults]:
     """Each row's level, which is ABSENT for a point forecast."""
-    if isinstance(column, pa.Array) and column.type == pa.float32():
-        column = column.cast(pa.string())  # Its shortest spelling is the level that was meant.
-    codes, texts = codes_of(read_keys(column)[0])
-    found = [read_level(text.strip().lower()) or _NOT_A_LEVEL for text in texts.to_pylist()]
-    levels, faults = values_and_faults([*found, ABSENT])
-    return levels[codes], spread(faults, codes)
+    return read_distinct(
+        read_keys(column)[0], lambda texts: [read_level(one.strip().lower()) or _NOT_A_LEVEL for one in texts]
+    )
 
 
 def read_level(text: str) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from saol_es.inputs.faults import Fault, Faults, values_and_faults
+from saol_es.inputs.faults import Fault, Faults, read_distinct
 from saol_es.inputs.values.arrays import Column, from_numpy, is_number, matches, to_floats
 from saol_es.inputs.values.texts import MISSING, TRUTH, as_text, texts_apart
 from saol_es.model.events import ABSENT, Bools, Floats
@@ -117,8 +117,9 @@ class NumberReader:
         plain_texts = pc.if_else(is_plain, texts, pa.nulls(len(texts), pa.string()))
         values = to_floats(pc.replace_substring(plain_texts, ",", ".")).copy()
         others = np.flatnonzero(np.isnan(values) & (to_floats(pc.binary_length(texts)) > 0))
-        found = [self._read_one(text, takes_truth) for text in texts.take(from_numpy(others)).to_pylist()]
-        values[others], faults = values_and_faults(found)
+        values[others], faults = read_distinct(
+            texts.take(from_numpy(others)), lambda rest: [self._read_one(text, takes_truth) for text in rest]
+        )
         return values, {int(others[at]): fault for at, fault in faults.items()}
 
     def _read_one(self, text: str, takes_truth: bool) -> float | Fault:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -37,8 +36,6 @@ def _spelt(value: Any) -> str | None:
     if type(value).__name__ in ("NoneType", "NAType", "NaTType"):
         return None
     match value:
-        case datetime():
-            return value.isoformat(" ")
         case bool() | np.bool_():
             return str(value).lower()
         case float() | np.floating():
