@@ -21,6 +21,15 @@ def test_a_table_of_the_future_gets_its_true_cutoff(load, step, zone):
     assert found == {(at, pd.Timestamp(times[at].value, tz="UTC")) for at in range(12)}
 
 
+@pytest.mark.parametrize("step", ["h", "D", "B", "W", "MS", "ME", "BME", "QS"])
+def test_a_lone_time_goes_by_the_logs_step(load, step):
+    times = pd.date_range("2024-03-21", periods=9, freq=step)
+    result = load(future(times[1:2], cutoff=times[:1]), outcome="y")
+    for at in range(2, 9):
+        result = load(future(times[at : at + 1]), after=result)
+    assert pd.to_datetime(result.column("issued")).tz_localize(None).tolist() == times[:-1].tolist()
+
+
 def test_five_weekdays_ask_unless_the_log_shows_that_weekends_count(attempt, load):
     week = future(pd.date_range("2024-01-08", periods=5))
     assert "2024-01-05T00:00:00Z or 2024-01-07" in attempt(week).error

@@ -13,7 +13,6 @@ from saol_es.model.times import DAY, MINUTE, SECOND, SECONDS_PER_UNIT
 from saol_es.model.timing import offsets_at
 
 Dates = NDArray[Any]
-_MONTH = 30.44 * DAY
 
 
 def _on_the_clock(times: Floats, zone: tzinfo) -> Floats:
@@ -50,42 +49,31 @@ def shifted(times: Floats, counts: Floats | float, unit: str, zone: tzinfo) -> F
     return _from_the_clock(clock + (moved - dates).astype(np.int64) * DAY + 0 * counts, zone)
 
 
-def steps_before(times: Floats, others: Floats, zone: tzinfo) -> list[float]:
-    """The time before some rising times, on each calendar on which they are evenly spaced.
+def steps_before(first: float, spaced: Floats, others: Floats, zone: tzinfo) -> list[float]:
+    """The time one step before `first`, on each calendar on which some rising times are evenly `spaced`.
 
-    A calendar must also hold the `others`, which are times of the same series.
+    A calendar must also hold the `others`, which are times of the same series. Plain calendars come first.
     """
-    clock = _on_the_clock(times, zone)
+    clock = _on_the_clock(np.append(first, spaced), zone)
     if np.ptp(clock % DAY) > 0:
-        return [times[0] - step] if (step := _even_step(times)) else []
-    dates, known = _dates(clock), _dates(_on_the_clock(np.append(times, others), zone))
+        return [first - step] if (step := _even_step(spaced)) else []
+    start, dates = _dates(clock)[0], _dates(clock)[1:]
+    known = _dates(np.append(clock, _on_the_clock(others, zone)))
     found = []
     if step := _even_step(_months(dates)):
-        months = np.append(_months(known), _months(dates[0]) - step)
+        months = np.append(_months(known), _months(start) - step)
         monthly = (
-            months + (dates[0] - _months(dates[0])),
+            months + (start - _months(start)),
             _last_days(months),
             np.busday_offset(months.astype(dates.dtype), 0, "forward"),
             np.busday_offset(_last_days(months), 0, "backward"),
         )
         found = [days[-1] for days in monthly if (days[:-1] == known).all()]
     for week in () if found else ("1111111", "1111100"):
-        if np.is_busday(known, week).all() and (step := _even_step(np.busday_count(dates[0], dates, week))):
-            found.append(np.busday_offset(dates[0], -step, weekmask=week))
-    starts = np.unique(np.array(found, "datetime64[D]")).astype(np.int64) * DAY + clock[0] % DAY
-    return list(_from_the_clock(starts, zone))
-
-
-def step_before(time: float, known: Floats, zone: tzinfo) -> float:
-    """The time before a lone one, by the least step among some rising times: of months, days or the clock."""
-    at = int(np.diff(known).argmin())
-    start, end, times = known[at], known[at + 1 : at + 2], np.array([time])
-    stepped = times - (end - start)
-    for unit, length in (("d", DAY), ("mo", _MONTH)):
-        count = -np.rint((end - start) / length)
-        stepped = shifted(times, count, unit, zone) if shifted(end, count, unit, zone) == start else stepped
-    # A weekend makes the step of business days look longer than it is.
-    return float(known[known < time].max(initial=stepped[0]))
+        if np.is_busday(known, week).all() and (step := _even_step(np.busday_count(start, dates, week))):
+            found.append(np.busday_offset(start, -step, weekmask=week))
+    days = np.array(list(dict.fromkeys(found)), "datetime64[D]")
+    return list(_from_the_clock(days.astype(np.int64) * DAY + clock[0] % DAY, zone))
 
 
 def _even_step(points: NDArray[Any]) -> int:

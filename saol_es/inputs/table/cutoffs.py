@@ -10,7 +10,7 @@ from saol_es.inputs.columns.layouts import layout_of
 from saol_es.inputs.names import as_word
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Rows
-from saol_es.inputs.table.calendars import distinct_times, step_before, steps_before
+from saol_es.inputs.table.calendars import distinct_times, steps_before
 from saol_es.inputs.table.codes import concatenated, split_like
 from saol_es.inputs.values.ranks import joint_ranks
 from saol_es.model.errors import InputError
@@ -54,19 +54,22 @@ def with_cutoffs(source: Iterable[Rows], request: Request) -> Iterator[Rows]:
 def _cutoffs(table: Rows, recent: Floats) -> Floats:
     zone, logged = parse_zone(table.zone), recent[:, TIME][~np.isnan(recent[:, TIME])]
     moments = np.union1d(logged, recent[:, ISSUED][~np.isnan(recent[:, ISSUED])])
-    shows_steps = len(moments) > 1 and not np.isnan(recent[-1, ISSUED])
+    shows_steps = len(moments) > 1 and not np.isnan(recent[-1, ISSUED]) and table.folds is None
+    closest = moments[np.diff(moments).argmin() :][:2] if shows_steps else moments[:0]
 
     @cache  # Most series of a panel have the same times.
     def cutoff(packed: bytes) -> float:
-        """A fold needs no exact cutoff. A lone time has one only if the log's latest round has."""
+        """A fold needs no exact cutoff. A lone time goes by the log's least step, if that shows any."""
         times = np.frombuffer(packed)
-        if len(found := steps_before(times, logged, zone) if len(times) > 1 else []) == 1:
+        spaced = closest if len(times) == 1 else times
+        if len(found := steps_before(times[0], spaced, logged, zone) if len(spaced) else []) == 1:
             return found[0]
         if table.folds is not None and len(times):
             return float(times[0] - SECOND)
         if len(times) < 2:
-            return step_before(times[0], moments, zone) if len(times) and shows_steps else ABSENT
-        could_be = " or ".join(map(to_text, found)) or "any time, as its times are not evenly spaced"
+            # Of several calendars, one that leads to a time in the log is the likeliest.
+            return max(found, key=moments.__contains__, default=ABSENT)
+        could_be = " or ".join(map(to_text, sorted(found))) or "any time, as its times are not evenly spaced"
         raise InputError(
             f"it has no cutoff, and for the series that begins at {to_text(times[0])} that could be "
             f'{could_be}. Add a column "cutoff", with the last time that the models saw.',
