@@ -97,3 +97,17 @@ def test_the_older_hubs_files_hold_one_models_points_and_quantiles(load):
     )
     (record,) = load(text, "2020-09-14-team.csv").records
     assert (record["stream"], record["team"], record["team", 0.9]) == ("PL/1 wk ahead", 5, 7)
+
+
+def test_a_melted_cross_validation_is_read_as_the_wide_one(load):
+    keys = {"unique_id": ["p", "q"], "ds": "2024-01-02", "cutoff": "2024-01-01", "y": [3.0, 7.0]}
+    wide = pd.DataFrame(keys | {"ets": [2.0, 8.0], "theta": [4.0, 5.0]})
+    assert load(wide.melt(list(keys), var_name="model_id")).records == load(wide).records
+
+
+def test_a_hubs_target_date_is_never_offered_as_its_issue(attempt):
+    header = "model_id,horizon,target_end_date,output_type,output_type_id,value\n"
+    error = attempt(
+        header + "a,1,2024-01-06,quantile,0.5,3\na,2,2024-01-13,quantile,0.5,4\n", delay=None
+    ).error
+    assert "--lead horizon --lead-unit w" in error and "--issued target_end_date" not in error

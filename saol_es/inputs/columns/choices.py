@@ -89,13 +89,13 @@ class Choices:
             "h",
             "mo",
         ]
-        issued = self._has("issued", choice)
+        issued, time = self._has("issued", choice), self._roles.time
         ways: list[tuple[Choice, Any]] = [
             ({"lead": name, "lead_unit": unit}, moments) for unit in units if not issued
         ]
-        for unit in units if issued or self._roles.time else ():
+        for unit in units if issued or (time and not as_word(time).startswith(("target", "valid"))) else ():
             times = shifted(moments, leads, unit, survey.request.dialect.zone)
-            ways.append(({"issued": issued or self._roles.time, "lead": name, "lead_unit": unit}, times))
+            ways.append(({"issued": issued or time, "lead": name, "lead_unit": unit}, times))
         if survey.has_numbers(outcome := self._has("outcome", choice)):
             # A time has one outcome, and outcomes that agree where two issues forecast it bear a reading out.
             keys = [survey.columns[key] for key in self._keys]

@@ -67,10 +67,11 @@ LAYOUTS = (
         "location|target",
         "location_name",
     ),
+    # Nixtla's libraries, melted and as they come.
+    Layout({"unique_id", "ds", HUB_MODEL, "value"}, IN_LONG_TABLES, later_outcome="y"),
+    Layout({"unique_id", "ds"}, later_outcome="y"),
     # A hub's point forecasts.
     Layout({HUB_MODEL, "value"}, _HUB_ROLES, _HUB_SERIES, _HUB_ASIDES),
-    # Nixtla's libraries.
-    Layout({"unique_id", "ds"}, later_outcome="y"),
     # AutoGluon's predictions, of several models and of one.
     Layout(
         {"item_id", "timestamp", "model", "mean"},

@@ -23,7 +23,7 @@ class Sorter:
 
     def __init__(self) -> None:
         self._forecasts, self._sources, self._roles = Forecasts(), list[str](), Roles()
-        self._given_out = 0
+        self._given_out, self._done = 0, 0.0
 
     def sorted(self, batches: Iterable[Rows], progress: float) -> Iterator[Rows]:
         """The rounds of one part, after which that much of the table is done."""
@@ -47,8 +47,8 @@ class Sorter:
             yield from rows.remarks()
             lines = self._given_out + 1 + np.arange(len(rows))
             self._given_out += len(rows)
-            done = progress * (self._given_out / stop)
-            yield evolve(rows, lines=lines, roles=self._roles, rejects=(), progress=done)
+            self._done = max(self._done, progress * (self._given_out / stop))
+            yield evolve(rows, lines=lines, roles=self._roles, rejects=(), progress=self._done)
 
     def _rounds(self, held: list[Rows]) -> tuple[int, Iterator[Rows]]:
         """How many rounds some rows make, and those in order. The rows' `lines` number them from 0."""
