@@ -284,6 +284,18 @@ def per_quantile(shape: Shape) -> int:
     return shape.quantiles
 
 
+def replacing(member: Any, old: type[Struct], new: type[Struct]) -> Any:
+    """A struct or a field, with `new` in place of each part that is an `old`, at any depth."""
+    match member:
+        case Part():
+            return Part(new if member.struct is old else replacing(member.struct, old, new))
+        case Repeated():
+            return type(member)(replacing(member.element, old, new), member.length)
+        case Field():
+            return member
+    return member.having(**{name: replacing(field, old, new) for name, field in member.fields.items()})
+
+
 def overlay(like: S, records: Floats, row: int) -> S:
     """One row of a matrix, seen as the same struct as `like`."""
     return type(like)(Place(records[row], 0, like.shape))

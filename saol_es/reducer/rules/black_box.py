@@ -13,8 +13,9 @@ from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.plugins import Task
 from saol_es.reducer.arrays import count_present, reset
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, Mask
-from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, number, part
+from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, number, part, replacing
 from saol_es.reducer.portable import is_present
+from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.intervals import Intervals
 from saol_es.reducer.rules.learners.base import Learner
 from saol_es.reducer.rules.learners.gradient_descent import Domain
@@ -242,5 +243,8 @@ def own_learner(problem: str, plugin: plugins.Learner) -> tuple[type[Problem], t
     return _PROBLEMS[problem], OwnLearner.having(held=held, instances=array(part(instance), WIDTH))
 
 
-def own_scoring(plugin: plugins.Loss) -> type[Scoring]:
-    return OwnScoring.having(held=_Held(plugin))
+def with_own_loss(rule: type[Rule], plugin: plugins.Loss) -> type[Rule]:
+    """The rule, with the user's loss in every part that scores."""
+    scoring = OwnScoring.having(held=_Held(plugin))
+    scored: type[Rule] = replacing(rule, Scoring, scoring)
+    return scored.having(work_type=replacing(rule.work_type, Scoring, scoring))

@@ -2,9 +2,8 @@
 
 from saol_es.model import plugins
 from saol_es.model.settings import DEFAULT_FORECAST, Settings
-from saol_es.reducer.compiler.structs import part
 from saol_es.reducer.rule import Rule
-from saol_es.reducer.rules.black_box import own_learner, own_scoring
+from saol_es.reducer.rules.black_box import own_learner, with_own_loss
 from saol_es.reducer.rules.forecast_1 import rule as forecast_1
 from saol_es.reducer.rules.forecast_2 import rule as forecast_2
 from saol_es.reducer.rules.forecast_3 import rule as forecast_3
@@ -28,12 +27,11 @@ from saol_es.reducer.rules.problems.regression import Regression, RidgeForecasts
 from saol_es.reducer.rules.quantiles.rule import with_quantiles
 from saol_es.reducer.rules.reduction import reduction
 from saol_es.reducer.rules.routing.rule import Router
-from saol_es.reducer.rules.scoring import Scoring
 
-_DEFAULT_FORECASTS = {
-    1: forecast_1.default_forecast,
-    2: forecast_2.default_forecast,
-    3: forecast_3.default_forecast,
+_DEFAULT_FORECASTS: dict[int, type[Rule]] = {
+    1: forecast_1.DefaultForecast,
+    2: forecast_2.DefaultForecast,
+    3: forecast_3.DefaultForecast,
 }
 _METAS: dict[str, tuple[type[Meta], type[Intervals]]] = {
     "saol": (Saol, Intervals),
@@ -53,8 +51,15 @@ _WEIGHERS: dict[str, type[Weigher]] = {
 
 
 def rule_for(settings: Settings) -> type[Rule]:
+    rule = _whole_rule(settings)
+    if settings.loss_revision:
+        return with_own_loss(rule, plugins.find("loss", settings.loss, settings.loss_revision))
+    return rule
+
+
+def _whole_rule(settings: Settings) -> type[Rule]:
     if settings.series and settings.rule == DEFAULT_FORECAST and settings.revision > 2:
-        return panel_rule(_scoring(settings), bool(settings.quantiles), settings.expert_quantiles)
+        return panel_rule(bool(settings.quantiles), settings.expert_quantiles)
     rule = _point_rule(settings)
     if not settings.quantiles:
         return rule
@@ -66,7 +71,7 @@ def _point_rule(settings: Settings) -> type[Rule]:
     meta, intervals = _METAS[settings.meta]
     is_default = (settings.meta, settings.learner) == ("coin-betting", "default")
     if is_default and settings.problem == "forecast":
-        return _DEFAULT_FORECASTS[settings.revision](_scoring(settings))
+        return _DEFAULT_FORECASTS[settings.revision]
     if (settings.problem, settings.learner) == ("bandit", "default"):
         return Router
     if is_default and settings.problem in ("regression", "classification"):
@@ -74,15 +79,7 @@ def _point_rule(settings: Settings) -> type[Rule]:
     problem, learner = _problem_and_learner(settings)
     if settings.problem != "bandit" and settings.revision > 1:
         problem = revised(problem)
-    if settings.loss_revision:
-        problem = problem.having(scoring=part(_scoring(settings)))
     return reduction(problem, meta, learner, intervals, settings.learner)
-
-
-def _scoring(settings: Settings) -> type[Scoring]:
-    if settings.loss_revision:
-        return own_scoring(plugins.find("loss", settings.loss, settings.loss_revision))
-    return Scoring
 
 
 def _problem_and_learner(settings: Settings) -> tuple[type[Problem], type[Learner]]:

@@ -15,7 +15,6 @@ from saol_es.reducer.rules.forecast_1.guard import Forecasts, Guard
 from saol_es.reducer.rules.forecast_1.lineup import CARRIED, COMBINERS, CORRECTORS
 from saol_es.reducer.rules.forecast_shared.moments import Factors
 from saol_es.reducer.rules.intervals import interval_of
-from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Candidate, Trace
 
 
@@ -112,10 +111,3 @@ class DefaultForecast(Rule):
             for entrant, share, proposal in zip(entrants, proposed.shares, proposed.proposals, strict=False)
         )
         return evolve(trace, candidates=found) if memo.forecasts.count else trace
-
-
-def default_forecast(scoring: type[Scoring]) -> type[Rule]:
-    return DefaultForecast.having(
-        combiner=part(Combiner.having(scoring=part(scoring))),
-        corrector=part(Corrector.having(scoring=part(scoring))),
-    )

@@ -5,16 +5,13 @@ from typing import Any
 from attrs import evolve
 
 from saol_es.model.events import ABSENT
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, outlined, part
+from saol_es.reducer.compiler.structs import Array, Struct, integer, outlined, part
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_2 import combining, ridges
-from saol_es.reducer.rules.forecast_2.combining import Combiner
-from saol_es.reducer.rules.forecast_2.correcting import Corrector
-from saol_es.reducer.rules.forecast_2.forecaster import AGE_RANGES, Forecaster, Grounds, Lessons, Work
+from saol_es.reducer.rules.forecast_2.forecaster import Forecaster, Grounds, Work
 from saol_es.reducer.rules.forecast_2.net import Net, Wager
 from saol_es.reducer.rules.forecast_2.seasons import CYCLES, FIRST_SEASONAL
-from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Trace, in_stages
 
 _COMBINERS = ("average", *(f"mlpol, memory {memory:.0f}" for memory in combining.MEMORIES))
@@ -100,28 +97,3 @@ class DefaultForecast(Rule):
         if grounds.is_corrected:
             stages.append(zip(_CORRECTORS, correction.shares, correction.proposals, strict=True))
         return evolve(trace, candidates=in_stages([*stages, *memo.wager.stages()]))
-
-
-def assembled(
-    rule: type[DefaultForecast],
-    scoring: type[Scoring],
-    forecaster: type[Forecaster],
-    lessons: type[Lessons],
-    combiner: type[Combiner],
-    corrector: type[Corrector],
-    net: type[Net],
-) -> type[Rule]:
-    """A rule of these parts, with the loss in each part that needs it."""
-    scored = part(scoring)
-    lessons = lessons.having(
-        combiner=part(combiner.having(scoring=scored)),
-        correctors=array(part(corrector.having(scoring=scored)), AGE_RANGES),
-    )
-    return rule.having(
-        forecaster=part(forecaster.having(lessons=part(lessons))), net=part(net.having(scoring=scored))
-    )
-
-
-def default_forecast(scoring: type[Scoring]) -> type[Rule]:
-    """The rule for a loss."""
-    return assembled(DefaultForecast, scoring, Forecaster, Lessons, Combiner, Corrector, Net)

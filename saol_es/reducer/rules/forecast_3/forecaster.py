@@ -6,7 +6,8 @@ from saol_es.reducer.portable import clip, gap
 from saol_es.reducer.rules.forecast_2 import features, forecaster, screen
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.forecast_2.screen import Forecasts
-from saol_es.reducer.rules.forecast_3.correcting import SPIKE
+from saol_es.reducer.rules.forecast_3.combining import Combiner
+from saol_es.reducer.rules.forecast_3.correcting import SPIKE, Corrector
 
 
 class Screen(screen.Screen):
@@ -41,5 +42,7 @@ class Recent(features.Recent):
         self.follow(forecasts, outcome, error, mix + error, is_newest)
 
 
-Forecaster = forecaster.Forecaster.having(screen=part(Screen), is_local=True)
-Lessons = forecaster.Lessons.having(recent=part(Recent))
+Lessons = forecaster.Lessons.having(
+    combiner=part(Combiner), correctors=array(part(Corrector), forecaster.AGE_RANGES), recent=part(Recent)
+)
+Forecaster = forecaster.Forecaster.having(lessons=part(Lessons), screen=part(Screen), is_local=True)

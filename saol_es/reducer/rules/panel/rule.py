@@ -25,7 +25,7 @@ from saol_es.reducer.compiler.structs import (
 from saol_es.reducer.portable import clip, flushed, gap, is_present
 from saol_es.reducer.rule import Rule
 from saol_es.reducer.rules.forecast_3.net import Net, Wager
-from saol_es.reducer.rules.forecast_3.rule import default_forecast
+from saol_es.reducer.rules.forecast_3.rule import DefaultForecast
 from saol_es.reducer.rules.keys import UNKNOWN, Keys
 from saol_es.reducer.rules.panel.alone import (
     FEW_SERIES,
@@ -43,7 +43,6 @@ from saol_es.reducer.rules.panel.series import Series
 from saol_es.reducer.rules.quantiles.experts import Submission
 from saol_es.reducer.rules.quantiles.possible import Range
 from saol_es.reducer.rules.quantiles.rule import with_quantiles
-from saol_es.reducer.rules.scoring import Scoring
 from saol_es.reducer.trace import Trace, in_stages
 
 # A time is taken to have at least this many outcomes, so that a small panel remembers enough of them.
@@ -267,21 +266,16 @@ class Pooled(Rule):
 
 
 @remembered
-def panel_rule(scoring: type[Scoring], has_quantiles: bool, from_experts: bool) -> type[Rule]:
-    """The rule for a loss, with no quantiles, or with those from points or from the experts' own."""
-    single = default_forecast(scoring)
-    if has_quantiles:
-        single = with_quantiles(single, from_experts, 2)
+def panel_rule(has_quantiles: bool, from_experts: bool) -> type[Rule]:
+    """The rule with no quantiles, or with those from points or from the experts' own."""
+    single = with_quantiles(DefaultForecast, from_experts, 2) if has_quantiles else DefaultForecast
     return Pooled.having(
         quantiles=part(FromExperts if from_experts else FromPoints if has_quantiles else NoQuantiles),
-        net=part(Net.having(scoring=part(scoring))),
         alone=array(part(single), per_key_if_alone),
         record_type=single.record_type,
         memo_type=Memo.having(
             alone=array(part(AloneMemo.having(memo=part(single.memo_type))), one_if_alone),
             guesses=array(lanes(), int(has_quantiles)),
         ),
-        work_type=Work.having(
-            alone=part(single.work_type), lesson=part(Lesson.having(scoring=part(scoring)))
-        ),
+        work_type=Work.having(alone=part(single.work_type)),
     )
