@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from saol_es.model.events import CORRECTED, DECIDED, OBSERVED, WHOLE_ROUND, Floats
+from saol_es.model.events import ABSENT, CORRECTED, DECIDED, OBSERVED, WHOLE_ROUND, Floats
 from saol_es.reducer.arrays import copy_into, fill
 from saol_es.reducer.compiler import compiling
 from saol_es.reducer.compiler.lanes import larger, smaller, where
@@ -123,7 +123,7 @@ class Engine(Struct):
         if record.kind != DECIDED or pending.awaited < self.settings.max_pending:
             return False
         # From format 3 on, nor does one before its time has been past for as long as it once lay ahead.
-        oldest = pending.slots[pending.entries[pending.oldest_awaited()].slot].record
+        oldest = pending.slot_at(pending.oldest_awaited()).record
         is_too_soon = record.issue_moment() < oldest.time + larger(oldest.time - oldest.issued, 0.0)
         return not (is_too_soon and self.settings.format > 2)
 
@@ -145,22 +145,24 @@ class Engine(Struct):
             must_wait = not (has_following and self.is_learned_next(record, following))
         if must_wait:
             clear(slot)  # What an earlier round left here must not reach the digest.
+        record.decision = ABSENT
         self.rule.decide(slot.memo, self.work, record, self.rounds)
         if describes:
             fill(self.weights, 0.0)
-            self.rule.describe(slot.memo, self.work, record, self.weights)
+            if is_present(record.decision):
+                self.rule.describe(slot.memo, self.work, record, self.weights)
         if not must_wait:
             self.counts.untaught += self.rule.learn(slot.memo, self.work, record, self.rounds, self.rounds)
             return
         slot.round, slot.is_due = self.rounds, not defers
         self.keep(slot, record)
-        index = pending.add(self.rounds, record.time)
+        pending.add(self.rounds, record.time)
         if slot.is_due and slot.arrival != AWAITED:
-            self.hold(index)
+            self.hold(slot)
 
     def expire(self, position: int) -> None:
         if self.settings.format > 2:
-            self.rule.expire(self.pending.slots[self.pending.entries[position].slot].memo)
+            self.rule.expire(self.pending.slot_at(position).memo)
         self.counts.expired += 1
         self.pending.remove(position)
 
@@ -168,8 +170,7 @@ class Engine(Struct):
         """From format 3 on every outcome waits for the next decision, so that a correction can replace it."""
         return arrival == ARRIVED and self.settings.format < 3
 
-    def hold(self, index: int) -> None:
-        slot = self.pending.slots[index]
+    def hold(self, slot: Slot) -> None:
         if slot.arrival == ARRIVED:
             slot.record.due = _BEFORE_ALL + _STEP * self.pending.held
         self.pending.hold(slot.record.due, slot.round)
@@ -211,8 +212,7 @@ class Engine(Struct):
             if self.settings.format > 1 and self.rounds:
                 self.learn_expired(record)
             return
-        index = pending.entries[position].slot
-        slot = pending.slots[index]
+        slot = pending.slot_at(position)
         if slot.arrival == AWAITED:
             pending.awaited -= 1
         elif slot.is_due:
@@ -226,7 +226,7 @@ class Engine(Struct):
         if position == NOWHERE:
             self.counts.corrected_late += 1
             return
-        kept = self.pending.slots[self.pending.entries[position].slot].record
+        kept = self.pending.slot_at(position).record
         kept.outcome = record.outcome
         kept.keep(record)
 
@@ -240,12 +240,12 @@ class Engine(Struct):
         self.learn(slot)
 
     def learn_or_hold(self, position: int) -> None:
-        index = self.pending.entries[position].slot
-        if self.is_learned_at_once(self.pending.slots[index].arrival):
-            self.learn(self.pending.slots[index])
+        slot = self.pending.slot_at(position)
+        if self.is_learned_at_once(slot.arrival):
+            self.learn(slot)
             self.pending.remove(position)
         else:
-            self.hold(index)
+            self.hold(slot)
 
     def release_by_count(self, now: float) -> None:
         """Before a decision, let rounds fall due by `together` and `delay`, in order of round."""
@@ -276,7 +276,7 @@ class Engine(Struct):
         ends_group = self.settings.cuts_days != 0 and pending.held >= LARGEST_ASSUMED_GROUP
         while pending.held:
             position = pending.first_held()
-            slot = pending.slots[pending.entries[position].slot]
+            slot = pending.slot_at(position)
             kept = slot.record
             is_cut_short = ends_group and slot.arrival == HELD_BY_TIME and not is_present(kept.issued)
             due = kept.time if is_cut_short else kept.due
@@ -284,7 +284,7 @@ class Engine(Struct):
                 return
             pending.release_first()
             if pending.held:
-                fetch_ahead(pending.slots[pending.entries[pending.first_held()].slot])
+                fetch_ahead(pending.slot_at(pending.first_held()))
             self.learn(slot)
             pending.remove(position)
 

@@ -75,12 +75,16 @@ class Pending(Struct):
         """The cells of one of its arrays, with a row for each element. This runs only in Python."""
         return self.cells_of(name).reshape(len(getattr(self, name)), -1)
 
+    def slot_at(self, position: int) -> Slot:
+        """The slot of an entry that is no hole."""
+        return self.slots[self.entries[position].slot]
+
     def spare(self) -> int:
         """The slot that `add` will take. There must be room."""
         return self.freed[self.freed_count - 1] if self.freed_count else self.count
 
-    def add(self, round_number: int, time: float) -> int:
-        """Enter the spare slot, once it is filled, and return its index."""
+    def add(self, round_number: int, time: float) -> None:
+        """Enter the spare slot, once it is filled."""
         # Holes are closed before the room runs out, since memory that is never written costs nothing.
         if self.tail == len(self.entries) or self.tail > self.count + (self.count >> 2) + _FEW_HOLES:
             self.close_holes()
@@ -94,7 +98,6 @@ class Pending(Struct):
         if not time >= self.last_time:
             self.in_order_from = round_number
         self.last_time = time
-        return entry.slot
 
     def find(self, round_number: float) -> int:
         """The position of a round's entry, or NOWHERE."""
@@ -115,10 +118,7 @@ class Pending(Struct):
     def oldest_awaited(self) -> int:
         """The position of the first round that has no outcome. There must be one."""
         position = max(self.awaited_from, self.head)
-        while (
-            self.entries[position].slot == NOWHERE
-            or self.slots[self.entries[position].slot].arrival != AWAITED
-        ):
+        while self.entries[position].slot == NOWHERE or self.slot_at(position).arrival != AWAITED:
             position += 1
         self.awaited_from = position
         return position
@@ -155,7 +155,7 @@ class Pending(Struct):
         self.queue[target].due, self.queue[target].round = self.queue[source].due, self.queue[source].round
 
     def remove(self, position: int) -> None:
-        self.awaited -= self.slots[self.entries[position].slot].arrival == AWAITED
+        self.awaited -= self.slot_at(position).arrival == AWAITED
         self.freed[self.freed_count] = self.entries[position].slot
         self.freed_count += 1
         self.count -= 1

@@ -23,11 +23,11 @@ class Rule(Struct):
     grown_sizes: ClassVar[tuple[str, ...]] = ()
 
     def decide(self, memo: Any, work: Any, record: Any, round_number: int) -> None:
-        """Write the decision into the record, without reading its outcome."""
+        """Write the decision into the record, without reading its outcome. With none possible, leave it."""
         raise NotImplementedError
 
     def describe(self, memo: Any, work: Any, record: Any, weights: Array[float]) -> None:
-        """Straight after `decide`: add the effective weights, then the offset, to zeros. Change no state."""
+        """Just after a decision: add the effective weights, then the offset, to zeros. Change no state."""
         raise NotImplementedError
 
     def learn(self, memo: Any, work: Any, record: Any, round_number: int, clock: int) -> bool:

@@ -147,9 +147,7 @@ class State:
         """Fold in rows of valid events, writing the round and the decision into those that open a round."""
         if stop is None:
             stop = len(records)
-        reached = self._kernel(self._cells, records, start, stop, False)
-        if reached != stop:
-            self._grow_and_go_on(records, reached, stop, False)
+        self._fold(records, start, stop, False)
 
     def decide(self, records: Floats, row: int, outcomes_before: int = 0) -> list[float]:
         """Apply one event that opens a round, and return its effective weights followed by its offset.
@@ -157,9 +155,7 @@ class State:
         So many rows before it, which open no round, are applied first.
         The records have just this state's columns: the kernel takes wider ones to come from `describe`.
         """
-        reached = self._kernel(self._cells, records, row - outcomes_before, row + 1, True)
-        if reached <= row:
-            self._grow_and_go_on(records, reached, row + 1, True)
+        self._fold(records, row - outcomes_before, row + 1, True)
         weights: list[float] = self._weights.tolist()
         return weights
 
@@ -168,9 +164,7 @@ class State:
         width = self.settings.layout.width(self.columns)
         room = np.full((len(records), self.columns + self.labels + 1), ABSENT)
         padded = np.hstack([records[:, :width], room])
-        self._grow_and_go_on(
-            padded, self._kernel(self._cells, padded, 0, len(padded), True), len(padded), True
-        )
+        self._fold(padded, 0, len(padded), True)
         records[:, :width] = padded[:, :width]
         return padded[:, width : width + len(self._weights)]
 
@@ -199,7 +193,7 @@ class State:
         position = engine.pending.find(number)
         if position == NOWHERE:
             return evolve(trace, expired=bool(has_outcome))
-        slot = engine.pending.slots[engine.pending.entries[position].slot]
+        slot = engine.pending.slot_at(position)
         rule, record = engine.rule, overlay(engine.like, records, 0)
         trace = rule.explain(slot.memo, trace)
         with np.errstate(all="ignore"):
@@ -213,7 +207,9 @@ class State:
         self._map, self._cells, self._kernel = cell_map, cells, cell_map.program.kernel
         self._weights = cells[cell_map.weights]
 
-    def _grow_and_go_on(self, records: Floats, reached: int, stop: int, describes: bool) -> None:
+    def _fold(self, records: Floats, start: int, stop: int, describes: bool) -> None:
+        """Run the kernel, and grow wherever it stops short."""
+        reached = self._kernel(self._cells, records, start, stop, describes)
         while reached != stop:
             if reached == MISFIT:
                 raise InputError(

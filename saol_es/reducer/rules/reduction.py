@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from attrs import evolve
 
-from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, any_lane, lane, lane_numbers, spread, total, where
 from saol_es.reducer.compiler.structs import Array, Shape, Struct, array, integer, lanes, number, part
 from saol_es.reducer.draws import uniform
@@ -56,8 +55,6 @@ class Reduction(Rule):
         self.advance(round_number)
         if self.propose(memo, work, record, round_number):
             self.problem.issue(memo.problem, work.problem, memo.mixture, record, round_number)
-        else:
-            record.decision = ABSENT
 
     def reconsider(self, memo: Memo, work: Work, record: Any, clock: int) -> None:
         self.propose(memo, work, record, clock)
@@ -106,8 +103,6 @@ class Reduction(Rule):
             memo.mixture[index] = total(sums[index]) + 0.0  # never -0.0
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
-        if not memo.is_decided:
-            return
         is_drawn = self.settings.draw != 0 and not self.problem.describes_probabilities
         followed = work.per_group if is_drawn else memo.weights
         for group in range(len(followed)):

@@ -4,7 +4,6 @@ from typing import Any
 
 from attrs import evolve
 
-from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.lanes import larger
 from saol_es.reducer.compiler.structs import Array, Struct, integer, number, part
 from saol_es.reducer.portable import gap, is_present
@@ -49,7 +48,6 @@ class DefaultForecast(Rule):
             self.corrector.advance(round_number, work)
         self.guard.screen(record.context, forecasts)
         if not forecasts.count:
-            record.decision = ABSENT
             return
         memo.age = round_number - self.newest
         self.combiner.combine(forecasts, combination, round_number)
@@ -66,9 +64,8 @@ class DefaultForecast(Rule):
             self.combiner.combine(memo.forecasts, memo.combination, clock)
 
     def describe(self, memo: Memo, work: Factors, record: Any, weights: Array[float]) -> None:
-        if memo.forecasts.count:
-            self.combiner.describe(memo.forecasts, memo.combination, weights)
-            weights[len(record.context)] = record.decision - memo.combination.mix
+        self.combiner.describe(memo.forecasts, memo.combination, weights)
+        weights[len(record.context)] = record.decision - memo.combination.mix
 
     def learn(self, memo: Memo, work: Factors, record: Any, round_number: int, clock: int) -> bool:
         forecasts, outcome = memo.forecasts, record.outcome

@@ -4,7 +4,6 @@ from typing import Any
 
 from attrs import evolve
 
-from saol_es.model.events import ABSENT
 from saol_es.reducer.compiler.structs import Array, Struct, integer, outlined, part
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.rule import Rule
@@ -51,7 +50,6 @@ class DefaultForecast(Rule):
         self.propose(memo, work, record, round_number, True)
         self.net.advance(round_number, memo.count)
         if not memo.count:
-            record.decision = ABSENT
             return
         self.forecaster.note_issued(memo.grounds)
         self.net.decide(record.context, memo.wager)
@@ -70,8 +68,6 @@ class DefaultForecast(Rule):
             memo.wager.forecast = memo.grounds.forecast
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
-        if not memo.count:
-            return
         grounds, wager = memo.grounds, memo.wager
         self.forecaster.lessons.combiner.describe(grounds.forecasts, grounds.combination, weights)
         self.net.describe(record.context, wager, wager.forecasters_share, weights)

@@ -127,7 +127,6 @@ class Pooled(Rule):
         memo.series = self.keys.add(record.series())
         self.net.advance(round_number, self.propose(memo, work, record, True))
         if not self.has_series(memo):
-            record.decision = ABSENT
             fill(record.quantiles, ABSENT)
             return
         series, share = self.series[memo.series], 1.0
@@ -230,8 +229,6 @@ class Pooled(Rule):
         lesson.time = self.times
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
-        if not self.has_series(memo):
-            return
         context, wager, share = record.context, memo.wager, 1.0
         if len(self.alone):
             own = memo.alone[0]

@@ -125,7 +125,6 @@ class Router(Rule):
         self.read(memo, work, record)
         leader, offered = self.compare(memo, work, record)
         if not offered:
-            record.decision = ABSENT
             return
         left = 1.0
         for column in range(len(record.pairs)):
