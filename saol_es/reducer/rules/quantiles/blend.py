@@ -14,8 +14,8 @@ class Stakes(Struct):
 
     def shares(self) -> Lanes:
         stakes = spread(0.0)
-        for rate in range(RATES):
-            stakes += self.by_rate[rate]
+        for at_rate in self.by_rate:
+            stakes += at_rate
         return stakes * (1.0 / total(stakes))
 
 

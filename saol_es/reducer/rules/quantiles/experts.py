@@ -95,16 +95,7 @@ class Submissions(Struct):
     width = number()
 
 
-class Marks(Struct):
-    """One expert's results in one round, summed over the bands."""
-
-    excess = lanes()
-    both = lanes()
-    regret = lanes()
-
-
 class Workspace(Struct):
-    marks = array(part(Marks), per_column)
     rankings = array(part(Ranking), per_band)
     values = array(number(), per_quantile)
 
@@ -204,13 +195,13 @@ class FromExperts(Source):
         nearest = self.between(memo, bands, max(low, high), max(low, high), 0.0)
         return point if abs(point - nearest) <= WILD * scale.usual_error else nearest
 
-    def fill_gaps(self, memo: Any, work: Any, bands: Array[Band], index: int) -> None:
+    def fill_gaps(self, memo: Any, work: Any, bands: Array[Band]) -> None:
         """Give a median to each level that no expert gave, from its neighbours or from the scale."""
-        for level in range(index * WIDTH, min((index + 1) * WIDTH, self.shape.quantiles)):
-            if lane(work.rankings[index].counts, level) > 0.0:
+        for level in range(self.shape.quantiles):
+            if lane(work.rankings[level // WIDTH].counts, level) > 0.0:
                 continue
             low, high = self.given_near(work, level, -1), self.given_near(work, level, 1)
-            standard, nearest = lane(bands[index].standard, level), max(low, high)
+            standard, nearest = lane(bands[level // WIDTH].standard, level), max(low, high)
             if low >= 0 and high >= 0:
                 value = self.between(memo, bands, low, high, standard)
             elif nearest >= 0:
@@ -218,7 +209,7 @@ class FromExperts(Source):
                 value = self.between(memo, bands, nearest, nearest, 0.0) + memo.outlook.scale * beyond
             else:
                 value = memo.outlook.centre + memo.outlook.scale * standard
-            consensus = memo.source.consensus[index]
+            consensus = memo.source.consensus[level // WIDTH]
             consensus.median = with_lane(consensus.median, level, value)
 
     def extremes(self, memo: Any, work: Any, record: Any) -> tuple[float, float]:
@@ -230,9 +221,7 @@ class FromExperts(Source):
         return lowest, highest
 
     def propose(self, memo: Any, work: Any, bands: Array[Band], outcomes: float) -> None:
-        for index in range(len(bands)):
-            if any_lane((work.rankings[index].counts == 0.0) & (bands[index].shares > 0.0)):
-                self.fill_gaps(memo, work, bands, index)
+        self.fill_gaps(memo, work, bands)
         outlook: Outlook = memo.outlook
         # Before any outcome, a scale that is not the experts' own width rests on what may be wild points.
         radius = _RADIUS * (outlook.scale if outlook.usual_error > 0.0 else memo.source.width)
@@ -275,7 +264,9 @@ class FromExperts(Source):
         consensus.pooled = where(pooled_weight > NEGLIGIBLE, median + pooled_sum / pooled_weight, trimmed)
 
     def review(self, memo: Any, work: Any, bands: Array[Band], outcome: float, outcomes: float) -> None:
-        self.review_experts(memo, work, bands, outcome)
+        for expert, standing in zip(memo.source.experts, self.standings):
+            if expert.has_any:
+                self.review_expert(expert, standing, memo, bands, outcome)
         outlook: Outlook = memo.outlook
         slope = width = curvature = standard = spread(0.0)
         for band, consensus in zip(bands, memo.source.consensus):
@@ -293,31 +284,24 @@ class FromExperts(Source):
             growth = total(slope) / (total(width) * (evidence + _PRIOR_EVIDENCE) * outlook.age)
             self.widening = clip(self.widening + (1.0 + self.widening) * growth, -0.75, 7.0)
 
-    def review_experts(self, memo: Any, work: Any, bands: Array[Band], outcome: float) -> None:
-        scale, experts, standings = memo.outlook.scale, memo.source.experts, self.standings
-        for index, (band, consensus) in enumerate(zip(bands, memo.source.consensus)):
-            levels, ours = band.levels, band.loss(consensus.trimmed, outcome)
+    def review_expert(
+        self, expert: Submission, standing: Standing, memo: Any, bands: Array[Band], outcome: float
+    ) -> None:
+        scale, per_scale = memo.outlook.scale, 1.0 / memo.outlook.scale
+        excess, both, pooled_regret = spread(0.0), spread(0.0), spread(0.0)
+        for band, consensus, values, account in zip(
+            bands, memo.source.consensus, expert.bands, standing.accounts
+        ):
+            is_given = values == values
+            ours, theirs = band.loss(consensus.trimmed, outcome), band.loss(values, outcome)
+            excess += where(is_given, theirs - ours, 0.0)
             # The last term keeps a round in which both were nearly exact from counting in full.
-            ours_and_more = ours + scale * band.variances()
-            lowest, highest = consensus.median - _RADIUS * scale, consensus.median + _RADIUS * scale
-            by_level, level_pulls = consensus.by_level, band.pull(consensus.by_level, outcome) * (1.0 / scale)
-            pooled, pooled_pulls = consensus.pooled, band.shares * band.pull(consensus.pooled, outcome)
-            for expert, standing, marks in zip(experts, standings, work.marks):
-                if not expert.has_any:
-                    continue
-                values, account = expert.bands[index], standing.accounts[index]
-                is_given, tame, errors = values == values, clip(values, lowest, highest), outcome - values
-                theirs = larger(levels * errors, (levels - 1.0) * errors)
-                regret = where(is_given, flushed(level_pulls * (tame - by_level)), 0.0)
-                account.regrets += regret
-                account.squares += regret * regret
-                if index == 0:
-                    marks.excess = marks.both = marks.regret = spread(0.0)
-                marks.excess += where(is_given, theirs - ours, 0.0)
-                marks.both += where(is_given, theirs + ours_and_more, 0.0)
-                marks.regret += where(is_given, pooled_pulls * (tame - pooled), 0.0)
-        per_scale, emphasis = 1.0 / scale, 1.0 / memo.outlook.age
-        for expert, standing, marks in zip(experts, standings, work.marks):
-            if expert.has_any:
-                excess, regret = total(marks.excess) / total(marks.both), total(marks.regret) * per_scale
-                standing.add(excess, regret, emphasis)
+            both += where(is_given, theirs + (ours + scale * band.variances()), 0.0)
+            tame = clip(values, consensus.median - _RADIUS * scale, consensus.median + _RADIUS * scale)
+            level_pulls = band.pull(consensus.by_level, outcome) * per_scale
+            regret = where(is_given, flushed(level_pulls * (tame - consensus.by_level)), 0.0)
+            account.regrets += regret
+            account.squares += regret * regret
+            pooled_pulls = band.shares * band.pull(consensus.pooled, outcome)
+            pooled_regret += where(is_given, pooled_pulls * (tame - consensus.pooled), 0.0)
+        standing.add(total(excess) / total(both), total(pooled_regret) * per_scale, 1.0 / memo.outlook.age)

@@ -17,8 +17,6 @@ def put_in_order(values: Array[float]) -> None:
     Sorting would also stop the crossing, but would void the guarantee of coverage.
     """
     for last in range(1, len(values)):
-        if values[last - 1] <= values[last]:
-            continue
         first, summed = last, values[last]
         mean = summed
         while first > 0 and values[first - 1] > mean:

@@ -84,8 +84,7 @@ class FromPoints(Source):
     shifts = array(array(lanes(), CANDIDATES), per_band)
 
     def locate(self, memo: Any, work: Any, record: Any, bands: Array[Band], scale: Scale) -> float:
-        size: float = abs(memo.outlook.centre)
-        return size
+        return float(abs(memo.outlook.centre))
 
     def extremes(self, memo: Any, work: Any, record: Any) -> tuple[float, float]:
         """Models of amounts often stray below 0, but one forecast above 1 shows that these are no shares."""

@@ -148,17 +148,15 @@ class Scale(Struct):
     def spread_of(self, forecasts: Array[float], centre: float) -> tuple[float, float]:
         """How far the tame forecasts' average is above the centre, and their mean distance from it."""
         reach, count, summed, distance = self.reach(), 0, 0.0, 0.0
-        for column in range(len(forecasts)):
-            if abs(forecasts[column] - centre) <= reach:
+        for forecast in forecasts:
+            if abs(forecast - centre) <= reach:
                 count += 1
-                summed += forecasts[column] - centre
-        if count == 0:
-            return 0.0, 0.0
-        lean = summed / count
-        for column in range(len(forecasts)):
-            if abs(forecasts[column] - centre) <= reach:
-                distance += abs(difference(forecasts[column], centre + lean))
-        return lean, distance / count
+                summed += forecast - centre
+        lean = summed / max(count, 1)
+        for forecast in forecasts:
+            if abs(forecast - centre) <= reach:
+                distance += abs(difference(forecast, centre + lean))
+        return lean, distance / max(count, 1)
 
     def stand_in(self, forecasts: Array[float]) -> float:
         """For a round that has expired, and its decision with it: the average, with the usual correction."""
@@ -296,5 +294,5 @@ class Scale(Struct):
         self.outcomes, self.cued, self.small_errors = 2.0, 0.0, 0.0
         self.trust = spread(1.0)
         clear(self.kalman)
-        for season in range(SEASONS):
-            self.seasons[season].count = 0.0
+        for season in self.seasons:
+            season.count = 0.0
