@@ -1,7 +1,6 @@
 """Stage 1: a convex mix of the experts, blended from their average and MLpol with seven memories."""
 
 import math
-from typing import Any
 
 from saol_es.reducer.compiler.lanes import (
     WIDTH,
@@ -75,13 +74,14 @@ class Combiner(Mlpols, _Blending):
         least = where(lane_numbers() == 0, math.inf, -math.inf)  # The first candidate is the average.
         self.share_out(forecasts, combination.shares, stake, caution, least, weights)
 
-    def blended(self, combination: Any) -> float:
-        """The blend's own forecast."""
-        return float(combination.mix)
-
     def learn(self, forecasts: Forecasts, combination: Combination, outcome: float, age: float) -> None:
+        self.learn_weights(forecasts, combination, combination.mix, outcome, age)
+
+    def learn_weights(
+        self, forecasts: Forecasts, combination: Combination, mix: float, outcome: float, age: float
+    ) -> None:
+        """`mix` is the blend's own forecast."""
         is_first, proposals = lane_numbers() == 0, forecasts.average + combination.leans
-        mix = self.blended(combination)
         self.blend.learn(-self.scoring.slopes(spread(mix), outcome) * gap(proposals, mix), age)
 
         slopes = self.scoring.slopes(where(is_first, combination.carried, proposals), outcome)

@@ -87,7 +87,9 @@ class Forecaster(Struct):
         if self.screen.needs_sifting(forecasts, recent.typical_error()):
             self.screen.sift(forecasts, recent.typical_error(), work.scratch)
         forecasts.squares = forecasts.subtract_average()
-        grounds.age = self.age_of(record.time, round_number) if is_timely else _OLD
+        # Steps of the calendar differ a little in length, so round to the nearest.
+        age = age_in_steps(record.time - self.newest_time, self.time_step, 0.5, round_number - self.newest)
+        grounds.age = age if is_timely else _OLD
         self.lessons.combiner.combine(forecasts, grounds.combination, recent.typical_error(), grounds.age)
         grounds.forecast, grounds.fresh_starts = grounds.combination.mix, self.fresh_starts
         grounds.is_certain = grounds.is_unanimous != 0 and self.unanimity >= 0.0
@@ -97,10 +99,6 @@ class Forecaster(Struct):
                 record.local_time() if self.is_local else record.time, round_number, grounds.correction.phases
             )
             self.correct(grounds, is_timely)
-
-    def age_of(self, time: float, round_number: int) -> float:
-        """Steps of the calendar differ a little in length, so round to the nearest."""
-        return age_in_steps(time - self.newest_time, self.time_step, 0.5, round_number - self.newest)
 
     def correct(self, grounds: Grounds, is_timely: bool) -> None:
         forecasts, correction, mix = grounds.forecasts, grounds.correction, grounds.combination.mix

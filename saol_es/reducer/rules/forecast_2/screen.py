@@ -4,7 +4,16 @@ from saol_es.model.events import ABSENT
 from saol_es.reducer.arrays import copy_into, survey
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import larger, smaller
-from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, outlined, per_column
+from saol_es.reducer.compiler.structs import (
+    Array,
+    Struct,
+    array,
+    integer,
+    number,
+    outlined,
+    per_column,
+    present,
+)
 from saol_es.reducer.portable import clip, flushed
 from saol_es.reducer.rules.forecast_2.common import FAR
 from saol_es.reducer.rules.forecast_shared.forecasts import Deviations
@@ -81,9 +90,8 @@ class Screen(Struct):
         """The round before has the casting vote."""
         votes = gather(forecasts.deviations, scratch)
         centre = forecasts.centre = median(scratch, votes, self.last_centre)
-        gather(forecasts.deviations, scratch)
-        for vote in range(votes):
-            scratch[vote] = abs(scratch[vote] - centre)
+        for vote, (_, forecast) in enumerate(present(forecasts.deviations)):
+            scratch[vote] = abs(flushed(forecast) - centre)
         distance = forecasts.median_distance = median(scratch, votes, abs(self.last_centre - centre))
         forecasts.limit = _limit(typical_error if typical_error > 0.0 else abs(centre), distance)
         forecasts.is_steady = abs(centre - self.last_centre) <= forecasts.limit

@@ -32,7 +32,6 @@ class Combiner(combining.Combiner):
     gate = part(Gate)
 
     combine_in_full = combining.Combiner.combine
-    learn_weights = combining.Combiner.learn
 
     def combine(self, forecasts: Forecasts, combination: Any, typical_error: float, age: float) -> None:
         self.combine_in_full(forecasts, combination, typical_error, age)
@@ -45,11 +44,8 @@ class Combiner(combining.Combiner):
             mix = forecasts.average + flushed(opening * lean)
             combination.mix = clip(mix, forecasts.lowest, forecasts.highest)
 
-    def blended(self, combination: Combination) -> float:
-        return combination.ungated
-
     def learn(self, forecasts: Forecasts, combination: Any, outcome: float, age: float) -> None:
-        self.learn_weights(forecasts, combination, outcome, age)
+        self.learn_weights(forecasts, combination, combination.ungated, outcome, age)
         if age > 1.0:
             lean, typical_error = gap(combination.ungated, forecasts.average), combination.typical_error
             slopes = self.scoring.slopes(

@@ -65,6 +65,7 @@ class Memo(Struct):
     # How many steps the round lay past the newest known outcome, or 0 if it has expired.
     age = number()
     wager = part(Wager)
+    # One element where each series has a rule of its own, and otherwise none.
     alone = array(part(AloneMemo), one_if_alone)
 
     def pooled(self) -> float:
@@ -130,8 +131,7 @@ class Pooled(Rule):
             fill(record.quantiles, ABSENT)
             return
         series, share = self.series[memo.series], 1.0
-        if len(self.alone):
-            own = memo.alone[0]
+        for own in memo.alone:
             self.alone[memo.series].decide(own.memo, work.alone, record, series.rounds)
             own.round, own.forecast = series.rounds, record.decision
             # The pooled forecast has at most the other series' part, so a lone series is left alone.
@@ -230,8 +230,7 @@ class Pooled(Rule):
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         context, wager, share = record.context, memo.wager, 1.0
-        if len(self.alone):
-            own = memo.alone[0]
+        for own in memo.alone:
             self.alone[memo.series].describe(own.memo, work.alone, record, weights)
             share = own.pooled_weight
             for index in range(len(context) + 1):
