@@ -128,6 +128,8 @@ class OwnLearner(Learner):
 class _Own(Problem):
     """Hands a problem's rounds to a plugin, one instance at a time."""
 
+    is_screened = False
+
     def labels(self) -> int:
         return 0
 
@@ -137,7 +139,7 @@ class _Own(Problem):
         return np.array(list(record.context))
 
     def outcome(self, work: Any, record: Any) -> Any:
-        raise NotImplementedError
+        return float(record.outcome)
 
     def tidy(self, work: Any, proposal: Array[Lanes]) -> None:
         """Make whatever was predicted a valid proposal."""
@@ -161,11 +163,6 @@ class _Own(Problem):
 
 
 class OwnRegression(_Own, Regression):
-    is_screened = False
-
-    def outcome(self, work: Any, record: Any) -> float:
-        return float(record.outcome)
-
     def describe(
         self, block: Any, work: Any, proposal: Array[Lanes], shares: Lanes, weights: Array[float]
     ) -> None:
@@ -183,8 +180,6 @@ class OwnForecasts(OwnRegression):
 
 
 class OwnClassification(_Own, Classification):
-    is_screened = False
-
     labels_learned = integer()
 
     def labels(self) -> int:
@@ -214,7 +209,7 @@ class OwnExperts(_Own, Experts):
 
 
 class OwnBandit(OwnExperts, Bandit):
-    pass
+    """It is given the estimated losses."""
 
 
 class OwnConvex(_Own, Convex):

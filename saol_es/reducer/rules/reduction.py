@@ -40,7 +40,6 @@ class Work(Struct):
     problem: Any = part(Struct)
     # When deciding, the weights that the decision follows; when learning, the gains.
     per_group = array(lanes(), 0)
-    sums = array(lanes(), 0)
 
 
 class Reduction(Rule):
@@ -71,15 +70,16 @@ class Reduction(Rule):
             self.problem.propose(block, group % self.offers, work.problem, record, memo.proposals[group])
         if self.settings.draw:
             self.draw_candidate(memo, work.per_group, round_number)
-        self.mix(memo, work.per_group if self.settings.draw else memo.weights, work.sums)
+        self.mix(memo, work.per_group if self.settings.draw else memo.weights)
         return True
 
     def advance(self, round_number: int) -> None:
         for index, block in enumerate(self.blocks):
             fresh = block.intervals.advance(index, round_number)
-            if index > 0 and not any_lane(fresh):
+            if any_lane(fresh):
+                block.learner.restart(block.intervals, fresh)
+            elif index > 0:
                 return  # A level starts afresh only when all below it do.
-            block.learner.restart(block.intervals, fresh)
             for offer in range(self.offers):
                 self.meta.advance(index * self.offers + offer, block.intervals, fresh)
 
@@ -95,12 +95,12 @@ class Reduction(Rule):
         for group in range(len(followed)):
             followed[group] = 1.0 * (lane_numbers() == memo.drawn - group * WIDTH)
 
-    def mix(self, memo: Memo, weights: Array[Lanes], sums: Array[Lanes]) -> None:
-        for group, (shares, proposal) in enumerate(zip(weights, memo.proposals)):
-            for index in range(len(sums)):
-                sums[index] = sums[index] + shares * proposal[index] if group else shares * proposal[index]
-        for index in range(len(sums)):
-            memo.mixture[index] = total(sums[index]) + 0.0  # never -0.0
+    def mix(self, memo: Memo, weights: Array[Lanes]) -> None:
+        for index in range(len(memo.mixture)):
+            sums = spread(0.0)
+            for shares, proposal in zip(weights, memo.proposals):
+                sums += shares * proposal[index]
+            memo.mixture[index] = total(sums)
 
     def describe(self, memo: Memo, work: Work, record: Any, weights: Array[float]) -> None:
         is_drawn = self.settings.draw != 0 and not self.problem.describes_probabilities
@@ -180,11 +180,7 @@ def reduction(
         offers=offers,
         record_type=problem.record_type,
         memo_type=memo,
-        work_type=Work.having(
-            problem=part(problem.work_type),
-            per_group=array(lanes(), groups),
-            sums=array(lanes(), problem.width),
-        ),
+        work_type=Work.having(problem=part(problem.work_type), per_group=array(lanes(), groups)),
         problem=part(problem),
         meta=part(meta.over(groups)),
         blocks=array(part(block), intervals.blocks),

@@ -1,7 +1,7 @@
 """MLpol (Gaillard, Stoltz and van Erven, 2014): polynomial weights with a rate for each expert."""
 
 from saol_es.reducer.arrays import reset
-from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, larger, spread, where
+from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, where
 from saol_es.reducer.compiler.structs import Array, array, lanes, per_column
 from saol_es.reducer.portable import TINY, flushed
 from saol_es.reducer.rules.intervals import Intervals
@@ -28,8 +28,7 @@ class Mlpol(Weigher):
                 weights[column] = larger(self.regrets[column], 0.0) / (self.squares[column] + floor)
                 sums += weights[column]
         undecided = sums < TINY
-        if any_lane(undecided):
-            reset(weights, undecided, 1.0)
+        reset(weights, undecided, 1.0)
         advice.normalise(weights, where(undecided, advice.count, sums), weights)
 
     def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:

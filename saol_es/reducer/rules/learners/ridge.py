@@ -58,13 +58,10 @@ class Ridge(Learner):
         )
 
     def restart(self, intervals: Intervals, fresh: Mask) -> None:
-        if not any_lane(fresh):
-            return
         reset(self.pivots, fresh, 0.0)
         reset(self.seen, fresh, 0.0)
-        for feature, row in enumerate(self.factor):
-            for earlier in range(feature):
-                row[earlier] = where(fresh, 0.0, row[earlier])
+        for row in self.factor:
+            reset(row, fresh, 0.0)
         for fit in self.fits:
             reset(fit, fresh, 0.0)
 

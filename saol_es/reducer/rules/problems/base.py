@@ -2,9 +2,10 @@
 
 from typing import Any, ClassVar
 
-from saol_es.reducer.compiler.lanes import Lanes, Mask, total
+from saol_es.reducer.compiler.lanes import Lanes, Mask, total, where
 from saol_es.reducer.compiler.structs import Array, Struct, per_column
-from saol_es.reducer.records import PlainRecord, Record
+from saol_es.reducer.portable import is_present
+from saol_es.reducer.records import PairedRecord, PlainRecord, Record
 from saol_es.reducer.trace import Draw
 
 
@@ -63,3 +64,14 @@ class Problem(Struct):
     def draw(self, memo: Any, chance: float) -> Draw | None:
         """The problem's own draw, for traces."""
         return None
+
+
+class Paired(Problem):
+    """A problem whose decision has a share for each column: a distribution, or a point."""
+
+    record_type = PairedRecord
+
+    def finish_description(self, work: Any, record: PairedRecord, weights: Array[float]) -> None:
+        """The weights are the recorded shares, to the bit."""
+        for column, pair in enumerate(record.pairs):
+            weights[column] = where(is_present(pair.share), pair.share, 0.0)

@@ -8,7 +8,7 @@ from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, number
 from saol_es.reducer.constants import BOX, LINEAR, QUADRATIC
 from saol_es.reducer.portable import clip, flushed, is_present
 from saol_es.reducer.records import PairedRecord
-from saol_es.reducer.rules.problems.base import Problem
+from saol_es.reducer.rules.problems.base import Paired
 from saol_es.reducer.rules.scoring import absolute, linear, sign, square
 
 
@@ -17,8 +17,7 @@ class Work(Struct):
     gradients = array(lanes(), per_column)
 
 
-class Convex(Problem):
-    record_type = PairedRecord
+class Convex(Paired):
     work_type = Work
 
     def prepare(self, memo: Struct, work: Work, record: PairedRecord) -> bool:
@@ -37,11 +36,6 @@ class Convex(Problem):
                 mixture[axis] = clip(mixture[axis], self.settings.box_low, self.settings.box_high)
             record.pairs[axis].share = mixture[axis]
         record.decision = 0.0
-
-    def finish_description(self, work: Work, record: PairedRecord, weights: Array[float]) -> None:
-        """The weights are the recorded point, to the bit."""
-        for axis in range(len(record.pairs)):
-            weights[axis] = record.pairs[axis].share
 
     def review(self, memo: Struct, work: Work, mixture: Array[float], record: PairedRecord) -> bool:
         for axis in range(len(mixture)):

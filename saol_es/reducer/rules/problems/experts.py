@@ -11,7 +11,7 @@ from saol_es.reducer.draws import uniform
 from saol_es.reducer.portable import is_present
 from saol_es.reducer.records import PairedRecord
 from saol_es.reducer.rules.learners.base import Advice
-from saol_es.reducer.rules.problems.base import Problem
+from saol_es.reducer.rules.problems.base import Paired
 from saol_es.reducer.rules.scoring import unit
 from saol_es.reducer.trace import Draw
 
@@ -43,8 +43,7 @@ class Work(Struct):
     scored = array(number(), per_column)
 
 
-class Experts(Problem):
-    record_type = PairedRecord
+class Experts(Paired):
     memo_type = Memo
     work_type = Work
 
@@ -65,11 +64,6 @@ class Experts(Problem):
     ) -> None:
         """Draw from the mixture, which is the same in law as drawing an interval and then its expert."""
         memo.draw(mixture, record, uniform(self.settings.key, round_number))
-
-    def finish_description(self, work: Work, record: PairedRecord, weights: Array[float]) -> None:
-        """The weights are the recorded distribution, to the bit."""
-        for column in range(len(record.pairs)):
-            weights[column] = larger(record.pairs[column].share, 0.0)
 
     def unit_loss(self, loss: float) -> float:
         return unit(loss, self.settings.least_loss, self.settings.loss_scale)

@@ -133,6 +133,8 @@ class RidgeForecasts(Regression):
         count, summed, _, _ = survey(record.context)
         return summed / count
 
+    fallback = baseline
+
     def prepare(self, memo: Lags, work: Example, record: PlainRecord) -> bool:
         if not count_present(record.context):
             return False
@@ -141,16 +143,13 @@ class RidgeForecasts(Regression):
             work.features[1 + column] = flushed(difference(record.context[column], average))
         return True
 
-    def fallback(self, record: PlainRecord) -> float:
-        return self.baseline(record)
-
     def finish_description(self, work: Example, record: PlainRecord, weights: Array[float]) -> None:
         left = 1.0
         for column in range(len(record.context)):
             left -= weights[column]
         share = left / count_present(record.context)
-        for column in range(len(record.context)):
-            weights[column] += where(is_present(record.context[column]), share, 0.0)
+        for column, _ in present(record.context):
+            weights[column] += share
         self.add_intercept(work, record, weights)
 
     def review(self, memo: Lags, work: Example, mixture: Array[float], record: PlainRecord) -> bool:

@@ -8,17 +8,18 @@ The arm with the least expected loss leads, and takes what the others leave. Eac
 from attrs import evolve
 
 from saol_es.model.events import ABSENT
+from saol_es.reducer.arrays import count_present
 from saol_es.reducer.compiler.lanes import larger, smaller, sqrt, where
 from saol_es.reducer.compiler.structs import (
     Array,
     Shape,
     Struct,
     array,
-    integer,
     number,
     part,
     per_column,
     per_key,
+    present,
 )
 from saol_es.reducer.draws import uniform
 from saol_es.reducer.portable import flushed, is_present
@@ -81,8 +82,8 @@ class Memo(experts.Memo):
 class Work(Struct):
     row = part(ROW)
     shares = array(number(), per_column)
-    # The number of each column's category.
-    categories = array(integer(), per_column)
+    # The number of each column's category, or NaN.
+    categories = array(number(), per_column)
 
 
 class Router(Rule):
@@ -148,14 +149,14 @@ class Router(Rule):
 
     def read(self, memo: Memo, work: Work, record: PairedRecord) -> None:
         self.context.write_terms(record, memo.recent, work.row.features)
-        for column in range(len(record.pairs)):
-            work.categories[column] = self.context.category(record.pairs[column])
+        for column, pair in enumerate(record.pairs):
+            category = self.context.category(pair)
+            work.categories[column] = where(category == UNKNOWN, ABSENT, category)
 
     def offset(self, arm: Arm, work: Work) -> float:
         offset = 0.0
-        for column in range(len(work.categories)):
-            if work.categories[column] != UNKNOWN:
-                offset += arm.offsets[work.categories[column]].value
+        for _, category in present(work.categories):
+            offset += arm.offsets[int(category)].value
         return offset
 
     def compare(self, memo: Memo, work: Work, record: PairedRecord) -> tuple[int, int]:
@@ -200,8 +201,8 @@ class Router(Rule):
         is_judged = self.losses.can_judge(loss)
         loss = self.losses.include(loss, _GROWTH * self.losses.whole.greatest_deviation)
         fresh = self.intervals.advance(0, self.losses.count)
-        for place in range(len(self.arms)):
-            self.arms[place].regression.advance(self.intervals, fresh)
+        for each in self.arms:
+            each.regression.advance(self.intervals, fresh)
         if is_judged:
             self.read(memo, work, record)
             self.teach(arm, work, loss)
@@ -210,13 +211,10 @@ class Router(Rule):
     def teach(self, arm: Arm, work: Work, loss: float) -> None:
         arm.learned += 1.0
         error = arm.regression.learn(work.row, loss - self.offset(arm, work), self.losses.deviation())
-        named = 0
-        for column in range(len(work.categories)):
-            named += work.categories[column] != UNKNOWN
-        for column in range(len(work.categories)):
-            if work.categories[column] != UNKNOWN:
-                # Many categories of one round must not correct more than the whole error between them.
-                arm.offsets[work.categories[column]].learn(error / larger(named / _OFFSET_PRIOR, 1.0))
+        named = count_present(work.categories)
+        for _, category in present(work.categories):
+            # Many categories of one round must not correct more than the whole error between them.
+            arm.offsets[int(category)].learn(error / larger(named / _OFFSET_PRIOR, 1.0))
 
     def explain(self, memo: Memo, trace: Trace) -> Trace:
         """Each arm weighs its intervals apart, so there is one candidate: the expected loss, by column."""
