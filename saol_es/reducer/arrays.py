@@ -4,7 +4,7 @@ import math
 from typing import TypeVar
 
 from saol_es.reducer.compiler.compiling import step
-from saol_es.reducer.compiler.lanes import WIDTH, Lanes, Mask, lane, larger, smaller, spread, where
+from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, smaller, spread, where
 from saol_es.reducer.compiler.structs import Array, present
 
 T = TypeVar("T")
@@ -45,17 +45,8 @@ def count_present(values: Array[float]) -> int:
 
 
 @step
-def weighted_sum(weights: Array[Lanes], values: Array[float]) -> Lanes:
+def weighted_sum(weights: Array[Lanes], values: Array[float] | Array[Lanes] | Lanes) -> Lanes:
     sums = spread(0.0)
-    for index in range(len(values)):
+    for index in range(len(weights)):
         sums += weights[index] * values[index]
-    return sums
-
-
-@step
-def weighted_lanes(weights: Array[Lanes], values: Lanes) -> Lanes:
-    """As `weighted_sum`, for eight values that are held as lanes."""
-    sums = spread(0.0)
-    for index in range(WIDTH):
-        sums += weights[index] * lane(values, index)
     return sums

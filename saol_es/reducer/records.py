@@ -103,9 +103,8 @@ class PairedBody(Struct):
     propensity = number()
     pairs = array(part(Pair), per_column)
 
-    def keep(self, source: Any) -> None:
-        kept: Any = self
-        kept.foreign, kept.propensity = source.foreign, source.propensity
+    def keep(self: Any, source: Any) -> None:
+        self.foreign, self.propensity = source.foreign, source.propensity
         for pair, given in zip(self.pairs, source.pairs):
             pair.share, pair.feedback = where(is_present(given.share), 1.0, ABSENT), given.feedback
 

@@ -37,8 +37,7 @@ def pieces(cell_map: CellMap, cells: Floats) -> Iterator[Any]:
 def pending_entries(pending: Pending) -> Ints:
     """The round and the slot of every pending round, oldest first."""
     entries = pending.rows("entries").view(np.int64)[pending.head : pending.tail]
-    in_use: Ints = entries[entries[:, 1] != NOWHERE]
-    return in_use
+    return np.compress(entries[:, 1] != NOWHERE, entries, axis=0)
 
 
 def restore(program: Program, key: int, data: bytes | memoryview) -> tuple[CellMap, Floats]:

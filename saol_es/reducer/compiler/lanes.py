@@ -2,7 +2,7 @@
 
 These definitions are what runs in plain Python, where lanes are a numpy array. `lowering.lanes`
 compiles the same operations to vector instructions with the same bits. Lanes also take the operators
-+ - * / abs and comparisons, mixed freely with numbers; masks take & | ~, and `1.0 * mask`.
++ - * / abs and comparisons, mixed freely with numbers, and an index; masks take & | ~, and `1.0 * mask`.
 """
 
 from collections.abc import Callable
@@ -28,8 +28,7 @@ def lane_numbers() -> Lanes:
 
 
 def lane(lanes: Lanes, index: int) -> float:
-    number: float = lanes[index % WIDTH]
-    return number
+    return np.float64(lanes[index % WIDTH])
 
 
 @overload

@@ -1,7 +1,7 @@
 """What the sizes in a state depend on."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from attrs import frozen
 
@@ -33,8 +33,8 @@ class Shape(NamedTuple):
 Length = Callable[[Shape], int | tuple[int, ...]]
 
 
-def least(first: Any, second: int) -> Any:
-    return min(first, second) if isinstance(first, int) else Formula("least", first, second)
+def least(first: Any, second: int) -> int:
+    return min(first, second) if isinstance(first, int) else cast(int, Formula("least", first, second))
 
 
 @frozen(eq=False)

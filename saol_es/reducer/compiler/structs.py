@@ -249,16 +249,9 @@ def lanes(fill: float = 0.0) -> Field[Lanes]:
     return Cells(WIDTH, fill)
 
 
-def integer() -> Field[int]:
-    return Integer()
-
-
-def part(struct: type[S]) -> Field[S]:
-    return Part(struct)
-
-
-def array(element: Field[T], length: Length | int) -> Field[Array[T]]:
-    return Repeated(element, length)
+integer = Integer
+part = Part
+array = Repeated
 
 
 def every_first(spacing: Callable[[Shape], int], length: Length) -> Field[Array[float]]:

@@ -50,7 +50,7 @@ class Intervals(Struct):
     def blocks(cls, shape: Shape) -> int:
         """How many blocks the levels need."""
         beyond_first = shape.levels - least(shape.levels, cls.first_level)
-        count: int = cls.everlasting + (beyond_first + (cls.level_step - 1)) // cls.level_step
+        count = cls.everlasting + (beyond_first + (cls.level_step - 1)) // cls.level_step
         return (count + (WIDTH - 1)) // WIDTH
 
     @classmethod

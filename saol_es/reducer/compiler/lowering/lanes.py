@@ -16,6 +16,7 @@ from saol_es.reducer.compiler.lanes import WIDTH
 VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDEX = ir.IntType(32)
+_LANE_NUMBERS = VECTOR([float(number) for number in range(WIDTH)])
 
 
 def _vector_type(name: str, machine_type: Any) -> Any:
@@ -137,40 +138,39 @@ def _binary_exponent(builder: Any, vector: Any) -> Any:
     return builder.sitofp(builder.sub(biased, _INTEGERS([1023] * WIDTH)), VECTOR)
 
 
-def _register_operators() -> None:
-    build = ir.IRBuilder
-    for name, step in {
-        "add": build.fadd,
-        "sub": build.fsub,
-        "mul": build.fmul,
-        "truediv": build.fdiv,
-    }.items():
-        _operator(getattr(operator, name), LANES, step)
-        _operator(getattr(operator, f"i{name}"), LANES, step)
-    for name, relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-        _operator(getattr(operator, name), MASK, partial(_compare, relation))
-    for function, step in ((operator.and_, build.and_), (operator.or_, build.or_)):
-        primitive(function, lambda a, b: MASK if a == b == MASK else None, _plain(step), MASK, MASK)
-    primitive(operator.invert, lambda a: MASK if a == MASK else None, _plain(build.not_), MASK)
-    for unary, step in ((operator.neg, build.fneg), (abs, partial(_intrinsic, "fabs"))):
-        primitive(unary, lambda a: LANES if a == LANES else None, _plain(step), LANES)
+for name, step in {
+    "add": ir.IRBuilder.fadd,
+    "sub": ir.IRBuilder.fsub,
+    "mul": ir.IRBuilder.fmul,
+    "truediv": ir.IRBuilder.fdiv,
+}.items():
+    _operator(getattr(operator, name), LANES, step)
+    _operator(getattr(operator, f"i{name}"), LANES, step)
+for name, relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _operator(getattr(operator, name), MASK, partial(_compare, relation))
+for function, step in ((operator.and_, ir.IRBuilder.and_), (operator.or_, ir.IRBuilder.or_)):
+    primitive(function, lambda a, b: MASK if a == b == MASK else None, _plain(step), MASK, MASK)
+primitive(operator.invert, lambda a: MASK if a == MASK else None, _plain(ir.IRBuilder.not_), MASK)
+for unary, step in ((operator.neg, ir.IRBuilder.fneg), (abs, partial(_intrinsic, "fabs"))):
+    primitive(unary, lambda a: LANES if a == LANES else None, _plain(step), LANES)
 
 
-def _register_functions() -> None:
-    numbers = VECTOR([float(number) for number in range(WIDTH)])
-    primitive(lanes.spread, lambda a: LANES, partial(_on_floats, lambda builder, vector: vector))
-    primitive(lanes.lane_numbers, lambda: LANES, _plain(lambda builder: numbers))
-    primitive(lanes.lane, lambda a, index: types.float64, _plain(_lane))
-    primitive(lanes.where, _type_where, _where)
-    primitive(lanes.larger, _widest, partial(_on_floats, partial(_pick, ">")))
-    primitive(lanes.smaller, _widest, partial(_on_floats, partial(_pick, "<")))
-    primitive(lanes.sqrt, lambda a: _widest(a, a), partial(_on_floats, partial(_intrinsic, "sqrt")))
-    primitive(lanes.total, lambda a: types.float64, _plain(partial(_fold, ir.IRBuilder.fadd)))
-    primitive(lanes.largest, lambda a: types.float64, _plain(partial(_fold, partial(_pick, ">"))))
-    primitive(lanes.any_lane, lambda a: types.boolean, _plain(_any_lane))
-    primitive(lanes.power_of_two, lambda a: LANES, _plain(_power_of_two))
-    primitive(lanes.binary_exponent, lambda a: LANES, _plain(_binary_exponent))
-
-
-_register_operators()
-_register_functions()
+primitive(lanes.spread, lambda a: LANES, partial(_on_floats, lambda builder, vector: vector))
+primitive(lanes.lane_numbers, lambda: LANES, _plain(lambda builder: _LANE_NUMBERS))
+primitive(lanes.lane, lambda a, index: types.float64, _plain(_lane))
+primitive(
+    operator.getitem,
+    lambda a, index: types.float64 if a == LANES else None,
+    _plain(_lane),
+    LANES,
+    types.int64,
+)
+primitive(lanes.where, _type_where, _where)
+primitive(lanes.larger, _widest, partial(_on_floats, partial(_pick, ">")))
+primitive(lanes.smaller, _widest, partial(_on_floats, partial(_pick, "<")))
+primitive(lanes.sqrt, lambda a: _widest(a, a), partial(_on_floats, partial(_intrinsic, "sqrt")))
+primitive(lanes.total, lambda a: types.float64, _plain(partial(_fold, ir.IRBuilder.fadd)))
+primitive(lanes.largest, lambda a: types.float64, _plain(partial(_fold, partial(_pick, ">"))))
+primitive(lanes.any_lane, lambda a: types.boolean, _plain(_any_lane))
+primitive(lanes.power_of_two, lambda a: LANES, _plain(_power_of_two))
+primitive(lanes.binary_exponent, lambda a: LANES, _plain(_binary_exponent))

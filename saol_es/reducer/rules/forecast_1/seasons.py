@@ -33,8 +33,7 @@ _FIRST_VISITS, _MOST_VISITS = 16.0, 4096.0
 
 
 def _phases(shape: Shape) -> int:
-    phases: int = 7 + 24 + 168 * least(shape.levels // (_LONG_LEVEL + 1), 1)
-    return phases
+    return 7 + 24 + 168 * least(shape.levels // (_LONG_LEVEL + 1), 1)
 
 
 class Seasons(Struct):

@@ -1,7 +1,7 @@
 """Online gradient descent (Zinkevich, 2003) on a ball, a box or the simplex."""
 
-from saol_es.reducer.arrays import reset
-from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, spread, sqrt, where
+from saol_es.reducer.arrays import reset, weighted_sum
+from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, sqrt, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part, per_column
 from saol_es.reducer.constants import BALL, BOX
 from saol_es.reducer.portable import TINY, clip, flushed
@@ -30,7 +30,7 @@ class Domain(Struct):
     def project(self, points: Array[Lanes]) -> None:
         """Move points to the nearest in the domain."""
         if self.settings.domain == BALL:
-            shrink = self.settings.radius / larger(sqrt(self.squared_norms(points)), self.settings.radius)
+            shrink = self.settings.radius / larger(sqrt(weighted_sum(points, points)), self.settings.radius)
             for axis in range(len(points)):
                 points[axis] *= shrink
         elif self.settings.domain == BOX:
@@ -40,12 +40,6 @@ class Domain(Struct):
             thresholds = simplex_thresholds(points, -1e300)
             for axis in range(len(points)):
                 points[axis] = larger(points[axis] - thresholds, 0.0)
-
-    def squared_norms(self, points: Array[Lanes]) -> Lanes:
-        sums = spread(0.0)
-        for axis in range(len(points)):
-            sums += points[axis] * points[axis]
-        return sums
 
 
 class GradientDescent(Learner):
@@ -65,7 +59,7 @@ class GradientDescent(Learner):
 
     def learn(self, gradients: Array[Lanes], taught: Mask) -> None:
         """This overwrites the gradients."""
-        squares = self.squared_gradients + where(taught, self.domain.squared_norms(gradients), 0.0)
+        squares = self.squared_gradients + where(taught, weighted_sum(gradients, gradients), 0.0)
         steps = where(squares > TINY, self.domain.diameter() / sqrt(2.0 * squares), 0.0)
         self.squared_gradients, moved = squares, gradients
         for axis in range(len(moved)):

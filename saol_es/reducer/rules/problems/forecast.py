@@ -26,8 +26,7 @@ class Scalar(Problem):
 
     def losses(self, work: Any, record: PlainRecord, proposal: Array[Lanes], is_linearised: bool) -> Lanes:
         if is_linearised:
-            tangent: Lanes = work.slope * proposal[0]
-            return tangent
+            return float(work.slope) * proposal[0]
         return self.scoring.value(proposal[0], record.outcome)
 
 

@@ -7,7 +7,7 @@ from a median or a trimmed mean, and no expert counts for more than a few scales
 from typing import Any
 
 from saol_es.model.events import ABSENT
-from saol_es.reducer.arrays import weighted_lanes
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import (
     WIDTH,
@@ -241,9 +241,7 @@ class FromExperts(Source):
             proposed.candidates[4] = (
                 skilled + wider + 0.5 * clip(logistic - skilled - wider, -reshaping, reshaping)
             )
-            proposed.candidates[5] = skilled + outlook.scale * weighted_lanes(
-                self.skews[index], outlook.signs
-            )
+            proposed.candidates[5] = skilled + outlook.scale * weighted_sum(self.skews[index], outlook.signs)
             proposed.candidates[6] = consensus.by_level
             proposed.candidates[7] = consensus.pooled + wider
 

@@ -1,6 +1,6 @@
 """Step sizes for a regression on eight features whose coefficients drift."""
 
-from saol_es.reducer.arrays import weighted_lanes
+from saol_es.reducer.arrays import weighted_sum
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes, lane, sqrt, total
 from saol_es.reducer.compiler.structs import Struct, array, lanes
 from saol_es.reducer.portable import flushed
@@ -19,7 +19,7 @@ class Kalman(Struct):
 
     def gain(self, features: Lanes, noise: float) -> Lanes:
         """Count one observation. Return how far each coefficient moves for each unit of its error."""
-        direction = self.prior_variance * features - weighted_lanes(self.explained, features)
+        direction = self.prior_variance * features - weighted_sum(self.explained, features)
         root = 1.0 / sqrt(noise + abs(total(direction * features)))
         direction = flushed(direction * root)
         for row in range(WIDTH):

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from saol_es.reducer.arrays import survey, weighted_lanes
+from saol_es.reducer.arrays import survey, weighted_sum
 from saol_es.reducer.compiler.lanes import WIDTH, lane, larger, smaller, where
 from saol_es.reducer.compiler.packing import packed
 from saol_es.reducer.compiler.structs import Array, Struct, array, lanes, part
@@ -63,7 +63,7 @@ class Source(Struct):
         gain = self.kalman.gain(outlook.signs, outlook.age * calm)
         for band, skew, proposed in zip(bands, self.skews, memo.proposals):
             # With today's coefficients, or late outcomes would all correct the same mistake.
-            skewed = proposed.unskewed + outlook.scale * weighted_lanes(skew, outlook.signs)
+            skewed = proposed.unskewed + outlook.scale * weighted_sum(skew, outlook.signs)
             step = band.pull(skewed, outcome) * band.steps(outcomes)
             for sign in range(WIDTH):
                 skew[sign] = flushed(skew[sign] + step * lane(gain, sign))
@@ -100,7 +100,7 @@ class FromPoints(Source):
             # A scale from few outcomes is itself uncertain.
             standard = band.standard * (1.0 + 1.0 / (outcomes + 1.0))
             proposed.unskewed = centre + scale * standard
-            skewed = standard + weighted_lanes(skew, outlook.signs)
+            skewed = standard + weighted_sum(skew, outlook.signs)
             for each in range(3):
                 proposed.candidates[each] = centre + scale * (standard + shifts[each])
                 proposed.candidates[3 + each] = centre + scale * (skewed + shifts[3 + each])
