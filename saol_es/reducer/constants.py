@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from saol_es.model.events import ABSENT
 from saol_es.model.setting_values import DOMAINS
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.structs import Shape, Struct, array, integer, number, per_quantile
@@ -13,6 +12,7 @@ BALL, BOX, SIMPLEX = range(len(DOMAINS))
 _TAKEN_AS_THEY_ARE = (
     *("format", "cuts_days", "together", "delay", "delay_microseconds", "max_pending"),
     *("quantile", "offset", "draw", "radius", "switches"),
+    *("share", "rate"),  # None becomes NaN.
 )
 
 
@@ -60,5 +60,3 @@ class Constants(Struct):
             )
         self.domain = DOMAINS.index(settings.domain)
         self.box_low, self.box_high = settings.box
-        self.share = ABSENT if settings.share is None else settings.share
-        self.rate = ABSENT if settings.rate is None else settings.rate

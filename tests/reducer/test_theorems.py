@@ -31,7 +31,7 @@ MW_CONSTANT, OGD_CONSTANT = 2 * sqrt(log(2)), 3
 
 
 def active(t):
-    return [(first, last) for block in range(7) for _, first, last in Intervals.at(block, t).values()]
+    return [(first, last) for block in range(7) for _, (_, first, last) in Intervals.at(block, t)]
 
 
 def covering(first, last):

@@ -1,6 +1,7 @@
 """The paper's geometric intervals [i * 2^k, (i + 1) * 2^k - 1], i >= 1, eight levels k at a time."""
 
 import math
+from collections.abc import Iterator
 
 from saol_es.reducer.compiler.lanes import (
     WIDTH,
@@ -54,15 +55,13 @@ class Intervals(Struct):
         return (count + (WIDTH - 1)) // WIDTH
 
     @classmethod
-    def at(cls, block: int, round_number: int) -> dict[int, tuple[int | None, int, int | None]]:
-        """Each active lane's interval, for traces."""
-        active = {}
+    def at(cls, block: int, round_number: int) -> Iterator[tuple[int, tuple[int | None, int, int | None]]]:
+        """Each active lane with its interval, for traces."""
         for index in range(WIDTH):
             rank = block * WIDTH + index - cls.everlasting
             level = None if rank < 0 else cls.first_level + cls.level_step * rank
             if level is None or round_number >> level:
-                active[index] = interval_of(level, round_number)
-        return active
+                yield index, interval_of(level, round_number)
 
     def advance(self, block: int, round_number: int) -> Mask:
         """Move on to a round, and return the lanes in which a new interval starts.

@@ -150,7 +150,7 @@ class Reduction(Rule):
             block, offer = divmod(group, self.offers)
             by_lane = np.array(list(proposal)).T.tolist()
             name = self.learner_name + self.blocks[block].learner.offer_names[offer]
-            for index, interval in self.blocks[block].intervals.at(block, round_number).items():
+            for index, interval in self.blocks[block].intervals.at(block, round_number):
                 values = by_lane[index][0] if self.problem.is_scalar else tuple(by_lane[index])
                 yield Candidate(name, *interval, float(memo.weights[group][index]), values)
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, any_lane, larger, spread, where
 from saol_es.reducer.compiler.structs import Array, Struct, array, integer, number, per_column
-from saol_es.reducer.portable import is_present
 from saol_es.reducer.rules.intervals import Intervals
 
 
@@ -21,25 +20,13 @@ class Advice(Struct):
         self.is_present[column], self.values[column] = is_there, where(is_there, value, 0.0)
         return is_there
 
-    def read(self, values: Array[float]) -> None:
-        """Take values that are NaN where absent."""
-        count = 0
-        for column in range(len(values)):
-            count += self.put(column, is_present(values[column]), values[column])
-        self.count = count
-
     def sum_of(self, weights: Array[Lanes]) -> Lanes:
         """The total weight of the present columns."""
-        return self.sums_of(weights)[0]
-
-    def sums_of(self, weights: Array[Lanes]) -> tuple[Lanes, Lanes]:
-        """That, and the sum of weights times values, in one pass."""
-        sums, products = spread(0.0), spread(0.0)
+        sums = spread(0.0)
         for column in range(len(weights)):
             if self.is_present[column]:
                 sums += weights[column]
-                products += weights[column] * self.values[column]
-        return sums, products
+        return sums
 
     def normalise(self, scores: Array[Lanes], sums: Lanes, weights: Array[Lanes]) -> None:
         """Make weights from scores, which may be the same array, given their sum over the present columns."""

@@ -4,7 +4,7 @@ Weights start at 1, and an update keeps the sum of those present. So they never 
 absent expert keeps its standing, and a newcomer enters as if it had been absent all along.
 """
 
-from saol_es.reducer.arrays import reset
+from saol_es.reducer.arrays import reset, weighted_sum
 from saol_es.reducer.compiler.lanes import Lanes, Mask, binary_exponent, larger, smaller, spread, sqrt, where
 from saol_es.reducer.compiler.structs import Array, array, lanes, number, per_column
 from saol_es.reducer.portable import FLOOR, TINY, exp, is_present, log, log_of
@@ -125,8 +125,8 @@ class Tracker(Multiplicative):
         bits = binary_exponent(spread(2.0 * advice.count - 1.0)) + binary_exponent(lengths)
         rates = slopes * self.boldness * sqrt(bits) * intervals.inverse_roots
         # The mean loss is by the weights of now, which are not the decision's if its outcome came late.
-        earlier_sums, losses = advice.sums_of(self.weights)
-        mean_losses = losses / earlier_sums
+        earlier_sums = advice.sum_of(self.weights)
+        mean_losses = weighted_sum(self.weights, advice.values) / earlier_sums
         for column in range(len(self.weights)):
             if advice.is_present[column]:
                 # x + sqrt(1 + x^2) is exp(x) to second order, but grows only linearly.

@@ -45,9 +45,10 @@ class Forecasts(Scalar):
     work_type = Work
 
     def prepare(self, memo: Struct, work: Work, record: PlainRecord) -> bool:
-        count, _, work.lowest, work.highest = survey(record.context)
-        work.forecasts.read(record.context)
-        return count > 0
+        work.forecasts.count, _, work.lowest, work.highest = survey(record.context)
+        for column, forecast in enumerate(record.context):
+            work.forecasts.put(column, is_present(forecast), forecast)
+        return work.forecasts.count > 0
 
     def propose(
         self, block: Any, offer: int, work: Work, record: PlainRecord, proposal: Array[Lanes]
