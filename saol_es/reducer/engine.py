@@ -80,7 +80,7 @@ class Engine(Struct):
     rounds = integer()
     issue = part(Issue)
     counts = part(Counters)
-    rule = part(Rule)
+    rule = part(Rule)  # type: ignore[type-abstract]
     work = part(Struct)
     weights = array(number(), lambda shape: shape.columns + shape.labels + 1)
     # Never read: rows of events are seen as this struct.

@@ -46,7 +46,7 @@ class Reduction(Rule):
     learner_name: ClassVar[str] = ""
     offers = 1
 
-    problem = part(Problem)
+    problem = part(Problem)  # type: ignore[type-abstract]
     meta = part(Meta)
     blocks = array(part(Block), 0)
 

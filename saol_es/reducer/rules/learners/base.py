@@ -1,5 +1,6 @@
 """What learners have in common. Each holds eight instances, one to a lane."""
 
+from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from saol_es.reducer.compiler.compiling import step
@@ -43,15 +44,15 @@ class Learner(Struct):
         """Start a new instance in each `fresh` lane."""
 
 
-class Weigher(Learner):
+class Weigher(Learner, ABC):
     """A learner of weights over the columns, which leaves an absent column's standing as it is."""
 
     # Whether it learns from losses in [0, 1], instead of from regrets of any size.
     needs_unit_losses = False
 
+    @abstractmethod
     def weigh(self, intervals: Intervals, offer: int, advice: Advice, weights: Array[Lanes]) -> None:
         """Write a distribution over the present columns, of which there is at least one."""
-        raise NotImplementedError
 
     def learn(self, intervals: Intervals, advice: Advice, own: Lanes, slopes: Lanes, taught: Mask) -> None:
         """The regret to a present column is `slopes * (own - value)`, which is 0 unless `taught`."""

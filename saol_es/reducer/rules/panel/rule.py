@@ -106,7 +106,7 @@ class Pooled(Rule):
     alone_gate = part(Gate)
     keys = part(Keys)
     series = array(part(Series), per_key)
-    alone = array(part(Rule), per_key_if_alone)
+    alone = array(part(Rule), per_key_if_alone)  # type: ignore[type-abstract]
 
     def needs_room(self, record: Any) -> bool:
         return self.needs_key(record) or self.shape.own_rules != self.own_rules_with(self.shape.keys)

@@ -1,5 +1,6 @@
 """What the reduction asks of a problem."""
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from saol_es.reducer.compiler.lanes import Lanes, Mask, total, where
@@ -9,7 +10,7 @@ from saol_es.reducer.records import PairedRecord, PlainRecord, Record
 from saol_es.reducer.trace import Draw
 
 
-class Problem(Struct):
+class Problem(Struct, ABC):
     """Stands between records and a family of learners. A proposal is `width` numbers that can be averaged.
 
     A block has the fields `intervals` and `learner`. Memo and work are as in `Rule`.
@@ -25,16 +26,17 @@ class Problem(Struct):
     # Whether `review` refuses rounds that have a wild value.
     is_screened = False
 
+    @abstractmethod
     def prepare(self, memo: Any, work: Any, record: Any) -> bool:
         """Read the context, and return whether a decision is possible."""
-        raise NotImplementedError
 
+    @abstractmethod
     def propose(self, block: Any, offer: int, work: Any, record: Any, proposal: Array[Lanes]) -> None:
-        raise NotImplementedError
+        """Write what the eight instances of a block propose."""
 
+    @abstractmethod
     def issue(self, memo: Any, work: Any, mixture: Array[float], record: Any, round_number: int) -> None:
         """Turn the weighted proposals into the record's decision."""
-        raise NotImplementedError
 
     def recall(self, memo: Any, record: Any) -> None:
         """For a round that has expired, put in the memo what `issue` did then."""
@@ -49,17 +51,17 @@ class Problem(Struct):
     def finish_description(self, work: Any, record: Any, weights: Array[float]) -> None:
         """Complete the weights, once every candidate's are added."""
 
+    @abstractmethod
     def review(self, memo: Any, work: Any, mixture: Array[float], record: Any) -> bool:
         """Read the outcome, and return whether there is anything to learn."""
-        raise NotImplementedError
 
+    @abstractmethod
     def losses(self, work: Any, record: Any, proposal: Array[Lanes], is_linearised: bool) -> Lanes:
         """Each proposal's loss in the user's units, or that of the loss's tangent at the mixture."""
-        raise NotImplementedError
 
+    @abstractmethod
     def teach(self, block: Any, work: Any, record: Any, proposal: Array[Lanes], taught: Mask) -> None:
         """Update the `taught` instances, which made `proposal` at the time."""
-        raise NotImplementedError
 
     def draw(self, memo: Any, chance: float) -> Draw | None:
         """The problem's own draw, for traces."""

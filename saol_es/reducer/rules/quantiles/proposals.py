@@ -1,5 +1,6 @@
 """What a source of eight candidates does, and the source that needs only point forecasts."""
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from saol_es.reducer.arrays import survey, weighted_sum
@@ -28,7 +29,7 @@ class Proposals(Struct):
     calibrated = lanes()
 
 
-class Source(Struct):
+class Source(Struct, ABC):
     """Where candidates come from."""
 
     names: ClassVar[tuple[str, ...]]
@@ -39,21 +40,21 @@ class Source(Struct):
     # For each band of levels, the coefficients of a quantile regression on the signs, in scales.
     skews = array(array(lanes(), WIDTH), per_band)
 
+    @abstractmethod
     def locate(self, memo: Any, work: Any, record: Any, bands: Array[Band], scale: Scale) -> float:
         """Move the outlook's centre from the point forecast, if need be. Return the cue of size."""
-        raise NotImplementedError
 
+    @abstractmethod
     def propose(self, memo: Any, work: Any, bands: Array[Band], outcomes: float) -> None:
         """Write the candidates, and the unskewed quantiles. Change no state."""
-        raise NotImplementedError
 
+    @abstractmethod
     def extremes(self, memo: Any, work: Any, record: Any) -> tuple[float, float]:
         """The least and the greatest value that the experts think possible."""
-        raise NotImplementedError
 
+    @abstractmethod
     def review(self, memo: Any, work: Any, bands: Array[Band], outcome: float, outcomes: float) -> None:
         """Learn whatever is this source's own."""
-        raise NotImplementedError
 
     def learn_skews(self, memo: Any, bands: Array[Band], outcome: float, outcomes: float) -> None:
         """Step down the pinball loss by Newton's method."""

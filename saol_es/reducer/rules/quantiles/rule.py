@@ -55,7 +55,7 @@ class Quantiles(Struct):
 
     bands = array(part(Band), per_band)
     scale = part(Scale)
-    source = part(Source)
+    source = part(Source)  # type: ignore[type-abstract]
     blend = part(Blend)
     # For each level, the sum of its pulls: how many fewer outcomes fell below it than should have.
     balances = array(lanes(), per_band)
@@ -190,7 +190,7 @@ class Both(Struct):
 class WithQuantiles(Rule):
     """A point rule, untouched, and quantiles around its decisions."""
 
-    point = part(Rule)
+    point = part(Rule)  # type: ignore[type-abstract]
     quantiles = part(Quantiles)
 
     def decide(self, memo: Any, work: Any, record: Any, round_number: int) -> None:
