@@ -24,16 +24,23 @@ _EVENTS_PER_STREAM = 256
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def stream_groups(tips: dict[str, Tip]) -> Iterator[dict[str, Tip]]:
-    """The streams in order, gathered so that each group is worth a task."""
-    group, size = {}, 0
-    for name, tip in tips.items():
-        group[name], size = tip, size + tip.events + _EVENTS_PER_STREAM
-        if size >= EVENTS_PER_TASK:
+def in_groups(items: Iterable[Task], size_of: Callable[[Task], int], enough: int) -> Iterator[list[Task]]:
+    """The items in order, gathered until their sizes add up to `enough`. The last group may be smaller."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        size += size_of(item)
+        if size >= enough:
             yield group
-            group, size = {}, 0
+            group, size = [], 0
     if group:
         yield group
+
+
+def stream_groups(tips: dict[str, Tip]) -> Iterator[dict[str, Tip]]:
+    """The streams in order, gathered so that each group is worth a task."""
+    groups = in_groups(tips.items(), lambda pair: pair[1].events + _EVENTS_PER_STREAM, EVENTS_PER_TASK)
+    return map(dict, groups)
 
 
 def run_tasks(

@@ -1,7 +1,7 @@
 """What a log holds, from the ends of its streams alone."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import reduce
 from itertools import pairwise
 from math import inf
@@ -109,8 +109,7 @@ class Status(Displayed):
         return View("Status", facts, {"changes of settings": changes_table(self.changes)})
 
 
-def past_changes(history: History) -> tuple[PastChange, ...]:
-    clock = parse_zone(history.zone)
+def past_changes(history: History, clock: tzinfo) -> tuple[PastChange, ...]:
     return tuple(
         PastChange(
             time=to_datetime(new.committed).astimezone(clock), changed=differences(old.settings, new.settings)
@@ -167,7 +166,7 @@ def status(log: Log) -> Status:
             pruned_through=to_local(max((tip.latest_time for tip in cuts), default=-inf), clock),
             last_commit=to_local(max((tip.committed for tip in tips), default=-inf), clock),
             settings=history.settings,
-            changes=past_changes(history),
+            changes=past_changes(history, clock),
             roles={role: name for role, name in history.roles.items() if role != "assumed"},
         )
 

@@ -13,13 +13,11 @@ from saol_es.model.options import Option
 from saol_es.model.settings import Settings
 from saol_es.model.zones import Zone
 from saol_es.replay.audit.question import Question
-from saol_es.replay.audit.results import Audit
+from saol_es.replay.audit.results import Audit as Audit
 from saol_es.replay.audit.summary import answered
 from saol_es.replay.audit.witnessing import witnesses_in
 from saol_es.replay.checkpoint import Checkpoint, read_checkpoint, require_extends
 from saol_es.replay.ranges import PERIODS, End, require_series
-
-__all__ = ["Audit", "answered", "audit"]
 
 
 def audit(

@@ -7,11 +7,10 @@ import numpy as np
 
 from saol_es.display import Table
 from saol_es.history import History
-from saol_es.history.eras import differences
 from saol_es.model.events import ISSUED, KNOWN, ROUND, TIME
-from saol_es.model.times import to_local
 from saol_es.model.timing import describe
 from saol_es.replay.audit.selection import Selection
+from saol_es.replay.status import past_changes
 
 
 def eras_of(selection: Selection) -> set[int]:
@@ -46,9 +45,9 @@ def timing_of(history: History, sample: Selection, all_came_later: bool) -> str 
 
 def changes_within(history: History, eras: Collection[int], zone: tzinfo) -> Table | None:
     """A row for each setting that changed between those eras."""
-    rows = []
-    for number in range(min(eras, default=0) + 1, max(eras, default=0) + 1):
-        changed = differences(history.eras[number - 1].settings, history.eras[number].settings)
-        when = to_local(history.eras[number].committed, zone)
-        rows += [(when, name, str(old), str(new)) for name, (old, new) in changed.items()]
+    rows = [
+        (change.time, name, str(old), str(new))
+        for change in past_changes(history, zone)[min(eras, default=0) : max(eras, default=0)]
+        for name, (old, new) in change.changed.items()
+    ]
     return Table.from_rows(("recorded", "setting", "old", "new"), rows) if rows else None

@@ -17,15 +17,13 @@ from saol_es.replay.scoring.panels import numbered, scale_weights
 from saol_es.replay.scoring.significance import p_values, statistic, steps_of
 from saol_es.replay.scoring.verdict import TOLERANCE
 
-_CELLS_PER_TASK = 1 << 22
-
 
 def panel_rounds(selection: Selection, by_quantiles: bool) -> list[Floats]:
     """In parts, a column for each scored round: its series, time, issue and due moment, and three losses.
 
     They are ours, the plain average's, and the mean of the experts'.
     """
-    return [*chain(*selection.map(partial(_rounds_in, by_quantiles), selection.cut(_CELLS_PER_TASK)))]
+    return [*chain(*selection.map(partial(_rounds_in, by_quantiles), selection.cut()))]
 
 
 def _rounds_in(by_quantiles: bool, selection: Selection, part: tuple[int, int]) -> list[Floats]:

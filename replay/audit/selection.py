@@ -18,6 +18,7 @@ from saol_es.replay.parallel import Result, Task, run_tasks
 
 # Scoring makes several passes over a batch, so it should fit in a processor's cache.
 _CELLS_PER_BATCH = 1 << 16
+_CELLS_PER_TASK = 1 << 22
 # What a solver is given at most.
 _SAMPLE_ROUNDS = 50_000
 _SAMPLE_CELLS = 1 << 21
@@ -46,7 +47,7 @@ class Selection:
     def between(self, first: float, last: float) -> Self:
         return evolve(self, span=evolve(self.span, first=max(first, self.first), last=min(last, self.last)))
 
-    def cut(self, cells: int, at_least: int = 1) -> list[tuple[int, int]]:
+    def cut(self, cells: int = _CELLS_PER_TASK, at_least: int = 1) -> list[tuple[int, int]]:
         """The first and last round of `at_least` so many parts, which hold at most about so many numbers."""
         most = cells // self.settings.layout.width(len(self.stream.columns))
         size = max(1, min(most, (self.last - self.first + 1) // max(at_least, 1)))

@@ -112,11 +112,13 @@ class Copier:
         if last == blocks.last:  # Only this block may be growing.
             self.change.expected_tips[name] = blocks.tip.position
         first = 0 if start.erased else min(blocks.first, last)
-        self.remove(Table.EVENTS, name, positions(first)[0], positions(last)[1])
-        self.remove(Table.SNAPSHOTS, name, 0, LAST_POSITION if is_whole else start.tip.events)
-        self.remove(Table.ID_HASHES, name, 0, last)
-        for sums in [(0, LAST_POSITION)] if is_whole else positions_touching(last + 1):
-            self.remove(Table.SUMS, name, *sums)
+        sums = [(0, LAST_POSITION)] if is_whole else positions_touching(last + 1)
+        self.change.removals += [
+            (Table.EVENTS, name, positions(first)[0], positions(last)[1]),
+            (Table.SNAPSHOTS, name, 0, LAST_POSITION if is_whole else start.tip.events),
+            (Table.ID_HASHES, name, 0, last),
+            *((Table.SUMS, name, low, high) for low, high in sums),
+        ]
         self.lay_pruned_start(name, start)
         self.put(*[_as_put(rest)] if rest else ())
 
@@ -129,7 +131,7 @@ class Copier:
             ours = self.stored(name).blocks.as_of_tip(number)
             later = block.events.slice(held.events - block.header.events_before, len(block.events))
             block = evolve(block, header=ours.header, events=concatenate([ours.events, later]))
-            self.remove(Table.EVENTS, name, *positions(number))
+            self.change.removals.append((Table.EVENTS, name, *positions(number)))
         if self._log and not block.header.skipped:
             self._add_sums(block)
         self.change.expected_tips.setdefault(name, held.position)
@@ -146,9 +148,6 @@ class Copier:
         due = [*self._unsummed, block]
         self._unsummed = [] if block.is_full else [due.pop()]
         add_caches(self.change, self._blocks, due)
-
-    def remove(self, table: Table, stream: str, first: int, last: int) -> None:
-        self.change.removals.append((table, stream, first, last))
 
     def put(self, *rows: Put) -> None:
         """The rows go in one commit, with all that came before them."""

@@ -207,8 +207,7 @@ def _as_events(layout: Layout, table: pa.RecordBatch) -> Events:
     records = np.full((len(table), layout.width(len(columns))), ABSENT)
     records[:, KIND] = to_floats(pc.index_in(table["kind"], pa.array(KIND_NAMES)))
     for name, at in ({"round": ROUND} | MOMENTS | numbers_of(layout)).items():
-        if (cells := table[name]).null_count < len(table):
-            records[:, at] = to_floats(cells.cast(pa.int64()) if name in MOMENTS else cells)
+        records[:, at] = to_floats(table[name].cast(pa.int64()) if name in MOMENTS else table[name])
     for name, part in lists_of(layout, records).items():
         part[:] = to_floats(table[name].flatten()).reshape(part.shape)
     has_ids = table["id"].null_count < len(table)

@@ -34,7 +34,7 @@ from saol_es.model.zones import Zone
 from saol_es.reducer import Candidate, Trace
 from saol_es.replay.explain.finding import RoundName, find_round
 from saol_es.replay.explain.results import Drawn, Explanation
-from saol_es.replay.export.round_tables import RoundTable, features_among
+from saol_es.replay.export.round_tables import RoundTable, features_given
 from saol_es.replay.ranges import of_series, zone_of
 from saol_es.writing.live.decision import Decision
 
@@ -135,7 +135,7 @@ def _explain(past: StreamHistory, number: int, zone: tzinfo, logs_zone: tzinfo) 
         **_knowledge(StreamHistory(past.blocks, places[0] - 1, corrected=False), trace, zone),
         absent=tuple(name for name in is_absent if is_absent[name] and not is_feature(name)),
         columns=_columns(past.settings, events, weights, expected),
-        features=_features(past, opening),
+        features=features_given(past, opening.columns, record),
         labels=Table({"label": names, "probability": weights.values()} if opening.labels else {}),
         quantiles=Table(
             {"level": levels, "quantile": quantiles[0], "loss": pinball(levels, quantiles, outcome)[0]}
@@ -189,15 +189,6 @@ def _columns(
     return Table(
         {heading: cells[~np.isnan(settings.layout.context(record))] for heading, cells in table.items()}
     )
-
-
-def _features(past: StreamHistory, opening: Events) -> dict[str, float | str]:
-    """A router's features that were given, with each category as its text."""
-    given = dict(
-        zip(opening.columns, past.settings.layout.feedback(opening.records[0]).tolist(), strict=False)
-    )
-    values = {name: given[column] for column, name in features_among(given).items()}
-    return {name: past.texts.get(value, value) for name, value in values.items() if not np.isnan(value)}
 
 
 def interval_table(candidates: Iterable[Candidate], names: Sequence[str]) -> Table:

@@ -75,7 +75,7 @@ class RoundTable:
         weighed = _arms(settings.problem_type.weight_names(tuple(columns), tuple(labels)))
         categorical = {
             column
-            for column, name in features_among(columns).items()
+            for column, name in _features_among(columns).items()
             if any(category_code(name, text) == code for code, text in texts.items())
         }
         return cls(
@@ -166,7 +166,7 @@ class RoundTable:
         elif self.context is not None:
             table |= _spread("outcome", layout.feedback(records), rounds.columns, _arms(self.context))
             given = dict(zip(rounds.columns, layout.feedback(records).T, strict=True))
-            for column, name in features_among(self.context).items():
+            for column, name in _features_among(self.context).items():
                 values = given.get(column, np.full(len(rounds), ABSENT))
                 table[f"context.{name}"] = (
                     spelled_out(values, texts) if column in self.categorical else numbers(values)
@@ -184,8 +184,17 @@ def _arms(columns: Iterable[str]) -> tuple[str, ...]:
     return tuple(column for column in columns if not is_feature(column))
 
 
-def features_among(columns: Iterable[str]) -> dict[str, str]:
+def _features_among(columns: Iterable[str]) -> dict[str, str]:
     return {column: column.removeprefix(FEATURE_MARK) for column in columns if is_feature(column)}
+
+
+def features_given(stream: StreamHistory, columns: Sequence[str], record: Floats) -> dict[str, float | str]:
+    """What a router was told of one round, by name, with each category as its text."""
+    return {
+        column.removeprefix(FEATURE_MARK): stream.texts.get(value, value)
+        for column, value in zip(columns, stream.settings.layout.feedback(record).tolist(), strict=False)
+        if value == value and is_feature(column)
+    }
 
 
 def _spread(prefix: str, values: Floats, names: Sequence[str], shown: Sequence[str]) -> dict[str, pa.Array]:

@@ -13,6 +13,7 @@ from saol_es.model.errors import InputError
 from saol_es.model.options import Option
 from saol_es.replay.export.table_text import csv_header, csv_lines, json_lines
 from saol_es.replay.outputs import STANDARD_OUTPUT
+from saol_es.replay.parallel import in_groups
 from saol_es.storage import Location
 
 _FORMATS = {
@@ -24,7 +25,8 @@ _FORMATS = {
     ".xlsx": "xlsx",
 }
 _BYTES_PER_BATCH = 8 << 20
-_PARTS_PER_BATCH = 1024
+# A smaller part counts as this large, so that a batch is joined from at most 1,024.
+_LEAST_BYTES = 8 << 10
 
 
 def format_of(out: Location, asked: str | None, piped: str) -> str:
@@ -72,12 +74,7 @@ def table_writer(
 
 def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The same rows in batches that are worth a write, however small the streams are."""
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.get_total_buffer_size()
-        if size >= _BYTES_PER_BATCH or len(held) >= _PARTS_PER_BATCH:
-            yield from pa.Table.from_batches(held).combine_chunks().to_batches()
-            held, size = [], 0
-    if held:
-        yield from pa.Table.from_batches(held).combine_chunks().to_batches()
+    for group in in_groups(
+        batches, lambda one: max(one.get_total_buffer_size(), _LEAST_BYTES), _BYTES_PER_BATCH
+    ):
+        yield from pa.Table.from_batches(group).combine_chunks().to_batches()

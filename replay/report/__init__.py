@@ -8,17 +8,15 @@ from attrs import evolve
 from saol_es.history import History, Log, reading
 from saol_es.model.errors import InputError
 from saol_es.model.zones import Zone
-from saol_es.replay.audit import answered
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
+from saol_es.replay.audit.summary import answered
 from saol_es.replay.outputs import opened
 from saol_es.replay.ranges import End
 from saol_es.replay.report import page
 from saol_es.replay.report.skimming import is_long
 from saol_es.replay.scoring.verdict import Verdict
 from saol_es.storage import Location
-
-__all__ = ["report", "report_page"]
 
 
 def report(

@@ -14,10 +14,10 @@ from saol_es.history import EVERYTHING, History, Span
 from saol_es.model.errors import InputError
 from saol_es.model.times import to_microseconds
 from saol_es.model.timing import first_moment
-from saol_es.replay.audit import answered
 from saol_es.replay.audit.question import Question
 from saol_es.replay.audit.results import Audit
 from saol_es.replay.audit.selection import Selection
+from saol_es.replay.audit.summary import answered
 from saol_es.replay.ranges import last_moment
 from saol_es.replay.report.packing import packed
 from saol_es.replay.report.skimming import MOST_SLOTS, is_long, skimmed_slots

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,10 @@ from saol_es.replay.report.sums import KEYS_PER_SLOT, Slots
 
 
 def packed(slots: Slots, grain: Grain) -> dict[str, Any]:
-    text = cache(grain.text)  # A slot of one time step starts where it ends.
-    ends = {"first": [*map(text, slots.firsts.tolist())], "last": [*map(text, slots.lasts.tolist())]}
+    ends = {
+        "first": [*map(grain.text, slots.firsts.tolist())],
+        "last": [*map(grain.text, slots.lasts.tolist())],
+    }
     return {
         "slots": compressed(json.dumps(ends | {"groups": grain.groups(slots.firsts)}).encode()),
         "tables": {name: _packed_table(table, len(slots.firsts)) for name, table in slots.tables.items()},

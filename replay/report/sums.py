@@ -42,7 +42,6 @@ _MOST_COLUMNS_TRACED = 20_000
 _ROUNDS_TO_SHOW_LEVELS = 64
 # How far before the range an outcome may have come, to count as the newest known one.
 _ROUNDS_LOOKED_BACK = 1 << 20
-_CELLS_PER_TASK = 1 << 22
 _MOST_BANDS = 3
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -94,8 +93,7 @@ def summed_slots(selections: Sequence[Selection], grain: Grain, separate: int, r
         )
         start = max(selection.stream.first_kept_round, selection.first - _ROUNDS_LOOKED_BACK)
         newest = newest_known_outcomes(selection.stream, start, selection.last)
-        cuts = selection.cut(_CELLS_PER_TASK)
-        tasks = ((first, newest[first - start : last + 1 - start]) for first, last in cuts)
+        tasks = ((first, newest[first - start : last + 1 - start]) for first, last in selection.cut())
         for part in chain.from_iterable(selection.map(summing, tasks)):
             parts.append(part)
             new_rows += sum(map(len, part.tables.values()))

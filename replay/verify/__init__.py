@@ -22,6 +22,7 @@ from saol_es.replay.checkpoint import (
     require_extends,
     without_pruned,
 )
+from saol_es.replay.ranges import zone_of
 from saol_es.replay.status import PastChange, changes_table, past_changes
 from saol_es.replay.verify.archives import check_archive
 from saol_es.replay.verify.growth import growth
@@ -215,7 +216,7 @@ def verify(
             state=history.era.combined({one.stream: one.digest for one in stretches}),
             timezone=history.zone or "UTC",
             timezone_is_pinned=history.settings.format > 2,
-            changes=past_changes(history),
+            changes=past_changes(history, zone_of(history)),
             erased=_erased(history),
             warnings=messages,
             **past,

@@ -50,9 +50,8 @@ def _has_true_caches(blocks: Blocks, number: int) -> bool:
     return has_true_sums and stored_hashes_of(blocks, number).tobytes() == hashes.tobytes()
 
 
+@np.errstate(invalid="ignore")
 def _agree(stored: Node, rebuilt: Node) -> bool:
-    if stored.to_bytes() == rebuilt.to_bytes():
-        return True
     counts = slice(len(COUNT_FIELDS))
     if stored.extent != rebuilt.extent or (stored.numbers[counts] != rebuilt.numbers[counts]).any():
         return False
@@ -60,8 +59,7 @@ def _agree(stored: Node, rebuilt: Node) -> bool:
         return True
     ours, theirs = (np.delete(node.numbers, TOTAL_FIELDS.index("wild")) for node in (rebuilt, stored))
     # Sums are outside the hashes, and another machine may round them otherwise.
-    with np.errstate(invalid="ignore"):
-        slack = 1e-9 * np.abs(ours) + 1e-12 * np.abs(ours).max()
-        return (stored.opened, stored.names) == (rebuilt.opened, rebuilt.names) and not (
-            np.abs(ours - theirs) > slack
-        ).any()
+    slack = 1e-9 * np.abs(ours) + 1e-12 * np.abs(ours).max()
+    return (stored.opened, stored.names) == (rebuilt.opened, rebuilt.names) and not (
+        np.abs(ours - theirs) > slack
+    ).any()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC
 from math import inf
 from typing import Any
 
@@ -11,7 +12,7 @@ from saol_es.display import Table
 from saol_es.history import History
 from saol_es.history.blocks import commit_times
 from saol_es.model.events import CORRECTED, DECIDED, ISSUED, KIND, OBSERVED, ROUND, TIME, Bools, Floats, Ints
-from saol_es.model.times import to_datetime
+from saol_es.model.times import to_local
 from saol_es.model.timing import issue_moments
 from saol_es.replay.checkpoint import Checkpoint
 from saol_es.replay.verify.archives import Part, parts_of
@@ -84,12 +85,12 @@ def _merged(runs: Floats) -> Floats:
 
 
 def _row(kind: str, stream: str, first: float, last: float, earliest: float, latest: float) -> dict[str, Any]:
-    times = {"earliest": earliest, "latest": latest}
     return {
         "what": kind,
         "stream": stream,
         "rounds": int(last - first + 1),
         "first": int(first),
         "last": int(last),
-        **{end: to_datetime(time) if time == time else None for end, time in times.items()},
+        "earliest": to_local(earliest, UTC),
+        "latest": to_local(latest, UTC),
     }

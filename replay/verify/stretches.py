@@ -149,7 +149,7 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
 
     A block is checked after it is given out, so that the replay's own faults are reported first.
     """
-    log, summaries, texts = stream.blocks.log, [], UsedTexts()
+    log, summaries, texts = stream.blocks.log, [NO_SUMMARIES], UsedTexts()
     for block, start, stop in stream.parts(stretch.after, stretch.through):
         header, before = block.header, block.header.events_before
         for row in snapshot_rows(stream.blocks, before + start, before + stop):
@@ -166,8 +166,7 @@ def _pieces(secret: bytes, stream: StreamHistory, stretch: Stretch) -> Generator
             texts.add(settings.layout, events)
             summaries.append(summaries_of(secret, stream, events, header.era))
     texts.require_named(stream.name, stream.texts if texts else {})
-    if any(map(len, summaries)):
-        stretch.unmatched = unmatched(np.concatenate(summaries))
+    stretch.unmatched = unmatched(np.concatenate(summaries))
 
 
 def _require_no_later_snapshot(blocks: Blocks) -> None:

@@ -21,12 +21,11 @@ from saol_es.replay.parallel import run_tasks, stream_groups
 from saol_es.replay.ranges import End, of_series, parse_span, zone_of
 from saol_es.replay.what_if.policies import Policy
 from saol_es.replay.what_if.reruns import Rerun, rerun_streams
-from saol_es.replay.what_if.results import WhatIf, result_of
+from saol_es.replay.what_if.results import WhatIf as WhatIf
+from saol_es.replay.what_if.results import result_of
 from saol_es.replay.what_if.saving import save_variant
 from saol_es.replay.what_if.variants import Variant, lacks_losses, loss_range, plain_names
 from saol_es.storage import Location
-
-__all__ = ["WhatIf", "what_if"]
 
 Names = str | Iterable[str] | None
 

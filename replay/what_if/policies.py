@@ -10,7 +10,7 @@ from saol_es.history import StreamHistory, stream_prefix
 from saol_es.model.errors import InputError
 from saol_es.model.events import DECISION, PAIRED, ROUND, Events, Floats
 from saol_es.model.options import Option
-from saol_es.replay.export.round_tables import features_among
+from saol_es.replay.export.round_tables import features_given
 
 Features = dict[str, float | str]
 # From a round's features and the arms on offer, to an arm or to probabilities by arm.
@@ -19,15 +19,11 @@ Policy = Callable[[Features, list[str]], str | Mapping[str, float]]
 
 def decided_by(policy: Policy, stream: StreamHistory, rounds: Events) -> Floats:
     """The records, with the policy's probabilities as shares and its likeliest arm as the decision."""
-    records, names, texts = rounds.records.copy(), features_among(rounds.columns), stream.texts
+    records = rounds.records.copy()
     for row in np.flatnonzero(~np.isnan(PAIRED.context(records)).all(axis=1)):
         record = records[row]
         places = {rounds.columns[place]: place for place in np.flatnonzero(~np.isnan(PAIRED.context(record)))}
-        features = {
-            names[column]: texts.get(value, value)
-            for column, value in zip(rounds.columns, PAIRED.feedback(record).tolist(), strict=True)
-            if column in names and value == value
-        }
+        features = features_given(stream, rounds.columns, record)
         chances = _ask(
             policy, features, sorted(places), f"{stream_prefix(stream.name)}round {record[ROUND]:.0f}"
         )
