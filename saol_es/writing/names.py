@@ -1,6 +1,7 @@
 """Columns and labels by name: putting events under a stream's, and working out who joins and who leaves."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from saol_es.history.alignment import places_of, under
 from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, Bools, Events, Floats, Ints, Layout
 from saol_es.model.names import is_feature
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.compiling import compiled
 
 Names = tuple[str, ...]
 
@@ -65,21 +65,9 @@ def adopted(settings: Settings, events: Events, columns: Names, labels: Names) -
     return rearranged(settings, events, extended(columns, events.columns), extended(labels, events.labels))
 
 
-@compiled
-def _next_join(
-    uses: Bools, opens: Bools, is_member: Bools, last_uses: Ints, row: int, clock: int
-) -> tuple[int, int]:
-    """Go on to the first row that uses a name which is no member, noting each name's last round."""
-    while row < len(uses):
-        for place in range(len(is_member)):
-            if uses[row, place] and not is_member[place]:
-                return row, clock
-        if opens[row]:
-            clock += 1
-            for place in range(len(is_member)):
-                last_uses[place] = clock if uses[row, place] else last_uses[place]
-        row += 1
-    return row, clock
+def _first_uses(uses: Bools) -> Ints:
+    """The first row that uses each name, or where there is none, the count of rows."""
+    return np.where(uses.any(axis=0), uses.argmax(axis=0), len(uses))
 
 
 def lined_up(
@@ -87,40 +75,38 @@ def lined_up(
     events: Events,
     columns: Names,
     labels: Names,
-    present_in_last: Callable[[int], Collection[str]],
+    absences: Callable[[], Mapping[str, float]],
 ) -> tuple[Events, list[Lineup]]:
     """Adopted events, with the names that join put in order of first use and ties by name; and their lineups.
 
-    `present_in_last` gives the columns that are present in so many of the stream's last stored rounds.
+    `absences` gives, for each column that was present of late, how many stored rounds it has missed since.
     """
     size, width = len(events), len(events.columns)
     if width == len(columns) and len(events.labels) == len(labels):
         return events, [Lineup(0, size, events.columns, events.labels)]
-    is_full = not (columns or events.labels or np.isnan(settings.layout.context(events.records[0])).any())
-    if is_full and list(events.columns) == sorted(events.columns):
-        return events, [Lineup(0, size, events.columns, ())]
     names, uses = events.columns + events.labels, _uses(settings, events)
-    opens, is_member = events.records[:, KIND] <= DECIDED, np.zeros(len(names), bool)
-    members = list(range(len(columns)))
-    is_member[members] = is_member[width : width + len(labels)] = True
-    last_uses, lineups = np.full(len(names), -ROUNDS_OF_ABSENCE), []
-    start = clock = 0
-    has_left = False
+    openings, absences = np.flatnonzero(events.records[:, KIND] <= DECIDED), cache(absences)
+    # The row at which each name joins next. For a member, that is past the end.
+    joins, members = _first_uses(uses), list(range(len(columns)))
+    joins[members] = joins[width : width + len(labels)] = size
+    start, has_left, lineups = 0, False, []
     while True:
-        row, clock = _next_join(uses, opens, is_member, last_uses, start, clock)
+        row = int(joins.min())
         if row > start:
             lineups.append(Lineup(start, row, columns, labels, np.array(members, np.int64)))
         if row == size:
             break
         if settings.lets_columns_leave and len(members) > _MOST_ABSENT:
-            recent = present_in_last(ROUNDS_OF_ABSENCE - clock) if clock < ROUNDS_OF_ABSENCE else ()
-            is_recent = (last_uses > clock - ROUNDS_OF_ABSENCE) | uses[row]
-            absent = [place for place in members if not (is_recent[place] or names[place] in recent)]
+            latest = openings[: openings.searchsorted(row)][-ROUNDS_OF_ABSENCE:]
+            is_recent = uses[latest].any(axis=0) | uses[row]
+            absent = [place for place in members if not is_recent[place]]
+            if len(absent) > _MOST_ABSENT and (lacking := ROUNDS_OF_ABSENCE - len(latest)):
+                absent = [place for place in absent if absences().get(names[place], lacking) >= lacking]
             if len(absent) > _MOST_ABSENT:
-                is_member[absent], has_left = False, True
-                members = [place for place in members if is_member[place]]
-        newcomers = sorted(np.flatnonzero(uses[row] & ~is_member).tolist(), key=names.__getitem__)
-        is_member[newcomers], start = True, row
+                joins[absent], has_left = row + _first_uses(uses[row:, absent]), True
+                members = [place for place in members if place not in absent]
+        newcomers = sorted(np.flatnonzero(joins == row).tolist(), key=names.__getitem__)
+        joins[newcomers], start = size, row
         members += (place for place in newcomers if place < width)
         columns = tuple(names[place] for place in members)
         labels += tuple(names[place] for place in newcomers if place >= width)

@@ -14,7 +14,6 @@ from saol_es.inputs.request import LogFacts
 from saol_es.model.errors import InputError
 from saol_es.model.events import OUTCOME, Floats
 from saol_es.model.names import FEATURE_MARK, is_feature
-from saol_es.model.options import Option
 from saol_es.model.zones import Zone, parse_zone
 from saol_es.storage.sealed import ROLES, TIMEZONE, pack_note, read_note
 from saol_es.writing.commit.creation import pin_if_asked
@@ -65,12 +64,7 @@ def _zone_name(zone: Any) -> str:
     """A log remembers its zone by name."""
     if isinstance(zone, timezone):
         return f"{datetime.now(zone):%z}" if zone.utcoffset(None) else "UTC"
-    name = zone if isinstance(zone, str) else getattr(zone, "key", None) or getattr(zone, "zone", None)
-    if not isinstance(name, str):
-        raise InputError(
-            Option("timezone"), f' must be a name like "Europe/Berlin", or a ZoneInfo, not {zone!r}.'
-        )
-    return name
+    return str(zone)
 
 
 class Reading:

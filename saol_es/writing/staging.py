@@ -3,7 +3,6 @@
 import hashlib
 import time
 from datetime import tzinfo
-from functools import partial
 
 import numpy as np
 from attrs import define, evolve, field
@@ -112,7 +111,7 @@ class Stager:
         return staged
 
     def undo(self, staged: Staged) -> None:
-        self._writer.abandon(staged.transaction)
+        self._writer.cache.forget(staged.transaction.touched)
         self._progress |= staged.earlier_progress
 
     def _stage_until(self, batch: Batch, line: int, error: InputError) -> Staged:
@@ -241,9 +240,7 @@ class Stager:
                 if is_daily and added.tally.settled < _FEW_OUTCOMES
                 else []
             )
-            staged.transaction.chores.append(
-                partial(count_wild, receipt, stream.settings, added.events, earlier)
-            )
+            receipt.wild += count_wild(stream.settings, added.events, earlier)
         _count(
             receipt,
             added=added.tally.rounds,

@@ -206,12 +206,12 @@ def test_retries_corrections_batches_and_older_rounds_take_the_fast_path_too(tmp
             ]
             caller.observe("b", 2.0)
             assert [caller.decide({"e0": 1.0}, id=key) for key in "abc"] == made
-            previewed = caller.preview({"e0": 1.0, "e1": 2.0}, time=START)
+            previewed = ledger.preview({"e0": 1.0, "e1": 2.0}, time=START)
             counts = [(each.settled, each.corrected) for each in receipts]
             return caller.general_calls, made, previewed, counts, hashes(ledger)
 
     fast = run(is_cold=False)
-    assert (fast[0], run(is_cold=True)) == (0, (58, *fast[1:]))
+    assert (fast[0], run(is_cold=True)) == (0, (57, *fast[1:]))
 
 
 def test_older_rounds_are_settled_and_corrected_in_any_order_as_the_general_way_would(tmp_path):

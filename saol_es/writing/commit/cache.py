@@ -67,7 +67,7 @@ class EventBuffer:
 
 class StreamCache:
     def __init__(self, budget_bytes: int) -> None:
-        self.budget_bytes = self._spare_bytes = budget_bytes
+        self._spare_bytes = budget_bytes
         # The least recently used comes first.
         self.streams: OrderedDict[str, OpenStream] = OrderedDict()
         # Of those that have had single live calls.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from saol_es.history import StreamHistory
 from saol_es.history.ids import NO_ID, hash_ids, stored_hashes_of
-from saol_es.model.events import Bools, Ints
+from saol_es.model.events import Ints
 from saol_es.reducer.compiler.compiling import compiled, step
 from saol_es.writing.commit.older_ids import OlderIds
 
@@ -69,9 +69,8 @@ def _mark(bloom: Ints, hashes: Ints) -> None:
 
 
 @compiled
-def _sift(bloom: Ints, hashes: Ints, are_suspects: Bools) -> None:
-    for at in range(len(hashes)):
-        are_suspects[at] = _may_hold(bloom, hashes[at])
+def _suspects(bloom: Ints, hashes: Ints) -> Ints:
+    return np.array([value for value in hashes if _may_hold(bloom, value)], np.int64)
 
 
 @compiled
@@ -81,18 +80,16 @@ def _claim(slots: Slots, hashes: Ints, bloom: Ints, packed_id: bytes, at: int) -
 
 
 @compiled
-def _probe(slots: Slots, hashes: Ints, wanted: Ints, rounds: Ints) -> int:
-    """Count the rounds that have a wanted hash, and note as many of them as fit."""
-    count, last_slot = 0, len(slots) - 1
+def _probe(slots: Slots, hashes: Ints, wanted: Ints) -> Ints:
+    """The rounds that have a wanted hash, counted from the table's first."""
+    rounds, last_slot = [], len(slots) - 1
     for value in wanted:
         slot = value >> _SLOT_SHIFT & last_slot
         while slots[slot]:
             if hashes[slots[slot] - 1] == value:
-                if count < len(rounds):
-                    rounds[count] = slots[slot]
-                count += 1
+                rounds.append(slots[slot])
             slot = (slot + 1) & last_slot
-    return count
+    return np.array(rounds, np.int64)
 
 
 class IdIndex:
@@ -104,7 +101,6 @@ class IdIndex:
         self._slots: Slots = np.zeros(32, np.uint32)
         self._older, self._filter = OlderIds(), np.zeros(1, np.int64)
         if history:
-            self._make_room(min(history.round_count, _MOST_IN_MEMORY))
             for number in range(history.blocks.last + 1):
                 self.extend(stored_hashes_of(history.blocks, number))
 
@@ -141,16 +137,8 @@ class IdIndex:
 
     def rounds_like(self, hashes: Ints) -> Ints:
         """Every round that may have one of the ids with these hashes."""
-        rounds = np.empty(len(hashes), np.int64)
-        count = _probe(self._slots, self._hashes, hashes, rounds)
-        if count > len(rounds):
-            rounds = np.empty(count, np.int64)
-            _probe(self._slots, self._hashes, hashes, rounds)
-        if not self._older.rounds:
-            return rounds[:count]
-        _sift(self._filter, hashes, are_suspects := np.empty(len(hashes), np.bool_))
-        older = self._older.rounds_with(hashes[are_suspects])
-        return np.concatenate([*older, rounds[:count] + self._older.rounds])
+        latest = _probe(self._slots, self._hashes, hashes) + self._older.rounds
+        return np.concatenate([*self._older.rounds_with(_suspects(self._filter, hashes)), latest])
 
     def claim(self, packed_id: bytes) -> bool:
         """Enter the next round if its id is certainly new, and say whether it was."""

@@ -14,12 +14,11 @@ from saol_es.history.kept import read_kept
 from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import tallied
 from saol_es.history.warm_start import follow_columns, warm_state
-from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints, Layout
+from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints
 from saol_es.model.settings import Settings
 from saol_es.model.timing import issue_moments
 from saol_es.reducer import State, init
 from saol_es.storage.sealed import PARKED
-from saol_es.storage.store import Change
 from saol_es.writing.commit.id_index import IdIndex
 from saol_es.writing.commit.journal import Entry, Journal, Piece
 from saol_es.writing.live.decision import Decision, decide_each
@@ -56,28 +55,25 @@ class Added(NamedTuple):
 
 class OpenStream:
     __slots__ = (
-        *("_counts", "_era", "_finish_commit", "_first_round", "_ids", "_last_present", "_log"),
-        *("_new_texts", "_pending", "_texts", "_unsnapped_bytes", "cached_bytes", "columns"),
+        *("_counts", "_era", "_finish_commit", "_first_round", "_ids", "_log"),
+        *("_new_texts", "_texts", "_unsnapped_bytes", "cached_bytes", "columns"),
         *("has_new_events", "journal", "labels", "latest_issue", "latest_time", "name", "parked_note"),
-        *("series_index", "settings", "state"),
+        *("most_pending", "series_index", "settings", "state"),
     )
 
-    def __init__(
-        self, log: History, name: str, tip: Tip | None, repairs: Change, finish_commit: Callable[[], None]
-    ) -> None:
+    def __init__(self, log: History, name: str, tip: Tip | None, finish_commit: Callable[[], None]) -> None:
         self._log, self._finish_commit, self._era = log, finish_commit, log.era
         self.name, self.settings = name, log.settings
         self.columns: Names = ()
         self.labels: Names = ()
         self.latest_time = self.latest_issue = -np.inf
         self.parked_note: bytes | None = None
-        self.cached_bytes = self._unsnapped_bytes = self._pending = 0
+        self.cached_bytes = self._unsnapped_bytes = self.most_pending = 0
         self.has_new_events, self._counts = False, Counts()
         self._ids: IdIndex | None = None
         self.series_index = SeriesIndex()
         self._first_round: FirstRound | None = None
         self._texts: dict[float, str] | None = None if tip else {}
-        self._last_present: dict[str, float] | None = None
         self._new_texts: dict[float, str] = {}
         if tip is None:
             self.state, self.journal = init(log.settings, name), Journal(log, name, None)
@@ -85,11 +81,6 @@ class OpenStream:
         cursor = Cursor(self._reach(tip))
         cursor.approach(cursor.history.size)
         self._replay(cursor)
-        blocks = cursor.history.blocks
-        for node in blocks.roots(blocks.last):
-            blocks.node(node)
-        repairs.removals += blocks.repairs.removals
-        repairs.puts += blocks.repairs.puts
 
     def _reach(self, tip: Tip) -> StreamHistory:
         """Move the journal to the tip, or past it if another writer has just added to that block."""
@@ -99,9 +90,7 @@ class OpenStream:
         self.journal = Journal(self._log, self.name, last)
         end = self.journal.tip
         self.latest_time, self.latest_issue = end.latest_time, end.latest_issue
-        self._pending = end.rounds - end.settled
-        if last and not last.header.events_before:
-            self._first_round = FirstRound.of(last.events)
+        self.most_pending = end.rounds - end.settled
         return history if end == tip else self.history()
 
     def _replay(self, cursor: Cursor) -> None:
@@ -115,7 +104,7 @@ class OpenStream:
             cursor.columns,
             cursor.labels,
         )
-        self._counts, self._last_present = self.state.counts, None
+        self._counts = self.state.counts
 
     def catch_up(self) -> bool:
         """Take in what other writers have added, and say whether there was any."""
@@ -169,10 +158,6 @@ class OpenStream:
         return self._log.pruned.get(self.name, _NO_TIP)
 
     @property
-    def may_have_pending(self) -> bool:
-        return self._pending > 0
-
-    @property
     def first_round(self) -> FirstRound:
         """Where it was pruned, the first that is kept stands in for its id, if it had one."""
         if self._first_round is None and self.state.rounds:
@@ -206,32 +191,17 @@ class OpenStream:
         return found if self.pruned.latest_issue < self.latest_issue else None
 
     def lined_up(self, events: Events) -> tuple[Events, list[Lineup]]:
-        return lined_up(self.settings, events, self.columns, self.labels, self._present_in_last)
+        return lined_up(self.settings, events, self.columns, self.labels, self._absences)
 
-    def _present_in_last(self, count: int) -> set[str]:
-        rounds = self.state.rounds
-        if self._last_present is None:
-            span = Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1)
-            parts = list(self.history().rounds(span) if rounds else ())
-            self._last_present = (
-                dict(read_kept(self.history().blocks).last_uses) if self.pruned.rounds else {}
-            )
-            for part in parts:
-                self._note_presence(part, self._log.settings.layout)
-        return {name for name, last in self._last_present.items() if last > rounds - count}
-
-    def _note_presence(self, events: Events, layout: Layout) -> None:
-        """Keep up the last round of each column that was present of late, once that has been asked for."""
-        if self._last_present is None:
-            return
-        oldest = self.state.rounds - ROUNDS_OF_ABSENCE
-        records = events.records[events.records[:, ROUND] > oldest]
-        is_present = ~np.isnan(layout.by_column(records)).all(axis=2)
-        lasts = (is_present * records[:, ROUND, None]).max(axis=0, initial=0)
-        found = {name: last for name, last in self._last_present.items() if last > oldest}
-        for place in np.flatnonzero(lasts).tolist():
-            found[events.columns[place]] = max(lasts[place], found.get(events.columns[place], 0))
-        self._last_present = found
+    def _absences(self) -> dict[str, float]:
+        """For each column that was present of late, how many rounds it has missed since."""
+        history, rounds = self.history(), self.state.rounds
+        last_uses: dict[str, float] = dict(read_kept(history.blocks).last_uses) if self.pruned.rounds else {}
+        for part in history.rounds(Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1)):
+            is_present = ~np.isnan(self._log.settings.layout.by_column(part.records)).all(axis=2)
+            lasts = (is_present * part.records[:, ROUND, None]).max(axis=0).tolist()
+            last_uses |= {name: last for name, last in zip(part.columns, lasts, strict=True) if last}
+        return {name: rounds - last for name, last in last_uses.items()}
 
     def trial(self, settings: Settings) -> Self:
         """A copy that takes events which will never be committed, under the log's settings or its next."""
@@ -282,13 +252,12 @@ class OpenStream:
             reduced = lineup.part_of(layout, stretch) if len(late) else reduced
             parts = reduced.split([0, *snapshots]) if len(snapshots) > 1 else [reduced]
             pieces += map(Piece, parts, snapshots.values())
-        self._note_presence(events, layout)
         tally = tallied(records, rounds)
         self.latest_time, self.latest_issue = (
             max(self.latest_time, tally.latest_time),
             max(self.latest_issue, tally.latest_issue),
         )
-        self._pending += tally.rounds - tally.settled
+        self.most_pending += tally.rounds - tally.settled
         newcomers = {name: None for each in lineups if each.columns != known for name in each.columns}
         # A stream that is dropped from memory gets no other chance, and `status` would have to replay it.
         worth_hashing = 0 if expects_more else _QUICKLY_HASHED_BYTES * min(len(events), 16)
@@ -336,8 +305,8 @@ class OpenStream:
     def entry_for(self, reduced: Events) -> Entry:
         """For events that the state has already taken, one call at a time."""
         size = reduced.records.nbytes
-        self._note_presence(reduced, self.settings.layout)
-        self._pending += len(reduced)  # Counting them would take longer than the check that it could save.
+        # Counting them would take longer than the check that it could save.
+        self.most_pending += len(reduced)
         return self._entry([Piece(reduced, self._snapshot_if_due(size))], size)
 
     def tidying(self) -> Entry | None:
@@ -362,7 +331,5 @@ class OpenStream:
 def _settled_in_batch(records: Floats, rounds_before: int) -> tuple[Ints, Ints]:
     """The rows with outcomes of rounds that the batch itself opens, and the rows that open those."""
     [late] = (records[:, KIND] > DECIDED).nonzero()
-    if not len(late):
-        return late, late
     late, openers = late[records[late, ROUND] > rounds_before], np.flatnonzero(records[:, KIND] <= DECIDED)
     return late, openers[records[late, ROUND].astype(np.int64) - rounds_before - 1]

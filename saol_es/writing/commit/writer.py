@@ -44,8 +44,6 @@ class Transaction:
     entries: dict[str, Entry] = field(factory=dict)
     # Every stream that differs from the store until the commit ends.
     touched: list[str] = field(factory=list)
-    # Other work on its events, which the thread that reduces them is spared.
-    chores: list[Callable[[], None]] = field(factory=list)
     ending: Future[None] | None = None
 
 
@@ -102,8 +100,6 @@ class Writer:
     def _start_from(self, log: History) -> None:
         self.log, self.zone, self.cache = log, parse_zone(log.zone), StreamCache(self._cache_bytes)
         self.is_due_a_revision = not self._keeps_revision and is_due_a_revision(log)
-        # Caches that were found damaged and made anew. They go with the next commit.
-        self._repairs = Change()
 
     def reload(self) -> None:
         """Start again from what the store holds, as after a change of its settings."""
@@ -149,12 +145,12 @@ class Writer:
                     self.finish_commit()
                     asked = set(names[at:])
                     tips, parked = self.log.read_tips(names[at:]), self.store.notes(PARKED)
-                stream = OpenStream(self.log, name, tips.get(name), self._repairs, self.finish_commit)
+                stream = OpenStream(self.log, name, tips.get(name), self.finish_commit)
                 stream.parked_note, cache.streams[name] = parked.get((PARKED, name)), stream
             yield stream
             cache.measure(stream)
             cache.shrink()
-            if streams_in_all * stream.cached_bytes > cache.budget_bytes:
+            if streams_in_all * stream.cached_bytes > self._cache_bytes:
                 cache.forget([name])
 
     def refresh(self, stream: OpenStream) -> bool:
@@ -214,35 +210,23 @@ class Writer:
             self.filled = {}
             self.cache.shrink()
 
-    def abandon(self, transaction: Transaction) -> None:
-        self.cache.forget(transaction.touched)
-
     def commit(self, transaction: Transaction) -> None:
         with self.guard:
             try:
-                self._write(self._with_repairs(transaction))
+                self._write(transaction)
             except REFUSALS:
-                self.abandon(transaction)
+                self.cache.forget(transaction.touched)
                 self.filled, self.has_rivals = {}, self.store.shared
                 raise
 
     def start_commit(self, transaction: Transaction) -> None:
         """Hash and write on another thread, while the caller reduces the next batch."""
         self.finish_commit()
-        transaction.ending = self._thread.submit(self._write, self._with_repairs(transaction))
+        transaction.ending = self._thread.submit(self._write, transaction)
         self.in_flight = transaction
-
-    def _with_repairs(self, transaction: Transaction) -> Transaction:
-        if self._repairs.puts or self._repairs.removals:
-            transaction.change.puts += self._repairs.puts
-            transaction.change.removals += self._repairs.removals
-            self._repairs = Change()
-        return transaction
 
     def _write(self, transaction: Transaction) -> None:
         change, now = transaction.change, time.time_ns() // 1000
-        for chore in transaction.chores:
-            chore()
         for entry in transaction.entries.values():
             entry.journal.record(change, entry, now)
         if change.puts or change.notes or change.removals:
@@ -251,14 +235,14 @@ class Writer:
         if TIMEZONE in change.notes:
             self.zone = parse_zone(self.log.zone)
         # Its starter keeps the transaction while it stages the next, and need not keep the events.
-        transaction.entries, transaction.chores, change.puts = {}, [], []
+        transaction.entries, change.puts = {}, []
 
     def wait(self) -> BaseException | None:
         """Let the commit in flight end, and return its failure, which is for its starter to raise."""
         if not (self.in_flight and self.in_flight.ending):
             return None
         if failure := self.in_flight.ending.exception():
-            self.abandon(self.in_flight)
+            self.cache.forget(self.in_flight.touched)
         self.in_flight = None
         return failure
 

@@ -16,6 +16,7 @@ from saol_es.inputs.values.texts import EXACT_INTEGERS, name_fault
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
+from saol_es.model.names import category_code
 from saol_es.writing.commit.writer import Writer
 
 # Among an expert's quantiles by level, the key of its point forecast.
@@ -120,11 +121,13 @@ def choices(call: str, given: Any, is_bandit: bool) -> list[Any]:
     return names
 
 
-def feature(call: str, name: str, value: Any) -> float | str:
-    """A category, a number, or ABSENT."""
-    if isinstance(value, str):
-        return text(call, "a feature's text", value) if value else ABSENT
-    if abs(plain := number(call, name, value)) > MAX_MAGNITUDE:
+def feature(call: str, name: str, value: Any, categories: dict[float, str]) -> float:
+    """A number, ABSENT, or the code of a category, whose text is then noted in `categories`."""
+    if isinstance(value, str) and value:
+        code = category_code(str(name), text(call, "a feature's text", value))
+        categories[code] = str(value)
+        return code
+    if abs(plain := number(call, name, None if isinstance(value, str) else value)) > MAX_MAGNITUDE:
         raise InputError(
             f"{plain} is not a finite number within ±{MAX_MAGNITUDE:g}.", place=f'{call}, "{name}"'
         )

@@ -116,10 +116,8 @@ class PlainDecide:
         self.time = ABSENT if time is None else moment(method, "time", time, writer)
         self.issued = ABSENT if issued is None else moment(method, "issued", issued, writer)
         self.propensity = ABSENT if propensity is None else number(method, "propensity", propensity)
-        self.decision: Any = decision
-        if decision is not None:
-            read = text if problem.is_choice or problem.has_labels else number
-            self.decision = read(method, "decision", decision)
+        read = text if problem.is_choice or problem.has_labels else number
+        self.decision: Any = None if decision is None else read(method, "decision", decision)
 
 
 class PlainObserve:

@@ -173,10 +173,7 @@ def with_numbered_choices(made: Decision) -> Decision:
 
 def renamed(made: Decision, series: str, **naming: Any) -> Decision:
     """With its series' name, of which a record holds only the key; and with any other parts of its naming."""
-    if not (series or naming):
-        return made
-    own = made._naming._replace(**naming) if naming else made._naming
-    return Decision(own, made._id, made._bytes, made._numbers, series)
+    return Decision(made._naming._replace(**naming), made._id, made._bytes, made._numbers, series)
 
 
 def decide_each(stream: str, state: State, events: Events) -> dict[int, Decision]:

@@ -63,13 +63,8 @@ class Dispatcher:
         return self.observe_all([call])
 
     def preview(self, calls: Sequence[PlainDecide]) -> list[Decision]:
-        writer = self._writer
-        with writer.turn:
-            # Another writer's events show only when this one's commit loses, and a preview makes none.
-            path = self._ready_path(calls[0].stream) if len(calls) == 1 and not writer.store.shared else None
-            quick = path and path.preview(calls[0])
-            made = [quick] if quick else calls and general.preview(writer, calls)
-            return list(map(self._as_named, made, calls))
+        with self._writer.turn:
+            return list(map(self._as_named, calls and general.preview(self._writer, calls), calls))
 
     def decide_all(self, calls: Sequence[PlainDecide]) -> list[Decision]:
         with self._writer.turn:

@@ -62,7 +62,7 @@ class FastPath(EventBuffer):
         settings = self._settings = stream.settings
         self.zone, self._takes_timing, self._has_calendar = zone, settings.format > 1, bool(settings.calendar)
         self._takes_any_number = settings.problem_type.takes_any_number(settings)
-        self._safe_range = settings.problem_type.safe_range(settings)
+        self._safe_range = settings.problem_type.safe_range(settings) or (np.inf, -np.inf)
         # Which choices are present cannot be out of range.
         self._takes_any_context = self._takes_any_number or settings.layout.is_paired
         self._index, self._state, self._recent = stream.index(), stream.state_for_new_events(), RecentRounds()
@@ -111,11 +111,13 @@ class FastPath(EventBuffer):
             self._rounds, self._last_times, self._recent.by_time = self._state.rounds, None, {}
         super().follow(events)
 
-    def _write_opening(self, call: PlainDecide, row: int) -> float | None:
-        """Write the record of a round that is yet to be decided, and return its time."""
-        values, issued, foreign = self._fields.of_context(call), call.issued, call.decision
+    def decide(self, call: PlainDecide) -> Decision | None:
+        stream, row, round_id, issued = self.stream, len(self.packed_ids), call.id, call.issued
+        values, foreign, start = self._fields.of_context(call), call.decision, row * self.record_bytes
         if (
             values is None
+            or stream.parked_note
+            or call.propensity is not ABSENT
             or (issued == issued and not self._takes_timing)
             or (call.series and not self._settings.series)
             or not (
@@ -124,21 +126,16 @@ class FastPath(EventBuffer):
         ):
             return None
         time = time_ns() // 1000 + 0.0 if call.time != call.time else call.time
+        series = series_key(call.series) if call.series else 0.0
         self._pack_into(
-            self._bytes, row * self.record_bytes, _DECIDED, ABSENT, time, issued, ABSENT, ABSENT, ABSENT,
+            self._bytes, start, _DECIDED, ABSENT, time, issued, ABSENT, ABSENT, ABSENT,
             ABSENT if foreign is None else foreign, self._undecided, *values,
         )  # fmt: skip
         if self._is_extended:
-            self._cells[row * self._width + SERIES] = series_key(call.series)
+            self._cells[row * self._width + SERIES] = series
             self._cells[row * self._width + OFFSET] = offset_at(time, self.zone)
-        return time if self._takes_any_context or self._passes_checks(row) else None
-
-    def decide(self, call: PlainDecide) -> Decision | None:
-        stream, row, round_id, issued = self.stream, len(self.packed_ids), call.id, call.issued
-        time, start = self._write_opening(call, row), row * self.record_bytes
-        if time is None or stream.parked_note or call.propensity is not ABSENT:
+        if not (self._takes_any_context or self._passes_checks(row)):
             return None
-        series = self._cells[row * self._width + SERIES] if self._is_extended else 0.0
         if round_id is None and not (call.time is ABSENT or self._is_new(series, time, issued)):
             return None
         packed_id = b"\0" if round_id is None else round_id.encode() + b"\0"
@@ -182,14 +179,6 @@ class FastPath(EventBuffer):
         is_same = first[given] == again[given] and (not self._is_extended or first[SERIES] == again[SERIES])
         is_same &= call.decision is None or first[FOREIGN] == again[FOREIGN]
         return Decision(self._naming, call.id, opening[0], opening[2], call.series) if is_same else None
-
-    def preview(self, call: PlainDecide) -> Decision | None:
-        if self._write_opening(call, row := len(self.packed_ids)) is None:
-            return None
-        numbers = self._state.copy().decide(self._records, row, self._unreduced)
-        return Decision(
-            self._naming._replace(is_preview=True), None, self._records[row].tobytes(), numbers, call.series
-        )
 
     def recall(self, call: PlainObserve) -> None:
         """Read from the log the rounds that an outcome may be for. The buffer must be empty."""
@@ -297,12 +286,12 @@ class FastPath(EventBuffer):
         )
 
     def _passes_checks(self, row: int) -> bool:
-        if self._safe_range:
-            (low, high), at = self._safe_range, row * self._width
-            values = [
-                *self._cells[at + FOREIGN : at + OUTCOME + 1],
-                *self._cells[at + self._settings.layout.header : at + self._width],
-            ]
-            if not any(value < low or value > high for value in values):
-                return True
-        return not value_faults(self._settings, Events(self._records[row : row + 1], self._columns))
+        (low, high), at = self._safe_range, row * self._width
+        values = [
+            *self._cells[at + FOREIGN : at + OUTCOME + 1],
+            *self._cells[at + self._settings.layout.header : at + self._width],
+        ]
+        is_safe = not any(value < low or value > high for value in values)
+        return is_safe or not value_faults(
+            self._settings, Events(self._records[row : row + 1], self._columns)
+        )

@@ -12,13 +12,13 @@ import numpy as np
 
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import FEATURE_MARK, category_code, is_feature
+from saol_es.model.names import FEATURE_MARK, is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.live.arguments import POINT, feature, numbers_by_name
 from saol_es.writing.live.calls import PlainDecide
 from saol_es.writing.names import Names
 
-_PLAIN_TYPES = {float, int, np.float64, type(None)}
+_PLAIN_TYPES = {float, np.float64, type(None)}
 
 
 class Fields:
@@ -55,7 +55,7 @@ class Fields:
         except (KeyError, TypeError, OverflowError, ValueError):
             pass
         if not context.keys() <= self._known or not set(map(type, context.values())) <= _PLAIN_TYPES:
-            context = numbers_by_name(call.method, context, self._problem.has_experts)
+            context = numbers_by_name(call.method, context)
             if not self._knows(context):
                 return None
         return _in_range(list(map(context.get, self._columns)))
@@ -81,13 +81,9 @@ class Fields:
                 fields[self._arms[name]] = 1.0
             for name, value in call.features.items() if call.features else ():
                 if not (type(value) is float and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE):
-                    value = feature(call.method, name, value)
-                    if isinstance(value, str):
-                        code = category_code(str(name), value)
-                        self.categories[code], value = value, code
-                    elif value is ABSENT:
-                        continue
-                fields[self._features[name]] = value
+                    value = feature(call.method, name, value, self.categories)
+                if value is not ABSENT:
+                    fields[self._features[name]] = value
         except KeyError:
             return None
         return fields
@@ -109,9 +105,5 @@ class Fields:
 
 
 def _in_range(values: list[Any]) -> list[float] | None:
-    try:
-        if not hypot(*[x for x in values if x is not None and x == x]) <= MAX_MAGNITUDE:
-            return None
-    except (TypeError, OverflowError):
-        return None
-    return [x if x is not None and x == x else ABSENT for x in values]
+    fields = [x if x is not None and x == x else ABSENT for x in values]
+    return fields if hypot(*[x for x in fields if x is not ABSENT]) <= MAX_MAGNITUDE else None

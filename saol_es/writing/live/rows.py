@@ -10,7 +10,7 @@ from saol_es.inputs.conversion import text_readers
 from saol_es.inputs.rows import Rows, is_there
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
-from saol_es.model.names import category_code, feature_column, is_feature
+from saol_es.model.names import feature_column, is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.live.arguments import POINT, feature, numbers_by_name, text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
@@ -94,15 +94,9 @@ def _column(settings: Settings, role: str, values: list[Any]) -> Any:
 
 def _coded(call: PlainDecide, categories: dict[float, str]) -> dict[str, float]:
     """The call's features as numbers. The texts of its categories are noted by their codes."""
-    coded: dict[str, float] = {}
-    for key, given in (call.features or {}).items():
-        name = text(call.method, "a feature's name", key)
-        if isinstance(value := feature(call.method, name, given), str):
-            coded[name] = category_code(name, value)
-            categories[coded[name]] = value
-        elif value is not ABSENT:
-            coded[name] = value
-    return coded
+    named = {text(call.method, "a feature's name", key): x for key, x in (call.features or {}).items()}
+    coded = {name: feature(call.method, name, given, categories) for name, given in named.items()}
+    return {name: value for name, value in coded.items() if value is not ABSENT}
 
 
 def _by_name(call: str, dicts: Sequence[dict[Any, Any]], takes_levels: bool = False) -> dict[str, Any]:

@@ -104,8 +104,6 @@ def surveyed(
 
 
 def _are_distinct(hashes: Ints) -> bool:
-    if len(hashes) < 2:
-        return True
     ordered = np.sort(hashes[hashes != NO_ID])
     return not (ordered[1:] == ordered[:-1]).any()
 
@@ -143,7 +141,7 @@ def all_new(stream: OpenStream, part: Part, progress: Progress, policy: Policy) 
 
 def _may_settle_other_horizons(stream: OpenStream, part: Part, has_pending: bool) -> bool:
     """Whether a row has the outcome of a time for which a forecast from another issue may be pending."""
-    if not (has_pending or stream.may_have_pending):
+    if not (has_pending or stream.most_pending):
         return False
     records = part.events.records
     settles = (records[:, KIND] == WHOLE_ROUND) & (part.id_hashes == NO_ID) & ~np.isnan(records[:, ISSUED])
@@ -151,6 +149,6 @@ def _may_settle_other_horizons(stream: OpenStream, part: Part, has_pending: bool
         keys = joint_hashes(stream.settings.layout.series(records), records[:, TIME].copy())
         if np.isin(keys[records[:, KIND] == DECIDED], keys[settles]).any():
             return True
-    stored = events_of_times(stream, records, settles & stream.may_have_pending, np.zeros(0)).records
+    stored = events_of_times(stream, records, settles & (stream.most_pending > 0), np.zeros(0)).records
     # Each round that is no longer pending has had one decision and one outcome, or neither.
     return bool((stored[:, KIND] == DECIDED).sum() > (stored[:, KIND] == OBSERVED).sum())

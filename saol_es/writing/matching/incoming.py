@@ -99,7 +99,7 @@ class Batch(NamedTuple):
     records: Floats
     # The zone in which those have been given their DUE, if they have.
     zone: tzinfo | None = None
-    # Of a batch that goes in parts: how many streams it has, and its later parts up to a line.
+    # Of a batch that goes in parts: about how many streams it has, and its later parts up to a line.
     streams_in_all: int = 0
     rest: Callable[[int], Iterable["Batch"]] = lambda _: ()
 

@@ -94,8 +94,7 @@ def _result(pairing: Pairing, progress: Progress) -> Matched:
     faults += unpaired(pairing)
     table, start, rows = pairing.table, pairing.start, pairing.source_rows
     verdicts, rounds = pairing.joined.verdicts, pairing.joined.rounds
-    if faults:
-        verdicts[[fault.row for fault in faults]] = NONE
+    verdicts[[fault.row for fault in faults]] = NONE
     asks = ((verdicts == OPENS) | (verdicts == REPEATS)) & ~(table.has_outcome | table.is_outcome_alone)
     matched = Matched(
         progress if pairing.policy.live else _advanced(pairing, progress._replace(has_ties=has_ties)),

@@ -21,17 +21,15 @@ from saol_es.model.events import (
     TIME,
     WHOLE_ROUND,
     Bools,
-    Floats,
     Ints,
     Layout,
     id_starts,
 )
 from saol_es.model.names import is_feature
 from saol_es.model.times import to_text
-from saol_es.reducer.compiler.compiling import compiled
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.incoming import Batch, Part
-from saol_es.writing.matching.join import ANSWERED, BY_ID, BY_NUMBER, BY_TIME, FREE, join, nothing_joined
+from saol_es.writing.matching.join import ANSWERED, BY_ID, BY_NUMBER, BY_TIME, join, nothing_joined
 from saol_es.writing.matching.keys import keys_of, stored_events, were_pruned
 from saol_es.writing.matching.parking import parked_events, parked_in
 from saol_es.writing.matching.policy import Policy, Progress
@@ -47,7 +45,7 @@ from saol_es.writing.matching.verdicts import (
     Table,
 )
 from saol_es.writing.names import Names
-from saol_es.writing.series_index import joint_hash
+from saol_es.writing.series_index import joint_hashes
 
 
 @lru_cache(16)
@@ -60,33 +58,9 @@ def fields_of(layout: Layout, columns: Names) -> tuple[Ints, Ints, Ints]:
     return given[is_context], quantiles.ravel(), np.append(OUTCOME, given[~is_context])
 
 
-@compiled
-def _has_any(records: Floats, fields: Ints) -> Bools:
-    found = np.zeros(len(records), np.bool_)
-    for row in range(len(records)):
-        for field in fields:
-            if not np.isnan(records[row, field]):
-                found[row] = True
-                break
-    return found
-
-
-@compiled
-def _describe(
-    table: Table, numbers: Floats, is_paired: bool, may_open: bool, parks: bool, start: int
-) -> None:
-    """Fill in what follows from each row alone. `numbers` are those of the rows from `start` on."""
-    uses_times = table.goes_by_time.any()
-    for row in range(len(table.records)):
-        kind, time = table.records[row, KIND], table.records[row, TIME]
-        number = table.records[row, ROUND] if row < start else numbers[row - start]
-        table.hashes[BY_NUMBER, row] = 0 if np.isnan(number) else int(number)
-        table.hashes[BY_TIME, row] = joint_hash(table.series[row], time) if uses_times else 0
-        is_alone = kind == OBSERVED or (kind == CORRECTED and (is_paired or not table.has_forecasts[row]))
-        has_key = table.hashes[BY_ID, row] != 0 or table.goes_by_time[row]
-        may_wait = parks and has_key and not np.isnan(table.records[row, OUTCOME])
-        table.is_outcome_alone[row] = is_alone
-        table.if_unknown[row] = OPENS if may_open and not is_alone else WAITS if may_wait else NO_ROUND
+def _has_any(is_given: Bools, fields: Ints) -> Bools:
+    # A product of truth values stops at each row's first hit, where `any` would go through them all.
+    return np.asarray(is_given @ np.bincount(fields, minlength=is_given.shape[1]).astype(bool))
 
 
 class Pairing:
@@ -107,20 +81,31 @@ class Pairing:
         self.events = one_after_another(layout, [stored, parked, sent], columns, parked.labels)
         records, size = np.require(self.events.records, requirements="W"), len(self.events)
         forecasts, quantiles, outcome = fields_of(layout, columns)
-        self.table = table = Table(
+        is_given, kinds, series = ~np.isnan(records), records[:, KIND], layout.series(records)
+        has_forecasts = _has_any(is_given, forecasts)
+        goes_by_time = np.concatenate(
+            [np.zeros(first, bool), is_given[first : self.start, TIME], keys.goes_by_time]
+        )
+        hashes = np.empty((BY_TIME + 1, size), np.int64)
+        hashes[BY_NUMBER] = np.fmax(np.append(records[: self.start, ROUND], keys.numbers), 0)
+        hashes[BY_ID] = id_hashes(self.events)
+        hashes[BY_TIME] = joint_hashes(series, records[:, TIME].copy()) if goes_by_time.any() else 0
+        is_alone = (kinds == OBSERVED) | ((kinds == CORRECTED) & (layout.is_paired | ~has_forecasts))
+        may_wait = policy.parks & ((hashes[BY_ID] != 0) | goes_by_time) & is_given[:, OUTCOME]
+        self.table = Table(
             records=records,
             first=first,
-            series=layout.series(records),
+            series=series,
             ids=np.frombuffer(self.events.packed_ids, np.uint8),
             id_starts=id_starts(self.events.packed_ids),
-            hashes=np.empty((BY_TIME + 1, size), np.int64),
-            goes_by_time=np.concatenate(
-                [np.zeros(first, bool), ~np.isnan(parked.records[:, TIME]), keys.goes_by_time]
+            hashes=hashes,
+            goes_by_time=goes_by_time,
+            has_forecasts=has_forecasts,
+            has_outcome=_has_any(is_given, outcome),
+            is_outcome_alone=is_alone,
+            if_unknown=np.where(
+                is_alone | batch.rows.only_settles, np.where(may_wait, WAITS, NO_ROUND), OPENS
             ),
-            has_forecasts=_has_any(records, forecasts),
-            has_outcome=_has_any(records, outcome),
-            is_outcome_alone=np.empty(size, bool),
-            if_unknown=np.empty(size, np.int64),
             forecast_fields=forecasts,
             quantile_fields=quantiles,
             outcome_fields=outcome,
@@ -128,15 +113,11 @@ class Pairing:
             corrections=policy.corrections,
             ties_are_in_order=not first or stream.history().blocks.log.eras[0].settings.format > 2,
         )
-        table.hashes[BY_ID], may_open = id_hashes(self.events), not batch.rows.only_settles
-        _describe(table, keys.numbers, layout.is_paired, may_open, policy.parks, self.start)
         self.source_rows = np.concatenate([np.full(self.start, NONE), part.rows])
         if stream.pruned.rounds:
-            table.if_unknown[self.start :][were_pruned(stream, part, keys)] = PRUNED
-        self.claims = np.full(first, FREE)
-        if len(progress.claimed.edges):
-            numbers = records[:first, ROUND]
-            self.claims = ANSWERED * progress.claimed.holds(numbers) - progress.awaited.holds(numbers)
+            self.table.if_unknown[self.start :][were_pruned(stream, part, keys)] = PRUNED
+        numbers = records[:first, ROUND]
+        self.claims = ANSWERED * progress.claimed.holds(numbers) - progress.awaited.holds(numbers)
         self.join(np.arange(first, size))
 
     def join(self, rows: Ints) -> None:

@@ -44,8 +44,6 @@ def parked_note(stream: str, parked: list[Parked]) -> bytes | None:
 
 
 def parked_events(layout: Layout, parked: list[Parked], like: Events) -> Events:
-    if not parked:
-        return Events(like.records[:0], like.columns, like.labels)
     labels = extended(
         like.labels, tuple(sorted({each.outcome for each in parked if isinstance(each.outcome, str)}))
     )

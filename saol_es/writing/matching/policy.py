@@ -60,8 +60,6 @@ class RoundSet(NamedTuple):
 
     def toggled(self, numbers: Ints) -> "RoundSet":
         """With those of the distinct numbers that it lacks, and without those that it has."""
-        if not len(numbers):
-            return self
         return RoundSet(np.sort(np.append(self.edges, np.setxor1d(numbers, numbers + 1, True))))
 
 
