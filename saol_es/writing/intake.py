@@ -48,10 +48,16 @@ class Intake:
         return staged
 
     def take_all(self, batches: Iterable[Batch | None]) -> None:
-        """Reduce each batch while the one before is committed. None means that the next is not ready."""
+        """Reduce each batch while the one before is committed. None means that the next is not ready.
+
+        In a shared store a commit may lose to another writer's, so there each ends before the next begins.
+        """
         try:
             for batch in batches:
-                self._advance(batch)
+                if batch and self._writer.store.shared:
+                    self.take(batch)
+                else:
+                    self._advance(batch)
                 if self._behind and self._behind.ending:
                     self._advance(None)
         finally:
@@ -71,36 +77,24 @@ class Intake:
 
     def _advance(self, batch: Batch | None) -> None:
         """Stage `batch`, see the commit of the one behind to its end, then start that of `batch`."""
-        writer, ahead, failure = self._writer, None, None
-        behind, self._behind = self._behind, None
+        writer, behind = self._writer, self._behind
         with writer.turn:
             writer.recover()
             with writer.guard:
                 if not behind or writer.in_flight is not behind.transaction:
                     writer.wait()
-                try:
-                    # The outer guard will not see a failure here, which is raised once `behind` is confirmed.
-                    with writer.guard:
-                        ahead = self._stage(batch) if batch else None
-                except BaseException as error:
-                    failure = error
+                # If this fails, `behind` is left for the caller to see to its end.
+                ahead = self._stage(batch) if batch else None
+                self._behind = None
                 writer.wait()
-                lost = behind and behind.transaction.ending and behind.transaction.ending.exception()
-                if lost:
-                    for staged in filter(None, (ahead, behind)):
-                        self._stager.undo(staged)
-                elif ahead:
+                if lost := behind and behind.transaction.ending and behind.transaction.ending.exception():
+                    writer.cache.forget(ahead.transaction.touched if ahead else ())
+                    raise lost
+                if ahead:
                     writer.start_commit(ahead.transaction)
-        if behind and not lost:
+        if behind:
             self._confirm(behind)
-        if not isinstance(failure := lost or failure, StaleWriteError | None):
-            raise failure
-        if failure:
-            # Another writer came first, so what was undone is matched again.
-            for again in filter(None, (behind.batch if behind and lost else None, batch)):
-                self.take(again)
-        else:
-            self._behind = ahead
+        self._behind = ahead
 
     def _confirm(self, staged: Staged) -> None:
         self.receipt += staged.receipt

@@ -157,7 +157,6 @@ class Writer:
         """Take in what other writers have added to the stream, and say whether there was any."""
         if not self.store.shared:
             return False
-        self.finish_commit()
         try:
             if has_grown := stream.catch_up():
                 self.cache.buffers.pop(stream.name, None)
@@ -220,8 +219,7 @@ class Writer:
                 raise
 
     def start_commit(self, transaction: Transaction) -> None:
-        """Hash and write on another thread, while the caller reduces the next batch."""
-        self.finish_commit()
+        """Hash and write on another thread, while the caller, who has waited, reduces the next batch."""
         transaction.ending = self._thread.submit(self._write, transaction)
         self.in_flight = transaction
 
