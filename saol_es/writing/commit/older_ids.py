@@ -89,4 +89,5 @@ class OlderIds:
         return (part[:, _HASH].copy() for part in _parts_of(self._runs))
 
     def rounds_with(self, hashes: Ints) -> list[Ints]:
-        return [found for run in self._runs if len(hashes) for found in run.rounds_with(np.unique(hashes))]
+        hashes = np.unique(hashes)
+        return [found for run in self._runs if len(hashes) for found in run.rounds_with(hashes)]
