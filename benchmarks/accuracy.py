@@ -95,14 +95,14 @@ def decisions(stream: Stream, **options: Any) -> Floats:
     records = np.full((len(stream.outcomes), PLAIN.width(stream.forecasts.shape[1])), ABSENT)
     records[:, KIND], records[:, OUTCOME] = WHOLE_ROUND, stream.outcomes
     PLAIN.context(records)[:] = stream.forecasts
-    state = init(Settings.choose(**stream.timing, **options))
+    state = init(Settings(**stream.timing, **options))
     state.widen(stream.forecasts.shape[1])
     state.apply(records)
     return records[:, DECISION]
 
 
 def mean_loss(case: Case, **options: Any) -> float:
-    loss = scalar_loss(Settings.choose(**options))
+    loss = scalar_loss(Settings(**options))
     return geometric_mean(float(loss(decisions(one, **options), one.outcomes).mean()) for one in case)
 
 

@@ -66,7 +66,7 @@ def by_reducer(case: Case) -> Callable[[], Floats]:
     labels = int(case.outcomes.max()) + 1 if case.problem == "classification" else 0
 
     def run() -> Floats:
-        state = saol_es.init(saol_es.Settings.choose(problem=case.problem))
+        state = saol_es.init(saol_es.Settings(problem=case.problem))
         state.widen(case.features.shape[1], labels)
         state.apply(records)
         return records[:, DECISION]

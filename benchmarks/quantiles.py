@@ -38,7 +38,7 @@ def logits(levels: tuple[float, ...]) -> np.ndarray:
 
 def reducer(table: pa.Table, **options: object) -> Callable[[], None]:
     """The kernel alone, from its first round, on records in memory."""
-    settings, values = saol_es.Settings.choose(**options), np.column_stack(table.columns)
+    settings, values = saol_es.Settings(**options), np.column_stack(table.columns)
     layout, experts = settings.layout, values.shape[1] - 1
     records = np.full((len(table), layout.width(experts)), np.nan)
     records[:, KIND], records[:, OUTCOME], layout.context(records)[:] = (

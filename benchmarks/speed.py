@@ -24,7 +24,7 @@ MILLION = 1_000_000
 
 def reducer(table: pa.Table, **options: object):
     """The kernel alone, from its first round, on records in memory."""
-    settings, values = saol_es.Settings.choose(**options), np.column_stack(table.columns)
+    settings, values = saol_es.Settings(**options), np.column_stack(table.columns)
     layout, experts = settings.layout, values.shape[1] - 1
     records = np.full((len(table), layout.width(experts)), np.nan)
     records[:, 0], layout.context(records)[:] = WHOLE_ROUND, values[:, 1:]

@@ -180,8 +180,6 @@ class Block:
 class Hasher:
     """The running hash of one block. Before format 3, a block is one span."""
 
-    __slots__ = ("_head", "_header", "_ids", "_records", "_shared", "_span_end", "_times")
-
     def __init__(self, header: Header) -> None:
         self._header, self._shared = header, hashlib.sha256(pack(header.as_hashed()))
         self._head, self._span_end = header.previous if header.has_spans else b"", -np.inf

@@ -27,7 +27,7 @@ def in_halves(forecasts, outcomes, arrivals):
 
 def run(records, **options):
     names = tuple(f"expert {index}" for index in range(records.shape[1] - PLAIN.header))
-    state, events = reduce(init(Settings.choose(**options)), Events(records, names))
+    state, events = reduce(init(Settings(**options)), Events(records, names))
     return state, events.records[events.records[:, KIND] != OBSERVED, DECISION]
 
 
@@ -37,7 +37,7 @@ def decisions(forecasts, outcomes, **options):
 
 def described(forecasts, outcomes, **options):
     """Each round's decision, weights and offset."""
-    state, records = init(Settings.choose(**options)), whole_rounds(forecasts, outcomes)
+    state, records = init(Settings(**options)), whole_rounds(forecasts, outcomes)
     state.widen(records.shape[1] - PLAIN.header)
     rows = np.array([state.decide(records, row) for row in range(len(records))])
     return records[:, DECISION], rows[:, :-1], rows[:, -1]

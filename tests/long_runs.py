@@ -147,7 +147,7 @@ def records_for(settings):
 
 def digest(name):
     """A hash of every decision, and of the state at the end."""
-    settings = saol_es.Settings.choose(seed=7, max_pending=300, **{"format": 1} | runs()[name])
+    settings = saol_es.Settings(seed=7, max_pending=300, **{"format": 1} | runs()[name])
     names = tuple(f"e{expert}" for expert in range(EXPERTS))
     state, events = saol_es.reduce(saol_es.init(settings), saol_es.Events(records_for(settings), names))
     records, layout = events.records, settings.layout

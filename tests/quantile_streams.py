@@ -14,7 +14,7 @@ HUB_LEVELS = (0.025, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.975)
 
 def settings_for(levels, from_experts, **options):
     asked = ({"quantiles": levels} if levels else {}) | ({"expert_quantiles": True} if from_experts else {})
-    return Settings.choose(**asked, **options)
+    return Settings(**asked, **options)
 
 
 def rounds_of(settings, forecasts, outcomes, theirs=None):

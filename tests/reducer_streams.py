@@ -56,7 +56,7 @@ def name_of(family):
 
 
 def settings_for(family, **options):
-    return Settings.choose(**dict(zip(("problem", "meta", "learner"), family, strict=True)), **options)
+    return Settings(**dict(zip(("problem", "meta", "learner"), family, strict=True)), **options)
 
 
 def whole_rounds(settings, columns, outcomes=None):

@@ -61,7 +61,7 @@ def test_the_same_calls_write_a_log_under_the_same_hashes_today(name, tmp_path):
 
 def _is_compiled_anyway(options):
     """Compiling every rule takes minutes, so the script alone checks the others."""
-    settings = saol_es.Settings.choose(**options)
+    settings = saol_es.Settings(**options)
     return (settings.problem, settings.meta, settings.learner) in COMPILED
 
 

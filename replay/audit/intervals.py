@@ -12,7 +12,6 @@ from saol_es.replay.audit import scans
 from saol_es.replay.audit.selection import Selection, among
 
 # Tasks are cut by the rounds alone, so sums do not depend on the number of workers.
-CELLS_PER_TASK = 1 << 23
 _CELLS_PER_WINDOW_TASK = 1 << 21
 
 
@@ -21,10 +20,7 @@ def worst_interval(
 ) -> tuple[int, int]:
     """The ends of the rounds with the greatest regret: any number, or `length` with the pending ones."""
     if length is None:
-        stretches = selection.map(
-            partial(_stretch, numbering(experts), expected), selection.cut(CELLS_PER_TASK)
-        )
-        return scans.greatest_across(stretches)
+        return _worst_of_any_length(selection, numbering(experts), expected)
     # A task holds a row for every expert in its rounds. Where experts come and go, shorter tasks hold fewer.
     turnovers = len(experts) // (4 * max(len(selection.stream.columns), 1))
     starts = selection.between(selection.first, selection.last - length + 1)
@@ -40,11 +36,12 @@ def _regrets(selection: Selection, expected: bool) -> Iterator[tuple[tuple[str, 
         yield columns, np.array(records[:, ROUND]), np.subtract(ours, scores.experts, order="C")
 
 
-def _stretch(experts: dict[str, int], expected: bool, selection: Selection, part: tuple[int, int]) -> Floats:
-    stretch = np.tile(scans.BLANK, (len(experts), 1))
-    for columns, rounds, regrets in _regrets(selection.between(*part), expected):
-        scans.extend_stretch(stretch, np.ascontiguousarray(among(columns, experts).T), regrets, rounds)
-    return stretch
+def _worst_of_any_length(selection: Selection, experts: dict[str, int], expected: bool) -> tuple[int, int]:
+    found = np.tile(scans.BLANK, (len(experts), 1))
+    for columns, rounds, regrets in _regrets(selection, expected):
+        scans.extend_search(found, np.ascontiguousarray(among(columns, experts).T), regrets, rounds)
+    *_, first, last = found[found[:, 2].argmax()]
+    return int(first), int(last)
 
 
 def _worst_starting_in(

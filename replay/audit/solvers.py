@@ -8,9 +8,6 @@ import numpy as np
 from saol_es.model.errors import SaolError
 from saol_es.model.events import Floats
 
-# BLAS shares a larger matrix among threads, which for a narrow one costs far more than it saves.
-_CELLS_PER_SLAB = 6000
-
 
 def triangular_factor(batches: Iterable[Floats]) -> Floats:
     """An R with |R w| = |A w| for all w, where A is the batches stacked. Unlike A'A, it squares no error."""
@@ -18,17 +15,8 @@ def triangular_factor(batches: Iterable[Floats]) -> Floats:
     for batch in batches:
         held.append(batch)
         if sum(map(len, held)) >= 4 * batch.shape[1]:
-            held = [_factored(np.vstack(held))]
-    return _factored(np.vstack(held))
-
-
-def _factored(matrix: Floats) -> Floats:
-    width = matrix.shape[1]
-    height = _CELLS_PER_SLAB // width
-    while len(matrix) > height >= 4 * width:
-        slabs = np.pad(matrix, ((0, -len(matrix) % height), (0, 0))).reshape(-1, height, width)
-        matrix = np.asarray(np.linalg.qr(slabs, mode="r")).reshape(-1, width)
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+            held = [np.asarray(np.linalg.qr(np.vstack(held), mode="r"))]
+    return np.asarray(np.linalg.qr(np.vstack(held), mode="r"))
 
 
 def column_norms(matrix: Floats) -> Floats:

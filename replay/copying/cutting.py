@@ -13,13 +13,13 @@ from saol_es.history.ids import hashes_through, packed_hashes
 from saol_es.history.kept import Kept, read_kept
 from saol_es.history.stream import is_among
 from saol_es.history.tally import advanced, tallied
-from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME, Events, Layout
+from saol_es.model.events import DECIDED, KIND, OBSERVED, ROUND, TIME
 from saol_es.reducer import init
 from saol_es.storage.block import BLOCK_EVENTS, Block, positions
 from saol_es.storage.codec import open_envelope, pack_envelope
 from saol_es.storage.sealed import PARKED, names_kind, pack_pruned_row, unpack_pruned_row
 from saol_es.storage.store import Change, Row, Store
-from saol_es.writing.names import ROUNDS_OF_ABSENCE
+from saol_es.writing.names import ROUNDS_OF_ABSENCE, last_uses_in
 
 
 class Cut(NamedTuple):
@@ -63,7 +63,7 @@ def latest_cut(stream: StreamHistory, moment: float) -> Cut:
         kinds, numbers = events.records[:, KIND], events.records[:, ROUND]
         settled.append(numbers[kinds == OBSERVED])
         decisions.append(events.take(np.flatnonzero((kinds == DECIDED) & ~np.isin(numbers, settled[-1]))))
-        last_uses |= _last_uses(layout, events)
+        last_uses |= last_uses_in(layout, events.take(np.flatnonzero(kinds <= DECIDED)[-ROUNDS_OF_ABSENCE:]))
     numbers = np.sort(np.concatenate(settled))
     awaited = [part.take(np.flatnonzero(~is_among(part.records[:, ROUND], numbers))) for part in decisions]
     columns = union(part.columns for part in awaited if len(part))
@@ -77,14 +77,6 @@ def _tip_inside(blocks: Blocks, block: Block, count: int) -> Tip:
     added = tallied(block.events.records[:count], before.rounds, is_paired=blocks.settings.layout.is_paired)
     tip = advanced(before, header, added, block.head_after(count), int(commit_times(block)[count - 1]), b"")
     return tip._replace(position=positions(header.number)[0] - 1, departed_columns=block.tip.departed_columns)
-
-
-def _last_uses(layout: Layout, events: Events) -> dict[str, int]:
-    """Whether a column leaves a stream is decided by when it was last used."""
-    records = events.records[np.flatnonzero(events.records[:, KIND] <= DECIDED)[-ROUNDS_OF_ABSENCE:]]
-    is_used = ~np.isnan(layout.by_column(records)).all(axis=2)
-    lasts = np.where(is_used, records[:, ROUND, None], 0).max(axis=0, initial=0)
-    return {name: int(last) for name, last in zip(events.columns, lasts.tolist(), strict=True) if last}
 
 
 def closed(stream: StreamHistory, last: Row) -> tuple[Row, Tip]:

@@ -28,8 +28,6 @@ class Table:
     ((1.5, 2.0), ('a', 1.5), {'expert': 'a', 'rmse': 1.5})
     """
 
-    __slots__ = ("_columns",)
-
     def __init__(self, columns: Mapping[str, Iterable[Any]]) -> None:
         self._columns = {name: _plain_values(values) for name, values in columns.items()}
         if len(set(map(len, self._columns.values()))) > 1:

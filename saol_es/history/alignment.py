@@ -6,9 +6,8 @@ from itertools import chain
 import numpy as np
 from attrs import evolve
 
-from saol_es.model.events import ABSENT, Events, Layout, concatenate, widened
-
-Names = tuple[str, ...]
+from saol_es.model.events import ABSENT, Events, Layout, concatenate
+from saol_es.model.names import Names
 
 
 def union(names: Iterable[Names]) -> Names:
@@ -27,10 +26,10 @@ def under(layout: Layout, events: Events, columns: Names) -> Events:
     """The events under other columns, matched by name. No field of theirs may index one that moves."""
     if events.columns == columns:
         return events
-    width = layout.width(len(columns))
-    if events.columns == columns[: len(events.columns)]:
-        return evolve(events, records=widened(events.records, width), columns=columns)
-    records, (sources, targets) = np.full((len(events), width), ABSENT), places_of(events.columns, columns)
+    records, (sources, targets) = (
+        np.full((len(events), layout.width(len(columns))), ABSENT),
+        places_of(events.columns, columns),
+    )
     records[:, : layout.header] = events.records[:, : layout.header]
     layout.by_column(records)[:, targets] = layout.by_column(events.records)[:, sources]
     return evolve(events, records=records, columns=columns)

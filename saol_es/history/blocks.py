@@ -20,7 +20,7 @@ from saol_es.storage import codec
 from saol_es.storage.block import BLOCK_EVENTS, KIND_AND_ROUND, Block, Tip, positions, unpack_commits
 from saol_es.storage.codec import Envelope, damaged, stream_prefix
 from saol_es.storage.sealed import PRUNED, pack_cache, unpack_cache, unpack_pruned_row
-from saol_es.storage.store import Change, Row, Table
+from saol_es.storage.store import Put, Row, Table
 
 Cached = TypeVar("Cached")
 
@@ -42,7 +42,7 @@ class Blocks:
         if 0 < tip.events < self.pruned.events:
             raise self.pruned_error()
         # Caches that were found damaged and made anew, for a writer to store.
-        self.repairs = Change()
+        self.repairs: list[Put] = []
         self.warn: Callable[[str], None] = partial(warnings.warn, category=DamagedCacheWarning)
         self._recent: dict[int, Block] = {}
         self._nodes: dict[Place, Node] = {}
@@ -184,7 +184,7 @@ class Blocks:
             return found
         payload = rebuild()
         self.report(f"some of the {table.replace('_', ' ')} are damaged or missing")
-        self.repairs.puts.append(pack_cache(table, self.name, position, payload))
+        self.repairs.append(pack_cache(table, self.name, position, payload))
         return decode(payload)
 
     def report(self, fault: str) -> None:

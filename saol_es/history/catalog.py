@@ -84,10 +84,7 @@ class Catalog:
     @property
     def zone(self) -> str | None:
         """The name of the log's time zone, if it was given one. Before format 3 it is outside the chain."""
-        zone: str | None = (
-            self.settings.timezone or None if self.settings.format > 2 else read_note(self.store, TIMEZONE)
-        )
-        return zone
+        return self.settings.timezone or None if self.settings.format > 2 else read_note(self.store, TIMEZONE)
 
     @property
     def was_shared(self) -> bool:

@@ -110,6 +110,5 @@ def newest_snapshot(history: StreamHistory, after: int, through: int) -> tuple[i
             if (state := unpack_snapshot(history, row)) is not None:
                 return covered, state
             blocks.report(f"the snapshot after event {covered} is damaged")
-            blocks.repairs.removals.append((Table.SNAPSHOTS, name, covered, covered))
         through = covered - 1
     return None

@@ -22,11 +22,10 @@ from saol_es.model.events import (
     Layout,
     relaid,
 )
+from saol_es.model.names import Names
 from saol_es.model.timing import set_due
 from saol_es.model.zones import parse_zone
 from saol_es.reducer import State, init
-
-Names = tuple[str, ...]
 
 
 def follow_columns(state: State, old: Names, new: Names, labels: Names = ()) -> None:

@@ -3,6 +3,8 @@
 import hashlib
 import math
 
+Names = tuple[str, ...]
+
 # The columns of a bandit's log that begin with this are features, and the others are arms.
 FEATURE_MARK = "\x1f"
 # Every feature from this up is a category, since no number may be as large.

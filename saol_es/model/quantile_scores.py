@@ -45,8 +45,7 @@ def central_intervals(levels: Sequence[float]) -> tuple[CentralInterval, ...]:
 def pinball(levels: Sequence[float], quantiles: Floats, outcomes: Floats) -> Floats:
     """The loss of each quantile. Rounds are the first axis, and levels the last."""
     errors = outcomes.reshape(-1, *[1] * (quantiles.ndim - 1)) - quantiles
-    losses: Floats = errors * (np.asarray(levels) - (errors < 0))
-    return losses
+    return np.asarray(errors * (np.asarray(levels) - (errors < 0)))
 
 
 def are_crossed(quantiles: Floats) -> Bools:

@@ -97,11 +97,6 @@ class Settings:
             raise InputError(f"{name} applies only {place}. Leave it out.")
         self.__attrs_init__(**chosen)
 
-    @classmethod
-    def choose(cls, **options: Any) -> Self:
-        """The same as `Settings(**options)`."""
-        return cls(**options)
-
     @property
     def problem_type(self) -> ProblemType:
         return PROBLEMS[self.problem]

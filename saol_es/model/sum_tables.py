@@ -43,18 +43,14 @@ class SumTable:
         order, starts = (slice(None), np.arange(min(size, 1))) if groups is None else _runs(groups)
         keys = np.zeros(len(starts)) if groups is None else groups[order][starts].astype(np.float64)
         fields = {"rounds": np.ones(size), **measures.values}
-        # Several fields can be one array, as our loss and its mean over a draw mostly are.
-        arrays = {id(values): values for values in fields.values()}
-        sums = np.empty((len(arrays), len(takes_part), len(starts)))
-        for row, values in enumerate(arrays.values()):
+        sums = np.empty((len(fields), len(takes_part), len(starts)))
+        for row, values in enumerate(fields.values()):
             sums[row] = _summed(values, mask, order, starts)
-        # Looking for NaN among the few sums spares nearly every field a pass over its values.
-        for row in np.flatnonzero(np.isnan(sums).any(axis=(1, 2))).tolist():
-            values = list(arrays.values())[row]
-            sums[row] = _summed(zero_unless(values == values, values), mask, order, starts)
+            # Looking for NaN among the few sums spares nearly every field a pass over its values.
+            if np.isnan(sums[row]).any():
+                sums[row] = _summed(zero_unless(values == values, values), mask, order, starts)
         slots, places = np.nonzero(sums[0].T)
-        found = dict(zip(arrays, sums[:, places, slots], strict=True))
-        columns = {field: found[id(values)] for field, values in fields.items()}
+        columns = dict(zip(fields, sums[:, places, slots], strict=True))
         return cls(tuple(measures.names), keys[slots], places, columns)
 
     @classmethod
@@ -158,8 +154,4 @@ def _runs(keys: Floats | Ints) -> tuple[Ints | slice, Ints]:
 def _summed(values: Any, mask: Bools | None, order: Ints | slice, starts: Ints) -> Any:
     """The sums of each run of the ordered rounds, over those that the mask has for each name."""
     counted = values if mask is None else zero_unless(mask, values)
-    if len(starts) != 1:
-        return np.add.reduceat(counted[..., order], starts, axis=-1)
-    # Each block of an ingest is one run, and for that these calls are the quickest.
-    is_flag = counted.dtype == bool and counted.ndim == 1
-    return np.count_nonzero(counted) if is_flag else np.einsum("...r->...", counted, dtype=float)[..., None]
+    return np.add.reduceat(counted[..., order], starts, axis=-1, dtype=np.float64)

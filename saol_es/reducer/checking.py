@@ -30,7 +30,7 @@ def check_learner(
     """
     with _unused_copy(learner):
         name = learner if isinstance(learner, str) else learner.name
-        settings = Settings.choose(problem=problem, learner=name, **options)
+        settings = Settings(problem=problem, learner=name, **options)
     records = _generated(settings, absences)
     first = _run(learner, settings, records, _ROUNDS)
     if _run(learner, settings, records, _ROUNDS) != first:

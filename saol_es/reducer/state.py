@@ -48,8 +48,6 @@ class State:
     True
     """
 
-    __slots__ = ("_cells", "_kernel", "_key", "_map", "_weights")
-
     def __init__(self, cell_map: CellMap, key: int, cells: Floats) -> None:
         """Use `init` or `from_bytes`."""
         self._key = key
@@ -145,9 +143,7 @@ class State:
 
     def apply(self, records: Floats, start: int = 0, stop: int | None = None) -> None:
         """Fold in rows of valid events, writing the round and the decision into those that open a round."""
-        if stop is None:
-            stop = len(records)
-        self._fold(records, start, stop, False)
+        self._fold(records, start, len(records) if stop is None else stop, False)
 
     def decide(self, records: Floats, row: int, outcomes_before: int = 0) -> list[float]:
         """Apply one event that opens a round, and return its effective weights followed by its offset.
@@ -156,8 +152,7 @@ class State:
         The records have just this state's columns: the kernel takes wider ones to come from `describe`.
         """
         self._fold(records, row - outcomes_before, row + 1, True)
-        weights: list[float] = self._weights.tolist()
-        return weights
+        return self._weights.tolist()  # type: ignore[no-any-return]
 
     def describe(self, records: Floats) -> Floats:
         """Apply all the events in one call. For each that opens a round, a row has what `decide` returns."""

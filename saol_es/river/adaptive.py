@@ -37,7 +37,7 @@ class _OnIntervals(base.Wrapper[Any]):
             raise InputError(f"meta is {meta!r}, but must be one of: {', '.join(METAS)}.")
         self.model, self.meta = model, meta
         self._clones = [model.clone()]
-        self._weights = IntervalWeights(Settings.choose(meta=meta, bounds=(0.0, largest_loss)))
+        self._weights = IntervalWeights(Settings(meta=meta, bounds=(0.0, largest_loss)))
         # The round of each prediction, what it was, and what the clones proposed.
         self._awaiting: Awaiting[tuple[int, Any, Any]] = Awaiting()
 

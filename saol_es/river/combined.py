@@ -40,7 +40,7 @@ class _Unlogged:
     """Stands in for a ledger. It keeps only the rule's state, so its memory is bounded and it pickles."""
 
     def __init__(self, names: list[str], state: bytes | None = None) -> None:
-        settings, self._names = Settings.choose(), names
+        settings, self._names = Settings(), names
         self._state = init(settings) if state is None else State.from_bytes(settings, "", state)
         self._state.widen(len(names))
 

@@ -85,8 +85,7 @@ class IntervalWeights:
         return type(self), (self._settings, self._cells)
 
     def first(self, count: int) -> list[float]:
-        weights: list[float] = self._weights[:count].tolist()
-        return weights
+        return self._weights[:count].tolist()  # type: ignore[no-any-return]
 
     def learn(self, gains: list[float], rounding: float, predicted_in: int) -> int:
         """Take the mixture's loss minus each learner's, and return how many of the shortest start afresh.

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from saol_es.history.alignment import places_of, under
-from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, Bools, Events, Floats, Ints, Layout
-from saol_es.model.names import is_feature
+from saol_es.model.events import ABSENT, DECIDED, DECISION, KIND, ROUND, Bools, Events, Floats, Ints, Layout
+from saol_es.model.names import Names, is_feature
 from saol_es.model.settings import Settings
-
-Names = tuple[str, ...]
 
 # When a column joins, those absent from this many rounds leave, if there are more than so many of them.
 ROUNDS_OF_ABSENCE = 128
@@ -63,6 +61,13 @@ def rearranged(settings: Settings, events: Events, columns: Names, labels: Names
 def adopted(settings: Settings, events: Events, columns: Names, labels: Names) -> Events:
     """The events under a stream's columns and labels, followed by those that it does not know."""
     return rearranged(settings, events, extended(columns, events.columns), extended(labels, events.labels))
+
+
+def last_uses_in(layout: Layout, rounds: Events) -> dict[str, int]:
+    """The last of these rounds that uses each column. Whether a column leaves a stream goes by that."""
+    is_used = ~np.isnan(layout.by_column(rounds.records)).all(axis=2)
+    lasts = (is_used * rounds.records[:, ROUND, None]).max(axis=0, initial=0).tolist()
+    return {name: int(last) for name, last in zip(rounds.columns, lasts, strict=True) if last}
 
 
 def _first_uses(uses: Bools) -> Ints:

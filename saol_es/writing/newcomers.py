@@ -11,13 +11,12 @@ import numpy as np
 
 from saol_es.inputs.names import folded
 from saol_es.model.events import SERIES, Events, Floats
-from saol_es.model.names import is_feature
+from saol_es.model.names import Names, is_feature
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.faults import Fault
 from saol_es.writing.matching.incoming import Batch, Part
 from saol_es.writing.matching.policy import Policy
 from saol_es.writing.matching.spelling import plain_spelling
-from saol_es.writing.names import Names
 from saol_es.writing.receipt import Receipt
 
 

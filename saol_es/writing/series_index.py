@@ -34,8 +34,6 @@ def joint_hashes(series: Floats, times: Floats) -> Ints:
 class SeriesIndex:
     """Covers the rounds from the first whose time is `_earliest` or later, as a daily job needs no others."""
 
-    __slots__ = ("_before", "_earliest", "_index", "_last")
-
     def __init__(self) -> None:
         self._index: IdIndex | None = None
         self._earliest, self._before, self._last = inf, 0, 0

@@ -54,7 +54,7 @@ def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, a
     if hours:  # Times that repeat and go back, as those of several horizons do.
         records[:, TIME] = (records[:, ROUND] // 4 + records[:, ROUND] % 4) * hours * HOUR
 
-    chosen, expected = Settings.choose(**options), []
+    chosen, expected = Settings(**options), []
     naive = NaiveRule(Loss(chosen.loss, chosen.quantile), chosen.offset)
     for record in records.tolist():
         if record[KIND] == OBSERVED:
@@ -68,7 +68,7 @@ def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, a
 @pytest.mark.parametrize("options", LOSSES)
 def test_plain_python_gives_the_same_bits(options):
     forecasts, outcomes = market(40)
-    compiled, slow = (init(Settings.choose(delay=2, **options), in_python=flag) for flag in (False, True))
+    compiled, slow = (init(Settings(delay=2, **options), in_python=flag) for flag in (False, True))
     for state in (compiled, slow):
         state.widen(4)
         state.apply(whole_rounds(forecasts / 100, outcomes / 100))

@@ -43,7 +43,7 @@ def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, a
     forecasts[random.random(forecasts.shape) < absent] = ABSENT
     records = in_halves(forecasts, outcomes, np.arange(rounds) + random.integers(0, lateness + 1, rounds))
 
-    chosen, expected = Settings.choose(revision=1, **options), []
+    chosen, expected = Settings(revision=1, **options), []
     naive = NaiveDefault(chosen.loss, chosen.quantile, chosen.offset)
     for record in records.tolist():
         if record[KIND] == OBSERVED:
@@ -58,7 +58,7 @@ def test_the_kernel_agrees_with_the_naive_rule(seed, rounds, experts, options, a
 def test_plain_python_gives_the_same_bits(options):
     forecasts, outcomes = market(40)
     compiled, slow = (
-        init(Settings.choose(revision=1, delay=2, **options), in_python=flag) for flag in (False, True)
+        init(Settings(revision=1, delay=2, **options), in_python=flag) for flag in (False, True)
     )
     for state in (compiled, slow):
         state.widen(4)

@@ -24,7 +24,7 @@ TIMINGS = {
 
 
 def loss_of(options):
-    chosen = Settings.choose(**options)
+    chosen = Settings(**options)
     return Loss(chosen.loss, chosen.quantile)
 
 
@@ -105,7 +105,7 @@ def test_an_adversary_that_sees_each_decision_cannot_break_the_bound_that_the_re
     choices = (0.0, 1.0) if loss.name == "log" else (0.1, 0.9)
     records = whole_rounds(random.uniform(0.1, 0.9, (rounds, 3)), ABSENT)
     records[:, KIND], forecasts = DECIDED, PLAIN.context(records)
-    state, regrets, marks = init(Settings.choose(delay=delay, **options)), np.zeros((rounds, 3)), {}
+    state, regrets, marks = init(Settings(delay=delay, **options)), np.zeros((rounds, 3)), {}
     state.widen(3)
     epochs = {}
     for row in range(rounds):
@@ -131,7 +131,7 @@ def test_an_adversary_that_sees_each_decision_cannot_break_the_bound_that_the_re
 def behind_a_wrong_forecaster(timing, glitches, rounds):
     """The net alone, run by Python. Yield its decisions, and the naive net's."""
     random, naive, due = np.random.default_rng(0), NaiveNet(Loss()), {}
-    state = init(Settings.choose(), in_python=True)
+    state = init(Settings(), in_python=True)
     state.widen(2)
     engine = state._engine()
     net, memos = engine.rule.net, [state.copy()._engine().scratch.memo for _ in range(32)]

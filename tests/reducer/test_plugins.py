@@ -178,7 +178,7 @@ def test_a_bad_result_is_named_and_leaves_the_state_as_it_was(method, result, me
 
 def test_settings_decode_without_their_plugin_but_reducing_says_what_is_missing():
     with plugins.registered_for_now(Mean("forecast")):
-        stored = Settings.choose(learner="mean").to_bytes()
+        stored = Settings(learner="mean").to_bytes()
     settings, newer = Settings.from_bytes(stored), Mean("forecast")
     with pytest.raises(InputError, match='revision 1 of the learner "mean", which is not registered'):
         started(settings, generated(settings, 6, 1))

@@ -31,7 +31,7 @@ from saol_es.model.settings import Settings
     ids=str,
 )
 def test_defaults_follow_from_what_is_given(options, implied):
-    settings = Settings.choose(**options)
+    settings = Settings(**options)
     assert {name: getattr(settings, name) for name in implied} == implied
     settings.require(**options)
 
@@ -69,8 +69,8 @@ def test_a_bad_option_is_refused_by_name(options, message):
 
 
 def test_equal_settings_have_equal_bytes():
-    first = Settings.choose(seed=3.0, bounds=[-0.0, 2], offset=0, delay=timedelta(hours=1))
-    second = Settings.choose(seed=np.int32(3), bounds="0,2.0", offset=False, delay="60min", loss=None)
+    first = Settings(seed=3.0, bounds=[-0.0, 2], offset=0, delay=timedelta(hours=1))
+    second = Settings(seed=np.int32(3), bounds="0,2.0", offset=False, delay="60min", loss=None)
     assert first.to_bytes() == second.to_bytes()
 
 
@@ -100,7 +100,7 @@ def test_a_change_keeps_an_old_logs_timing_and_revision_and_takes_the_newest_for
 
 def test_a_contradiction_is_refused():
     with pytest.raises(ConflictError, match="has seed 7, not 8"):
-        Settings.choose(seed=7).require(seed=8, meta=None)
+        Settings(seed=7).require(seed=8, meta=None)
 
 
 @pytest.mark.parametrize(
@@ -118,11 +118,9 @@ def test_undecodable_settings_are_damage(packed):
 
 
 def test_a_what_if_keeps_the_choices_that_still_apply():
-    settings = Settings.choose(problem="experts", learner="fixed-share", share=0.1, seed=5, bounds=(0, 9))
-    assert settings.changed(learner="mw") == Settings.choose(
-        problem="experts", learner="mw", seed=5, bounds=(0, 9)
-    )
-    assert Settings.choose(delay=2).changed(meta="saol") == Settings.choose(meta="saol", delay=2)
+    settings = Settings(problem="experts", learner="fixed-share", share=0.1, seed=5, bounds=(0, 9))
+    assert settings.changed(learner="mw") == Settings(problem="experts", learner="mw", seed=5, bounds=(0, 9))
+    assert Settings(delay=2).changed(meta="saol") == Settings(meta="saol", delay=2)
 
 
 @pytest.mark.parametrize(
@@ -138,14 +136,14 @@ def test_a_what_if_keeps_the_choices_that_still_apply():
     ids=str,
 )
 def test_losses_of_numbers_and_labels(options, decisions, outcome, expected):
-    loss, decisions = scalar_loss(Settings.choose(**options)), np.array([*decisions, np.nan])
+    loss, decisions = scalar_loss(Settings(**options)), np.array([*decisions, np.nan])
     np.testing.assert_allclose(loss(decisions, np.array([outcome], float)), [*expected, np.nan])
     assert np.isnan(loss(decisions, np.array([np.nan]))).all()
 
 
 @pytest.mark.parametrize(("name", "expected"), [("linear", -1), ("quadratic", 20), ("absolute", 6)])
 def test_losses_of_points(name, expected):
-    loss = point_loss(Settings.choose(problem="convex", loss=name))
+    loss = point_loss(Settings(problem="convex", loss=name))
     assert loss(np.array([[1.0, 2.0]]), np.array([[3.0, -2.0]])).tolist() == [expected]
 
 

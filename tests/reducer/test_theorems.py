@@ -245,6 +245,6 @@ def test_lemma_3_a_bandit_with_low_regret_has_linear_regret_on_some_interval():
 @pytest.mark.parametrize("meta", ["saol", "coin-betting"])
 def test_theorem_3_is_cited_when_a_bandit_is_asked_to_be_strongly_adaptive(meta):
     with pytest.raises(InputError, match="Theorem 3"):
-        Settings.choose(problem="bandit", meta=meta)
+        Settings(problem="bandit", meta=meta)
     with pytest.raises(InputError, match="Theorem 3"):
         BANDIT.require(meta=meta)

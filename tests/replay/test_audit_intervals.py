@@ -55,7 +55,7 @@ def test_the_worst_intervals_match_brute_force_however_the_work_is_cut(drawn, le
     length = min(length, len(ours))
     with (
         log_of(ours, theirs) as ledger,
-        patch.multiple(intervals, CELLS_PER_TASK=cells, _CELLS_PER_WINDOW_TASK=cells),
+        patch.multiple(intervals, _CELLS_PER_WINDOW_TASK=cells),
     ):
         found = audit(ledger, worst=True, window=length)
     assert found.worst.regret == approx(worst_by_brute_force(ours - theirs, range(1, len(ours) + 1)))

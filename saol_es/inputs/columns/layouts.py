@@ -100,6 +100,7 @@ class Bound(NamedTuple):
     level: float | None
 
 
+# The level under which an expert's point forecast stands among its quantiles.
 POINT = 0.0
 # The expert whose columns carry no name, as AutoGluon's and R's do not.
 UNNAMED_EXPERT = "forecast"

@@ -116,11 +116,7 @@ def read_lines(file: File, request: Request) -> Iterator[Lines]:
     try:
         while not is_last:
             block, is_last = _block(stream, file)
-            # The decoder's state holds any bytes that wait for more, and is odd after a carriage return.
-            (waiting, flags), is_plain = decoder.getstate(), block.isascii() and b"\r" not in block
-            if waiting or flags % 2 or not (is_plain and codec == "utf-8-sig"):
-                block = decoder.decode(block, is_last).encode()
-            data = unended + block
+            data = unended + decoder.decode(block, is_last).encode()
             is_unended = is_last and data[-1:] not in b"\n"
             lines = Lines.split(data + b"\n" * is_unended, number)
             # A line past the limit loses its middle, but stays past it.

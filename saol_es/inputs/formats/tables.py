@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from saol_es.display.table import library
 from saol_es.inputs.cells import Cells, Named, batch_rows, python_value
 from saol_es.inputs.columns.assignment import assign_table
 from saol_es.inputs.faults import quoted
@@ -110,12 +111,8 @@ def _frequency(field: pa.Field) -> str | None:
 
 
 def _period_starts(column: pa.Array, frequency: str) -> pa.Array:
-    try:
-        import pandas as pd
-    except ImportError:
-        raise InputError("a column of pandas' periods needs pandas. Run: pip install pandas") from None
     ordinals = column.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
-    return pa.array(pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp())
+    return pa.array(library("pandas").PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp())
 
 
 def require_short_cells(name: str, size: int, rows: int, request: Request, spare: int = _SPARE_BYTES) -> None:

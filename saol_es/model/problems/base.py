@@ -9,10 +9,9 @@ from attrs import Factory, frozen
 from saol_es.model.events import ABSENT, DECISION, FOREIGN, OUTCOME, Bools, Events, Floats
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.losses import LossSettings
+from saol_es.model.names import Names
 from saol_es.model.options import Option, Phrase
 from saol_es.model.sum_tables import ratio, zero_unless
-
-Names = tuple[str, ...]
 
 
 @frozen(eq=False)

@@ -20,11 +20,9 @@ from saol_es.reducer.compiler.structs import (
     per_slot,
 )
 
-# Many streams grow alike, and one whose experts come and go meets the same shapes again. So what was worked
-# out for a struct of up to so many cells is kept: its first values, and the runs of cells that move together.
-_LARGEST_FILLED = 1 << 13
+# Many streams grow alike, and one whose experts come and go meets the same shapes again. So where the
+# cells go is kept, for a struct of up to so many.
 _LARGEST_MOVED = 1 << 16
-_SHORTEST_RUNS = 16
 _LARGEST_COPIED = 1 << 22
 _CELLS_AT_ONCE = 1 << 19
 
@@ -63,26 +61,15 @@ def _copy(old: Floats, new: Floats) -> None:
         give_back(source)
 
 
-def fill(field: Field[Any], cells: Floats, shape: Shape, remembers: bool = True) -> None:
+def fill(field: Field[Any], cells: Floats, shape: Shape) -> None:
     """Give zeroed cells their first values. Leading axes hold several instances of the field."""
     if isinstance(field, Cells) and field.fill != 0.0:
         cells[...] = field.fill
-    elif isinstance(field, Part) and remembers and cells.shape[-1] <= _LARGEST_FILLED:
-        # Memory that is never written costs nothing.
-        if (first := _filled(field, shape)).any():
-            cells[...] = first
     elif isinstance(field, Part):
         for name, member in field.struct.fields.items():
-            fill(member, _member(field, name, cells, shape), shape, remembers)
+            fill(member, _member(field, name, cells, shape), shape)
     elif isinstance(field, Repeated) and cells.shape[-1] and field.length is not per_slot:
-        fill(field.element, _elements(field, cells, shape), shape, remembers)
-
-
-@lru_cache(maxsize=1_024)
-def _filled(field: Part[Any], shape: Shape) -> Floats:
-    cells = np.zeros(field.size(shape))
-    fill(field, cells, shape, remembers=False)
-    return cells
+        fill(field.element, _elements(field, cells, shape), shape)
 
 
 def move(
@@ -95,8 +82,8 @@ def move(
         # Padding can hide a change in any other dimension, but never one of capacity alone.
         _copy(old, new)
     elif isinstance(field, Part) and kept is None and new.shape[-1] <= _LARGEST_MOVED:
-        for target, source in _moves(field, old_shape, new_shape):
-            new[..., target] = old[..., source]
+        targets, sources = _moves(field, old_shape, new_shape)
+        new[..., targets] = old.take(sources, axis=-1)
     elif isinstance(field, Part):
         for name, member in field.struct.fields.items():
             source, target = _member(field, name, old, old_shape), _member(field, name, new, new_shape)
@@ -115,20 +102,12 @@ def move(
 
 
 @lru_cache(maxsize=1_024)
-def _moves(field: Part[Any], old_shape: Shape, new_shape: Shape) -> list[tuple[Any, Any]]:
+def _moves(field: Part[Any], old_shape: Shape, new_shape: Shape) -> tuple[Ints, Ints]:
     """Where the cells go, and where from, found by moving the cells' own numbers."""
     numbers, moved = np.arange(float(field.size(old_shape))), np.full(field.size(new_shape), -1.0)
     move(field, numbers, old_shape, moved, new_shape, kept=np.arange(old_shape.columns))
     targets = np.flatnonzero(moved >= 0)
-    sources = moved[targets].astype(np.int64)
-    breaks = np.flatnonzero((np.diff(targets) != 1) | (np.diff(sources) != 1)) + 1
-    # Slices copy far faster than indexes do, unless they are very short.
-    if len(targets) < _SHORTEST_RUNS * (len(breaks) + 1):
-        return [(targets, sources)]
-    return [
-        (slice(int(to[0]), int(to[-1]) + 1), slice(int(start[0]), int(start[-1]) + 1))
-        for to, start in zip(np.split(targets, breaks), np.split(sources, breaks), strict=True)
-    ]
+    return targets, moved[targets].astype(np.int64)
 
 
 def _member(field: Part[Any], name: str, cells: Floats, shape: Shape) -> Floats:

@@ -16,7 +16,7 @@ a value from a state or a record without comparing it first.
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from inspect import isroutine
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -201,8 +201,7 @@ class Struct:
         changes = (f"{name}={_spelled(new)}" for name, new in members.items())
         title = f"{cls.title}({', '.join(changes)})"
         variant = type(cls.__name__, (cls,), {**members, "title": title, "__module__": cls.__module__})
-        chosen: type[Self] = Struct._variants.setdefault(title, variant)
-        return chosen
+        return cast(type[Self], Struct._variants.setdefault(title, variant))
 
     @property
     def shape(self) -> Shape:

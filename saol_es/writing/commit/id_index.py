@@ -93,8 +93,6 @@ def _probe(slots: Slots, hashes: Ints, wanted: Ints) -> Ints:
 
 
 class IdIndex:
-    __slots__ = ("_filter", "_hashes", "_older", "_size", "_slots", "has_ids")
-
     def __init__(self, history: StreamHistory | None = None) -> None:
         self._size, self.has_ids = 0, False
         self._hashes: Ints = np.zeros(16, np.int64)

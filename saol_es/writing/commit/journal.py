@@ -49,11 +49,6 @@ class Journal:
     other columns or labels, is of another era, needs a field that the block omits, or comes a year later.
     """
 
-    __slots__ = (
-        *("_capacity", "_chunks", "_columns", "_finished", "_fresh", "_hasher", "_header"),
-        *("_last_time", "_log", "_name", "_stored", "tip"),
-    )
-
     def __init__(self, log: History, name: str, last: Block | None) -> None:
         self._log, self._name = log, name
         self.tip = self._stored = last.tip if last else log.pruned.get(name, Tip())
@@ -206,5 +201,5 @@ def add_caches(change: Change, blocks: Blocks, finished: list[Block]) -> None:
             node = blocks.rebuilt(place, block)
             blocks.remember(place, node)
             change.puts.append(pack_cache(Table.SUMS, blocks.name, place.position, node.to_bytes()))
-    change.puts += blocks.repairs.puts
-    blocks.repairs.puts = []
+    change.puts += blocks.repairs
+    blocks.repairs = []

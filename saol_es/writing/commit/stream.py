@@ -15,6 +15,7 @@ from saol_es.history.snapshots import bytes_between_snapshots
 from saol_es.history.tally import tallied
 from saol_es.history.warm_start import follow_columns, warm_state
 from saol_es.model.events import DECIDED, DECISION, KIND, ROUND, TIME, Counts, Events, Floats, Ints
+from saol_es.model.names import Names
 from saol_es.model.settings import Settings
 from saol_es.model.timing import issue_moments
 from saol_es.reducer import State, init
@@ -22,7 +23,7 @@ from saol_es.storage.sealed import PARKED
 from saol_es.writing.commit.id_index import IdIndex
 from saol_es.writing.commit.journal import Entry, Journal, Piece
 from saol_es.writing.live.decision import Decision, decide_each
-from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, Names, lined_up, offer_everyone
+from saol_es.writing.names import ROUNDS_OF_ABSENCE, Lineup, last_uses_in, lined_up, offer_everyone
 from saol_es.writing.series_index import SeriesIndex
 
 # A batch stores the hash of a state up to this size. Where there is none, a reader works it out.
@@ -54,13 +55,6 @@ class Added(NamedTuple):
 
 
 class OpenStream:
-    __slots__ = (
-        *("_counts", "_era", "_finish_commit", "_first_round", "_ids", "_log"),
-        *("_new_texts", "_texts", "_unsnapped_bytes", "cached_bytes", "columns"),
-        *("has_new_events", "journal", "labels", "latest_issue", "latest_time", "name", "parked_note"),
-        *("most_pending", "series_index", "settings", "state"),
-    )
-
     def __init__(self, log: History, name: str, tip: Tip | None, finish_commit: Callable[[], None]) -> None:
         self._log, self._finish_commit, self._era = log, finish_commit, log.era
         self.name, self.settings = name, log.settings
@@ -193,14 +187,12 @@ class OpenStream:
     def lined_up(self, events: Events) -> tuple[Events, list[Lineup]]:
         return lined_up(self.settings, events, self.columns, self.labels, self._absences)
 
-    def _absences(self) -> dict[str, float]:
+    def _absences(self) -> dict[str, int]:
         """For each column that was present of late, how many rounds it has missed since."""
         history, rounds = self.history(), self.state.rounds
-        last_uses: dict[str, float] = dict(read_kept(history.blocks).last_uses) if self.pruned.rounds else {}
+        last_uses = dict(read_kept(history.blocks).last_uses) if self.pruned.rounds else {}
         for part in history.rounds(Span(max(rounds - ROUNDS_OF_ABSENCE, self.pruned.rounds) + 1)):
-            is_present = ~np.isnan(self._log.settings.layout.by_column(part.records)).all(axis=2)
-            lasts = (is_present * part.records[:, ROUND, None]).max(axis=0).tolist()
-            last_uses |= {name: last for name, last in zip(part.columns, lasts, strict=True) if last}
+            last_uses |= last_uses_in(self._log.settings.layout, part)
         return {name: rounds - last for name, last in last_uses.items()}
 
     def trial(self, settings: Settings) -> Self:

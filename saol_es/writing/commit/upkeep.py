@@ -90,7 +90,7 @@ def repair(writer: Writer) -> int:
         for history in map(log.stream, log.tips()):
             history.blocks.warn = lambda _: None
             _mend_sums(history.blocks)
-            change.puts += history.blocks.repairs.puts
+            change.puts += history.blocks.repairs
             _mend_states(history, change)
         count = len(change.puts)
         writer.commit(Transaction(change))
@@ -105,9 +105,7 @@ def _mend_sums(blocks: Blocks) -> None:
         for place in completed_by(number):
             if place.blocks.start >= blocks.first and blocks.node(place).scoring != scoring:
                 blocks.remember(place, node := blocks.rebuilt(place))
-                blocks.repairs.puts.append(
-                    pack_cache(Table.SUMS, blocks.name, place.position, node.to_bytes())
-                )
+                blocks.repairs.append(pack_cache(Table.SUMS, blocks.name, place.position, node.to_bytes()))
 
 
 def _mend_states(history: StreamHistory, change: Change) -> None:

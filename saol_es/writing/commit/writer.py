@@ -53,8 +53,6 @@ class Guard:
     Work that breaks off, at whatever line, stays counted, and the next call then reads the log again.
     """
 
-    __slots__ = ("unfinished",)
-
     def __init__(self) -> None:
         self.unfinished = 0
 

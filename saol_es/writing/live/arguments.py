@@ -9,6 +9,7 @@ from uuid import UUID
 
 import numpy as np
 
+from saol_es.inputs.columns.layouts import POINT
 from saol_es.inputs.faults import RecordError
 from saol_es.inputs.values.keys import read_level
 from saol_es.inputs.values.moments import are_bare_dates, read_moment
@@ -18,9 +19,6 @@ from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE, MAX_NAME_BYTES
 from saol_es.model.names import category_code
 from saol_es.writing.commit.writer import Writer
-
-# Among an expert's quantiles by level, the key of its point forecast.
-POINT = 0.0
 
 # Many calls share a time or an issue.
 _read_spelled_moment = lru_cache(1_024)(read_moment)

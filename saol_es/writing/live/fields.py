@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from saol_es.inputs.columns.layouts import POINT
 from saol_es.model.events import ABSENT
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import FEATURE_MARK, is_feature
+from saol_es.model.names import FEATURE_MARK, Names, is_feature
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, feature, numbers_by_name
+from saol_es.writing.live.arguments import feature, numbers_by_name
 from saol_es.writing.live.calls import PlainDecide
-from saol_es.writing.names import Names
 
 _PLAIN_TYPES = {float, np.float64, type(None)}
 

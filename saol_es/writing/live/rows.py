@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from saol_es.inputs.columns.layouts import POINT
 from saol_es.inputs.conversion import text_readers
 from saol_es.inputs.rows import Rows, is_there
 from saol_es.model.errors import InputError
 from saol_es.model.events import ABSENT, Floats
 from saol_es.model.names import feature_column, is_feature
 from saol_es.model.settings import Settings
-from saol_es.writing.live.arguments import POINT, feature, numbers_by_name, text
+from saol_es.writing.live.arguments import feature, numbers_by_name, text
 from saol_es.writing.live.calls import PlainDecide, PlainKey, PlainObserve
 
 

@@ -39,11 +39,10 @@ from saol_es.model.events import (
     Ints,
 )
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import series_key
+from saol_es.model.names import Names, series_key
 from saol_es.model.settings import Settings
 from saol_es.reducer.compiler.compiling import compiled
 from saol_es.writing.matching.faults import Fault, value_faults
-from saol_es.writing.names import Names
 
 # Arrow imports pandas to convert a plain Python value, which takes longer than a small ingest.
 _EMPTY, _END = from_texts(["", "\0"])

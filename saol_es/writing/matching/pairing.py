@@ -25,7 +25,7 @@ from saol_es.model.events import (
     Layout,
     id_starts,
 )
-from saol_es.model.names import is_feature
+from saol_es.model.names import Names, is_feature
 from saol_es.model.times import to_text
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.incoming import Batch, Part
@@ -44,7 +44,6 @@ from saol_es.writing.matching.verdicts import (
     WAITS,
     Table,
 )
-from saol_es.writing.names import Names
 from saol_es.writing.series_index import joint_hashes
 
 

@@ -11,13 +11,12 @@ from saol_es.history.ids import hashes_of, id_hashes
 from saol_es.inputs.names import folded
 from saol_es.inputs.rows import Rows
 from saol_es.model.events import ABSENT, Events, pack_ids
-from saol_es.model.names import is_feature
+from saol_es.model.names import Names, is_feature
 from saol_es.model.settings import Settings
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.matching.incoming import Part
 from saol_es.writing.matching.keys import are_held
 from saol_es.writing.matching.policy import Progress
-from saol_es.writing.names import Names
 
 # A whole number: any leading zeros, its digits, and any decimal zeros.
 _WHOLE_NUMBER = re.compile(r"(0*)(0|-?[1-9]\d*)(\.0+)?", re.ASCII)
