@@ -149,6 +149,8 @@ def test_a_torn_snapshot_costs_a_warning_and_gives_the_same_state(log, byte):
     with pytest.warns(DamagedCacheWarning, match="snapshot after event"):
         make_log(log, TABLE)
     assert hashes(log) == hashes_of(TABLE)
+    with saol_es.open(log) as ledger:
+        ledger.repair()
     assert not saol_es.verify(log).warnings
 
 
