@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache, partial
+from itertools import chain
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import msgpack
 
 from saol_es.model.errors import DamagedLogError, InputError, StaleWriteError, StoreError
 from saol_es.storage.postgres_connection import BEGIN, Connection, Session
 from saol_es.storage.postgres_schema import ARRAYS, CREATION, LANES
-from saol_es.storage.postgres_values import Packed, packed_array
 from saol_es.storage.store import Change, Row, Table, require_known_format
 
 # In these statements {log} is the log's schema, which each names in full.
@@ -33,15 +33,15 @@ _TIPS_IF_CURRENT = """
         THEN tips ELSE array_fill(-2::bigint, ARRAY[cardinality(tips)]) END
     FROM (SELECT %b::bigint[] AS tips) AS expected)
 """
-_OTHER_ARRAYS = ", %b" * (sum(map(len, ARRAYS.values())) - 2)
-_CALL = f"{{log}}.commit_change(%b, %b, %b, {_TIPS_IF_CURRENT}{_OTHER_ARRAYS}) AS stale"
+_OTHER_ARRAYS = ", ".join([f"%b::{kind}[]" for group in ARRAYS.values() for kind in group.values()][2:])
+_CALL = f"{{log}}.commit_change(%b, %b, %b::uuid[], {_TIPS_IF_CURRENT}, {_OTHER_ARRAYS}) AS stale"
 # The name is checked after the function has run, which catches a renaming while it waited for a lock.
-_COMMIT = f"SELECT uuid_send(stale), {{is_same_log}}, {_HEAR_WARNINGS} FROM {_CALL}"
+_COMMIT = f"SELECT stale, {{is_same_log}}, {_HEAR_WARNINGS} FROM {_CALL}"
 _COMMIT_AND_RAISE = f"""
     WITH done AS (SELECT stale FROM {_CALL}), wanted AS (SELECT %s::integer AS number),
     raised AS (UPDATE {{log}}.format SET version = wanted.number FROM done, wanted
         WHERE stale IS NULL AND version < wanted.number)
-    SELECT uuid_send(stale), {{is_same_log}}, {_HEAR_WARNINGS} FROM done
+    SELECT stale, {{is_same_log}}, {_HEAR_WARNINGS} FROM done
 """
 # A commit of its own, which the server acknowledges only once the standby has all that came before it.
 _AWAIT_STANDBY = f"""
@@ -70,7 +70,7 @@ class PostgresStore:
         # Whether a synchronous standby may lack something that this writer has read or written.
         self._is_ahead_of_standby = False
         # The streams on which this writer has precedence.
-        self._claimed: list[bytes] = []
+        self._claimed: list[UUID] = []
         try:
             if not self._server.run(self._holds_log):
                 if not write:
@@ -168,9 +168,7 @@ class PostgresStore:
         if streams is None:
             rows = self._query_news(_TIPS)
         else:
-            rows = self._query_news(
-                f"{_TIPS} AND id = ANY (%b::uuid[])", packed_array("uuid", [*map(_key, streams)])
-            )
+            rows = self._query_news(f"{_TIPS} AND id = ANY (%b::uuid[])", [*map(_key, streams)])
         return {name.decode(): (position, envelope) for name, position, envelope in rows}
 
     def read(
@@ -179,18 +177,18 @@ class PostgresStore:
         return self._query(
             f"SELECT position, envelope, payload FROM {{log}}.{table} {_RANGE} "
             f"{'DESC' if newest else 'ASC'} LIMIT {'ALL' if limit is None else int(limit)}",
-            *(Packed(_key(stream)), int(first), int(last)),
+            *(_key(stream), int(first), int(last)),
         )
 
     def envelopes(
         self, stream: str, first: int, last: int, table: Table = Table.EVENTS
     ) -> list[tuple[int, bytes]]:
         sql = f"SELECT position, envelope FROM {{log}}.{table} {_RANGE}"
-        return self._query(sql, Packed(_key(stream)), int(first), int(last))
+        return self._query(sql, _key(stream), int(first), int(last))
 
     def note(self, kind: str, key: str) -> bytes | None:
         sql = "SELECT value FROM {log}.notes WHERE {is_same_log} AND id = %b"
-        found = self._query_news(sql, Packed(_key(kind, key)))
+        found = self._query_news(sql, _key(kind, key))
         return found[0][0] if found else None
 
     def notes(self, kind: str | None = None) -> dict[tuple[str, str], bytes]:
@@ -205,8 +203,10 @@ class PostgresStore:
     def commit(self, change: Change) -> None:
         if not self._may_write:
             raise StoreError(f"{self.name} is open for reading only.")
-        arrays = _arguments(change)
-        if sum(len(array.data) for array in arrays) > _MOST_CHANGE_BYTES:
+        values = chain(
+            change.notes.values(), change.expected_notes.values(), *(put[3:] for put in change.puts)
+        )
+        if sum(len(value) for value in values if value) > _MOST_CHANGE_BYTES:
             raise StoreError(f"{self.name}: one commit takes at most {_MOST_CHANGE_BYTES >> 20} MiB.")
         sql, *wanted = (
             (_COMMIT_AND_RAISE, change.format) if change.format > self._least_format else (_COMMIT,)
@@ -216,7 +216,7 @@ class PostgresStore:
             # Until the reply says otherwise, this commit may be on the primary alone.
             self._is_ahead_of_standby = True
             [(stale, _, _)], was_smooth = self._server.write(
-                self._named(sql), self._writer, self._serial, *arrays, *wanted, doubt=_IN_DOUBT
+                self._named(sql), self._writer, self._serial, *_arguments(change), *wanted, doubt=_IN_DOUBT
             )
             self._is_ahead_of_standby = not was_smooth
             self._await_standby()
@@ -242,7 +242,7 @@ class PostgresStore:
 
     def _close_lanes(self) -> None:
         if self._claimed:
-            lanes = self._server.schema, packed_array("uuid", self._claimed)
+            lanes = self._server.schema, self._claimed
             self._server.run(lambda session: (session.execute(BEGIN), session.execute(_CLOSE_LANES, lanes)))
 
     def frozen(self) -> AbstractContextManager[None]:
@@ -268,12 +268,12 @@ class PostgresStore:
 
 
 @lru_cache(1 << 14)
-def _key(*names: str) -> bytes:
+def _key(*names: str) -> UUID:
     """The uuid of a stream, or of a note's kind and key."""
-    return hashlib.sha256(msgpack.packb(names)).digest()[:16]
+    return UUID(bytes=hashlib.sha256(msgpack.packb(names)).digest()[:16])
 
 
-def _arguments(change: Change) -> list[Packed]:
+def _arguments(change: Change) -> list[object]:
     locked, watched = dict(change.expected_notes), []
     if change.expected_tips and _WATCHED_NOTE in locked and _WATCHED_NOTE not in change.notes:
         watched.append(locked.pop(_WATCHED_NOTE) or b"")
@@ -282,15 +282,18 @@ def _arguments(change: Change) -> list[Packed]:
         "expected_tips": [(_key(stream), tip) for stream, tip in change.expected_tips.items()],
         "expected_notes": [(_key(*name), value) for name, value in locked.items()],
         "streams": [(_key(stream), stream.encode()) for stream in {stream for _, stream, _ in puts}],
-        "removals": [(table, _key(stream), first, last) for table, stream, first, last in change.removals],
-        "puts": [(table, _key(stream), position, *row) for (table, stream, position), row in puts.items()],
+        "removals": [
+            (table.value, _key(stream), first, last) for table, stream, first, last in change.removals
+        ],
+        "puts": [
+            (table.value, _key(stream), position, *map(bytes, row))
+            for (table, stream, position), row in puts.items()
+        ],
         "notes": [
             (_key(kind, key), kind, key.encode(), value) for (kind, key), value in change.notes.items()
         ],
     }
     tip_streams, *others = (
-        packed_array(kind, [row[at] for row in rows[group]])
-        for group, columns in ARRAYS.items()
-        for at, kind in enumerate(columns.values())
+        [row[at] for row in rows[group]] for group, columns in ARRAYS.items() for at in range(len(columns))
     )
-    return [tip_streams, packed_array("bytea", watched), Packed(_key(*_WATCHED_NOTE)), *others]
+    return [tip_streams, watched, _key(*_WATCHED_NOTE), *others]

@@ -12,11 +12,9 @@ from urllib.parse import quote
 from saol_es.model.errors import DamagedLogError, InputError, SaolError, StoreError
 from saol_es.model.urls import parse_url
 from saol_es.storage import forking
-from saol_es.storage.postgres_values import Packed
 
 try:
     import psycopg
-    from psycopg.adapt import Dumper
     from psycopg.conninfo import conninfo_to_dict
     from psycopg.pq import TransactionStatus
 except ImportError as missing:
@@ -57,15 +55,6 @@ BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_ses
 _reached: set[str] = set()
 
 
-class _AsPacked(Dumper):
-    """It names no type, so the server takes the one that the statement calls for."""
-
-    format = psycopg.pq.Format.BINARY
-
-    def dump(self, value: Packed) -> bytes:
-        return value.data
-
-
 class Connection:
     def __init__(self, location: str, write: bool) -> None:
         known = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
@@ -95,7 +84,6 @@ class Connection:
     def _connect(self) -> Session:
         session = self._reach()
         _reached.add(self._location)
-        session.adapters.register_dumper(Packed, _AsPacked)
         session.add_notice_handler(self._hear)
         # A pooler makes up the number that it gives its client. It may run each transaction in another
         # session, shared with other clients, so nothing may be set or prepared there.
