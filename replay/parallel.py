@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from saol_es.history import History, Tip
 from saol_es.model import plugins
+from saol_es.model.events import T
 from saol_es.storage import MEMORY, open_store
 
 Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # Enough to keep a large cluster busy, without holding every result at once.
 _MOST_IN_FLIGHT = 256
@@ -45,10 +45,10 @@ def stream_groups(tips: dict[str, Tip]) -> Iterator[dict[str, Tip]]:
 
 def run_tasks(
     history: History,
-    work: Callable[[History, Task], Result],
+    work: Callable[[History, Task], T],
     tasks: Iterable[Task],
     executor: Executor | None,
-) -> Iterator[Result]:
+) -> Iterator[T]:
     """Yield `work(history, task)` for each task. With no executor, use this machine's cores.
 
     A worker opens the log anew, so `work` is a module's function, and a task carries the tips that it
@@ -62,7 +62,7 @@ def run_tasks(
         yield from (work(history, task) for task in chain(first, tasks))
         return
     log = (history.store.location, history.era.number, history.settings != history.era.settings)
-    waiting: deque[Future[Result]] = deque()
+    waiting: deque[Future[T]] = deque()
     with ExitStack() as cleanup:
         executor = executor or cleanup.enter_context(ThreadPoolExecutor(_CORES))
         cleanup.callback(lambda: [future.cancel() for future in waiting])
@@ -74,7 +74,7 @@ def run_tasks(
             yield waiting.popleft().result()
 
 
-def read_ahead(items: Iterator[Result], most: int = 64) -> Generator[Result, None, None]:
+def read_ahead(items: Iterator[T], most: int = 64) -> Generator[T, None, None]:
     """The same items, and then any error, made on another thread before they are asked for."""
     with ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(next, items, None) for _ in range(most))
@@ -83,7 +83,7 @@ def read_ahead(items: Iterator[Result], most: int = 64) -> Generator[Result, Non
             yield item
 
 
-class _Job(partial[Result]):
+class _Job(partial[T]):
     """Opaque, since a cluster may log what it runs, and a URL may hold a password."""
 
     __repr__ = object.__repr__
@@ -94,9 +94,9 @@ def _run(
     era: int,
     is_as_issued: bool,
     needed: Iterable[plugins.Plugin],
-    work: Callable[[History, Task], Result],
+    work: Callable[[History, Task], T],
     task: Task,
-) -> Result:
+) -> T:
     for plugin in needed:
         plugins.register(plugin)
     with closing(open_store(location)) as store:

@@ -1,19 +1,21 @@
 """Combining in one call: learn from past forecasts in a log in memory, then decide the future's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import fields_dict
 
 from saol_es.inputs import Dialect, Roles
+from saol_es.ledger import Ledger
 from saol_es.ledger import open as open_log
 from saol_es.model.errors import InputError
+from saol_es.model.names import GivenNames
 from saol_es.model.setting_values import SettingOptions
 from saol_es.model.zones import Zone
 from saol_es.storage import MEMORY
 from saol_es.writing.live.future import library_of
-
-Names = str | Iterable[str] | None
+from saol_es.writing.receipt import Receipt
 
 
 def combine(
@@ -24,12 +26,12 @@ def combine(
     loss: str | None = None,
     delay: int | str | None = None,
     outcome: str | None = None,
-    time: Names = None,
+    time: GivenNames = None,
     issued: str | None = None,
-    series: Names = None,
-    stream: Names = None,
-    columns: Names = None,
-    ignore: Names = None,
+    series: GivenNames = None,
+    stream: GivenNames = None,
+    columns: GivenNames = None,
+    ignore: GivenNames = None,
     timezone: Zone = None,
     **options: Any,
 ) -> Any:
@@ -56,7 +58,6 @@ def combine(
     """
     library_of(future)
     options |= {"quantiles": quantiles, "loss": loss, "delay": delay, "timezone": timezone}
-    settings = {name: options.pop(name) for name in SettingOptions.__annotations__ if name in options}
     roles: dict[str, Any] = {
         "outcome": outcome,
         "time": time,
@@ -65,17 +66,25 @@ def combine(
         "stream": stream,
     }
     chosen = Roles(columns=columns, ignore=ignore or ())
-    with open_log(MEMORY, **settings) as ledger:
-        try:
-            ledger.ingest(past, **roles, **options, **_chosen_of(past, future, chosen))
-            if not any(tip.settled for tip in ledger.history().tips().values()):
-                raise InputError("no row of the past has an outcome, so there is nothing to learn from.")
-        except InputError as error:
-            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
-            raise
+    with ingested([past], **roles, **options, **_chosen_of(past, future, chosen)) as (ledger, _):
+        if not any(tip.settled for tip in ledger.history().tips().values()):
+            raise InputError("no row of the past has an outcome, so there is nothing to learn from.")
         # The log remembers which column is which, but not how they are written.
         dialect = {name: options[name] for name in fields_dict(Dialect) if name in options}
         return ledger.combine(future, quantiles=quantiles, **dialect, **_chosen_of(future, past, chosen))
+
+
+@contextmanager
+def ingested(sources: Sequence[Any], **options: Any) -> Iterator[tuple[Ledger, Receipt]]:
+    """A log in memory that has taken the sources. The options are those of `open` and `Ledger.ingest`."""
+    settings = {name: options.pop(name) for name in SettingOptions.__annotations__ if name in options}
+    with open_log(MEMORY, **settings) as ledger:
+        try:
+            receipt = ledger.ingest(*sources, **options)
+        except InputError as error:
+            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
+            raise
+        yield ledger, receipt
 
 
 def _chosen_of(table: Any, other: Any, chosen: Roles) -> dict[str, Any]:

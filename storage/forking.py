@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Protocol
 from weakref import WeakSet
 
@@ -12,6 +12,7 @@ from saol_es.model.errors import StoreError
 class Connected(Protocol):
     def paused(self) -> AbstractContextManager[object]:
         """The parent forks within this context."""
+        return nullcontext()
 
     def leave_to_parent(self) -> None:
         """In the child, give up what was inherited, without closing it."""

@@ -5,11 +5,12 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import quote
 
 from saol_es.model.errors import DamagedLogError, InputError, SaolError, StoreError
+from saol_es.model.events import T
 from saol_es.model.urls import parse_url
 from saol_es.storage import forking
 
@@ -22,7 +23,6 @@ except ImportError as missing:
         'a postgresql:// log needs psycopg. In a clone of saol-es, run: pip install ".[postgres]"'
     ) from missing
 
-Result = TypeVar("Result")
 Session = psycopg.Connection[tuple[Any, ...]]
 
 _FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?log=NAME"
@@ -55,7 +55,7 @@ BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_ses
 _reached: set[str] = set()
 
 
-class Connection:
+class Connection(forking.Connected):
     def __init__(self, location: str, write: bool) -> None:
         known = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
         url = parse_url(location, _FORM, [*known, *_OWN_OPTIONS])
@@ -111,7 +111,7 @@ class Connection:
         if notice.severity_nonlocalized == "WARNING":
             self._warnings.append(notice.message_primary)
 
-    def run(self, action: Callable[[Session], Result], doubt: str = "") -> Result:
+    def run(self, action: Callable[[Session], T], doubt: str = "") -> T:
         """Repeat the action until the server answers. `doubt` says what is unknown if it never does."""
         self._notice_fork()
         with self.turn:
@@ -223,9 +223,6 @@ class Connection:
         if self._session:
             self._session.close()
         self._session = None
-
-    def paused(self) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def _notice_fork(self) -> None:
         if self._process != os.getpid():  # Some servers fork without telling Python.

@@ -9,12 +9,12 @@ import numpy as np
 from attrs import evolve, frozen
 
 from saol_es.history import History, Span, StreamHistory, Tip
-from saol_es.model.events import DECIDED, KIND, Events, Floats, Ints
+from saol_es.model.events import DECIDED, KIND, Events, Floats, Ints, T
 from saol_es.model.problems import Scores
 from saol_es.model.scores import score
 from saol_es.model.settings import Settings
 from saol_es.model.sum_tables import Measures, Tables, joining, summed
-from saol_es.replay.parallel import Result, Task, run_tasks
+from saol_es.replay.parallel import Task, run_tasks
 
 # Scoring makes several passes over a batch, so it should fit in a processor's cache.
 _CELLS_PER_BATCH = 1 << 16
@@ -87,7 +87,7 @@ class Selection:
     def sample(self, rounds: int) -> tuple[Floats, str]:
         return sample_of(self.records(), rounds, len(self.stream.columns))
 
-    def map(self, work: Callable[["Selection", Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+    def map(self, work: Callable[["Selection", Task], T], tasks: Iterable[Task]) -> Iterator[T]:
         """`work(self, task)` for each task, in order, on the workers."""
         if self.history is None:
             return (work(self, task) for task in tasks)
@@ -97,7 +97,7 @@ class Selection:
 
 
 def _work_at(
-    work: Callable[[Selection, Task], Result],
+    work: Callable[[Selection, Task], T],
     name: str,
     tip: Tip,
     size: int,
@@ -106,7 +106,7 @@ def _work_at(
     span: Span,
     history: History,
     task: Task,
-) -> Result:
+) -> T:
     stream = StreamHistory(history.stream_at(name, tip).blocks, size, corrected, scoring)
     return work(Selection(stream, span), task)
 

@@ -67,8 +67,6 @@ def _monthly_series(layout: Layout, batches: Iterable[Floats], zone: tzinfo) -> 
         is_edge = _is_edge(timed[1], zone)
         monthly.append(timed[:, is_edge])
         others.append(np.unique(timed[0, ~is_edge]))
-        if not (layout.is_extended or is_edge.all()):  # The one series is not monthly, so read no further.
-            break
     keys, times, issues = np.hstack(monthly)
     distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     gaps = abs(times - times[firsts][places])

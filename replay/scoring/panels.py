@@ -10,9 +10,8 @@ def numbered(keys: Floats, streams: Ints) -> Ints:
     """A number from 0 up for each round's series. Those of different streams differ, even under one key."""
     # A series' rounds come in runs, so only those are sorted.
     starts = np.flatnonzero((np.diff(keys, prepend=ABSENT) != 0) | (np.diff(streams, prepend=0) != 0))
-    numbers = np.unique(keys[starts], return_inverse=True)[1]
-    if streams.any():
-        numbers = np.unique(streams[starts] * len(starts) + numbers, return_inverse=True)[1]
+    by_key = np.unique(keys[starts], return_inverse=True)[1]
+    numbers = np.unique(streams[starts] * len(starts) + by_key, return_inverse=True)[1]
     return np.repeat(numbers, np.diff(starts, append=len(keys)))
 
 

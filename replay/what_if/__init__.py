@@ -12,7 +12,7 @@ from saol_es.history import History, Log, StreamHistory, Tip, reading
 from saol_es.ledger import Ledger
 from saol_es.model.errors import InputError
 from saol_es.model.limits import MAX_MAGNITUDE
-from saol_es.model.names import feature_column, is_feature
+from saol_es.model.names import GivenNames, feature_column, is_feature
 from saol_es.model.options import Option
 from saol_es.model.setting_values import SettingOptions
 from saol_es.model.zones import Zone
@@ -27,8 +27,6 @@ from saol_es.replay.what_if.saving import save_variant
 from saol_es.replay.what_if.variants import Variant, lacks_losses, loss_range, plain_names
 from saol_es.storage import Location
 
-Names = str | Iterable[str] | None
-
 
 def what_if(
     log: Log,
@@ -39,8 +37,8 @@ def what_if(
     series: str | None = None,
     timezone: Zone = None,
     policy: Policy | None = None,
-    columns: Names = None,
-    ignore: Names = None,
+    columns: GivenNames = None,
+    ignore: GivenNames = None,
     save: Location | Ledger | None = None,
     keep_issued: bool = False,
     executor: Executor | None = None,
@@ -121,7 +119,9 @@ def what_if(
         return evolve(found, saved_head=save_variant(issued, tips, variant, save, on_progress))
 
 
-def _left_out(history: History, tips: dict[str, Tip], columns: Names, ignore: Names) -> frozenset[str]:
+def _left_out(
+    history: History, tips: dict[str, Tip], columns: GivenNames, ignore: GivenNames
+) -> frozenset[str]:
     if columns is None and ignore is None:
         return frozenset()
     known = frozenset(column for name in tips for column in history.stream(name).all_columns)

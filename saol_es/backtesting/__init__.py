@@ -1,9 +1,8 @@
 """A backtest in one call: ingest into a log in memory, then score it beside the simple alternatives."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,9 +16,9 @@ from saol_es.backtesting.plot import figure_of
 from saol_es.backtesting.scores import require_split, scores_of
 from saol_es.backtesting.verdicts import verdicts_on
 from saol_es.backtesting.view import backtest_view
+from saol_es.combining import ingested
 from saol_es.display import Displayed, Table, View
 from saol_es.history import History
-from saol_es.ledger import open as open_log
 from saol_es.model.errors import InputError
 from saol_es.model.events import Floats
 from saol_es.model.options import Option
@@ -29,7 +28,7 @@ from saol_es.replay.audit import Audit, audit
 from saol_es.replay.export import export, export_table
 from saol_es.replay.report import report_of_backtest
 from saol_es.replay.scoring.verdict import Verdict
-from saol_es.storage import MEMORY, Location
+from saol_es.storage import Location
 from saol_es.writing.intake import Listener
 from saol_es.writing.reading import ReadingOptions
 from saol_es.writing.receipt import Receipt
@@ -160,9 +159,10 @@ def backtest(
             on_batch(batch)
 
     with (
-        _ingested([table, *more], **options, on_batch=note) as (history, receipt),
+        ingested([table, *more], **options, on_batch=note) as (ledger, receipt),
         ThreadPoolExecutor(1) as pool,
     ):
+        history = ledger.history().as_issued()
         # The weights take a replay, which runs beside the rest.
         exporting = pool.submit(export_table, history, weights=True)
         audited, contest = _audited(history, by), None
@@ -189,18 +189,6 @@ def backtest(
     return Backtest(verdicts, scores, rounds, weights, split or None, audited, receipt, contest)
 
 
-@contextmanager
-def _ingested(sources: Sequence[Any], **options: Any) -> Iterator[tuple[History, Receipt]]:
-    settings = {name: options.pop(name) for name in SettingOptions.__annotations__ if name in options}
-    with open_log(MEMORY, **settings) as ledger:
-        try:
-            receipt = ledger.ingest(*sources, **options)
-        except InputError as error:
-            error.aftermath = None  # Nobody keeps this log, so what became of it does not matter.
-            raise
-        yield ledger.history().as_issued(), receipt
-
-
 def _audited(history: History, by: str | None) -> Audit:
     """A panel's bound would take one more replay, to say little of any but the largest series."""
     has_forecasts = history.settings.problem == "forecast"
@@ -224,8 +212,8 @@ def _logged_quantiles(sources: Sequence[Any], history: History, **options: Any) 
     model, levels = options.pop("decision", None), history.settings.quantiles
     if not (model and history.settings.expert_quantiles):
         return None
-    with _ingested(sources, **options | {"quantiles": levels, "columns": [model]}) as (other, _):
-        alone = export_table(other, context=True)
+    with ingested(sources, **options | {"quantiles": levels, "columns": [model]}) as (other, _):
+        alone = export_table(other.history().as_issued(), context=True)
     ours, _ = frames.decisions_and_weights(export_table(history))
     names = [f"{level_name(level)}.{model}" for level in levels]
     keys = [name for name in ("stream", "series", "id", "issued", "time") if name in ours.column_names]

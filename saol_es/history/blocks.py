@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from attrs import evolve
@@ -14,15 +13,13 @@ from saol_es.history.catalog import Catalog
 from saol_es.history.span import Span
 from saol_es.history.tree import Node, Place, roots
 from saol_es.model.errors import DamagedCacheWarning, DamagedLogError, InputError
-from saol_es.model.events import DECIDED, KIND, WHOLE_ROUND, Events, Floats, relaid
+from saol_es.model.events import DECIDED, KIND, WHOLE_ROUND, Events, Floats, T, relaid
 from saol_es.model.times import to_text
 from saol_es.storage import codec
 from saol_es.storage.block import BLOCK_EVENTS, KIND_AND_ROUND, Block, Tip, positions, unpack_commits
 from saol_es.storage.codec import Envelope, damaged, stream_prefix
 from saol_es.storage.sealed import PRUNED, pack_cache, unpack_cache, unpack_pruned_row
 from saol_es.storage.store import Put, Row, Table
-
-Cached = TypeVar("Cached")
 
 _RECENT_BLOCKS = 20
 _BLOCKS_PER_READ = 128
@@ -170,7 +167,7 @@ class Blocks:
         known = block.header.events_before + int(counts[times <= microseconds].max(initial=0))
         return min(self.tip.events, known)
 
-    def _stored(self, table: Table, position: int, decode: Callable[[bytes], Cached]) -> Cached | None:
+    def _stored(self, table: Table, position: int, decode: Callable[[bytes], T]) -> T | None:
         for row in self.store.read(table, self.name, position, position):
             if (payload := unpack_cache(table, self.name, row)) is not None:
                 with suppress(ValueError, TypeError):
@@ -178,8 +175,8 @@ class Blocks:
         return None
 
     def cached(
-        self, table: Table, position: int, decode: Callable[[bytes], Cached], rebuild: Callable[[], bytes]
-    ) -> Cached:
+        self, table: Table, position: int, decode: Callable[[bytes], T], rebuild: Callable[[], bytes]
+    ) -> T:
         if (found := self._stored(table, position, decode)) is not None:
             return found
         payload = rebuild()

@@ -1,7 +1,7 @@
 """What every format is read into: columns that have their roles, but not yet their types."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 import pyarrow as pa
 from attrs import evolve, field, frozen
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from saol_es.inputs.faults import Fault, Faults, faults_where, quoted
 from saol_es.inputs.rows import Reject, Roles, Rows, taken_from
 from saol_es.inputs.values.arrays import Column
-from saol_es.model.events import Ints
+from saol_es.model.events import Ints, T
 
 _BATCH_ROWS = 1 << 16
 _BATCH_VALUES = 1 << 20
@@ -18,7 +18,6 @@ _WIDE = 512
 
 # A column's name and its cells.
 Named = tuple[str, Column]
-Parsed = TypeVar("Parsed")
 
 
 def batch_rows(width: int, *, is_columnar: bool = False) -> int:
@@ -63,7 +62,7 @@ class Cells:
         }
         return evolve(self, lines=self.lines[rows], columns=columns, raw=lambda row: self.raw(rows[row]))
 
-    def parsed(self, named: Named, parse: Callable[[Column], tuple[Parsed, Faults]]) -> Parsed:
+    def parsed(self, named: Named, parse: Callable[[Column], tuple[T, Faults]]) -> T:
         values, faults = parse(named[1])
         self.note(named, faults)
         return values

@@ -6,7 +6,7 @@ outcome or a correction repeats the rest of its round, so the newest record of a
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+# Whatever a generic function is given, or hands back.
+T = TypeVar("T")
 
 # The one NaN that is ever stored. A computed NaN has other bits on other processors.
 ABSENT = float("nan")

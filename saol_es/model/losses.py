@@ -6,32 +6,22 @@ into the reducer's kernels. The log loss is the exception: kernels take their ow
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from saol_es.model import plugins
-from saol_es.model.events import Floats, Layout
+from saol_es.model.events import Floats
 
+if TYPE_CHECKING:
+    from saol_es.model.settings import Settings
+
+# Settings are themselves built on the losses and the problems, which so know them only by name.
+LossSettings: TypeAlias = "Settings"
 LossFunction = Callable[[Floats, Floats], Floats]
 
 # A certain forecast that turns out wrong costs about 34.5, not infinity.
 LEAST_PROBABILITY = 1e-15
-
-
-class LossSettings(Protocol):
-    """What losses and problems read of a log's `Settings`, which are themselves built on the problems."""
-
-    @property
-    def loss(self) -> str: ...
-    @property
-    def loss_revision(self) -> int: ...
-    @property
-    def quantile(self) -> float: ...
-    @property
-    def bounds(self) -> tuple[float, float] | None: ...
-    @property
-    def layout(self) -> Layout: ...
 
 
 def square(decisions: Floats, outcomes: Floats) -> Floats:

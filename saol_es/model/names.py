@@ -2,8 +2,11 @@
 
 import hashlib
 import math
+from collections.abc import Iterable
 
 Names = tuple[str, ...]
+# As an option takes them: one, several or none.
+GivenNames = str | Iterable[str] | None
 
 # The columns of a bandit's log that begin with this are features, and the others are arms.
 FEATURE_MARK = "\x1f"

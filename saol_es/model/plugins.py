@@ -27,8 +27,18 @@ class Task:
     rounds: int | None
 
 
+class Plugin(Protocol):
+    """A learner or a loss. A log records these two, and needs the same again to be replayed."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def revision(self) -> int: ...
+
+
 @runtime_checkable
-class Learner(Protocol):
+class Learner(Plugin, Protocol):
     """The paper's black box: three pure functions over a state that is one array of floats.
 
     `context` has a number for each column, NaN where it is absent. What `predict` returns, and
@@ -44,12 +54,6 @@ class Learner(Protocol):
     `widen(state, task)` that returns its state for the larger task.
     """
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def revision(self) -> int: ...
-
     def init(self, task: Task, /) -> Floats:
         """A fresh state. Its shape may grow with the columns and labels, and depends on nothing else."""
 
@@ -59,14 +63,8 @@ class Learner(Protocol):
 
 
 @runtime_checkable
-class Loss(Protocol):
+class Loss(Plugin, Protocol):
     """A loss for forecasts or regression, convex in the decision. Both methods broadcast arrays."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def revision(self) -> int: ...
 
     def value(self, decisions: Floats, outcomes: Floats, /) -> Floats: ...
 
@@ -74,7 +72,6 @@ class Loss(Protocol):
         """The derivative, or a subgradient, with respect to the decision."""
 
 
-Plugin = Learner | Loss
 _P = TypeVar("_P", bound=Plugin)
 _registry: dict[tuple[str, str, int], Any] = {}
 
@@ -115,10 +112,9 @@ def registered_for_now(plugin: Plugin) -> Iterator[None]:
     try:
         yield
     finally:
-        if replaced is None:
-            del _registry[key]
-        else:
-            _registry[key] = replaced
+        del _registry[key]
+        if replaced is not None:
+            register(replaced)
 
 
 def registered() -> tuple[Plugin, ...]:

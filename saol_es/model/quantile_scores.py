@@ -55,8 +55,7 @@ def are_crossed(quantiles: Floats) -> Bools:
 
 def uncrossed(quantiles: Floats) -> Floats:
     """The quantiles in rising order, with each absent one left in its place."""
-    if not (crossed := are_crossed(quantiles)).any():
-        return quantiles
+    crossed = are_crossed(quantiles)
     quantiles, some = quantiles.copy(), quantiles[crossed]
     rising = np.sort(some)
     some[~np.isnan(some)] = rising[~np.isnan(rising)]

@@ -58,6 +58,10 @@ def set_due(settings: Settings, records: Floats, zone: tzinfo = UTC) -> None:
     records[:, DUE] = np.where((is_backtested | (kinds == OBSERVED)) & ~np.isnan(due), due, ABSENT)
 
 
+def offset_at(time: float, zone: tzinfo) -> float:
+    return (to_datetime(time).astimezone(zone).utcoffset() or timedelta()).total_seconds() * SECOND
+
+
 def offsets_at(times: Floats, zone: tzinfo) -> Floats:
     """How far the zone's clock is ahead of UTC at each time, and 0 where there is none."""
     if (fixed := zone.utcoffset(None)) is not None:
@@ -65,8 +69,7 @@ def offsets_at(times: Floats, zone: tzinfo) -> Floats:
 
     def looked_up(moments: Floats) -> Floats:
         distinct, places = np.unique(moments, return_inverse=True)
-        offsets = (to_datetime(moment).astimezone(zone).utcoffset() for moment in distinct.tolist())
-        return np.array([(offset or timedelta()).total_seconds() * SECOND for offset in offsets])[places]
+        return np.array([offset_at(moment, zone) for moment in distinct.tolist()])[places]
 
     moments = np.nan_to_num(times)
     days, places = np.unique(moments // DAY * DAY, return_inverse=True)

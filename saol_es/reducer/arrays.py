@@ -1,13 +1,11 @@
 """Steps over whole arrays, which many rules take. What a caller leaves unused, a kernel does not compute."""
 
 import math
-from typing import TypeVar
 
+from saol_es.model.events import T
 from saol_es.reducer.compiler.compiling import step
 from saol_es.reducer.compiler.lanes import Lanes, Mask, larger, smaller, spread, where
 from saol_es.reducer.compiler.structs import Array, present
-
-T = TypeVar("T")
 
 
 @step

@@ -5,12 +5,12 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from saol_es.model.errors import InputError
+from saol_es.model.events import T
 from saol_es.model.limits import MAX_MAGNITUDE
 
-T = TypeVar("T")
 Probabilities = dict[Any, float]
 
 _MOST_AWAITING = 4_096

@@ -4,17 +4,16 @@ import asyncio
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from saol_es.ledger import Ledger
 from saol_es.model.errors import SaolError, StoreError
+from saol_es.model.events import T
 from saol_es.service.metrics import Metrics
 from saol_es.service.replies import Limit, Reply
 from saol_es.storage.sealed import LOG, pack_note
 from saol_es.storage.store import Change
 from saol_es.writing.live.calls import Decide, Observe
-
-Result = TypeVar("Result")
 
 MOST_WAITING_CALLS = 20_000
 MOST_WAITING_BYTES = 64 << 20
@@ -75,7 +74,7 @@ class Committer:
         self._has_failed |= any(isinstance(result, StoreError) for result in results)
         return results
 
-    def _run(self, write: Callable[[], Result]) -> Result:
+    def _run(self, write: Callable[[], T]) -> T:
         try:
             with self._timings.time():
                 return write()

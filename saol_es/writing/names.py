@@ -32,8 +32,6 @@ class Lineup(NamedTuple):
         if self.places is not None:
             cells = layout.by_column(records)[:, self.places].reshape(len(records), -1)
             records = np.hstack([records[:, : layout.header], cells])
-        elif len(self.columns) == len(events.columns) and len(self.labels) == len(events.labels):
-            return events
         records = np.ascontiguousarray(records[:, : layout.width(len(self.columns))])
         return Events(records, self.columns, self.labels, events.packed_ids)
 

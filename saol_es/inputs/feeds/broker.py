@@ -7,9 +7,10 @@ import threading
 from collections.abc import Coroutine, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from saol_es.model.errors import InputError
+from saol_es.model.events import T
 from saol_es.model.urls import ServerUrl
 
 try:
@@ -21,7 +22,6 @@ except ImportError as missing:
         'a nats:// feed needs nats-py. In a clone of saol-es, run: pip install ".[nats]"'
     ) from missing
 
-Result = TypeVar("Result")
 
 _REPLY_SECONDS = 10
 _BATCH_BYTES = 8 << 20
@@ -41,7 +41,7 @@ class Broker:
         self._fault: Exception | None = None
         self._lost: futures.Future[Any] = futures.Future()
 
-    def _run(self, call: Coroutine[Any, Any, Result], seconds: float | None = _REPLY_SECONDS) -> Result:
+    def _run(self, call: Coroutine[Any, Any, T], seconds: float | None = _REPLY_SECONDS) -> T:
         """Wait no longer than the connection lasts."""
         reply = asyncio.run_coroutine_threadsafe(call, self._loop)
         futures.wait([reply, self._lost], seconds, futures.FIRST_COMPLETED)

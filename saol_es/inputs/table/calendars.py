@@ -110,8 +110,6 @@ def period_ends(series: Ints, times: Floats, zone: tzinfo, *, are_last_days: boo
     is_open = (gap == 0) & (not are_all)
     is_timed = np.where(gap, step(clock % DAY), clock % DAY) > 0
     by_clock = times + np.select([is_open, gap >= MINUTE], [DAY, np.minimum(gap, DAY)], ABSENT)
-    if is_timed.all():
-        return np.append(by_clock, ABSENT)[pairs]
     dates = _dates(clock)
     months = _months(dates)
     is_day = throughout(dates == _last_days(months)) | ((gap == 0) & (len(starts) == 1))

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 import numpy as np
 
-from saol_es.model.events import Floats
+from saol_es.model.events import Floats, T
 from saol_es.reducer.compiler.lanes import WIDTH, Lanes
 from saol_es.reducer.compiler.shapes import FORMULAS
 from saol_es.reducer.compiler.shapes import Length as Length
@@ -30,7 +30,6 @@ from saol_es.reducer.compiler.shapes import least as least
 if TYPE_CHECKING:
     from saol_es.reducer.constants import Constants
 
-T = TypeVar("T")
 S = TypeVar("S", bound="Struct")
 
 

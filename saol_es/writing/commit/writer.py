@@ -8,15 +8,16 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import tzinfo
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 from attrs import define, field
 
 from saol_es.history import History, Tip
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
+from saol_es.model.events import T
 from saol_es.model.zones import parse_zone
 from saol_es.storage import MEMORY, forking
 from saol_es.storage.sealed import PARKED, TIMEZONE
@@ -25,8 +26,6 @@ from saol_es.writing.commit.cache import EventBuffer, StreamCache
 from saol_es.writing.commit.creation import is_due_a_revision
 from saol_es.writing.commit.journal import Entry
 from saol_es.writing.commit.stream import OpenStream
-
-Result = TypeVar("Result")
 
 _SECONDS_OF_RETRIES = 120
 _LOSSES_BEFORE_PRECEDENCE = 2
@@ -77,7 +76,7 @@ class _NoTurn(AbstractContextManager[None]):
         pass
 
 
-class Writer:
+class Writer(forking.Connected):
     """Callers hold `turn`. They enter `guard` after `recover` or `in_step`, and call neither within it."""
 
     def __init__(self, log: History, cache_bytes: int, keeps_revision: bool) -> None:
@@ -116,9 +115,6 @@ class Writer:
     @property
     def is_open(self) -> bool:
         return not isinstance(self.turn, _NoTurn)
-
-    def paused(self) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def leave_to_parent(self) -> None:
         """A forked child's copy would answer from a state that the parent goes on to change."""
@@ -270,7 +266,7 @@ class Writer:
             self.flush()
             yield self
 
-    def retrying(self, attempt: Callable[[], Result], names: Iterable[str]) -> Result:
+    def retrying(self, attempt: Callable[[], T], names: Iterable[str]) -> T:
         """Try again for as long as another writer gets to those streams, or to the settings, first."""
         deadline, losses = time.monotonic() + _SECONDS_OF_RETRIES, 0
         with ExitStack() as held:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
+from saol_es.model.events import T
 from saol_es.storage.block import BLOCK_EVENTS
 from saol_es.storage.sealed import LOG, pack_note
 from saol_es.storage.store import Change
@@ -18,7 +19,6 @@ from saol_es.writing.receipt import Receipt
 
 Call = PlainDecide | PlainObserve
 Result = Decision | Receipt | SaolError
-T = TypeVar("T")
 
 # In memory nothing is durable, so a commit can wait for a reader, or for a buffer of this size.
 _VOLATILE_BUFFER_BYTES = 1 << 20

@@ -30,6 +30,7 @@ from saol_es.model.events import (
 )
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import series_key
+from saol_es.model.timing import offset_at
 from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.known_dates import goes_by_dates, is_early
@@ -38,7 +39,7 @@ from saol_es.writing.live.calls import PlainDecide, PlainObserve
 from saol_es.writing.live.decision import Decision, Naming
 from saol_es.writing.live.fields import Fields
 from saol_es.writing.live.recent import RecentRounds, RoundKey
-from saol_es.writing.live.timing import offset_at, period_end
+from saol_es.writing.live.timing import period_end
 from saol_es.writing.matching.faults import value_faults
 from saol_es.writing.matching.keys import is_past_every_round
 
