@@ -36,12 +36,12 @@ if TYPE_CHECKING:
     from saol_es.reducer import init as init
     from saol_es.reducer import reduce as reduce
     from saol_es.replay.audit import audit as audit
+    from saol_es.replay.audit.findings import Comparator as Comparator
+    from saol_es.replay.audit.findings import Interval as Interval
+    from saol_es.replay.audit.findings import Mix as Mix
+    from saol_es.replay.audit.findings import QuantileAudit as QuantileAudit
+    from saol_es.replay.audit.findings import Tracking as Tracking
     from saol_es.replay.audit.results import Audit as Audit
-    from saol_es.replay.audit.results import Comparator as Comparator
-    from saol_es.replay.audit.results import Interval as Interval
-    from saol_es.replay.audit.results import Mix as Mix
-    from saol_es.replay.audit.results import QuantileAudit as QuantileAudit
-    from saol_es.replay.audit.results import Tracking as Tracking
     from saol_es.replay.checkpoint import Checkpoint as Checkpoint
     from saol_es.replay.checkpoint import checkpoint as checkpoint
     from saol_es.replay.copying.backup import backup as backup

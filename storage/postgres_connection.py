@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from saol_es.model.errors import DamagedLogError, InputError, SaolError, StoreError
 from saol_es.model.events import T
+from saol_es.model.limits import RECONNECT_SECONDS
 from saol_es.model.urls import parse_url
 from saol_es.storage import forking
 
@@ -27,7 +28,6 @@ Session = psycopg.Connection[tuple[Any, ...]]
 
 _FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?log=NAME"
 _OWN_OPTIONS = ("log", "reconnect_seconds")
-_RECONNECT_SECONDS = 60
 # A server that vanishes without closing the socket is noticed within about half a minute.
 _DEFAULTS = {
     "connect_timeout": "10",
@@ -63,7 +63,7 @@ class Connection(forking.Connected):
         if not re.fullmatch(r"[\w.-]{1,58}", log, re.ASCII):
             raise InputError(f"{url.shown()}: a log's name is 1 to 58 letters, digits, dots, dashes or _.")
         self.name, self.schema = url.shown("log"), f"saol_{log}"
-        self._location, self._patience = location, url.seconds("reconnect_seconds", _RECONNECT_SECONDS)
+        self._location, self._patience = location, url.seconds("reconnect_seconds", RECONNECT_SECONDS)
         try:
             address = conninfo_to_dict(f"postgresql://{url.hosts}/{quote(url.path, safe='')}")
         except psycopg.Error as error:

@@ -7,10 +7,8 @@ from attrs import evolve, frozen
 from saol_es.display import text_of
 from saol_es.model.errors import InputError
 from saol_es.model.options import Option
-from saol_es.replay.audit.findings import Comparator, Findings, Interval, Mix, Panel, QuantileAudit, Tracking
+from saol_es.replay.audit.findings import Findings
 from saol_es.replay.audit.view import audit_view
-
-__all__ = ["Audit", "Comparator", "Interval", "Mix", "Panel", "QuantileAudit", "Tracking"]
 
 
 @frozen(kw_only=True)

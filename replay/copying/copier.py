@@ -15,6 +15,7 @@ from saol_es.history.snapshots import pack_snapshot, snapshot_rows
 from saol_es.history.tree import positions_touching
 from saol_es.model.errors import InputError
 from saol_es.model.events import concatenate
+from saol_es.model.limits import BYTES_PER_COMMIT
 from saol_es.replay.outputs import drafted
 from saol_es.storage import MEMORY, Location, is_server, open_store
 from saol_es.storage.block import Block, positions
@@ -35,8 +36,6 @@ from saol_es.storage.store import LAST_POSITION, NO_POSITION, Change, Put, Store
 
 if TYPE_CHECKING:
     from saol_es.ledger import Ledger
-
-BYTES_PER_COMMIT = 16 << 20
 
 
 class Copier:

@@ -1,13 +1,10 @@
 """Finding the moment at which a log had a given head, by undoing its commits, newest first."""
 
-import hashlib
 import heapq
 from collections.abc import Iterator
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
-
-import msgpack
 
 from saol_es.history import History
 from saol_es.model.errors import DamagedLogError, InputError, SaolError
@@ -33,17 +30,13 @@ def log_with_head(history: History, archive: History | None, head: str) -> tuple
     Its chain must already have been checked.
     """
     era, sizes = history.era.number, {name: tip.events for name, tip in history.tips().items()}
-    # What `Era.combined` hashes, kept packed so that undoing a commit costs little more than the hash.
-    packed = {name: msgpack.packb((name, tip.head)) for name, tip in history.tips().items()}
+    heads = {name: tip.head for name, tip in history.tips().items()}
     changes = [_Step(one.committed, None, one.number - 1, b"") for one in history.eras[:0:-1]]
     streams = (_ranked(_steps(history, archive, name)) for name in sizes)
     steps = heapq.merge(changes, *streams, key=attrgetter("time", "rank"), reverse=True)
     before_all = (0, 0), iter(())
     for (time, _), commit in chain(groupby(steps, attrgetter("time", "rank")), [before_all]):
-        start = msgpack.packb([history.eras[era].hash, []])[:-1] + msgpack.Packer().pack_array_header(
-            len(packed)
-        )
-        if hashlib.sha256(start + b"".join(packed.values())).hexdigest() == head:
+        if history.eras[era].combined(heads) == head:
             return era, sizes, time
         for _, stream, size, earlier, _ in commit:
             if earlier is None:
@@ -57,9 +50,9 @@ def log_with_head(history: History, archive: History | None, head: str) -> tuple
             if stream is None:
                 era = size
                 continue
-            sizes[stream], packed[stream] = size, msgpack.packb((stream, earlier))
+            sizes[stream], heads[stream] = size, earlier
             if not size:
-                del packed[stream]
+                del heads[stream]
     raise _not_found(history, head)
 
 

@@ -156,8 +156,6 @@ def table_lines(table: Table, most_rows: int | None = None, underscore: str = "_
 
 
 def _plain_values(values: Iterable[Any]) -> tuple[Any, ...]:
-    if getattr(values, "dtype", None) == "float64":  # A ranking of many series has millions of cells.
-        return tuple([value if value == value else None for value in values.tolist()])  # type: ignore[attr-defined]
     values = values.tolist() if hasattr(values, "tolist") else values
     plain = (value.item() if hasattr(value, "item") else value for value in values)
     return tuple(None if value != value else value for value in plain)

@@ -14,3 +14,7 @@ MAX_NESTING = 16
 MAX_PENDING = 1 << 20
 # Rounds whose time has not come, or whose outcome waits for its moment.
 MAX_WAITING = 1 << 23
+# Work that takes many commits, as a copy does, holds about this much of it in memory.
+BYTES_PER_COMMIT = 16 << 20
+# How long a lost server is waited for, unless its URL says otherwise.
+RECONNECT_SECONDS = 60

@@ -19,8 +19,6 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def to_microseconds(moment: Moment) -> float:
     """Convert a datetime, a date or ISO 8601 text. One with no zone is in UTC."""
-    if type(moment).__name__ == "Timestamp" and 1678 < moment.year < 2262:  # type: ignore[union-attr]
-        return float(moment.value // 1000)  # type: ignore[union-attr]  # pandas' own arithmetic is slow.
     if isinstance(moment, np.datetime64):
         moment = moment.astype("datetime64[us]").item()
     if isinstance(moment, str):

@@ -15,7 +15,6 @@ from saol_es.reducer.compiler.structs import (
     Struct,
     array,
     clear,
-    fetch_ahead,
     integer,
     number,
     outlined,
@@ -283,8 +282,6 @@ class Engine(Struct):
             if slot.arrival != ARRIVED and not self.issue.follows(due, kept.time, slot.arrival):
                 return
             pending.release_first()
-            if pending.held:
-                fetch_ahead(pending.slot_at(pending.first_held()))
             self.learn(slot)
             pending.remove(position)
 

@@ -5,7 +5,7 @@ from typing import Any
 from saol_es.model.events import Floats
 from saol_es.model.limits import MAX_PENDING, MAX_WAITING
 from saol_es.model.settings import Settings
-from saol_es.reducer.compiler.structs import Struct, array, fetch_ahead, integer, number, part, per_slot
+from saol_es.reducer.compiler.structs import Struct, array, integer, number, part, per_slot
 from saol_es.reducer.records import Kept
 
 NOWHERE = -1
@@ -136,7 +136,6 @@ class Pending(Struct):
         self.held -= 1
         at, last = 0, self.queue[self.held]
         while 2 * at + 1 < self.held:  # A lone child is compared with the last turn, which lies beside it.
-            fetch_ahead(self.queue[min(8 * at + 9, self.held)])
             left, child = self.queue[2 * at + 1], 2 * at + 1
             if self.queue[child + 1].is_before(left.due, left.round):
                 child += 1

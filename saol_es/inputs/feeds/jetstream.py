@@ -23,13 +23,13 @@ from saol_es.inputs.reading import parse_messages
 from saol_es.inputs.request import Request
 from saol_es.inputs.rows import Reject, Rows
 from saol_es.model.errors import InputError
+from saol_es.model.limits import RECONNECT_SECONDS
 from saol_es.model.urls import ServerUrl, parse_url
 
 _FORM = "nats://USER:PASSWORD@HOST:PORT/SUBJECT"
 _OPTIONS = ("stream", "token", "credentials", "reconnect_seconds")
 _BATCH_MESSAGES = 8_192
 _POLL_SECONDS = 0.25
-_RECONNECT_SECONDS = 60
 # Long, since a commit may wait for a compiler or a database, and a crash is not made good by redelivery.
 _ACK_WAIT_NANOSECONDS = 3_600 * 10**9
 
@@ -75,7 +75,7 @@ def consume(
     Asking for the next batch says that the last is committed. Only then is it acknowledged, and more pulled.
     """
     feed, has_worked, deadline = _Feed(_parsed(url), cursor, request), False, None
-    patience = feed.url.seconds("reconnect_seconds", _RECONNECT_SECONDS if until_idle else np.inf)
+    patience = feed.url.seconds("reconnect_seconds", RECONNECT_SECONDS if until_idle else np.inf)
     while not stop.is_set():
         try:
             with connected(feed.url) as feed.broker:

@@ -16,8 +16,6 @@ from saol_es.model.events import ABSENT, Floats, Ints
 from saol_es.model.options import Option
 from saol_es.model.times import to_text
 
-# In forecasts. Beyond this, memory counts for more than the time that it takes to hand it back.
-_LONG_TABLE = 1 << 24
 SAME_ROUND = (
     *("Correct one, or name what tells them apart with ", Option("series"), ", ", Option("issued"), " or "),
     *(Option("id"), ". If the clock goes back then, give ", Option("timezone"), "."),
@@ -64,8 +62,7 @@ def concatenated(batches: list[Rows]) -> Rows:
             nothing = False if whole.dtype == np.bool_ else ABSENT
             whole[stop - len(rows) : stop] = nothing if (part := getattr(rows, name)) is None else part
         stop -= len(rows)
-        if last.values.shape[1] * len(numbers["lines"]) > _LONG_TABLE:
-            pa.default_memory_pool().release_unused()
+        pa.default_memory_pool().release_unused()
     return evolve(last, **texts, **numbers, categories=categories)
 
 
@@ -76,15 +73,11 @@ def split_like(batches: Sequence[Rows], column: Floats) -> Iterable[tuple[Rows, 
 
 def one_for_each(rows: Rows, groups: Ints, count: int) -> Rows:
     """A row for each group. Its rows must agree on the outcome and the like, wherever they give one."""
-    if count == len(rows) and (groups[1:] > groups[:-1]).all():
-        return rows
     firsts, filled = first_rows(groups, count), {}
     for role in ("outcome", "known", "decision", "propensity"):
         if (column := getattr(rows, ROLE_FIELDS[role])) is None:
             continue
         keys = codes_of(column)[0] if isinstance(column, pa.Array) else column
-        if (keys == keys[firsts][groups]).all():
-            continue
         given = np.flatnonzero(is_there(column))
         givers = np.append(given, -1)[first_rows(groups[given], count)]
         for other in given[keys[given] != keys[givers[groups[given]]]][:1]:

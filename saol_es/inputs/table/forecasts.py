@@ -37,11 +37,7 @@ class Forecasts:
     def take_from(self, rows: Rows, rounds: Ints) -> Rows:
         """Hold the forecasts of some rows, each of which belongs to that round. Return what is left."""
         cube = rows.values[:, :, None] if rows.quantiles is None else np.dstack([rows.values, rows.quantiles])
-        is_given = ~np.isnan(cube)
-        # A long table mostly has just one forecast in each row.
-        is_plain = rows.models is not None and cube.shape[1:] == (1, 1) and is_given.all()
-        places: Any = (slice(None), 0, 0) if is_plain else np.nonzero(is_given)
-        row, column, level = places
+        row, column, level = np.nonzero(~np.isnan(cube))
         names, values = list(rows.names), cube[row, column, level]
         levels = self._levels.of([POINT, *rows.levels])[level]
         if rows.row_levels is not None:
@@ -49,7 +45,7 @@ class Forecasts:
             levels = np.where(levels, levels, own[row])
         if rows.models is not None:
             codes, models = codes_of(rows.models)
-            names, column = models.to_pylist(), codes[row]
+            names, column = models.to_pylist(), codes[row].astype(np.intp)
         experts = self._experts.of(map(folded, names))
         for expert, name in zip(experts.tolist(), names, strict=True):
             self._spellings[expert] = min(name, self._spellings.get(expert, name))

@@ -138,9 +138,6 @@ def error_fields(errors: Floats, prefix: str = "") -> dict[str, Floats]:
 
 def mean_of_present(values: Floats) -> Floats:
     """The mean along the first axis, leaving out what is absent."""
-    totals = values.sum(axis=0)
-    if not np.isnan(totals).any():
-        return np.asarray(totals / (len(values) or ABSENT))
     is_present = ~np.isnan(values)
     return np.asarray(
         ratio(zero_unless(is_present, values).sum(axis=0), is_present.sum(axis=0, dtype=np.int16))

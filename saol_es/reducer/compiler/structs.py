@@ -307,10 +307,6 @@ def clear(struct: Struct) -> None:
     cells[at : at + size_of(struct)] = 0.0
 
 
-def fetch_ahead(struct: Struct) -> None:
-    """Have the processor start to load cells that will soon be needed. It changes nothing."""
-
-
 def outlined(method: T) -> T:
     """Mark a large method that is called from several places, so that it is compiled only once."""
     method.is_outlined = True  # type: ignore[attr-defined]

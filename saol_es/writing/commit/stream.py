@@ -228,17 +228,15 @@ class OpenStream:
             self._first_round = FirstRound.of(events)
         # An outcome in the same batch as its decision repeats what the reducer has yet to write there.
         late, openers = _settled_in_batch(records, rounds)
-        if len(late):
-            layout.context(records)[late] = layout.context(records)[openers]
+        layout.context(records)[late] = layout.context(records)[openers]
         stretches = (
             events.split([*(each.start for each in lineups), len(events)]) if lineups[1:] else [events]
         )
         marks = [
             self._reduce(each, stretch, decisions) for each, stretch in zip(lineups, stretches, strict=True)
         ]
-        if len(late):
-            for written in (layout.context(records), layout.quantiles(records), records[:, DECISION]):
-                written[late] = written[openers]
+        for written in (layout.context(records), layout.quantiles(records), records[:, DECISION]):
+            written[late] = written[openers]
         pieces: list[Piece] = []
         for lineup, stretch, (reduced, snapshots) in zip(lineups, stretches, marks, strict=True):
             reduced = lineup.part_of(layout, stretch) if len(late) else reduced

@@ -12,14 +12,13 @@ from saol_es.history.net_sums import pack_net_sums, packed_net_sums
 from saol_es.history.snapshots import pack_snapshot, snapshot_rows, superseded_snapshots, unpack_snapshot
 from saol_es.history.tree import completed_by
 from saol_es.model.errors import StoreError
+from saol_es.model.limits import BYTES_PER_COMMIT
 from saol_es.model.scores import scoring_of
 from saol_es.storage import MEMORY
 from saol_es.storage.sealed import LEAST_SIZE, pack_cache, pack_note
 from saol_es.storage.store import Change, Put, Table
 from saol_es.writing.commit.creation import close_store
 from saol_es.writing.commit.writer import Transaction, Writer
-
-_BYTES_PER_COMMIT = 16 << 20
 
 
 def snapshot(writer: Writer) -> None:
@@ -46,7 +45,7 @@ def _tidy(writer: Writer, force_snapshots: bool = False) -> None:
             transaction.change.removals += superseded_snapshots(name, state, tip.events, len(stream.columns))
             puts.append(pack_snapshot(name, tip.events, tip.head, state.pieces()))
         for put in chain(*puts):
-            if size >= _BYTES_PER_COMMIT:
+            if size >= BYTES_PER_COMMIT:
                 writer.commit(transaction)
                 transaction, size = Transaction(), 0
             # Another writer may have erased the stream.

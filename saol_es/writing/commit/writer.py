@@ -11,9 +11,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import tzinfo
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from saol_es.history import History, Tip
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
@@ -22,10 +22,13 @@ from saol_es.model.zones import parse_zone
 from saol_es.storage import MEMORY, forking
 from saol_es.storage.sealed import PARKED, TIMEZONE
 from saol_es.storage.store import Change
-from saol_es.writing.commit.cache import EventBuffer, StreamCache
+from saol_es.writing.commit.cache import StreamCache
 from saol_es.writing.commit.creation import is_due_a_revision
 from saol_es.writing.commit.journal import Entry
 from saol_es.writing.commit.stream import OpenStream
+
+if TYPE_CHECKING:
+    from saol_es.writing.live.fast_path import FastPath
 
 _SECONDS_OF_RETRIES = 120
 _LOSSES_BEFORE_PRECEDENCE = 2
@@ -52,8 +55,7 @@ class Guard:
     Work that breaks off, at whatever line, stays counted, and the next call then reads the log again.
     """
 
-    def __init__(self) -> None:
-        self.unfinished = 0
+    unfinished = 0
 
     def __enter__(self) -> None:
         self.unfinished += 1
@@ -63,11 +65,11 @@ class Guard:
             self.unfinished -= 1
 
 
+@frozen
 class _NoTurn(AbstractContextManager[None]):
     """What stands in for the lock of a writer that may no longer be used."""
 
-    def __init__(self, error: Callable[[], SaolError]) -> None:
-        self._error = error
+    _error: Callable[[], SaolError]
 
     def __enter__(self) -> None:
         raise self._error()
@@ -88,7 +90,7 @@ class Writer(forking.Connected):
         self.in_flight: Transaction | None = None
         # The buffers that hold events, each with how many its stream had committed before those. Only in a
         # volatile store have their calls returned.
-        self.filled: dict[EventBuffer, int] = {}
+        self.filled: dict[FastPath, int] = {}
         # Until a commit loses to another writer's, a live call does not ask the store what is new.
         self.has_rivals = self.has_written = False
         self._start_from(log)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from saol_es.model.errors import InputError, SaolError, StaleWriteError
 from saol_es.model.events import T
 from saol_es.storage.block import BLOCK_EVENTS
 from saol_es.storage.sealed import LOG, pack_note
 from saol_es.storage.store import Change
-from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.writer import REFUSALS, Writer
 from saol_es.writing.live import general
 from saol_es.writing.live.calls import Decide, Observe, PlainDecide, PlainObserve
@@ -37,7 +36,7 @@ class Dispatcher:
         writer, guard = self._writer, self._writer.guard
         with writer.turn:
             answer: Any = None
-            path: Any = writer.cache.buffers.get(call.stream)
+            path = writer.cache.buffers.get(call.stream)
             # Most calls find events waiting in their stream's buffer, and so have nothing to make ready.
             if (path and path.packed_ids and not guard.unfinished) or (path := self._ready_path(call.stream)):
                 # This is `with guard`, written out because that would add a tenth to the call's time.
@@ -118,7 +117,7 @@ class Dispatcher:
 
         If those are too few, or another writer came first, there are none, and the streams are as they were.
         """
-        answers, filled = list[Any](), dict[EventBuffer, int]()
+        answers, filled = list[Any](), dict[FastPath, int]()
         with self._writer.in_step() as writer, writer.guard, suppress(StaleWriteError):
             # A bad call ends the run as one that is declined does, and the general way says what is wrong.
             with suppress(InputError):
@@ -147,7 +146,7 @@ class Dispatcher:
     def _path(self, name: str) -> FastPath | None:
         """Only an open stream has one, and none has while the log's next new event is to change its rule."""
         writer = self._writer
-        path, stream = cast("FastPath | None", writer.cache.buffers.get(name)), writer.cache.streams.get(name)
+        path, stream = writer.cache.buffers.get(name), writer.cache.streams.get(name)
         if (path and path.packed_ids) or not stream:
             return path
         try:

@@ -31,7 +31,6 @@ from saol_es.model.events import (
 from saol_es.model.limits import MAX_MAGNITUDE
 from saol_es.model.names import series_key
 from saol_es.model.timing import offset_at
-from saol_es.writing.commit.cache import EventBuffer
 from saol_es.writing.commit.stream import OpenStream
 from saol_es.writing.known_dates import goes_by_dates, is_early
 from saol_es.writing.live.arguments import text
@@ -51,15 +50,22 @@ _MOST_FOLLOWED = 256
 _MISSES_BEFORE_RECALL = 32
 
 
-class FastPath(EventBuffer):
+class FastPath:
+    """It holds the events that it has reduced until they are committed.
+
+    They are records under the stream's columns. The same memory is seen as bytes, a matrix and numbers.
+    """
+
     __slots__ = (
-        *("_dated", "_fields", "_has_calendar", "_index", "_is_extended", "_keeps_settled", "_last_times"),
-        *("_missed_times", "_naming", "_pack_into", "_recent", "_rounds", "_safe_range", "_settings"),
-        *("_state", "_takes_any_context", "_takes_any_number", "_takes_timing", "_undecided", "_unreduced"),
-        "zone",
+        *("_bytes", "_cells", "_columns", "_dated", "_fields", "_has_calendar", "_index", "_is_extended"),
+        *("_keeps_settled", "_labels", "_last_times", "_missed_times", "_naming", "_pack_into", "_recent"),
+        *("_records", "_rounds", "_safe_range", "_settings", "_state", "_takes_any_context"),
+        *("_takes_any_number", "_takes_timing", "_undecided", "_unreduced", "_width"),
+        *("limit", "packed_ids", "record_bytes", "room", "stream", "zone"),
     )
 
     def __init__(self, stream: OpenStream, zone: tzinfo, keeps_settled: bool) -> None:
+        self.stream = stream
         settings = self._settings = stream.settings
         self.zone, self._takes_timing, self._has_calendar = zone, settings.format > 1, bool(settings.calendar)
         self._takes_any_number = settings.problem_type.takes_any_number(settings)
@@ -77,10 +83,18 @@ class FastPath(EventBuffer):
         self._dated = ABSENT, False
         # Keeping settled rounds costs a tenth of a call in memory, so there it waits until one is asked for.
         self._keeps_settled = keeps_settled
-        super().__init__(stream)
+        # One packed id for each record in use.
+        self.packed_ids: list[bytes] = []
+        # While it holds fewer events than this, it has room for another and needs no commit.
+        self.limit = 0
+        self._fit()
 
     def _fit(self) -> None:
-        super()._fit()
+        """Take the stream's columns and labels. The buffer must be empty."""
+        self._columns, self._labels = self.stream.columns, self.stream.labels
+        self._width = self._settings.layout.width(len(self._columns))
+        self.record_bytes = 8 * self._width
+        self._hold(bytearray(self.record_bytes))
         self._naming = Naming(self._settings, self.stream.name, self._columns, self._labels)
         self._fields = Fields(self._settings, self._columns, self._labels)
         # The fields from OUTCOME to the end of the header are absent until the reducer writes them.
@@ -88,21 +102,36 @@ class FastPath(EventBuffer):
         self._undecided = _ABSENT_BYTES * (header - OUTCOME)
         self._pack_into = Struct(f"<{OUTCOME}d{len(self._undecided)}s{self._width - header}d").pack_into
 
+    def _hold(self, data: bytearray) -> None:
+        records, cells = np.frombuffer(data).reshape(-1, self._width), memoryview(data).cast("d")
+        self._bytes, self._records, self._cells, self.room = data, records, cells, len(records)
+
+    def reserve(self, count: int) -> None:
+        """Make room for that many more events."""
+        while len(self.packed_ids) + count > self.room:
+            self._hold(self._bytes * 2)
+
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._recent.nbytes(self.record_bytes)
+        return len(self._bytes) + self._recent.nbytes(self.record_bytes)
 
     def events(self) -> Events:
         if self._unreduced:
             self._state.apply(self._records, len(self.packed_ids) - self._unreduced, len(self.packed_ids))
             self._unreduced = 0
-        return super().events()
+        packed_ids, count = b"".join(self.packed_ids), len(self.packed_ids)
+        has_ids = len(packed_ids) > count
+        return Events(self._records[:count], self._columns, self._labels, packed_ids if has_ids else b"")
 
     def empty(self, budget_bytes: int) -> None:
-        super().empty(budget_bytes)
+        """Once its events are committed. It may keep about that much memory for later calls."""
+        self.packed_ids, self.limit = [], 0
+        if len(self._bytes) > budget_bytes:
+            self._hold(bytearray(self.record_bytes))
         self._recent.trim(self.record_bytes, budget_bytes)
 
     def follow(self, events: Events) -> None:
+        """Take note of events that the stream has taken by another way."""
         is_few = len(events) + len(self._recent.pending) <= _MOST_FOLLOWED
         if self._columns != self.stream.columns[: len(self._columns)]:
             self._recent = RecentRounds()
@@ -110,7 +139,8 @@ class FastPath(EventBuffer):
             self._recent.follow(events, is_few and events.columns == self.stream.columns)
         if self._rounds != self._state.rounds:
             self._rounds, self._last_times, self._recent.by_time = self._state.rounds, None, {}
-        super().follow(events)
+        if (self._columns, self._labels) != (self.stream.columns, self.stream.labels):
+            self._fit()
 
     def decide(self, call: PlainDecide) -> Decision | None:
         stream, row, round_id, issued = self.stream, len(self.packed_ids), call.id, call.issued
@@ -156,8 +186,7 @@ class FastPath(EventBuffer):
             stream.latest_issue, self._last_times = moment, {series: time}
         elif moment == stream.latest_issue and self._last_times is not None:
             self._last_times[series] = max(time, self._last_times.get(series, time))
-        if time > stream.latest_time:
-            stream.latest_time = time
+        stream.latest_time = max(stream.latest_time, time)
         return Decision(self._naming, round_id, record, numbers, call.series)
 
     def _is_new(self, series: float, time: float, issued: float) -> bool:

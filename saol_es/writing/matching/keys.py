@@ -95,8 +95,7 @@ def events_of_times(stream: OpenStream, records: Floats, is_chosen: Bools, numbe
         times = times[times <= stream.pruned.latest_time]
     if not len(numbers):
         return history.events_where(TIME, times)
-    if len(times):
-        numbers = np.append(numbers, history.events_where(TIME, times).records[:, ROUND])
+    numbers = np.append(numbers, history.events_where(TIME, times).records[:, ROUND])
     return history.events_where(ROUND, numbers)
 
 

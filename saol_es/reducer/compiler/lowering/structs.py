@@ -226,16 +226,6 @@ def _clear(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _fetch_ahead(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # To read, keep in every cache, and as data.
-    declared = ir.FunctionType(ir.VoidType(), [_POINTER, *(option.type for option in options)])
-    prefetch = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0f64")
-    size = _size_of(context, builder, signature, values)
-    with cgutils.for_range_slice(builder, _INT(0), size, _INT(8)) as (at, _):
-        builder.call(prefetch, [_cell(builder, values[0], at), *options])
-    return context.get_dummy_value()
-
-
 def _overlay(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     matrix = context.make_array(signature.args[1])(context, builder, values[1])
     offset = builder.mul(values[2], builder.extract_value(matrix.shape, 1))
@@ -288,5 +278,4 @@ lower_builtin("getiter", _ArrayType)(_begin_walk)
 primitive(structs.present, lambda array: _Walk(array, skips_absent=True), _begin_walk)
 primitive(structs.overlay, _type_overlay, _overlay)
 primitive(structs.size_of, lambda struct: types.int64, _size_of)
-primitive(structs.fetch_ahead, lambda struct: types.none, _fetch_ahead)
 primitive(structs.clear, lambda struct: types.none, _clear)
