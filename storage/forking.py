@@ -20,10 +20,7 @@ class Connected(Protocol):
 
 _connections: WeakSet[Connected] = WeakSet()
 _forking = threading.local()
-
-
-def guard(connection: Connected) -> None:
-    _connections.add(connection)
+guard = _connections.add
 
 
 def forked_error(name: str) -> StoreError:
@@ -41,10 +38,6 @@ def _before_fork() -> None:
         _forking.pauses.enter_context(connection.paused())
 
 
-def _in_parent() -> None:
-    _forking.pauses.close()
-
-
 def _in_child() -> None:
     for connection in list(_connections):
         connection.leave_to_parent()
@@ -52,4 +45,6 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lambda: _forking.pauses.close(), after_in_child=_in_child
+    )

@@ -107,14 +107,13 @@ def register(plugin: _P) -> _P:
 def registered_for_now(plugin: Plugin) -> Iterator[None]:
     """Register a plugin for the length of a `with` block, and then put back what it replaced."""
     key = _kind(plugin), plugin.name, plugin.revision
-    replaced = _registry.get(key)
+    replaced = {key: _registry[key]} if key in _registry else {}
     register(plugin)
     try:
         yield
     finally:
         del _registry[key]
-        if replaced is not None:
-            register(replaced)
+        _registry.update(replaced)
 
 
 def registered() -> tuple[Plugin, ...]:

@@ -111,8 +111,6 @@ def _shape(rows: Rows) -> object:
 
 def _joined(batches: list[Rows]) -> Rows:
     """The list is emptied, so that the rows are not held twice."""
-    if len(batches) == 1:
-        return batches.pop()
     rejects = tuple(reject for rows in batches for reject in rows.rejects)
     notices = tuple(notice for rows in batches for notice in rows.notices)
     skipped = sum(rows.skipped for rows in batches)

@@ -100,8 +100,7 @@ def codes_of(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
     if array.null_count == len(array):
         return np.full(len(array), -1, np.int32), array.dictionary[:0]
     codes, distinct = view(array.indices.cast(pa.int32()), np.int32), array.dictionary
-    if array.null_count:
-        codes = np.where(is_present(array), codes, np.int32(-1))
+    codes = np.where(is_present(array), codes, np.int32(-1))
     if len(distinct) > _FEW_VALUES:
         # A slice of a large table comes with the values of all of it.
         used = np.zeros(len(distinct) + 1, np.bool_)

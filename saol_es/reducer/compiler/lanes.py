@@ -52,8 +52,7 @@ def smaller(first: Either, second: Either | float) -> Either:
 
 
 def sqrt(numbers: Either) -> Either:
-    roots: Either = np.sqrt(numbers)
-    return roots
+    return np.sqrt(numbers)  # type: ignore[no-any-return]
 
 
 def _by_halves(combine: Callable[[Lanes, Lanes], Lanes], lanes: Lanes) -> Any:

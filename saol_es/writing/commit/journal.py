@@ -201,5 +201,3 @@ def add_caches(change: Change, blocks: Blocks, finished: list[Block]) -> None:
             node = blocks.rebuilt(place, block)
             blocks.remember(place, node)
             change.puts.append(pack_cache(Table.SUMS, blocks.name, place.position, node.to_bytes()))
-    change.puts += blocks.repairs
-    blocks.repairs = []

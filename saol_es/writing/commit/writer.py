@@ -75,7 +75,7 @@ class _NoTurn(AbstractContextManager[None]):
         raise self._error()
 
     def __exit__(self, *_: object) -> None:
-        pass
+        """It is never entered."""
 
 
 class Writer(forking.Connected):
