@@ -40,11 +40,25 @@ def error(model, examples, **options):
     return evaluate.progressive_val_score(examples, model, metrics.MSE(), **options).get()
 
 
-@pytest.mark.parametrize(
-    "kind", [StronglyAdaptiveRegressor, StronglyAdaptiveClassifier, CombinedRegressor, CombinedClassifier]
-)
-def test_rivers_own_checks_pass(kind):
-    checks.check_estimator(kind(**next(kind._unit_test_params())))
+def scaled(model):
+    return preprocessing.StandardScaler() | model
+
+
+CHECKED = {
+    StronglyAdaptiveRegressor: lambda: {"model": scaled(linear_model.LinearRegression())},
+    StronglyAdaptiveClassifier: lambda: {"model": scaled(linear_model.LogisticRegression())},
+    CombinedRegressor: lambda: {
+        "models": [scaled(linear_model.LinearRegression()), scaled(linear_model.PARegressor())]
+    },
+    CombinedClassifier: lambda: {"models": [scaled(linear_model.LogisticRegression()), GaussianNB()]},
+}
+
+
+@pytest.mark.parametrize("kind", CHECKED)
+def test_rivers_own_checks_pass(kind, monkeypatch):
+    # This is where the checks look for the arguments of a fresh estimator.
+    monkeypatch.setattr(kind, "_unit_test_params", staticmethod(lambda: iter([CHECKED[kind]()])))
+    checks.check_estimator(kind(**CHECKED[kind]()))
 
 
 def test_it_costs_little_where_nothing_drifts_and_wins_where_coefficients_switch():

@@ -1,7 +1,7 @@
 """The bounds of the paper's Theorems 1 and 2, and of the default forecast rule, where they hold."""
 
 from math import log, log2, sqrt
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from attrs import evolve
@@ -18,6 +18,10 @@ from saol_es.replay.audit.figures import furthest_ahead
 from saol_es.replay.audit.points import lowest_point
 from saol_es.replay.audit.selection import Selection
 from saol_es.replay.ranges import events_through
+
+if TYPE_CHECKING:
+    from saol_es.history.cursor import Cursor
+    from saol_es.reducer import State
 
 
 class Guarantee(NamedTuple):
@@ -76,12 +80,27 @@ def _of_the_net(stream: StreamHistory, tables: Tables, extent: Span, may_replay:
             return Guarantee()
         from saol_es.history.cursor import Cursor  # Loads numba, which an audit of a whole log does without.
 
-        cursor, through = Cursor(stream), events_through(stream, Span(last=extent.last))
-        start = NetSums.from_bytes(cursor.before_round(int(extent.first))[0].net_sums(), cursor.columns)
-        end = end or NetSums.from_bytes(cursor.seek(through).net_sums(), cursor.columns)
+        after, through = (
+            stream.event_opening(int(extent.first)) - 1,
+            events_through(stream, Span(last=extent.last)),
+        )
+        early = late = Cursor(stream)
+        early.approach((2 * after + through) // 3)
+        if early.events > after:
+            late = Cursor(stream)
+            late.approach(through)
+            # The bound only grows with the range. If it is trivial between snapshots inside, it stays so.
+            if _sums(late.state, late).paid_since(_sums(early.state, early), None)[1] > trivial:
+                return Guarantee(trivial, trivial=trivial)
+        start = _sums(early.before(after + 1)[0], early)
+        end = end or _sums(late.seek(through), late)
     to_average = ours - tables["totals"].total("average_loss")
     proved = max(end.bound(start, leader.row_names[0], regret), end.bound(start, None, to_average))
     return Guarantee(min(proved, trivial), trivial=trivial)
+
+
+def _sums(state: "State", cursor: "Cursor") -> NetSums:
+    return NetSums.from_bytes(state.net_sums(), cursor.columns)
 
 
 def _outside_the_paper(selection: Selection, tables: Tables, extent: Span) -> dict[str, object]:

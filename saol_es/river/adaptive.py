@@ -1,13 +1,12 @@
 """The paper's reduction, with a river model as its black box."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from itertools import compress
 from math import hypot, inf
 from operator import mul
 from typing import Any
 
-from river import base, linear_model, naive_bayes, preprocessing
+from river import base
 
 from saol_es.model.errors import InputError
 from saol_es.model.settings import Settings
@@ -96,10 +95,6 @@ class StronglyAdaptiveRegressor(_OnIntervals, base.Regressor):
         self.largest_loss = largest_loss
         self._least, self._greatest, self._newest = inf, -inf, 0.0
 
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        yield {"model": preprocessing.StandardScaler() | linear_model.LinearRegression()}
-
     def predict_one(self, x: Any, **kwargs: Any) -> float:
         """The weighted mean of the clones' predictions. They get the keywords that they take."""
         return float(self._predict(x, kwargs))
@@ -148,11 +143,6 @@ class StronglyAdaptiveClassifier(_OnIntervals, base.Classifier):
     def __init__(self, model: Any, meta: str = "coin-betting") -> None:
         require_kind(model, base.Classifier, type(self))
         super().__init__(model, meta, largest_loss=2.0)
-
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        yield {"model": preprocessing.StandardScaler() | linear_model.LogisticRegression()}
-        yield {"model": naive_bayes.GaussianNB()}
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> Probabilities:
         """The weighted mean of the clones' probabilities. They get the keywords that they take."""

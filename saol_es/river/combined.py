@@ -1,11 +1,11 @@
 """Several river models as the experts of the default forecast rule, in memory or in a log."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from river import base, linear_model, naive_bayes, preprocessing
+from river import base
 
 from saol_es.ledger import Ledger
 from saol_es.model.errors import ConflictError, InputError
@@ -165,11 +165,6 @@ class CombinedRegressor(_Combined, base.Regressor):
 
     kind = base.Regressor
 
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        regressors = linear_model.LinearRegression(), linear_model.PARegressor()
-        yield {"models": [preprocessing.StandardScaler() | one for one in regressors]}
-
     def predict_one(self, x: Any, id: RoundId = None, time: Moment | None = None) -> float:
         """Decide a round, which `id` and `time` name as in `Ledger.decide`."""
         return self._predict(x, id, time) or 0.0
@@ -197,11 +192,6 @@ class CombinedClassifier(_Combined, base.Classifier):
     """
 
     kind = base.Classifier
-
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        logistic = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-        yield {"models": [logistic, naive_bayes.GaussianNB()]}
 
     def predict_proba_one(  # type: ignore[override]
         self, x: Any, id: RoundId = None, time: Moment | None = None
