@@ -144,8 +144,9 @@ class Pairing:
         """A row makes one event, and a round is settled once; but a correction is for every horizon."""
         table = self.table
         is_wide = table.goes_by_time & ((table.records[:, KIND] == CORRECTED) | table.corrections)
-        _, times, counts = np.unique(table.hashes[BY_TIME], return_inverse=True, return_counts=True)
-        horizons = np.minimum(counts[times[is_wide]], len(np.unique(table.records[:, ISSUED])))
+        hashes, wide = table.hashes[BY_TIME], table.hashes[BY_TIME, is_wide]
+        times, counts = np.unique(hashes[np.isin(hashes, wide)], return_counts=True)
+        horizons = np.minimum(counts[times.searchsorted(wide)], len(np.unique(table.records[:, ISSUED])))
         return int(2 * len(is_wide) + horizons.sum())
 
     @cached_property
