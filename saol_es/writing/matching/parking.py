@@ -38,7 +38,9 @@ def parked_in(stream: OpenStream) -> list[Parked]:
 
 
 def parked_note(stream: str, parked: list[Parked]) -> bytes | None:
-    return pack_note((PARKED, stream), parked) if parked else None
+    """Earlier releases can still read the note where no outcome has the fields that they lack."""
+    trimmed = [each if each.series else each[: -2 if each.known is None else -1] for each in parked]
+    return pack_note((PARKED, stream), trimmed) if parked else None
 
 
 def parked_events(layout: Layout, parked: list[Parked], like: Events) -> Events:
