@@ -58,15 +58,17 @@ def combine(
     """
     library_of(future)
     options |= {"quantiles": quantiles, "loss": loss, "delay": delay, "timezone": timezone}
-    roles: dict[str, Any] = {
-        "outcome": outcome,
-        "time": time,
-        "issued": issued,
-        "series": series,
-        "stream": stream,
-    }
     chosen = Roles(columns=columns, ignore=ignore or ())
-    with ingested([past], **roles, **options, **_chosen_of(past, future, chosen)) as (ledger, _):
+    with ingested(
+        [past],
+        outcome=outcome,
+        time=time,
+        issued=issued,
+        series=series,
+        stream=stream,
+        **options,
+        **_chosen_of(past, future, chosen),
+    ) as (ledger, _):
         if not any(tip.settled for tip in ledger.history().tips().values()):
             raise InputError("no row of the past has an outcome, so there is nothing to learn from.")
         # The log remembers which column is which, but not how they are written.

@@ -38,7 +38,7 @@ class Blocks:
         self.first, self.last = self.pruned.block + 1, tip.block
         if 0 < tip.events < self.pruned.events:
             raise self.pruned_error()
-        # Caches that were found damaged and made anew, for a writer to store.
+        # Caches that were found damaged and made anew, for a repair to store.
         self.repairs: list[Put] = []
         self.warn: Callable[[str], None] = partial(warnings.warn, category=DamagedCacheWarning)
         self._recent: dict[int, Block] = {}

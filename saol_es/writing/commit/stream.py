@@ -321,5 +321,9 @@ class OpenStream:
 def _settled_in_batch(records: Floats, rounds_before: int) -> tuple[Ints, Ints]:
     """The rows with outcomes of rounds that the batch itself opens, and the rows that open those."""
     [late] = (records[:, KIND] > DECIDED).nonzero()
-    late, openers = late[records[late, ROUND] > rounds_before], np.flatnonzero(records[:, KIND] <= DECIDED)
+    # A round opens before its outcome, so a batch with no outcomes needs no second pass.
+    late, openers = (
+        late[records[late, ROUND] > rounds_before],
+        np.flatnonzero(records[: late.max(initial=0), KIND] <= DECIDED),
+    )
     return late, openers[records[late, ROUND].astype(np.int64) - rounds_before - 1]
