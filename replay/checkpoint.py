@@ -25,7 +25,7 @@ from saol_es.model.times import to_datetime, to_microseconds, to_text
 from saol_es.replay.outputs import opened
 from saol_es.storage import Location
 from saol_es.storage.block import Hasher, unpack_commits
-from saol_es.storage.codec import Envelope, damaged, stream_prefix
+from saol_es.storage.codec import Envelope, damaged, open_envelope, stream_prefix
 from saol_es.storage.sealed import ARCHIVE
 
 _KEY, _VERSION = "saol_checkpoint", 1
@@ -108,9 +108,11 @@ def checkpoint(log: Log, out: Location | None = None) -> Checkpoint:
             )
         # All that the checkpoint holds was there by then, even if a writer's clock is ahead of this one.
         made = max(time.time_ns() // 1000, history.era.committed, *(tip.committed for tip in tips.values()))
-        marks = {}
+        marks, last_chunks = {}, history.store.tips()
         for name, tip in tips.items():
-            chunks = history.stream_at(name, tip).blocks.envelopes()
+            # Where there are many streams most are one chunk, and need no query of their own.
+            last = open_envelope(name, *last_chunks[name])
+            chunks = [last] if last.size == last.tip.events else history.stream_at(name).blocks.envelopes()
             times = b"" if name in history.erased else next(_times_digests(name, chunks, [tip.events]))
             marks[name] = Mark(tip.events, tip.rounds, tip.head, times)
         pinned = Checkpoint(

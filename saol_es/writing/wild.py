@@ -22,6 +22,9 @@ def count_wild(settings: Settings, events: Events, earlier: Sequence[Events]) ->
     far_below = np.count_nonzero((errors > 0) & (errors < np.fmax.reduce(errors) / _SUSPECT))
     if 2 * far_below <= np.count_nonzero(errors > 0):
         return 0
-    has_experts = settings.problem_type.has_experts
-    average = mean_of_present(layout.context(records).T) if has_experts else records[:, DECISION]
+    average = (
+        mean_of_present(layout.context(records).T)
+        if settings.problem_type.has_experts
+        else records[:, DECISION]
+    )
     return int(are_wild(settings, records, errors, average - records[:, OUTCOME])[: len(events)].sum())
